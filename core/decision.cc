@@ -1,0 +1,22 @@
+#include "core/decision.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace skud {
+
+double Decision::BandwidthShare(double launch_us) const {
+  if (launch_us <= 0 || bandwidth_bytes_per_s <= 0) return 0;
+  return static_cast<double>(bytes_moved) / (launch_us * 1e-6) / bandwidth_bytes_per_s;
+}
+
+std::optional<Variant> NearestWinner(const Key& key, std::span<const Decision> relatives) {
+  constexpr int kMaxDistance = 2;
+  const auto nearest = std::ranges::min_element(relatives, {}, [&](const Decision& other) {
+    return std::pair(Distance(key, other.key), absl::UnixEpoch() - other.tuned_at);
+  });
+  if (nearest == relatives.end() || Distance(key, nearest->key) > kMaxDistance) return std::nullopt;
+  return nearest->variant;
+}
+
+}  // namespace skud

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "core/key.h"
+#include "core/names.h"
+#include "core/variant.h"
+
+namespace skud {
+
+// What became of one candidate.
+enum class Outcome : uint8_t {
+  kTimed = 1,    // It was right, and raced.
+  kPruned = 2,   // It could not win, so it was not tried.
+  kUnbuilt = 3,  // It did not compile or load.
+  kWrong = 4,    // Its output was wrong, or it wrote outside it.
+  kFaulted = 5,  // It killed its worker or the worker's CUDA context.
+  kHung = 6,     // It missed its deadline.
+};
+
+template <>
+inline constexpr std::array kNames<Outcome>{"timed", "pruned",  "unbuilt",
+                                            "wrong", "faulted", "hung"};
+
+struct Trial {
+  std::string variant;
+  Outcome outcome = Outcome::kTimed;
+  double time_us = 0;  // Of one launch; 0 unless it was timed.
+  double spread = 0;   // The samples' deviation, as a fraction of the time.
+  int samples = 0;
+  double error = 0;  // The largest relative difference that verification saw.
+  int64_t workspace_bytes = 0;
+  std::string detail;  // Why it was pruned or rejected.
+
+  // Whether the candidate is unsafe, and so is never tried again in this environment.
+  bool is_condemning() const { return outcome >= Outcome::kWrong; }
+
+  friend bool operator==(const Trial&, const Trial&) = default;
+};
+
+// The result of tuning one key.
+struct Decision {
+  Key key;
+  Environment environment;
+  std::string driver;   // The last one that the winner was verified under.
+  std::string problem;  // The one that was measured.
+  KernelSku sku;
+  Variant variant;
+  int64_t workspace_bytes = 0;
+  double time_us = 0;
+  int64_t bytes_moved = 0;           // The least that `problem` must read and write.
+  double bandwidth_bytes_per_s = 0;  // Of a streaming copy on the same device.
+  bool provisional = false;          // The race was disturbed; a clean one may replace it.
+  absl::Time tuned_at;
+  std::vector<Trial> trials;
+
+  // The share of the measured bandwidth that a launch of this duration reaches.
+  double BandwidthShare(double launch_us) const;
+
+  friend bool operator==(const Decision&, const Decision&) = default;
+};
+
+// The best guess that other decisions of a key's group give: its own winner from another
+// environment, or else that of the nearest key, if one is near enough to be alike.
+std::optional<Variant> NearestWinner(const Key& key, std::span<const Decision> relatives);
+
+}  // namespace skud

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "skud/sku.h"
+
+namespace skud {
+
+// What is known of a device without opening it.
+struct DeviceInfo {
+  std::string id;     // "cpu" or "cuda:N". N differs between containers.
+  std::string uuid;   // "GPU-...", the same everywhere. Empty for the CPU.
+  std::string model;  // With its processor count. Devices of one model share decisions.
+  Arch arch = Arch::kX86_64;
+  int processors = 1;  // SMs, or usable CPU threads.
+  int64_t memory_bytes = 0;
+  int64_t cache_bytes = 0;      // Of the last level.
+  double peak_bytes_per_s = 0;  // From the memory's clock and width; 0 if unknown.
+  std::string driver;
+  std::string compiler;
+
+  bool is_gpu() const { return arch >= Arch::kSm75; }
+};
+
+}  // namespace skud

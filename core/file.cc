@@ -1,0 +1,60 @@
+#include "core/file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <fstream>
+
+#include "core/status.h"
+#include "core/text.h"
+
+namespace skud {
+
+Descriptor::~Descriptor() {
+  if (valid()) close(fd_);
+}
+
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t max_bytes) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file.valid()) return absl::ErrnoToStatus(errno, path.string());
+  std::string bytes;
+  std::array<char, 1 << 16> block;
+  while (std::cmp_less_equal(bytes.size(), max_bytes)) {
+    const ssize_t count = read(file.get(), block.data(), block.size());
+    if (count < 0) return absl::ErrnoToStatus(errno, path.string());
+    if (count == 0) return bytes;
+    bytes.append(block.data(), count);
+  }
+  return Invalid(path.string(), " is over the limit of ", FormatBytes(max_bytes));
+}
+
+absl::StatusOr<PendingFile> PendingFile::Write(const std::filesystem::path& path,
+                                               std::initializer_list<absl::string_view> pieces) {
+  static std::atomic<uint64_t> serial = 0;
+  PendingFile file(absl::StrCat(path.string(), ".", getpid(), "-", serial++, ".tmp"), path);
+  std::ofstream stream(file.temporary_, std::ios::binary);
+  for (const absl::string_view piece : pieces) {
+    stream.write(piece.data(), static_cast<std::streamsize>(piece.size()));
+  }
+  stream.close();
+  if (!stream) return absl::ErrnoToStatus(errno, absl::StrCat("cannot write ", path.string()));
+  return file;
+}
+
+PendingFile::~PendingFile() {
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+absl::Status PendingFile::Commit() {
+  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) {
+    return absl::ErrnoToStatus(errno, absl::StrCat("cannot write ", path_.string()));
+  }
+  temporary_.clear();
+  return absl::OkStatus();
+}
+
+}  // namespace skud

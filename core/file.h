@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+
+namespace skud {
+
+// Owns a file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int fd = -1) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return fd_; }
+  bool valid() const { return fd_ >= 0; }
+
+ private:
+  int fd_;
+};
+
+// Reads a file or pipe whole. InvalidArgument if it is longer than `max_bytes`.
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t max_bytes);
+
+// A file that appears under its name whole, or not at all.
+class PendingFile {
+ public:
+  // Writes the pieces to a temporary file beside `path`.
+  static absl::StatusOr<PendingFile> Write(const std::filesystem::path& path,
+                                           std::initializer_list<absl::string_view> pieces);
+
+  PendingFile(PendingFile&& other) noexcept
+      : temporary_(std::exchange(other.temporary_, {})), path_(std::move(other.path_)) {}
+  PendingFile& operator=(PendingFile&&) = delete;
+  ~PendingFile();  // Removes it, unless it was committed.
+
+  absl::Status Commit();
+
+ private:
+  PendingFile(std::filesystem::path temporary, std::filesystem::path path)
+      : temporary_(std::move(temporary)), path_(std::move(path)) {}
+
+  std::filesystem::path temporary_;
+  std::filesystem::path path_;
+};
+
+}  // namespace skud

@@ -1,0 +1,16 @@
+#include "core/hash.h"
+
+#include <xxhash.h>
+
+#include "absl/strings/str_format.h"
+
+namespace skud {
+
+uint64_t Hash64(absl::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
+std::string Digest(absl::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return absl::StrFormat("%016x%016x", hash.high64, hash.low64);
+}
+
+}  // namespace skud

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/strings/string_view.h"
+
+namespace skud {
+
+// XXH3, which unlike absl::Hash is the same in every process and release.
+uint64_t Hash64(absl::string_view bytes);
+
+// The 128-bit form, as 32 hexadecimal digits.
+std::string Digest(absl::string_view bytes);
+
+}  // namespace skud

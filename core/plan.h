@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/key.h"
+#include "core/operand.h"
+#include "skud/plan_source.h"
+#include "skud/sku.h"
+#include "skud/type.h"
+
+namespace skud {
+
+// One leaf of an argument. A pointer is `value` bytes from the pointer that the caller gives for
+// `slot`; any other leaf is the bits of `value`, cut to its size. A 128-bit leaf takes two.
+struct Word {
+  int64_t value = 0;
+  int slot = -1;
+
+  friend bool operator==(const Word&, const Word&) = default;
+};
+
+// A kernel parameter, with the leaves of its type in memory order.
+struct Argument {
+  Type type;
+  std::vector<Word> words;
+
+  friend bool operator==(const Argument&, const Argument&) = default;
+};
+
+// One kernel launch. Grids are one-dimensional, since only x goes past 65,535.
+struct Step {
+  std::string binary;  // A digest of its source, options and compiler.
+  std::string entry;
+  int64_t blocks = 1;
+  int threads = 1;
+  std::optional<Type> shared;  // A DynamicArray, of `shared_length` items.
+  int shared_length = 0;
+  bool dependent_launch = false;  // It may start while its predecessor drains, and waits for it.
+  std::vector<Argument> arguments;
+
+  int64_t shared_bytes() const;
+
+  friend bool operator==(const Step&, const Step&) = default;
+};
+
+// Compiled kernels, by Step::binary.
+using Binaries = std::map<std::string, std::shared_ptr<const std::string>>;
+
+// What the caller passes in one slot: each operand, then each new output.
+struct Tensor {
+  Operand view;
+  bool written = false;
+
+  friend bool operator==(const Tensor&, const Tensor&) = default;
+};
+
+// How to run one problem. The slot after the tensors' is the workspace.
+struct LaunchPlan {
+  std::string problem;
+  std::string key;
+  Environment environment;
+  std::string device;
+  KernelSku sku;
+  std::string variant;
+  PlanSource source = PlanSource::kDefault;
+  bool provisional = false;
+  double time_us = 0;  // Of the problem that its key was tuned on; 0 if it was not measured.
+  double bandwidth_share = 0;
+  std::string note;  // Why a caller who waited got a default.
+  std::vector<Tensor> tensors;
+  int64_t workspace_bytes = 0;
+  std::vector<Step> steps;  // None on the CPU, or if there is nothing to do.
+
+  friend bool operator==(const LaunchPlan&, const LaunchPlan&) = default;
+};
+
+}  // namespace skud

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/decision.h"
+
+namespace skud {
+
+// Selects decisions. Each field that is set must match.
+struct Filter {
+  std::optional<Category> category;
+  std::optional<std::string> op_name;
+  std::optional<Element> element;
+  std::optional<Arch> arch;
+  std::optional<Backend> backend;
+  std::optional<std::string> key;
+};
+
+// Part of a listing, in order of key and then of environment. Its decisions have no trials.
+struct Page {
+  std::vector<Decision> decisions;
+  int skipped = 0;                  // Rows that this release cannot read.
+  std::optional<std::string> next;  // Where to go on from, unless this is the end.
+};
+
+// Where decisions are kept. Thread-safe. A write that returns OK has reached the disk.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  // With its trials. Empty if it was never tuned, or this release cannot read its row.
+  virtual absl::StatusOr<std::optional<Decision>> Find(const Key& key,
+                                                       const Environment& environment) = 0;
+
+  // Some decisions of the key's group, the key's own among them, from any environment. No trials.
+  virtual absl::StatusOr<std::vector<Decision>> Relatives(const Key& key) = 0;
+
+  // Replaces any decision of the same key and environment.
+  virtual absl::Status Put(const Decision& decision) = 0;
+
+  // The variants that were wrong, faulted or hung for any key of this key's group.
+  virtual absl::StatusOr<std::vector<Trial>> Condemned(const Key& key,
+                                                       const Environment& environment) = 0;
+  virtual absl::Status Condemn(const Key& key, const Environment& environment,
+                               const Trial& trial) = 0;
+
+  // `from` is empty, or the previous page's `next`.
+  virtual absl::StatusOr<Page> List(const Filter& filter, const std::string& from) = 0;
+
+  // Removes the decisions, and what their groups have condemned. Returns how many decisions.
+  virtual absl::StatusOr<int64_t> Forget(const Filter& filter) = 0;
+
+  virtual absl::StatusOr<int64_t> Count() = 0;
+};
+
+}  // namespace skud

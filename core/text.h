@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace skud {
+
+// A user's text made fit for a message: in quotes, escaped, and cut if it is long.
+std::string Quoted(absl::string_view text);
+
+// InvalidArgument for a name that is not among `known`. It suggests the nearest, or lists them.
+absl::Status UnknownName(absl::string_view what, absl::string_view name,
+                         const std::vector<std::string>& known);
+
+// InvalidArgument, showing the place, if there is a byte that is not ASCII.
+absl::Status CheckAscii(absl::string_view text);
+
+// A decimal integer that fits an i64.
+absl::StatusOr<int64_t> ParseInteger(absl::string_view text);
+
+// Integers between separators. Empty text is an empty list.
+absl::StatusOr<std::vector<int64_t>> ParseIntegers(absl::string_view text, char separator);
+
+// Such as "512 B" or "1.5 GiB".
+std::string FormatBytes(int64_t bytes);
+
+}  // namespace skud

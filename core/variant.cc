@@ -1,0 +1,52 @@
+#include "core/variant.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "core/status.h"
+#include "core/text.h"
+
+namespace skud {
+
+int Variant::Get(absl::string_view parameter) const {
+  for (const auto& [key, value] : parameters) {
+    if (key == parameter) return value;
+  }
+  return 0;
+}
+
+std::string Variant::name() const {
+  std::string text = family;
+  const char* separator = "/";
+  for (const auto& [key, value] : parameters) {
+    absl::StrAppend(&text, std::exchange(separator, "-"), key, value);
+  }
+  return text;
+}
+
+bool operator==(const Variant& a, const Variant& b) {
+  return a.family == b.family && std::ranges::is_permutation(a.parameters, b.parameters);
+}
+
+absl::StatusOr<Variant> ParseVariant(absl::string_view name) {
+  const auto malformed = [&] {
+    return Invalid(Quoted(name), " is not a variant's name, such as map/v16-u2-t256");
+  };
+  const std::string lower = absl::AsciiStrToLower(name);
+  const std::pair<std::string, std::string> halves = absl::StrSplit(lower, absl::MaxSplits('/', 1));
+  if (halves.first.empty() || !std::ranges::all_of(halves.first, absl::ascii_isalpha)) {
+    return malformed();
+  }
+  Variant variant{.family = halves.first};
+  for (const absl::string_view word : absl::StrSplit(halves.second, '-', absl::SkipEmpty())) {
+    const size_t letters = std::ranges::find_if_not(word, absl::ascii_isalpha) - word.begin();
+    int value = 0;
+    if (letters == 0 || !absl::SimpleAtoi(word.substr(letters), &value)) return malformed();
+    variant.parameters.emplace_back(word.substr(0, letters), value);
+  }
+  return variant;
+}
+
+}  // namespace skud
