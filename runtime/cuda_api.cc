@@ -1,0 +1,69 @@
+#include "runtime/cuda_api.h"
+
+#include <dlfcn.h>
+
+#include "core/status.h"
+
+namespace skud::cu {
+namespace {
+
+constexpr Result kStubLibrary = 34;
+constexpr Result kNoDevice = 100;
+
+// After these the context is unusable until the process ends.
+bool IsSticky(Result result) {
+  return result == 214 || result == 700 || result == 702 || result == 710 ||
+         (result >= 714 && result <= 719);
+}
+
+absl::Status TooOld() {
+  return absl::FailedPreconditionError("the NVIDIA driver is older than CUDA 12.3");
+}
+
+absl::StatusOr<Api> Load() {
+  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) return absl::NotFoundError("no NVIDIA driver is installed");
+  using GetProcAddress = Result (*)(const char*, void**, int, uint64_t, int*);
+  const auto lookup = reinterpret_cast<GetProcAddress>(dlsym(library, "cuGetProcAddress_v2"));
+  if (lookup == nullptr) return TooOld();
+
+  Api api;
+  Result result = kSuccess;
+  const auto find = [&]<typename F>(const char* name, F& function) {
+    void* address = nullptr;
+    result = lookup(name, &address, kApiVersion, 0, nullptr);
+    function = reinterpret_cast<F>(address);
+    return result == kSuccess && address != nullptr;
+  };
+#define SKUD_FIND(name, ...) &&find("cu" #name, api.name)
+  const bool complete = true SKUD_CUDA_FUNCTIONS(SKUD_FIND);
+#undef SKUD_FIND
+  if (complete) result = api.Init(0);
+  if (result == kNoDevice || result == kStubLibrary)
+    return absl::NotFoundError("no GPU is visible");
+  if (!complete) return TooOld();
+  SKUD_RETURN_IF_ERROR(api.Check(result, "cuInit"));
+  SKUD_RETURN_IF_ERROR(SKUD_CU(api, DriverGetVersion, &api.version));
+  if (api.version < kApiVersion) return TooOld();
+  return api;
+}
+
+}  // namespace
+
+absl::Status Api::Failure(Result result, const char* call) const {
+  const char* name = nullptr;
+  GetErrorName(result, &name);
+  const std::string message =
+      absl::StrCat(call, ": ", name != nullptr ? name : "error", " (", result, ")");
+  if (result == kOutOfMemory) return absl::ResourceExhaustedError(message);
+  return IsSticky(result) ? absl::DataLossError(message) : absl::InternalError(message);
+}
+
+absl::StatusOr<const Api*> LoadApi() {
+  // Never destroyed: a client's plans may outlive main().
+  static const auto& api = *new absl::StatusOr<Api>(Load());
+  if (!api.ok()) return api.status();
+  return &*api;
+}
+
+}  // namespace skud::cu

@@ -1,0 +1,61 @@
+#include "runtime/cuda_context.h"
+
+#include "core/status.h"
+
+namespace skud {
+
+CudaContext::Scope::Scope(const CudaContext& context) {
+  // If the push fails, so does the call that it was for, which reports it.
+  cu::Context current = nullptr;
+  context.api_.CtxGetCurrent(&current);
+  if (current != context.handle_ && context.api_.CtxPushCurrent(context.handle_) == cu::kSuccess) {
+    pushed_ = &context.api_;
+  }
+}
+
+CudaContext::Scope::~Scope() {
+  cu::Context popped = nullptr;
+  if (pushed_ != nullptr) pushed_->CtxPopCurrent(&popped);
+}
+
+absl::StatusOr<std::shared_ptr<CudaContext>> CudaContext::RetainPrimary(const cu::Api& api,
+                                                                        cu::Device device) {
+  cu::Context handle = nullptr;
+  SKUD_RETURN_IF_ERROR(SKUD_CU(api, DevicePrimaryCtxRetain, &handle, device));
+  return std::make_shared<CudaContext>(api, handle, device);
+}
+
+CudaContext::~CudaContext() {
+  {
+    const Scope scope(*this);
+    for (const auto& [binary, module] : modules_) api_.ModuleUnload(module);
+  }
+  if (retained_) api_.DevicePrimaryCtxRelease(*retained_);
+}
+
+bool CudaContext::HasLoaded(const std::string& binary) const {
+  const std::lock_guard lock(mutex_);
+  return modules_.contains(binary);
+}
+
+absl::StatusOr<cu::Function> CudaContext::Load(const Step& step, const Binaries& binaries) {
+  const Scope scope(*this);
+  const std::lock_guard lock(mutex_);
+  auto loaded = modules_.find(step.binary);
+  if (loaded == modules_.end()) {
+    const auto image = binaries.find(step.binary);
+    if (image == binaries.end()) {
+      return absl::NotFoundError(absl::StrCat("binary ", step.binary, " is missing"));
+    }
+    cu::Module module = nullptr;
+    SKUD_RETURN_IF_ERROR(SKUD_CU(api_, ModuleLoadData, &module, image->second->data()));
+    loaded = modules_.emplace(step.binary, module).first;
+  }
+  // Under lazy loading this is also what puts the kernel on the device, ahead of its first launch.
+  cu::Function function = nullptr;
+  SKUD_RETURN_IF_ERROR(
+      SKUD_CU(api_, ModuleGetFunction, &function, loaded->second, step.entry.c_str()));
+  return function;
+}
+
+}  // namespace skud

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "core/plan.h"
+#include "runtime/cuda_api.h"
+
+namespace skud {
+
+// A CUDA context, and the kernels that skud has loaded into it. Thread-safe.
+class CudaContext {
+ public:
+  // Makes the context current on this thread, until the end of the scope.
+  class Scope {
+   public:
+    explicit Scope(const CudaContext& context);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    const cu::Api* pushed_ = nullptr;
+  };
+
+  // Shares the device's primary context, which is the one that the CUDA runtime and PyTorch use.
+  static absl::StatusOr<std::shared_ptr<CudaContext>> RetainPrimary(const cu::Api& api,
+                                                                    cu::Device device);
+
+  // Borrows `handle`, or holds a reference to it if it is the primary context of `retained`.
+  CudaContext(const cu::Api& api, cu::Context handle, std::optional<cu::Device> retained)
+      : api_(api), handle_(handle), retained_(retained) {}
+  CudaContext(const CudaContext&) = delete;
+  CudaContext& operator=(const CudaContext&) = delete;
+  ~CudaContext();
+
+  const cu::Api& api() const { return api_; }
+  cu::Context handle() const { return handle_; }
+
+  bool HasLoaded(const std::string& binary) const;
+
+  // The step's kernel. Its binary is taken from `binaries` the first time, and then stays loaded.
+  absl::StatusOr<cu::Function> Load(const Step& step, const Binaries& binaries);
+
+ private:
+  const cu::Api& api_;
+  const cu::Context handle_;
+  const std::optional<cu::Device> retained_;
+  mutable std::mutex mutex_;
+  std::map<std::string, cu::Module> modules_;
+};
+
+}  // namespace skud

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/device_info.h"
+#include "core/plan.h"
+
+namespace skud {
+
+// Device memory, aligned to 256 bytes. It keeps its device's context alive.
+using Memory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
+
+// One pointer for each slot of a program.
+using Pointers = std::vector<void*>;
+
+// What a variant does: steps on a GPU, or a function on the CPU.
+struct Program {
+  int slots = 0;
+  std::vector<Step> steps;
+  std::function<void(void* const* pointers)> host;
+};
+
+// Runs a recorded series of launches, and gives the microseconds that each took on average.
+using Stopwatch = std::function<absl::StatusOr<double>()>;
+
+// A GPU or the CPU, opened. Each call returns when its work is done. DataLoss means that the CUDA
+// context is lost, and the process must end. One thread at a time, but any may free Memory.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // The contents are undefined. ResourceExhausted if there is no room.
+  virtual absl::StatusOr<Memory> Allocate(int64_t bytes) = 0;
+  virtual absl::StatusOr<int64_t> FreeBytes() = 0;
+
+  virtual absl::Status Upload(std::byte* to, absl::string_view bytes) = 0;
+  virtual absl::StatusOr<std::string> Download(const std::byte* from, int64_t bytes) = 0;
+  virtual absl::Status Copy(std::byte* to, const std::byte* from, int64_t bytes) = 0;
+  virtual absl::Status Fill(std::byte* to, uint8_t value, int64_t bytes) = 0;
+
+  virtual absl::Status Run(const Program& program, const Binaries& binaries,
+                           const Pointers& pointers) = 0;
+
+  // Records one launch for each of `series`, back to back. The stopwatch must not outlive the
+  // device, or the memory that the series points to.
+  virtual absl::StatusOr<Stopwatch> Record(const Program& program, const Binaries& binaries,
+                                           std::span<const Pointers> series) = 0;
+};
+
+struct Inventory {
+  std::vector<DeviceInfo> devices;    // The usable GPUs, then the CPU.
+  std::vector<std::string> warnings;  // Why any GPU is left out.
+};
+
+// Makes no CUDA context, so it takes no GPU memory.
+Inventory FindDevices();
+
+absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const DeviceInfo& info);
+
+}  // namespace skud

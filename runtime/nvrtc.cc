@@ -1,0 +1,90 @@
+#include "runtime/nvrtc.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "absl/cleanup/cleanup.h"
+#include "core/names.h"
+
+namespace skud {
+namespace {
+
+constexpr int kOldestMajor = 12;
+
+}  // namespace
+
+template <typename... Arguments>
+int Nvrtc::Call(const char* function, Arguments... arguments) const {
+  const auto address = reinterpret_cast<int (*)(Arguments...)>(dlsym(library_, function));
+  return address != nullptr ? address(arguments...) : -1;
+}
+
+absl::StatusOr<Nvrtc> Nvrtc::Load(int driver_version) {
+  const char* home = std::getenv("CUDA_HOME");
+  const std::string toolkit = absl::StrCat(home != nullptr ? home : "/usr/local/cuda", "/lib64/");
+  for (int major = driver_version / 1000; major >= kOldestMajor; --major) {
+    for (const std::string& folder : {std::string(), toolkit}) {
+      Nvrtc nvrtc(dlopen(absl::StrCat(folder, "libnvrtc.so.", major).c_str(), RTLD_LAZY));
+      int version[2] = {};
+      if (nvrtc.library_ != nullptr && nvrtc.Call("nvrtcVersion", &version[0], &version[1]) == 0) {
+        nvrtc.name_ = absl::StrCat("NVRTC ", version[0], ".", version[1]);
+        return nvrtc;
+      }
+    }
+  }
+  return absl::NotFoundError(absl::StrCat("libnvrtc.so.", driver_version / 1000,
+                                          " is neither on the library path nor in ", toolkit));
+}
+
+bool Nvrtc::Supports(Arch arch) const {
+  int count = 0;
+  Call("nvrtcGetNumSupportedArchs", &count);
+  std::vector<int> known(count);
+  Call("nvrtcGetSupportedArchs", known.data());
+  return std::ranges::count(known, SmNumber(arch)) > 0;
+}
+
+std::vector<std::string> Nvrtc::Options(Arch arch) {
+  // Without --fmad=false the compiler fuses a*b+c where it likes, and variants differ in their
+  // bits.
+  return {absl::StrCat("--gpu-architecture=sm_", Name(arch).substr(2)), "--std=c++20",
+          "--fmad=false", "--ptxas-options=--verbose"};
+}
+
+absl::StatusOr<Nvrtc::Output> Nvrtc::Compile(const std::string& source,
+                                             std::span<const Header> headers, Arch arch) const {
+  std::vector<const char*> names;
+  std::vector<const char*> texts;
+  for (const Header& header : headers) {
+    names.push_back(header.name);
+    texts.push_back(header.text);
+  }
+  void* program = nullptr;
+  if (Call("nvrtcCreateProgram", &program, source.c_str(), "kernel.cu",
+           static_cast<int>(headers.size()), texts.data(), names.data()) != 0) {
+    return absl::InternalError("nvrtcCreateProgram failed");
+  }
+  const absl::Cleanup destroy = [&] { Call("nvrtcDestroyProgram", &program); };
+
+  const std::vector<std::string> options = Options(arch);
+  std::vector<const char*> words(options.size());
+  std::ranges::transform(options, words.begin(), &std::string::c_str);
+  const int result =
+      Call("nvrtcCompileProgram", program, static_cast<int>(words.size()), words.data());
+
+  const auto fetch = [&](const char* get_size, const char* get) {
+    size_t size = 0;
+    Call(get_size, program, &size);
+    std::string bytes(size, '\0');
+    Call(get, program, bytes.data());
+    return bytes;
+  };
+  std::string log = fetch("nvrtcGetProgramLogSize", "nvrtcGetProgramLog");
+  std::erase(log, '\0');
+  if (result != 0) return absl::InternalError(absl::StrCat(name_, " error ", result, ": ", log));
+  return Output{fetch("nvrtcGetCUBINSize", "nvrtcGetCUBIN"), std::move(log)};
+}
+
+}  // namespace skud

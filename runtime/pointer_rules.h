@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "core/plan.h"
+
+namespace skud {
+
+// Every storage starts on a multiple of this, so an operand's offset states its alignment.
+inline constexpr int kStorageAlignment = 16;
+
+// What a problem demands of the pointers that it is run on. They follow from the problem alone, so
+// pointers that one variant takes, all take.
+class PointerRules {
+ public:
+  explicit PointerRules(std::span<const Tensor> tensors);
+
+  // `pointers` holds each tensor's first element. InvalidArgument if one is null or misaligned, or
+  // if the span of a written tensor meets that of another. Allocates nothing unless it fails.
+  absl::Status Check(std::span<void* const> pointers) const;
+
+ private:
+  struct Rule {
+    size_t slot;
+    uintptr_t residue;  // Of the pointer, modulo kStorageAlignment.
+    int64_t begin;      // The bytes that the view spans, from the pointer.
+    int64_t end;
+    bool written;
+  };
+
+  size_t slots_;
+  std::vector<Rule> rules_;  // Empty tensors have none.
+};
+
+}  // namespace skud
