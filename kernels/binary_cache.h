@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "core/lru_cache.h"
+#include "core/plan.h"
+
+namespace skud {
+
+// Compiled kernels by Step::binary: the recent ones in memory, and all of them in a folder that
+// several processes may share. A file that cannot be written or is damaged is only a miss.
+// Thread-safe.
+class BinaryCache {
+ public:
+  static constexpr size_t kMaxMemoryBytes = 64 << 20;
+
+  // An empty path keeps binaries in memory only.
+  explicit BinaryCache(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  // Null on a miss.
+  std::shared_ptr<const std::string> Find(const std::string& binary);
+
+  // All that the program needs, if all are here.
+  std::optional<Binaries> FindAll(const std::vector<Step>& steps);
+
+  void Remember(const std::string& binary, std::shared_ptr<const std::string> image);
+  void RememberAndSave(const std::string& binary, std::shared_ptr<const std::string> image);
+
+ private:
+  const std::filesystem::path folder_;
+  std::mutex mutex_;
+  LruCache<std::shared_ptr<const std::string>> recent_{kMaxMemoryBytes};
+};
+
+}  // namespace skud

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "kernels/family.h"
+
+namespace skud {
+
+// A variant that is legal for a task and meets its contract.
+struct Candidate {
+  Offer offer;
+  Recipe recipe;
+  KernelSku sku;
+
+  std::string name() const { return offer.variant.name(); }
+};
+
+// The kernel families that a daemon knows. Immutable.
+class Catalog {
+ public:
+  // `extra`, which must outlive it, and then the built-in families.
+  explicit Catalog(const std::vector<const Family*>& extra = {});
+
+  // Best guess first, and pruned ones last. InvalidArgument, naming the term, if the contract
+  // leaves none. An empty task has just one, "nothing".
+  absl::StatusOr<std::vector<Candidate>> Candidates(const Task& task,
+                                                    size_t at_most = SIZE_MAX) const;
+
+  // InvalidArgument if the variant is not a candidate.
+  absl::StatusOr<Candidate> Find(const Task& task, const Variant& variant) const;
+
+  // The variant that others are verified against, whatever the contract. `task` is not empty.
+  Candidate Plain(const Task& task) const;
+
+  Environment EnvironmentOf(const Task& task) const;
+
+ private:
+  struct Entry {
+    const Family* family;
+    Offer offer;
+  };
+
+  std::vector<Entry> Entries(const Task& task) const;
+
+  std::vector<const Family*> families_;
+};
+
+}  // namespace skud

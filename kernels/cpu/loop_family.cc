@@ -1,0 +1,107 @@
+#include "kernels/cpu/loop_family.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+#include <thread>
+
+#include "core/arithmetic.h"
+#include "kernels/cpu/row.h"
+#include "kernels/lowering/lower.h"
+
+namespace skud {
+
+const SourceSet& LoopSources();
+
+namespace {
+
+// A long row is cut into pieces of this many elements, so that threads can share it.
+constexpr int64_t kRowPiece = 1 << 14;
+
+// A thread takes some tens of microseconds to start, in which one core moves about this much.
+constexpr int64_t kLeastBytesPerThread = 256 << 10;
+
+// The outer dim along which the first input moves least: with the inner dim, it spans a block.
+int AcrossDim(const Map& map) {
+  int across = map.rank() - 2;
+  if (map.inputs.empty() || map.reader == Reader::kUnravel) return across;
+  const Dims& strides = map.inputs[0].strides;
+  for (int d = 0; d < map.rank() - 1; ++d) {
+    if (strides[d] != 0 && std::abs(strides[d]) < std::abs(strides[across])) across = d;
+  }
+  return across;
+}
+
+void RunMap(const Map& map, int threads, int side, void* const* pointers) {
+  const RowFunction run_row = RowFunctionFor(map);
+  const int inner = map.rank() - 1;
+  const int rows_dim = side > 0 ? AcrossDim(map) : inner - 1;  // -1 for a map of one row.
+  Dims block(map.rank(), 1);
+  block[inner] = side > 0 && rows_dim >= 0 ? side : kRowPiece;
+  if (rows_dim >= 0) block[rows_dim] = side > 0 ? side : CeilDiv(kRowPiece, map.extents[inner]);
+  Dims counts(map.rank());
+  for (int d = 0; d <= inner; ++d) counts[d] = CeilDiv(map.extents[d], block[d]);
+
+  const int64_t blocks = Product(counts);
+  const int64_t share = CeilDiv(blocks, threads);
+  const auto run_share = [&](int64_t first) {
+    for (int64_t i = first; i < std::min(first + share, blocks); ++i) {
+      Dims at = Unravel(i, counts);
+      for (int d = 0; d <= inner; ++d) at[d] *= block[d];
+      const int64_t length = std::min(block[inner], map.extents[inner] - at[inner]);
+      const int64_t rows =
+          rows_dim < 0 ? 1 : std::min(block[rows_dim], map.extents[rows_dim] - at[rows_dim]);
+      for (int64_t row = 0; row < rows; ++row) {
+        run_row(map, pointers, at, length);
+        if (rows_dim >= 0) ++at[rows_dim];
+      }
+    }
+  };
+  std::vector<std::jthread> helpers;
+  for (int64_t first = share; first < blocks; first += share)
+    helpers.emplace_back(run_share, first);
+  run_share(0);
+}
+
+class LoopKernels final : public Family {
+ public:
+  const char* name() const override { return "loop"; }
+  const SourceSet& sources() const override { return LoopSources(); }
+
+  std::vector<Offer> Offers(const Task& task) const override {
+    if (task.device.is_gpu()) return {};
+    const int cores = task.device.processors;
+    const int64_t useful = std::max<int64_t>(LeastBytes(task.lowered) / kLeastBytesPerThread, 1);
+    const bool is_transposed = task.structures[0].transposition.has_value();
+    std::vector<Offer> offers;
+    for (const int threads : std::set<int, std::greater<>>{1, std::min(cores, 4), cores}) {
+      for (const int side : {0, 16, 64}) {
+        offers.push_back(
+            {.variant = {name(), {{"t", threads}, {"b", side}}},
+             .promise = side == (is_transposed ? 64 : 0) ? Promise::kFavourite : Promise::kGood,
+             .pruned = threads > useful ? "starting its threads takes longer than the work" : "",
+             .plain = threads == 1 && side == 0});
+      }
+    }
+    return offers;
+  }
+
+  Recipe Build(const Task& task, const Variant& variant) const override {
+    const auto host = [maps = task.lowered.maps, threads = variant.Get("t"),
+                       side = variant.Get("b")](void* const* pointers) {
+      for (const Map& map : maps) RunMap(map, threads, side, pointers);
+    };
+    return {.program = {.slots = task.slots(), .host = host},
+            .backend = Backend::kCpu,
+            .guarantee = DeriveGuarantee(task.call.element, task.lowered.math, {})};
+  }
+};
+
+}  // namespace
+
+const Family& LoopFamily() {
+  static const LoopKernels family;
+  return family;
+}
+
+}  // namespace skud

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels/family.h"
+
+namespace skud {
+
+// How a type is written in kernel source.
+std::string Spell(Type type);
+std::string Spell(Element element);
+const char* Spell(bool value);
+
+// Declares a kernel's parameters by their Types. From them come both the signature in its source
+// and the arguments of its step, so the two cannot disagree. Each function that adds a parameter
+// returns its name, for use in the body.
+class KernelBuilder {
+ public:
+  KernelBuilder(const Task& task, const Family& family, const Variant& variant)
+      : KernelBuilder(task, family.name(), family.sources(), variant.Get("pdl") != 0) {}
+  KernelBuilder(const Task& task, std::string name, const SourceSet& headers,
+                bool dependent_launch);
+
+  // i32, or i64 if the task needs it.
+  Type index() const { return index_; }
+
+  std::string Add(const std::string& name, Type type, std::vector<Word> words);
+
+  std::string Pointer(const std::string& name, const Access& access);
+  std::string Span(const std::string& name, const Access& access);
+  std::string Index(const std::string& name, int64_t value);
+  std::string Indices(const std::string& name, const Dims& values);
+  std::string Divisor(const std::string& name, int64_t value);
+  std::string Divisors(const std::string& name, const Dims& values);
+
+  // Declares `length` items of shared memory.
+  std::string Shared(const std::string& name, Type item, int length);
+
+  // Adds the kernel to a recipe as its next step. `body` is one call of a function from
+  // kernels/cuda/<family>.cuh, or from `header` if one is named.
+  void AppendTo(Recipe& recipe, int64_t blocks, int threads, const std::string& body,
+                const char* header = nullptr);
+
+  static Type SpanType(Element element);
+  static std::vector<Word> SpanWords(const Access& access);
+
+ private:
+  std::vector<Word> DivisorWords(int64_t divisor) const;
+
+  const Task& task_;
+  std::string name_;
+  const SourceSet& headers_;
+  Type index_;
+  Step step_;
+  std::vector<std::string> parameters_;
+  std::string locals_;
+};
+
+}  // namespace skud

@@ -1,0 +1,161 @@
+#pragma once
+
+#include "kernels/cuda/map_readers.cuh"
+#include "kernels/portable/walk.cuh"
+
+// The map family. The output is cut into chunks of kLanes elements that start on a vector boundary,
+// so each is written by one aligned store wherever its elements come from. A reader (see
+// map_readers.cuh) loads most chunks with wide accesses too. One that straddles a seam, such as a
+// row's end or a pad's edge, is gathered lane by lane.
+
+namespace skud::device {
+
+template <typename T, typename Index, int kRank>
+struct MapOutput {
+  T* data;
+  const Array<Index, kRank>& strides;
+  const Array<Divisor<Index>, kRank>& extents;
+  const Divisor<Index>& chunks_per_row;  // For Walk::kRows.
+  Index chunks;
+  Index rows;
+};
+
+// kSeamless promises that the reader's Fetch always succeeds, which leaves the lane path out.
+template <Walk kWalk, int kLanes, bool kSeamless, typename T, typename Index, int kRank,
+          typename Reader>
+class Mapper {
+  using Vector = Vec<T, kLanes>;
+  static constexpr int kInner = kRank - 1;
+
+ public:
+  SKUD_INLINE Mapper(const MapOutput<T, Index, kRank>& out, const Reader& reader)
+      : out_(out), reader_(reader), width_(out.extents[kInner][0]) {}
+
+  // Maps kUnroll chunks that lie kStride apart. All loads are issued before the first is used.
+  template <int kUnroll, int kStride>
+  SKUD_INLINE void MapChunks(Index first) const {
+    if constexpr (kLanes == 1 || kWalk == Walk::kShortRows || !Reader::kFetches) {
+      Array<Place, kUnroll> places;
+      Array<Array<T, kLanes>, kUnroll> lanes;
+      SKUD_UNROLL
+      for (int u = 0; u < kUnroll; ++u) {
+        if (first + u * kStride >= out_.chunks) break;
+        places[u] = Locate(first + u * kStride);
+        lanes[u] = Gather(places[u]);
+      }
+      SKUD_UNROLL
+      for (int u = 0; u < kUnroll; ++u) {
+        if (first + u * kStride < out_.chunks) Scatter(places[u], lanes[u]);
+      }
+    } else {
+      Array<typename Reader::template Batch<kLanes>, kUnroll> batches;
+      Array<Index, kUnroll> targets;
+      U32 seams = 0;
+      SKUD_UNROLL
+      for (int u = 0; u < kUnroll; ++u) {
+        if (first + u * kStride >= out_.chunks) break;
+        const Place place = Locate(first + u * kStride);
+        targets[u] = place.target;
+        const bool fetched =
+            IsWithinRow(place) && reader_.Fetch(place.row, place.column, batches[u]);
+        if (!kSeamless && !fetched) seams |= 1 << u;
+      }
+      SKUD_UNROLL
+      for (int u = 0; u < kUnroll; ++u) {
+        if (first + u * kStride < out_.chunks && (seams >> u & 1) == 0) {
+          reader_.Finish(batches[u]).Store(out_.data + targets[u]);
+        }
+      }
+      // Each thread takes its own seams in turn, so a warp goes round as often as its unluckiest
+      // thread must, which is mostly once, and not kUnroll times.
+      for (; seams != 0; seams &= seams - 1) {
+        const Place place = Locate(first + (__ffs(static_cast<int>(seams)) - 1) * kStride);
+        Scatter(place, Gather(place));
+      }
+    }
+  }
+
+ private:
+  // A chunk's first lane. With Walk::kRows its column may be negative.
+  struct Place {
+    typename Reader::Row row;
+    Index row_index;
+    Index column;
+    Index target;
+  };
+
+  SKUD_INLINE typename Reader::Row RowAt(Index row_index) const {
+    return reader_.RowAt(Unravel<kInner>(row_index, out_.extents));
+  }
+
+  SKUD_INLINE Place Locate(Index chunk) const {
+    const Divisor<Index>& per_row =
+        kWalk == Walk::kRows ? out_.chunks_per_row : out_.extents[kInner];
+    const Index flat = kWalk == Walk::kRows ? chunk : chunk * kLanes;
+    const Index row_index = kRank == 1 ? 0 : Divide(flat, per_row);
+    const Index start = Dot<kInner>(Unravel<kInner>(row_index, out_.extents), out_.strides);
+    Index column = flat - row_index * per_row[0];
+    if (kWalk == Walk::kRows) column = column * kLanes - Misalignment<kLanes>(out_.data + start);
+    const Index target = start + (kWalk == Walk::kScatter ? column * out_.strides[kInner] : column);
+    return {RowAt(row_index), row_index, column, target};
+  }
+
+  SKUD_INLINE bool IsWithinRow(const Place& place) const {
+    if (kWalk == Walk::kEven || kWalk == Walk::kScatter) return true;
+    return place.column >= 0 && place.column + kLanes <= width_;
+  }
+
+  // Whether a lane is an element of the output.
+  SKUD_INLINE bool Exists(const Place& place, int lane) const {
+    if (kWalk == Walk::kEven || kWalk == Walk::kScatter) return true;
+    const Index column = place.column + lane;
+    if (kWalk == Walk::kRows) return column >= 0 && column < width_;
+    return place.target + lane < out_.rows * width_;
+  }
+
+  SKUD_INLINE Array<T, kLanes> Gather(const Place& place) const {
+    // A flat chunk runs on into the next row, if there is one.
+    constexpr bool kTwoRows = kWalk == Walk::kFlat && kRank > 1;
+    const auto next = kTwoRows ? RowAt(Min(place.row_index + 1, out_.rows - 1)) : place.row;
+    Array<T, kLanes> lanes{};
+    SKUD_UNROLL
+    for (int j = 0; j < kLanes; ++j) {
+      if (!Exists(place, j)) continue;
+      const Index column = place.column + j;
+      if constexpr (kWalk == Walk::kShortRows) {
+        const Index rows = Divide(column, out_.extents[kInner]);
+        lanes[j] = reader_.At(RowAt(place.row_index + rows), column - rows * width_);
+      } else {
+        const bool runs_on = kTwoRows && column >= width_;
+        lanes[j] = reader_.At(runs_on ? next : place.row, runs_on ? column - width_ : column);
+      }
+    }
+    return lanes;
+  }
+
+  SKUD_INLINE void Scatter(const Place& place, const Array<T, kLanes>& lanes) const {
+    if (Exists(place, 0) && Exists(place, kLanes - 1)) {
+      Vector::Pack(lanes).Store(out_.data + place.target);
+      return;
+    }
+    SKUD_UNROLL
+    for (int j = 0; j < kLanes; ++j) {
+      if (Exists(place, j)) out_.data[place.target + j] = lanes[j];
+    }
+  }
+
+  const MapOutput<T, Index, kRank>& out_;
+  const Reader& reader_;
+  Index width_;
+};
+
+template <Walk kWalk, int kLanes, bool kSeamless, int kUnroll, int kThreads, typename T,
+          typename Index, int kRank, typename Reader>
+SKUD_INLINE void Map(const MapOutput<T, Index, kRank>& out, const Reader& reader) {
+  const Index first =
+      static_cast<Index>(blockIdx.x) * (kThreads * kUnroll) + static_cast<Index>(threadIdx.x);
+  const Mapper<kWalk, kLanes, kSeamless, T, Index, kRank, Reader> mapper(out, reader);
+  mapper.template MapChunks<kUnroll, kThreads>(first);
+}
+
+}  // namespace skud::device

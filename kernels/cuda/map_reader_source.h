@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "kernels/cuda/kernel_builder.h"
+
+namespace skud {
+
+// Declares the parameters of a map's reader, and returns the expression that constructs it from
+// them. The readers are in map_readers.cuh.
+std::string ReaderSource(KernelBuilder& kernel, const Map& map, const Structure& structure);
+
+}  // namespace skud

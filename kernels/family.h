@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/variant.h"
+#include "kernels/source_set.h"
+#include "kernels/task.h"
+#include "runtime/device.h"
+
+namespace skud {
+
+// The few generated lines that instantiate a kernel, and the headers that they include.
+struct KernelSource {
+  std::string text;
+  const SourceSet* headers = nullptr;
+};
+
+// A variant, applied to one task.
+struct Recipe {
+  Program program;
+  std::map<std::string, KernelSource> sources;  // By Step::binary.
+  Backend backend = Backend::kBespoke;
+  PrecisionGuarantee guarantee;
+  int64_t workspace_bytes = 0;
+};
+
+// How likely a variant is to win, before anything is measured.
+enum class Promise : uint8_t { kFavourite, kGood, kOutsider };
+
+// A variant that is legal for a task.
+struct Offer {
+  Variant variant;
+  Promise promise = Promise::kGood;
+  std::string pruned;  // If it cannot win, why. It is still legal.
+  bool plain = false;  // The simplest there is, which the others are verified against.
+};
+
+// A kind of kernel, with parameters. Both functions are pure, and need no device.
+class Family {
+ public:
+  virtual ~Family() = default;
+
+  virtual const char* name() const = 0;
+  virtual const SourceSet& sources() const = 0;
+
+  // All that are legal, which must be the same for all tasks of one group of keys. `task` is not
+  // empty.
+  virtual std::vector<Offer> Offers(const Task& task) const = 0;
+
+  // For one of Offers(task).
+  virtual Recipe Build(const Task& task, const Variant& variant) const = 0;
+};
+
+}  // namespace skud

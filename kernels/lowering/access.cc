@@ -1,0 +1,35 @@
+#include "kernels/lowering/access.h"
+
+namespace skud {
+
+Element WordOf(int64_t bytes) {
+  switch (bytes) {
+    case 2:
+      return Element::kI16;
+    case 4:
+      return Element::kI32;
+    case 8:
+      return Element::kI64;
+    case 16:
+      return Element::kC128;
+    default:
+      return Element::kU8;
+  }
+}
+
+Access WordAccess(const Call& call, int slot) {
+  const Operand& view = call.view(slot);
+  Access access{.slot = slot,
+                .element = WordOf(Bits(view.element) / 8),
+                .origin = view.offset,
+                .strides = view.strides,
+                .slot_byte = view.first_byte(),
+                .storage_bytes = view.storage_bytes()};
+  // A dim of one element may state any stride at all, even one that arithmetic would overflow on.
+  for (int d = 0; d < view.rank(); ++d) {
+    if (view.shape[d] == 1) access.strides[d] = 0;
+  }
+  return access;
+}
+
+}  // namespace skud

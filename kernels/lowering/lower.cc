@@ -1,0 +1,90 @@
+#include "kernels/lowering/lower.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "kernels/lowering/simplify.h"
+
+namespace skud {
+namespace {
+
+// Leaves room under 2^31 for a last block to run past the end, and for a position to be twice its
+// span away, as a reflection's or a piece's is on the way.
+constexpr int64_t kMaxNarrowIndex = (int64_t{1} << 30) - (1 << 20);
+
+constexpr int64_t kSectorBytes = 32;
+
+// It is the span that decides, not the count: three elements may lie gigabytes apart.
+bool NeedsWideIndex(const Map& map) {
+  const auto is_wide = [&](const Access& access) {
+    const int64_t span = access.storage_bytes / access.element_bytes() * (map.nibbles ? 2 : 1);
+    return std::max(span, std::abs(access.origin)) > kMaxNarrowIndex;
+  };
+  return is_wide(map.output) || std::ranges::any_of(map.inputs, is_wide);
+}
+
+int64_t DistinctBytes(const Access& access, const Dims& extents) {
+  int64_t count = 1;
+  int64_t step = 0;
+  for (size_t d = 0; d < extents.size(); ++d) {
+    const int64_t stride = std::abs(access.strides[d]);
+    if (stride == 0 || extents[d] == 1) continue;
+    count *= extents[d];
+    step = step == 0 ? stride : std::min(step, stride);
+  }
+  return count * std::clamp(step * access.element_bytes(), access.element_bytes(), kSectorBytes);
+}
+
+// The share of a matrix that lies on or under a diagonal, by its area.
+double ShareUpTo(int64_t diagonal, int64_t rows, int64_t columns) {
+  const auto triangle = [](int64_t side) {
+    const auto n = static_cast<double>(std::max<int64_t>(side, 0));
+    return n * (n + 1) / 2;
+  };
+  const double kept = triangle(diagonal + rows) - triangle(diagonal) -
+                      triangle(diagonal + rows - columns) + triangle(diagonal - columns);
+  return kept / static_cast<double>(rows * columns);
+}
+
+int64_t BytesRead(const Map& map) {
+  if (map.reader == Reader::kUnravel) {
+    return DistinctBytes(map.inputs[0], map.source_extents) / (map.nibbles ? 2 : 1);
+  }
+  int64_t bytes = 0;
+  for (size_t i = 0; i < map.inputs.size(); ++i) {
+    Dims extents = map.extents;
+    if (map.reader == Reader::kPieces) {
+      extents[map.piece_dim] = map.piece_ends[i] - (i == 0 ? 0 : map.piece_ends[i - 1]);
+    }
+    for (size_t d = 0; d < map.axes.size(); ++d) {
+      if (map.axes[d].edge != Edge::kNone) extents[d] = std::min(extents[d], map.axes[d].length);
+    }
+    bytes += DistinctBytes(map.inputs[i], extents);
+  }
+  if (map.reader != Reader::kTriangle) return bytes;
+  const int64_t rows = map.extents[map.rank() - 2];
+  const double share = ShareUpTo(map.band_high, rows, map.extents.back()) -
+                       ShareUpTo(map.band_low - 1, rows, map.extents.back());
+  return static_cast<int64_t>(static_cast<double>(bytes) * share);
+}
+
+}  // namespace
+
+Lowered Lower(const Call& call) {
+  const auto has_work = [](const Tensor& t) { return t.written && t.view.elements() > 0; };
+  if (std::ranges::none_of(call.tensors, has_work)) return {};
+  Lowered lowered = call.op->lower(call);
+  for (Map& map : lowered.maps) Simplify(map);
+  lowered.wide_index = std::ranges::any_of(lowered.maps, NeedsWideIndex);
+  return lowered;
+}
+
+int64_t LeastBytes(const Lowered& lowered) {
+  int64_t bytes = 0;
+  for (const Map& map : lowered.maps) {
+    bytes += Product(map.extents) * map.output.element_bytes() + BytesRead(map);
+  }
+  return bytes;
+}
+
+}  // namespace skud

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "core/number.h"
+#include "core/operand.h"
+#include "kernels/portable/edge.cuh"
+
+namespace skud {
+
+using portable::Edge;
+
+// What a map computes from its reads. Each is a struct in kernels/portable/functions.cuh.
+enum class Function : uint8_t { kCopy, kFill, kClamp, kFma, kAddcmul, kAddcdiv, kWhere };
+
+// How a map finds what to read for the output element at some coordinates.
+enum class Reader : uint8_t {
+  kAffine,    // Each input at the same coordinates.
+  kRemap,     // The input at coordinates that Map::axes give, or else the scalar.
+  kTriangle,  // The input where the column less the row is within Map::band, or else zero.
+  kPieces,    // One of the inputs, by the coordinate along Map::piece_dim.
+  kUnravel,   // The output is flat, and the input is read in its own row-major order.
+};
+
+// Strided reads or writes of the tensor in one slot. Positions count `element`s from the start of
+// its storage.
+struct Access {
+  int slot = 0;
+  Element element = Element::kU8;
+  int64_t origin = 0;         // Of coordinates [0, ..., 0]. For a piece, it may lie outside.
+  Dims strides;               // One for each dim of the map.
+  int64_t slot_byte = 0;      // Where the slot's pointer lies in the storage.
+  int64_t storage_bytes = 0;  // Nothing past this may be read.
+
+  int64_t element_bytes() const { return Bits(element) / 8; }
+
+  // From the slot's pointer to the origin.
+  int64_t displacement() const { return origin * element_bytes() - slot_byte; }
+};
+
+// Turns an output coordinate c into the input coordinate c + shift, which `edge` brings back within
+// [0, length).
+struct Axis {
+  Edge edge = Edge::kNone;
+  int64_t shift = 0;
+  int64_t length = 0;
+};
+
+// A loop over `extents` in which each output element is a function of strided reads.
+struct Map {
+  Function function = Function::kCopy;
+  Reader reader = Reader::kAffine;
+  Dims extents;
+  Access output;
+  std::vector<Access> inputs;
+  Element scalar_element = Element::kU8;
+  ElementBits scalar{};
+
+  std::vector<Axis> axes;  // kRemap: one for each dim.
+
+  int64_t band_low = 0;  // kTriangle: the diagonals kept, inclusive, over the last two dims.
+  int64_t band_high = 0;
+
+  int piece_dim =
+      0;  // kPieces: input i serves coordinates from piece_ends[i - 1] to piece_ends[i].
+  Dims piece_ends;
+
+  // kUnravel: output element i is the input's (i + rotation) % count, where the input has these
+  // extents and its strides go with them. With `nibbles`, the input's strides count half bytes from
+  // `first_nibble`, and each output byte packs two.
+  Dims source_extents;
+  int64_t rotation = 0;
+  bool nibbles = false;
+  int first_nibble = 0;
+
+  int rank() const { return static_cast<int>(extents.size()); }
+};
+
+// A call as maps, which write disjoint elements. A call that writes nothing has none.
+struct Lowered {
+  std::vector<Map> maps;
+  std::optional<Element> math;  // What is computed in; none for pure data movement.
+  bool wide_index = false;      // Some count or position needs 64 bits.
+};
+
+}  // namespace skud

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/number.h"
+#include "core/plan.h"
+#include "core/problem.h"
+
+namespace skud {
+
+class AttributeReader;
+struct Call;
+struct Lowered;
+
+enum class PadMode : uint8_t { kConstant = 1, kReflect = 2, kReplicate = 3, kCircular = 4 };
+
+// A problem's attributes, checked, with defaults filled in and dims counted from the front.
+struct Attributes {
+  int dim = 0;
+  Dims dims;
+  Dims amounts;  // pad's pairs, repeat's repeats, roll's shifts or write_slice's starts.
+  int64_t diagonal = 0;
+  PadMode mode = PadMode::kConstant;
+  Number value = 0;
+};
+
+// One output element, as an op's definition gives it.
+struct Expected {
+  ElementBits bits{};
+  // For a float that is computed, not moved, these stand in for the bits: the unrounded result, and
+  // the largest magnitude on the way to it, which scales the rounding error.
+  std::optional<double> value;
+  double magnitude = 0;
+};
+
+// Reads an operand's element, as it was before the op ran.
+using ReadElement = std::function<ElementBits(int operand, const Dims& coordinates)>;
+
+// Checks shapes and attributes, and completes the call's attributes and tensors.
+using CheckFunction = absl::Status(AttributeReader& reader, Call& call);
+
+// The element at `at` of the written tensor in `slot`. It shares no code with lowering.
+using ReferenceFunction = Expected(const Call& call, int slot, const Dims& at,
+                                   const ReadElement& read);
+
+// For a call that writes at least one element.
+using LowerFunction = Lowered(const Call& call);
+
+// The elements that an op takes.
+struct ElementSet {
+  const char* description;
+  bool (*contains)(Element element);
+};
+
+// One entry of the op table.
+struct Op {
+  const char* name;
+  Category category;
+  uint16_t number;
+  const char* usage;
+  ElementSet elements;
+  int min_operands;
+  int max_operands;
+  int main_operand;  // It gives the call its element; all later operands must have the same.
+  CheckFunction* check;
+  ReferenceFunction* reference;
+  LowerFunction* lower;
+};
+
+// A problem that its op has accepted.
+struct Call {
+  const Op* op = nullptr;
+  Problem problem;
+  Element element = Element::kF32;
+  Attributes attributes;
+  std::vector<Tensor> tensors;  // Each operand, then each new output.
+
+  const Operand& view(int slot) const { return tensors[slot].view; }
+  int operand_count() const { return static_cast<int>(problem.operands.size()); }
+};
+
+std::span<const Op> AllOps();
+absl::StatusOr<const Op*> FindOp(absl::string_view name);
+
+// InvalidArgument, naming the op and the value, for a problem that means nothing.
+absl::StatusOr<Call> CheckProblem(Problem problem);
+
+// What an element is computed in: f32 for the narrower floats, and otherwise itself.
+Element MathElement(Element element);
+
+}  // namespace skud

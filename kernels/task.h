@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "core/device_info.h"
+#include "core/key.h"
+#include "kernels/lowering/structure.h"
+#include "kernels/ops/op.h"
+
+namespace skud {
+
+// A problem, checked, lowered and keyed for one device model.
+struct Task {
+  Call call;
+  Lowered lowered;
+  std::vector<Structure> structures;  // One for each map.
+  DeviceInfo device;
+  Key key;
+
+  // The tensors' slots, and then the workspace's.
+  int slots() const { return static_cast<int>(call.tensors.size()) + 1; }
+  bool is_empty() const { return lowered.maps.empty(); }
+};
+
+// With `wide_index`, the task uses 64-bit indices even if it need not, so that a small problem can
+// stand in for a huge one.
+absl::StatusOr<Task> MakeTask(Problem problem, const DeviceInfo& device, bool wide_index = false);
+
+}  // namespace skud
