@@ -1,0 +1,211 @@
+#include "db/sqlite_store.h"
+
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "core/log.h"
+#include "core/status.h"
+#include "db/rows.h"
+#include "db/schema.h"
+
+namespace skud {
+namespace {
+
+constexpr int64_t kPageRows = 512;
+constexpr int64_t kMaxRelatives = 128;  // On each side of the key, in the order of their text.
+
+absl::Status Insert(Sqlite& sqlite, const char* table, const Columns& columns) {
+  std::vector<const char*> names;
+  std::vector<SqlValue> values;
+  for (const auto& [name, value] : columns) {
+    names.push_back(name);
+    values.push_back(value);
+  }
+  return sqlite.Run(
+      absl::StrCat("INSERT OR REPLACE INTO ", table, " (", absl::StrJoin(names, ", "), ") VALUES (",
+                   absl::StrJoin(std::vector<std::string>(names.size(), "?"), ", "), ")"),
+      values);
+}
+
+// The conditions of a filter, to follow WHERE.
+std::pair<std::string, std::vector<SqlValue>> Conditions(const Filter& filter) {
+  Columns columns;
+  if (filter.category) columns.emplace_back("category", Name(*filter.category));
+  if (filter.op_name) columns.emplace_back("op_name", *filter.op_name);
+  if (filter.element) columns.emplace_back("element", Name(*filter.element));
+  if (filter.arch) columns.emplace_back("arch", Name(*filter.arch));
+  if (filter.backend) columns.emplace_back("backend", Name(*filter.backend));
+  if (filter.key) columns.emplace_back("key", *filter.key);
+  std::pair<std::string, std::vector<SqlValue>> conditions{"true", {}};
+  for (const auto& [name, value] : columns) {
+    absl::StrAppend(&conditions.first, " AND ", name, " = ?");
+    conditions.second.push_back(value);
+  }
+  return conditions;
+}
+
+// A row from a newer release is reported and passed over, and the rest are still of use.
+template <typename T>
+bool Keep(absl::StatusOr<T> read, std::vector<T>& into) {
+  if (read.ok()) {
+    into.push_back(*std::move(read));
+  } else {
+    LogWarning("skipped a stored row: ", read.status().message());
+  }
+  return read.ok();
+}
+
+std::string GroupOfText(const std::string& key) { return key.substr(0, key.rfind('|') + 1); }
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<SqliteStore>> SqliteStore::OpenForWriting(const std::string& path) {
+  SKUD_ASSIGN_OR_RETURN(Sqlite sqlite, Sqlite::Open(path, /*writable=*/true));
+  SKUD_RETURN_IF_ERROR(
+      VersionOf(sqlite).status());  // Before any change to a file that is not ours.
+  // Under NORMAL, a power cut could take back a commit.
+  SKUD_RETURN_IF_ERROR(sqlite.Script(
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"));
+  SKUD_RETURN_IF_ERROR(Migrate(sqlite));
+  return std::make_unique<SqliteStore>(std::move(sqlite), /*writable=*/true);
+}
+
+absl::StatusOr<std::unique_ptr<SqliteStore>> SqliteStore::OpenForReading(const std::string& path) {
+  SKUD_ASSIGN_OR_RETURN(Sqlite sqlite, Sqlite::Open(path, /*writable=*/false));
+  SKUD_ASSIGN_OR_RETURN(const int version, VersionOf(sqlite));
+  if (version == 0) return OpenInMemory();
+  return std::make_unique<SqliteStore>(std::move(sqlite), /*writable=*/false);
+}
+
+SqliteStore::~SqliteStore() {
+  // A reader of a WAL database must create files beside it, which a read-only folder forbids. If
+  // this fails the file is still whole.
+  if (writable_) sqlite_.Script("PRAGMA journal_mode = DELETE").IgnoreError();
+}
+
+absl::StatusOr<std::optional<Decision>> SqliteStore::Find(const Key& key,
+                                                          const Environment& environment) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Decision> found;
+  int64_t id = 0;
+  SKUD_RETURN_IF_ERROR(sqlite_.Run(
+      "SELECT * FROM decisions WHERE key = ? AND kernels = ? AND compiler = ?",
+      {ToString(key), environment.kernels, environment.compiler}, [&](const SqlRow& row) {
+        id = row.Integer("id");
+        Keep(ReadDecision(row), found);
+      }));
+  if (found.empty()) return std::nullopt;
+  SKUD_RETURN_IF_ERROR(
+      sqlite_.Run("SELECT * FROM trials WHERE decision = ? ORDER BY position", {id},
+                  [&](const SqlRow& row) { Keep(ReadTrial(row), found[0].trials); }));
+  return std::move(found[0]);
+}
+
+absl::StatusOr<std::vector<Decision>> SqliteStore::Relatives(const Key& key) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Decision> found;
+  const auto keep = [&](const SqlRow& row) { Keep(ReadDecision(row), found); };
+  // A key is its group and then digits, which all sort before '~'.
+  SKUD_RETURN_IF_ERROR(
+      sqlite_.Run("SELECT * FROM decisions WHERE key >= ? AND key < ? ORDER BY key LIMIT ?",
+                  {ToString(key), GroupOf(key) + "~", kMaxRelatives}, keep));
+  SKUD_RETURN_IF_ERROR(
+      sqlite_.Run("SELECT * FROM decisions WHERE key >= ? AND key < ? ORDER BY key DESC LIMIT ?",
+                  {GroupOf(key), ToString(key), kMaxRelatives}, keep));
+  return found;
+}
+
+absl::Status SqliteStore::Put(const Decision& decision) {
+  const std::lock_guard lock(mutex_);
+  return sqlite_.Transaction([&]() -> absl::Status {
+    SKUD_RETURN_IF_ERROR(Insert(sqlite_, "decisions", ColumnsOf(decision)));
+    SKUD_ASSIGN_OR_RETURN(const int64_t id, sqlite_.Integer("SELECT last_insert_rowid()"));
+    for (const auto& [name, value] : decision.variant.parameters) {
+      SKUD_RETURN_IF_ERROR(Insert(sqlite_, "parameters",
+                                  {{"decision", id}, {"name", name}, {"value", int64_t{value}}}));
+    }
+    for (int64_t position = 0; position < std::ssize(decision.trials); ++position) {
+      Columns columns = ColumnsOf(decision.trials[position]);
+      columns.insert(columns.end(), {{"decision", id}, {"position", position}});
+      SKUD_RETURN_IF_ERROR(Insert(sqlite_, "trials", columns));
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<std::vector<Trial>> SqliteStore::Condemned(const Key& key,
+                                                          const Environment& environment) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Trial> trials;
+  SKUD_RETURN_IF_ERROR(sqlite_.Run(
+      "SELECT *, 0 AS time_us, 0 AS spread, 0 AS samples, 0 AS workspace_bytes FROM condemned "
+      "WHERE key_group = ? AND kernels = ? AND compiler = ?",
+      {GroupOf(key), environment.kernels, environment.compiler},
+      [&](const SqlRow& row) { Keep(ReadTrial(row), trials); }));
+  return trials;
+}
+
+absl::Status SqliteStore::Condemn(const Key& key, const Environment& environment,
+                                  const Trial& trial) {
+  const std::lock_guard lock(mutex_);
+  return sqlite_.Transaction([&] {
+    return Insert(sqlite_, "condemned",
+                  {{"key_group", GroupOf(key)},
+                   {"kernels", environment.kernels},
+                   {"compiler", environment.compiler},
+                   {"variant", trial.variant},
+                   {"outcome", NameOf(trial.outcome)},
+                   {"error", trial.error},
+                   {"detail", trial.detail}});
+  });
+}
+
+absl::StatusOr<Page> SqliteStore::List(const Filter& filter, const std::string& from) {
+  auto [conditions, values] = Conditions(filter);
+  std::vector<std::string> after = absl::StrSplit(from, '\n');
+  after.resize(3);
+  values.insert(values.end(), {after[0], after[1], after[2], kPageRows});
+
+  const std::lock_guard lock(mutex_);
+  Page page;
+  std::string last;
+  SKUD_RETURN_IF_ERROR(sqlite_.Run(
+      absl::StrCat(
+          "SELECT * FROM decisions WHERE ", conditions,
+          " AND (key, kernels, compiler) > (?, ?, ?) ORDER BY key, kernels, compiler LIMIT ?"),
+      values, [&](const SqlRow& row) {
+        last = absl::StrCat(row.Text("key"), "\n", row.Text("kernels"), "\n", row.Text("compiler"));
+        if (!Keep(ReadDecision(row), page.decisions)) ++page.skipped;
+      }));
+  if (std::ssize(page.decisions) + page.skipped == kPageRows) page.next = last;
+  return page;
+}
+
+absl::StatusOr<int64_t> SqliteStore::Forget(const Filter& filter) {
+  const auto conditions = Conditions(filter);
+  const std::lock_guard lock(mutex_);
+  int64_t count = 0;
+  SKUD_RETURN_IF_ERROR(sqlite_.Transaction([&]() -> absl::Status {
+    std::set<std::string> groups;
+    if (filter.key) groups.insert(GroupOfText(*filter.key));
+    SKUD_RETURN_IF_ERROR(sqlite_.Run(
+        absl::StrCat("DELETE FROM decisions WHERE ", conditions.first, " RETURNING key"),
+        conditions.second, [&](const SqlRow& row) {
+          groups.insert(GroupOfText(row.Text("key")));
+          ++count;
+        }));
+    if (conditions.second.empty()) return sqlite_.Run("DELETE FROM condemned");
+    for (const std::string& group : groups)
+      SKUD_RETURN_IF_ERROR(sqlite_.Run("DELETE FROM condemned WHERE key_group = ?", {group}));
+    return absl::OkStatus();
+  }));
+  return count;
+}
+
+absl::StatusOr<int64_t> SqliteStore::Count() {
+  const std::lock_guard lock(mutex_);
+  return sqlite_.Integer("SELECT count(*) FROM decisions");
+}
+
+}  // namespace skud

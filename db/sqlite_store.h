@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "core/store.h"
+#include "db/sqlite.h"
+
+namespace skud {
+
+// A store in one SQLite file. Errors are those of Sqlite and of VersionOf.
+class SqliteStore final : public Store {
+ public:
+  // Creates or migrates the file. The caller must be its only writer.
+  static absl::StatusOr<std::unique_ptr<SqliteStore>> OpenForWriting(const std::string& path);
+
+  // Changes nothing. A file that was closed cleanly may lie in a read-only folder.
+  static absl::StatusOr<std::unique_ptr<SqliteStore>> OpenForReading(const std::string& path);
+
+  static absl::StatusOr<std::unique_ptr<SqliteStore>> OpenInMemory() {
+    return OpenForWriting(":memory:");
+  }
+
+  SqliteStore(Sqlite sqlite, bool writable) : sqlite_(std::move(sqlite)), writable_(writable) {}
+  ~SqliteStore() override;
+
+  absl::StatusOr<std::optional<Decision>> Find(const Key& key,
+                                               const Environment& environment) override;
+  absl::StatusOr<std::vector<Decision>> Relatives(const Key& key) override;
+  absl::Status Put(const Decision& decision) override;
+  absl::StatusOr<std::vector<Trial>> Condemned(const Key& key,
+                                               const Environment& environment) override;
+  absl::Status Condemn(const Key& key, const Environment& environment, const Trial& trial) override;
+  absl::StatusOr<Page> List(const Filter& filter, const std::string& from) override;
+  absl::StatusOr<int64_t> Forget(const Filter& filter) override;
+  absl::StatusOr<int64_t> Count() override;
+
+ private:
+  std::mutex mutex_;
+  Sqlite sqlite_;
+  const bool writable_;
+};
+
+}  // namespace skud

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernels/binary_cache.h"
+#include "kernels/catalog.h"
+#include "kernels/comparison.h"
+#include "tuner/scratch.h"
+
+namespace skud {
+
+// Whether a variant is right.
+struct Verdict {
+  std::string fault;  // Empty if it is.
+  double error = 0;   // Its largest relative difference from the plain variant.
+};
+
+// One task, set up on a device so that its variants can be checked and timed. It runs untried
+// kernels, so it belongs in a worker process.
+class Bench {
+ public:
+  // Takes no device memory yet. The references must outlive it.
+  Bench(Task task, const Catalog& catalog, Device& device, BinaryCache& binaries);
+  Bench(const Bench&) = delete;
+  Bench& operator=(const Bench&) = delete;
+
+  const Task& task() const { return task_; }
+
+  // What must be compiled before Open.
+  std::vector<const Recipe*> OwnRecipes() const;
+
+  // Fills the scratch operands, runs the plain variant, and checks it against the op's reference.
+  // ResourceExhausted if that needs more than the budget, or than half of what is free.
+  absl::Status Open(bool special_values, int64_t budget_bytes);
+
+  double plain_seconds() const { return plain_seconds_; }
+
+  // Compares all that the candidate writes with what the plain variant wrote. It runs twice: over
+  // poisoned workspace, and then over what the first run left there.
+  absl::StatusOr<Verdict> Check(const Candidate& candidate);
+
+  // One sample of the time of a launch, over operands that rotate so that no cache holds them.
+  absl::StatusOr<double> Time(const Candidate& candidate);
+
+ private:
+  absl::Status Run(const Recipe& recipe, const Pointers& pointers);
+  absl::Status RunOn(Scratch::Side side, const Recipe& recipe);
+  absl::StatusOr<Findings> Compare(int slot);
+  absl::StatusOr<std::string> Describe(int slot, const Findings& findings);
+  absl::Status ReserveWorkspace(int64_t bytes);
+  absl::Status PlanSeries();
+
+  const Task task_;
+  Device& device_;
+  BinaryCache& binaries_;
+  const Candidate plain_;
+  std::map<int, Recipe> comparisons_;  // By written slot.
+  int64_t spare_bytes_ = 0;
+  double plain_seconds_ = 0;
+
+  Scratch scratch_;
+  Memory report_;
+  Memory workspace_;
+  int64_t workspace_bytes_ = 0;
+  Memory rotation_;
+  std::vector<Pointers> series_;
+  std::map<std::string, Stopwatch> stopwatches_;  // Last, since they point into all the above.
+};
+
+}  // namespace skud

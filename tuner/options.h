@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include "absl/time/time.h"
+
+namespace skud {
+
+struct TunerOptions {
+  // The most device memory that one tuning may use, a quarter of it to measure bandwidth.
+  int64_t scratch_bytes = int64_t{4} << 30;
+  // A candidate that takes this much longer than the plain variant has hung.
+  absl::Duration hang_timeout = absl::Seconds(10);
+  // A worker with nothing to do for this long exits, and gives its memory back.
+  absl::Duration idle_timeout = absl::Seconds(10);
+  // How long a disturbed or failed tuning waits to be tried again. It doubles each time.
+  absl::Duration retry_delay = absl::Minutes(1);
+  std::filesystem::path binary_folder;
+};
+
+}  // namespace skud

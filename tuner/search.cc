@@ -1,0 +1,222 @@
+#include "tuner/search.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/time/clock.h"
+#include "core/log.h"
+#include "core/status.h"
+#include "kernels/lowering/lower.h"
+#include "tuner/race.h"
+#include "tuner/shapes.h"
+
+namespace skud {
+namespace {
+
+// At this share of a streaming copy's bandwidth, no outsider can win by more than a tie.
+constexpr double kAtTheLimit = 0.985;
+
+// A race that is still open after this long is too close to matter.
+constexpr std::chrono::seconds kRaceBudget(2);
+
+constexpr Lab::Bench kBench = Lab::Bench::kTuning;
+
+// The checks that a variant must pass to serve more than the shape that it was timed on.
+absl::StatusOr<Trial> CheckRagged(const Task& task, const std::string& variant, Lab& lab,
+                                  Lab::Bench bench) {
+  const Task ragged = Ragged(task);
+  SKUD_RETURN_IF_ERROR(lab.Prepare(bench, ragged, /*special_values=*/true, {variant}));
+  SKUD_ASSIGN_OR_RETURN(Trial trial, lab.Check(bench, variant));
+  if (trial.outcome != Outcome::kTimed)
+    absl::StrAppend(&trial.detail, " (on ", ToString(ragged.call.problem), ")");
+  return trial;
+}
+
+class Searcher {
+ public:
+  Searcher(const Task& task, std::vector<Candidate> candidates, Environment environment, Lab& lab,
+           Store& store, const std::function<absl::Status()>& pause)
+      : task_(task),
+        candidates_(std::move(candidates)),
+        lab_(lab),
+        store_(store),
+        pause_(pause),
+        decision_{.key = task.key,
+                  .environment = std::move(environment),
+                  .driver = task.device.driver,
+                  .problem = ToString(task.call.problem),
+                  .bytes_moved = LeastBytes(task.lowered)} {}
+
+  absl::StatusOr<Decision> Run() {
+    SKUD_ASSIGN_OR_RETURN(const auto waves, FormWaves());
+    SKUD_RETURN_IF_ERROR(Admit(waves[0]));
+    SKUD_ASSIGN_OR_RETURN(const double before, lab_.MeasureBandwidth());
+    decision_.bandwidth_bytes_per_s = before;
+    SKUD_RETURN_IF_ERROR(Race());
+    if (!IsAtTheLimit() && !waves[1].empty()) {
+      SKUD_RETURN_IF_ERROR(Admit(waves[1]));
+      SKUD_RETURN_IF_ERROR(Race());
+    }
+    SKUD_ASSIGN_OR_RETURN(const double after, lab_.MeasureBandwidth());
+    decision_.bandwidth_bytes_per_s = std::max(before, after);
+    decision_.provisional = IsDisturbed({.is_gpu = task_.device.is_gpu(),
+                                         .noise = Noise(entrants_),
+                                         .bandwidth = std::min(before, after),
+                                         .best_bandwidth = lab_.best_bandwidth(),
+                                         .peak_bandwidth = task_.device.peak_bytes_per_s});
+    return Conclude();
+  }
+
+ private:
+  Trial& TrialOf(const std::string& variant) {
+    return *std::ranges::find(decision_.trials, variant, &Trial::variant);
+  }
+
+  // Gives each candidate its trial. The likely ones race first, and the outsiders only if they
+  // must.
+  absl::StatusOr<std::array<std::vector<std::string>, 2>> FormWaves() {
+    SKUD_ASSIGN_OR_RETURN(const std::vector<Trial> condemned,
+                          store_.Condemned(task_.key, decision_.environment));
+    SKUD_ASSIGN_OR_RETURN(const std::vector<Decision> relatives, store_.Relatives(task_.key));
+    const std::optional<Variant> hint = NearestWinner(task_.key, relatives);
+    std::array<std::vector<std::string>, 2> waves;
+    for (const Candidate& candidate : candidates_) {
+      const auto known = std::ranges::find(condemned, candidate.name(), &Trial::variant);
+      if (known != condemned.end()) {
+        decision_.trials.push_back(*known);
+        continue;
+      }
+      // The default is one of these two, and it is always timed.
+      const bool may_be_default = waves[0].empty() || candidate.offer.variant == hint;
+      const bool is_pruned = !candidate.offer.pruned.empty() && !may_be_default;
+      decision_.trials.push_back(
+          {.variant = candidate.name(),
+           .outcome = Outcome::kPruned,
+           .workspace_bytes = candidate.recipe.workspace_bytes,
+           .detail = is_pruned ? candidate.offer.pruned : "another had reached the memory limit"});
+      if (is_pruned) continue;
+      waves[may_be_default || candidate.offer.promise != Promise::kOutsider ? 0 : 1].push_back(
+          candidate.name());
+    }
+    return waves;
+  }
+
+  // Notes what a check or a sample showed, and whether the variant is still in the race.
+  absl::StatusOr<bool> Note(const Trial& result) {
+    Trial& trial = TrialOf(result.variant);
+    trial.outcome = result.outcome;
+    trial.detail = result.detail;
+    trial.error = std::max(trial.error, result.error);
+    if (trial.outcome == Outcome::kTimed) return true;
+    LogWarning("rejected ", trial.variant, " for ", decision_.problem, " as ",
+               NameOf(trial.outcome), ": ", trial.detail);
+    std::erase_if(entrants_, [&](const Entrant& entrant) { return entrant.name == trial.variant; });
+    if (trial.is_condemning())
+      SKUD_RETURN_IF_ERROR(store_.Condemn(task_.key, decision_.environment, trial));
+    return false;
+  }
+
+  absl::Status Admit(const std::vector<std::string>& variants) {
+    SKUD_RETURN_IF_ERROR(lab_.Prepare(kBench, task_, /*special_values=*/false, variants));
+    for (const std::string& variant : variants) {
+      SKUD_RETURN_IF_ERROR(pause_());
+      SKUD_ASSIGN_OR_RETURN(const Trial result, lab_.Check(kBench, variant));
+      SKUD_ASSIGN_OR_RETURN(const bool is_right, Note(result));
+      if (is_right) entrants_.push_back({variant, TrialOf(variant).workspace_bytes});
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Race() {
+    std::chrono::steady_clock::duration spent{};
+    for (auto round = NextRound(entrants_); !round.empty(); round = NextRound(entrants_)) {
+      const auto is_new = [&](size_t i) { return entrants_[i].samples_us.size() < 2; };
+      if (spent > kRaceBudget && std::ranges::none_of(round, is_new)) break;
+      SKUD_RETURN_IF_ERROR(pause_());
+      const auto start = std::chrono::steady_clock::now();
+      for (const size_t i : round) {
+        SKUD_ASSIGN_OR_RETURN(const Trial sample, lab_.Time(kBench, entrants_[i].name));
+        SKUD_ASSIGN_OR_RETURN(const bool survived, Note(sample));
+        if (!survived) break;  // The round's indices are stale.
+        entrants_[i].samples_us.push_back(std::max(sample.time_us, 1e-3));
+      }
+      spent += std::chrono::steady_clock::now() - start;
+    }
+    for (const Entrant& entrant : entrants_) {
+      Trial& trial = TrialOf(entrant.name);
+      trial.time_us = TypicalTime(entrant.samples_us);
+      trial.spread = Noise({&entrant, 1});
+      trial.samples = static_cast<int>(entrant.samples_us.size());
+    }
+    return absl::OkStatus();
+  }
+
+  bool IsAtTheLimit() {
+    const std::optional<size_t> winner = PickWinner(entrants_);
+    return winner &&
+           decision_.BandwidthShare(TrialOf(entrants_[*winner].name).time_us) >= kAtTheLimit;
+  }
+
+  absl::StatusOr<Decision> Conclude() {
+    while (const std::optional<size_t> winner = PickWinner(entrants_)) {
+      const std::string name = entrants_[*winner].name;
+      SKUD_ASSIGN_OR_RETURN(const Trial result, CheckRagged(task_, name, lab_, kBench));
+      SKUD_ASSIGN_OR_RETURN(const bool is_right, Note(result));
+      if (!is_right) continue;
+      const Candidate& candidate = *std::ranges::find(candidates_, name, &Candidate::name);
+      decision_.sku = candidate.sku;
+      decision_.variant = candidate.offer.variant;
+      decision_.workspace_bytes = candidate.recipe.workspace_bytes;
+      decision_.time_us = TrialOf(name).time_us;
+      decision_.tuned_at = absl::FromUnixSeconds(absl::ToUnixSeconds(absl::Now()));
+      return std::move(decision_);
+    }
+    const Trial& first = decision_.trials.front();
+    return absl::InternalError(
+        absl::StrCat("every candidate was rejected, such as ", first.variant, ": ", first.detail));
+  }
+
+  const Task& task_;
+  const std::vector<Candidate> candidates_;
+  Lab& lab_;
+  Store& store_;
+  const std::function<absl::Status()>& pause_;
+  Decision decision_;
+  std::vector<Entrant> entrants_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::optional<Decision>> FindUsable(const Task& task, const Catalog& catalog,
+                                                   Store& store) {
+  const Environment environment = catalog.EnvironmentOf(task);
+  SKUD_ASSIGN_OR_RETURN(std::optional<Decision> decision, store.Find(task.key, environment));
+  if (!decision) return std::nullopt;
+  const absl::StatusOr<Candidate> winner = catalog.Find(task, decision->variant);
+  if (!winner.ok()) return std::nullopt;
+  SKUD_ASSIGN_OR_RETURN(const std::vector<Trial> condemned, store.Condemned(task.key, environment));
+  if (std::ranges::count(condemned, winner->name(), &Trial::variant) > 0) return std::nullopt;
+  return decision;
+}
+
+absl::StatusOr<Decision> Search(const Task& task, const Catalog& catalog, Lab& lab, Store& store,
+                                const std::function<absl::Status()>& pause) {
+  SKUD_ASSIGN_OR_RETURN(std::vector<Candidate> candidates, catalog.Candidates(task));
+  const absl::Cleanup release = [&] { lab.Release(kBench); };
+  return Searcher(task, std::move(candidates), catalog.EnvironmentOf(task), lab, store, pause)
+      .Run();
+}
+
+absl::StatusOr<Trial> VerifyVariant(const Task& task, const std::string& variant, Lab& lab) {
+  constexpr Lab::Bench kVerifying = Lab::Bench::kVerifying;
+  const Task miniature = Miniature(task);
+  const absl::Cleanup release = [&] { lab.Release(kVerifying); };
+  SKUD_RETURN_IF_ERROR(lab.Prepare(kVerifying, miniature, /*special_values=*/false, {variant}));
+  SKUD_ASSIGN_OR_RETURN(Trial trial, lab.Check(kVerifying, variant));
+  if (trial.outcome != Outcome::kTimed) return trial;
+  return CheckRagged(miniature, variant, lab, kVerifying);
+}
+
+}  // namespace skud

@@ -1,0 +1,150 @@
+#include "tuner/worker.h"
+
+#include <google/protobuf/io/zero_copy_stream_impl.h>
+#include <google/protobuf/util/delimited_message_util.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <csignal>
+#include <tuple>
+
+#include "core/status.h"
+#include "kernels/compiler.h"
+#include "runtime/cpu_device.h"
+#include "tuner/bench.h"
+#include "tuner/worker.pb.h"
+
+namespace skud {
+namespace {
+
+class Worker {
+ public:
+  Worker(const Catalog& catalog, std::string device_id, const std::filesystem::path& binary_folder)
+      : catalog_(catalog), device_id_(std::move(device_id)), binaries_(binary_folder) {}
+
+  absl::Status Handle(const worker::Request& request, worker::Reply& reply) {
+    Station& station = stations_[request.bench()];
+    if (request.has_release()) {
+      station = {};
+      return absl::OkStatus();
+    }
+    if (request.has_prepare()) {
+      const absl::Status status = Prepare(station, request.prepare(), reply);
+      if (!status.ok()) station = {};
+      return status;
+    }
+    const auto found =
+        station.candidates.find(request.has_check() ? request.check() : request.time());
+    if (found == station.candidates.end())
+      return absl::InternalError("the variant was not prepared");
+    if (request.has_check()) return Check(*station.bench, found->second, reply);
+    SKUD_ASSIGN_OR_RETURN(const double time_us, station.bench->Time(found->second));
+    reply.set_time_us(time_us);
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Station {
+    std::tuple<std::string, bool, bool> scenario;
+    std::unique_ptr<Bench> bench;
+    std::map<std::string, Candidate> candidates;
+  };
+
+  absl::Status OpenOnce() {
+    if (device_ != nullptr) return absl::OkStatus();
+    const std::vector<DeviceInfo> all =
+        device_id_ == "cpu" ? std::vector{DescribeCpu()} : FindDevices().devices;
+    const auto found = std::ranges::find(all, device_id_, &DeviceInfo::id);
+    if (found == all.end()) return absl::InternalError(absl::StrCat(device_id_, " has gone"));
+    info_ = *found;
+    SKUD_ASSIGN_OR_RETURN(device_, OpenDevice(info_));
+    return absl::OkStatus();
+  }
+
+  absl::Status Prepare(Station& station, const worker::Prepare& request, worker::Reply& reply) {
+    SKUD_RETURN_IF_ERROR(OpenOnce());
+    const std::tuple scenario(request.problem(), request.wide_index(), request.special_values());
+    const bool is_new = station.bench == nullptr || station.scenario != scenario;
+    if (is_new) {
+      SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(request.problem()));
+      SKUD_ASSIGN_OR_RETURN(Task task, MakeTask(std::move(problem), info_, request.wide_index()));
+      station = {scenario, std::make_unique<Bench>(std::move(task), catalog_, *device_, binaries_)};
+    }
+    std::vector<const Recipe*> recipes = station.bench->OwnRecipes();
+    for (const std::string& name : request.variants()) {
+      SKUD_ASSIGN_OR_RETURN(const Variant variant, ParseVariant(name));
+      SKUD_ASSIGN_OR_RETURN(station.candidates[name],
+                            catalog_.Find(station.bench->task(), variant));
+      recipes.push_back(&station.candidates[name].recipe);
+    }
+
+    const std::map<std::string, absl::Status> failures =
+        CompileMissing(recipes, info_.arch, binaries_);
+    const auto status_of = [&](const Recipe& recipe) {
+      for (const auto& [binary, status] : failures) {
+        if (recipe.sources.contains(binary)) return status;
+      }
+      return absl::OkStatus();
+    };
+    for (const Recipe* recipe : station.bench->OwnRecipes())
+      SKUD_RETURN_IF_ERROR(status_of(*recipe));
+    for (const std::string& name : request.variants()) {
+      const absl::Status status = status_of(station.candidates[name].recipe);
+      if (!status.ok()) (*reply.mutable_unbuilt())[name] = std::string(status.message());
+    }
+    if (is_new)
+      SKUD_RETURN_IF_ERROR(station.bench->Open(request.special_values(), request.budget_bytes()));
+    reply.set_plain_seconds(station.bench->plain_seconds());
+    return absl::OkStatus();
+  }
+
+  absl::Status Check(Bench& bench, const Candidate& candidate, worker::Reply& reply) {
+    SKUD_ASSIGN_OR_RETURN(const Verdict verdict, bench.Check(candidate));
+    reply.set_fault(verdict.fault);
+    reply.set_error(verdict.error);
+    if (!verdict.fault.empty()) return absl::OkStatus();
+    // The daemon cannot count on the folder: the disk may be full.
+    for (const auto& [binary, image] :
+         binaries_.FindAll(candidate.recipe.program.steps).value_or(Binaries{})) {
+      (*reply.mutable_binaries())[binary] = *image;
+    }
+    return absl::OkStatus();
+  }
+
+  const Catalog& catalog_;
+  const std::string device_id_;
+  BinaryCache binaries_;
+  DeviceInfo info_;
+  std::unique_ptr<Device> device_;
+  std::map<int, Station> stations_;
+};
+
+}  // namespace
+
+int RunWorker(const Catalog& catalog, const std::string& device_id,
+              const std::filesystem::path& binary_folder) {
+  // A worker stuck in a kernel would never see its socket close.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  prctl(PR_SET_NAME, "skud-worker");
+  // Crashing is part of the job, and a core file of the scratch operands would help no one.
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+
+  namespace protobuf = google::protobuf;
+  Worker worker(catalog, device_id, binary_folder);
+  protobuf::io::FileInputStream input(kWorkerSocket);
+  while (true) {
+    worker::Request request;
+    if (!protobuf::util::ParseDelimitedFromZeroCopyStream(&request, &input, nullptr)) return 0;
+    worker::Reply reply;
+    const absl::Status status = worker.Handle(request, reply);
+    reply.set_code(status.raw_code());
+    reply.set_message(std::string(status.message()));
+    if (!protobuf::util::SerializeDelimitedToFileDescriptor(reply, kWorkerSocket) ||
+        absl::IsDataLoss(status))
+      return 1;
+  }
+}
+
+}  // namespace skud
