@@ -1,0 +1,81 @@
+#include <exception>
+#include <string>
+
+#include "skud/client.h"
+#include "skud/skud.h"
+
+// NOLINTBEGIN(readability-identifier-naming)
+struct skud_client_s {
+  skud::Client client;
+};
+
+struct skud_plan_s {
+  skud::LoadedPlan loaded;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace {
+
+thread_local std::string last_error;
+
+skud::Status Null(const char* argument) {
+  return {skud::StatusCode::kInvalidArgument, std::string(argument) + " is null"};
+}
+
+// No exception may cross into C.
+template <typename Body>
+int Report(Body body) {
+  skud::Status status;
+  try {
+    status = body();
+  } catch (const std::exception& error) {
+    status = {skud::StatusCode::kInternal, error.what()};
+  }
+  if (!status.ok()) last_error = status.message();
+  return static_cast<int>(status.code());
+}
+
+}  // namespace
+
+int skud_connect(const char* address, skud_client_t** client) {
+  return Report([&] {
+    if (client == nullptr) return Null("client");
+    const auto connected = skud::Client::Connect({.address = address != nullptr ? address : ""});
+    *client = connected.ok() ? new skud_client_t{*connected} : nullptr;
+    return connected.status();
+  });
+}
+
+void skud_disconnect(skud_client_t* client) { delete client; }
+
+int skud_plan(skud_client_t* client, const char* problem, skud_plan_t** plan) {
+  return Report([&] {
+    if (plan == nullptr) return Null("plan");
+    *plan = nullptr;
+    if (client == nullptr) return Null("client");
+    if (problem == nullptr) return Null("problem");
+    const auto loaded = client->client.Load(problem);
+    if (loaded.ok()) *plan = new skud_plan_t{*loaded};
+    return loaded.status();
+  });
+}
+
+const char* skud_plan_json(const skud_plan_t* plan) {
+  return plan != nullptr ? plan->loaded.plan().json().c_str() : nullptr;
+}
+
+size_t skud_plan_workspace_bytes(const skud_plan_t* plan) {
+  return plan != nullptr ? plan->loaded.plan().workspace_bytes() : 0;
+}
+
+void skud_plan_free(skud_plan_t* plan) { delete plan; }
+
+int skud_launch(const skud_plan_t* plan, void* const* pointers, size_t count, void* stream) {
+  return Report([&] {
+    if (plan == nullptr) return Null("plan");
+    if (pointers == nullptr) return Null("pointers");
+    return plan->loaded.Launch({pointers, count}, stream);
+  });
+}
+
+const char* skud_last_error() { return last_error.c_str(); }

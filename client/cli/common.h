@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+
+#include "client/cli/commands.h"
+#include "client/connection.h"
+#include "core/status.h"
+
+// What the commands share.
+
+namespace skud {
+
+ClientOptions OptionsOf(const Invocation& invocation);
+
+// One call, on a connection of its own.
+template <typename Request, typename Response>
+absl::StatusOr<Response> Ask(const Invocation& invocation,
+                             Connection::Unary<Request, Response> method,
+                             const Request& request = {}) {
+  SKUD_ASSIGN_OR_RETURN(const auto connection, Connection::Create(OptionsOf(invocation)));
+  return connection->Call(method, request);
+}
+
+// The problem that the words spell, which is parsed here so that a typo needs no daemon.
+absl::StatusOr<v1::ProblemRequest> ProblemOf(const Invocation& invocation);
+
+// Prints the message if --json was given, and says whether it was.
+bool PrintedJson(const Invocation& invocation, const google::protobuf::Message& message);
+
+// As {"plans": [...]}, or a table with one a line.
+void PrintPlans(const Invocation& invocation, const v1::ListResponse& plans);
+
+void PrintPlan(const v1::Plan& plan);
+
+// So that a compiler's log or a problem of a thousand operands does not swamp a table.
+std::string Shortened(const std::string& text);
+
+}  // namespace skud

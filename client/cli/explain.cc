@@ -1,0 +1,73 @@
+#include <algorithm>
+#include <iostream>
+
+#include "absl/strings/str_format.h"
+#include "client/cli/common.h"
+#include "client/cli/terminal.h"
+#include "core/decision.h"
+#include "core/text.h"
+
+namespace skud {
+namespace {
+
+constexpr int kBarWidth = 24;
+
+bool WasTimed(const v1::Trial& trial) { return trial.outcome() == v1::OUTCOME_TIMED; }
+
+void PrintRace(const v1::ExplainResponse& response, const std::vector<v1::Trial>& timed) {
+  Table table({"", "VARIANT", ">TIME", ">SPREAD", ">ERROR", ">BANDWIDTH", "SPEED"});
+  for (const v1::Trial& trial : timed) {
+    table.Add({trial.variant() == response.plan().variant() ? "*" : "", trial.variant(),
+               FormatTime(trial.time_us()), absl::StrFormat("%.1f%%", 100 * trial.spread()),
+               absl::StrFormat("%.2g", trial.error()), FormatShare(trial.bandwidth_share()),
+               Bar(timed.front().time_us() / trial.time_us(), kBarWidth)});
+  }
+  table.Print();
+  if (!timed.empty() && timed.front().variant() != response.plan().variant()) {
+    std::cout
+        << "Those ahead of * were too close to call; ties go to less workspace, then by name.\n";
+  }
+}
+
+void PrintOthers(const std::vector<v1::Trial>& others) {
+  Table table({"", "VARIANT", "OUTCOME", ">ERROR", "WHY"});
+  for (const v1::Trial& trial : others) {
+    table.Add({" ", trial.variant(), NameOf(static_cast<Outcome>(trial.outcome())),
+               trial.error() > 0 ? absl::StrFormat("%.2g", trial.error()) : "-",
+               Shortened(trial.detail())});
+  }
+  std::cout << "\n";
+  table.Print();
+}
+
+}  // namespace
+
+absl::Status ExplainCommand(const Invocation& invocation) {
+  SKUD_ASSIGN_OR_RETURN(const v1::ProblemRequest request, ProblemOf(invocation));
+  absl::StatusOr<v1::ExplainResponse> response;
+  {
+    ProgressBar bar;
+    bar.Show(0, 1, request.problem());
+    response = Ask(invocation, &Connection::Stub::Explain, request);
+  }
+  SKUD_RETURN_IF_ERROR(response.status());
+  if (PrintedJson(invocation, *response)) return absl::OkStatus();
+  PrintPlan(response->plan());
+  if (response->trials().empty()) return absl::OkStatus();
+
+  std::cout << absl::StreamFormat(
+      "\nMeasured at %s on %s\nIt must move %s, and a streaming copy moved %.4g GB/s.\n\n",
+      Printable(response->tuned_at()), Printable(Shortened(response->measured_problem())),
+      FormatBytes(response->bytes_moved()), response->bandwidth_bytes_per_s() / 1e9);
+  std::vector<v1::Trial> timed;
+  std::vector<v1::Trial> others;
+  for (const v1::Trial& trial : response->trials())
+    (WasTimed(trial) ? timed : others).push_back(trial);
+  std::ranges::stable_sort(timed, {}, &v1::Trial::time_us);
+  std::ranges::stable_sort(others, std::greater(), &v1::Trial::outcome);
+  PrintRace(*response, timed);
+  if (!others.empty()) PrintOthers(others);
+  return absl::OkStatus();
+}
+
+}  // namespace skud

@@ -1,0 +1,145 @@
+#include <iostream>
+
+#include <CLI/CLI.hpp>
+
+#include "client/cli/commands.h"
+#include "client/cli/terminal.h"
+#include "core/status.h"
+#include "core/text.h"
+
+namespace skud {
+namespace {
+
+constexpr int kBadRequest = 2;
+constexpr int kNoDaemon = 3;
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "skuctl " SKUD_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.footer(
+        "A problem is OP OPERAND... [name=value]..., and an operand "
+        "ELEMENT[:SHAPE[:STRIDES]][+OFFSET].\n"
+        "The exit status is 0, 2 for a bad request, 3 if no daemon answers, or else 1.");
+
+    Add("status", StatusCommand, "Show the daemon's state and warnings", "");
+    Add("devices", DevicesCommand, "List the devices that it serves", "");
+    Add("ops", OpsCommand, "List the ops, with their operands and attributes", "");
+
+    CLI::App& tune =
+        Add("tune", TuneCommand, "Tune a problem or a workload, and wait for the winners",
+            "-f workload.txt");
+    AddProblem(tune);
+    tune.add_option("-f,--file", invocation_.workload, "One problem a line; - is standard input")
+        ->type_name("WORKLOAD");
+    tune.add_flag("--force", invocation_.force, "Measure again, even where there is a decision");
+
+    CLI::App& plan = Add("plan", PlanCommand,
+                         "Show the plan right now; a miss gives a default and queues the tuning",
+                         "permute bf16:8x2048x32x128 dims=0,2,1,3");
+    AddProblem(plan)->required();
+    AddVariant(plan);
+    AddProblem(Add("variants", VariantsCommand, "List the candidates that meet the contract",
+                   "flip u8:512x224 dims=1"))
+        ->required();
+    AddProblem(Add("explain", ExplainCommand,
+                   "Show how every candidate fared, tuning first if need be",
+                   "permute f32:1024x1024 dims=1,0"))
+        ->required();
+
+    CLI::App& run =
+        Add("run", RunCommand,
+            "Execute a problem on files: x.npy, model.safetensors:NAME or OPERAND@raw.bin",
+            "permute x.npy dims=1,0 -o y.npy");
+    AddProblem(run)->required();
+    AddVariant(run);
+    run.add_option("-o,--output", invocation_.outputs,
+                   "A .npy, .safetensors or .bin file, once for each output")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
+
+    CLI::App& list =
+        Add("list", ListCommand, "List stored decisions", "--op permute --element bf16");
+    AddFilters(list);
+    list.add_option("--db", invocation_.database, "Read this database, with no daemon")
+        ->type_name("FILE");
+
+    CLI::App& forget =
+        Add("forget", ForgetCommand, "Remove the decision of a problem's key, or those that match",
+            "--op permute");
+    AddProblem(forget);
+    AddFilters(forget);
+    forget.add_flag("--all", invocation_.all, "Remove every decision");
+  }
+
+  int Run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : kBadRequest;
+    }
+    if (command_ == nullptr) {
+      std::cerr << app_.help();
+      return kBadRequest;
+    }
+    absl::Status status = CheckAscii(invocation_.device + invocation_.variant);
+    if (status.ok()) status = command_(invocation_);
+    if (status.ok() && !std::cout.flush())
+      status = absl::InternalError("cannot write to standard output");
+    if (status.ok()) return 0;
+    PrintWarning(status.message());
+    if (absl::IsInvalidArgument(status)) return kBadRequest;
+    return absl::IsUnavailable(status) ? kNoDaemon : 1;
+  }
+
+ private:
+  CLI::App& Add(const char* name, Command* command, const char* summary, const char* example) {
+    CLI::App& app = *app_.add_subcommand(name, summary);
+    app.footer(absl::StrCat("Example:\n  skuctl ", name, " ", example));
+    app.callback([this, command] { command_ = command; });
+    app.add_option("--device", invocation_.device,
+                   "cpu or cuda:N (default: the first GPU, else the CPU)")
+        ->type_name("DEVICE");
+    app.add_flag("--json", invocation_.json, "Print JSON");
+    app.add_option("--address", invocation_.address,
+                   "The daemon's (default: $SKUD_ADDRESS, or a private socket)")
+        ->type_name("ADDRESS");
+    app.add_option("--timeout", invocation_.timeout_s, "Give up after this long")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0.001, 1e6).description(""));
+    return app;
+  }
+
+  CLI::Option* AddProblem(CLI::App& app) {
+    return app.add_option("PROBLEM", invocation_.words, "OP OPERAND... [name=value]...")
+        ->type_name("");
+  }
+
+  void AddVariant(CLI::App& app) {
+    app.add_option("--variant", invocation_.variant, "Use this variant, and tune nothing")
+        ->type_name("NAME");
+  }
+
+  void AddFilters(CLI::App& app) {
+    app.add_option("--category", invocation_.category, "Such as shape_layout");
+    app.add_option("--op", invocation_.op, "Such as permute");
+    app.add_option("--element", invocation_.element, "Such as bf16");
+    app.add_option("--arch", invocation_.arch, "Such as sm90a");
+    app.add_option("--backend", invocation_.backend, "bespoke, cublas or cpu");
+  }
+
+  CLI::App app_{"Asks a skud daemon to tune, explain and run GPU kernels.", "skuctl"};
+  Invocation invocation_;
+  Command* command_ = nullptr;
+};
+
+}  // namespace
+}  // namespace skud
+
+int main(int argc, char** argv) try {
+  return skud::CommandLine().Run(argc, argv);
+} catch (const std::exception& error) {
+  skud::PrintWarning(error.what());
+  return 1;
+}

@@ -1,0 +1,102 @@
+#include <algorithm>
+#include <regex>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "client/cli/formats.h"
+#include "core/arithmetic.h"
+#include "core/status.h"
+#include "core/text.h"
+
+namespace skud {
+namespace {
+
+constexpr absl::string_view kMagic = "\x93NUMPY";
+
+// NumPy's own limit is 10,000, and a plain array's header is near 128.
+constexpr uint64_t kMaxHeaderBytes = 10'000;
+
+// A `descr` without its byte order.
+constexpr std::pair<const char*, Element> kCodes[] = {
+    {"b1", Element::kBool}, {"i1", Element::kI8},  {"u1", Element::kU8},  {"i2", Element::kI16},
+    {"i4", Element::kI32},  {"u4", Element::kU32}, {"i8", Element::kI64}, {"f2", Element::kF16},
+    {"f4", Element::kF32},  {"f8", Element::kF64}, {"c8", Element::kC64}, {"c16", Element::kC128}};
+
+// The header is a Python dict. `value` matches the entry's value, and captures the part wanted.
+absl::StatusOr<std::string> Field(const std::string& header, const char* key, const char* value) {
+  std::smatch match;
+  if (std::regex_search(header, match, std::regex(absl::StrCat("['\"]", key, "['\"] *: *", value))))
+    return match.str(1);
+  return Invalid("its header has no readable '", key, "'");
+}
+
+absl::StatusOr<Element> ElementOf(const std::string& descr) {
+  for (const auto& [code, element] : kCodes) {
+    if (descr.size() > 1 && descr.substr(1) == code) return element;
+  }
+  if (descr == "[") return Invalid("it holds a structured array");
+  if (descr == "|O") return Invalid("it holds an object array");
+  return Invalid("skud has no element for its dtype ", Quoted(descr));
+}
+
+void SwapBytes(std::string& storage, Element element) {
+  const bool is_complex = element == Element::kC64 || element == Element::kC128;
+  const int size = Bits(element) / (is_complex ? 16 : 8);
+  for (auto at = storage.begin(); at != storage.end(); at += size) std::reverse(at, at + size);
+}
+
+}  // namespace
+
+absl::StatusOr<HostTensor> ReadNpy(InputFile& file) {
+  SKUD_ASSIGN_OR_RETURN(const std::string start, file.Read(0, 8, "the magic string"));
+  if (!start.starts_with(kMagic.data())) return Invalid("it is not a .npy file");
+  const int version = static_cast<unsigned char>(start[6]);
+  if (version < 1 || version > 3) return Invalid("it is of .npy version ", version, ", not 1 to 3");
+  const int length_bytes = version == 1 ? 2 : 4;
+  SKUD_ASSIGN_OR_RETURN(const uint64_t length,
+                        file.ReadInteger(8, length_bytes, "the header's length"));
+  if (length > kMaxHeaderBytes)
+    return Invalid("its header of ", length, " bytes is over the limit of ", kMaxHeaderBytes);
+  SKUD_ASSIGN_OR_RETURN(const std::string header,
+                        file.Read(8 + length_bytes, static_cast<int64_t>(length), "the header"));
+
+  SKUD_ASSIGN_OR_RETURN(const std::string descr,
+                        Field(header, "descr", R"(['"]?(\[|[^'"]{0,32}))"));
+  SKUD_ASSIGN_OR_RETURN(const std::string order, Field(header, "fortran_order", "(True|False)"));
+  SKUD_ASSIGN_OR_RETURN(const std::string extents, Field(header, "shape", R"(\(([^)]{0,1024})\))"));
+  SKUD_ASSIGN_OR_RETURN(const Element element, ElementOf(descr));
+  Dims shape;
+  for (const absl::string_view extent :
+       absl::StrSplit(extents, absl::ByAnyChar(", L"), absl::SkipEmpty())) {
+    SKUD_ASSIGN_OR_RETURN(shape.emplace_back(), InContext("its shape", ParseInteger(extent)));
+  }
+
+  HostTensor tensor;
+  SKUD_ASSIGN_OR_RETURN(tensor.view, DenseOperand(element, shape));
+  if (order == "True") {
+    tensor.view.strides = RowMajorStrides({shape.rbegin(), shape.rend()});
+    std::ranges::reverse(tensor.view.strides);
+  }
+  SKUD_ASSIGN_OR_RETURN(tensor.storage, file.Read(8 + length_bytes + static_cast<int64_t>(length),
+                                                  tensor.view.storage_bytes(), "the array"));
+  if (descr[0] == '>') SwapBytes(tensor.storage, element);
+  return tensor;
+}
+
+absl::StatusOr<std::string> NpyHeader(Element element, const Dims& shape) {
+  const auto* const code =
+      std::ranges::find(kCodes, element, &std::pair<const char*, Element>::second);
+  if (code == std::end(kCodes))
+    return Invalid("NumPy has no ", Name(element), "; write .safetensors or .bin");
+  std::string dict = absl::StrCat("{'descr': '", Bits(element) == 8 ? "|" : "<", code->first,
+                                  "', 'fortran_order': False, 'shape': (",
+                                  absl::StrJoin(shape, ", "), shape.size() == 1 ? "," : "", "), }");
+  constexpr int kPreambleBytes = 10;
+  dict.resize(RoundUp(kPreambleBytes + std::ssize(dict) + 1, 64) - kPreambleBytes, ' ');
+  dict.back() = '\n';
+  const char rest[] = {1, 0, static_cast<char>(dict.size() & 0xFF),
+                       static_cast<char>(dict.size() >> 8)};
+  return absl::StrCat(kMagic, absl::string_view(rest, sizeof(rest)), dict);
+}
+
+}  // namespace skud

@@ -1,0 +1,96 @@
+#include "client/cli/common.h"
+#include "client/cli/terminal.h"
+#include "core/file.h"
+#include "core/text.h"
+#include "core/workload.h"
+#include "proto/conversions.h"
+
+namespace skud {
+namespace {
+
+// With its lines' labels, it stays under the 4 MiB that a request may hold.
+constexpr int64_t kMaxWorkloadBytes = 2 << 20;
+
+absl::StatusOr<v1::TuneRequest> TuneRequestOf(const Invocation& invocation) {
+  if (invocation.words.empty() == invocation.workload.empty())
+    return Invalid("give either a problem or -f WORKLOAD");
+  v1::TuneRequest request;
+  request.set_device(invocation.device);
+  request.set_force(invocation.force);
+  if (invocation.workload.empty()) {
+    SKUD_ASSIGN_OR_RETURN(const v1::ProblemRequest problem, ProblemOf(invocation));
+    request.add_items()->set_problem(problem.problem());
+    return request;
+  }
+  const absl::StatusOr<std::string> text =
+      ReadFile(invocation.workload == "-" ? "/dev/stdin" : invocation.workload, kMaxWorkloadBytes);
+  if (!text.ok()) return Invalid(text.status().message());
+  SKUD_ASSIGN_OR_RETURN(const std::vector<WorkloadLine> lines,
+                        InContext(invocation.workload, ParseWorkload(*text)));
+  for (const WorkloadLine& line : lines) {
+    v1::TuneRequest::Item& item = *request.add_items();
+    item.set_problem(line.problem);
+    item.set_label(absl::StrCat("line ", line.number));
+  }
+  return request;
+}
+
+}  // namespace
+
+absl::Status TuneCommand(const Invocation& invocation) {
+  SKUD_ASSIGN_OR_RETURN(const v1::TuneRequest request, TuneRequestOf(invocation));
+  SKUD_ASSIGN_OR_RETURN(const auto connection, Connection::Create(OptionsOf(invocation)));
+  v1::ListResponse all;
+  {
+    ProgressBar bar;
+    const auto show = [&] {
+      const int done = all.plans_size();
+      if (done < request.items_size())
+        bar.Show(done, request.items_size(), request.items(done).problem());
+    };
+    show();
+    const absl::Status status = connection->Read(&Connection::Stub::Tune, request, {},
+                                                 [&](const v1::TuneResponse& response) {
+                                                   *all.add_plans() = response.plan();
+                                                   show();
+                                                   return absl::OkStatus();
+                                                 });
+    const bool blames_file = absl::IsInvalidArgument(status) && !invocation.workload.empty();
+    SKUD_RETURN_IF_ERROR(blames_file ? InContext(invocation.workload, status) : status);
+  }
+  PrintPlans(invocation, all);
+  for (const v1::Plan& plan : all.plans()) {
+    if (!plan.note().empty())
+      PrintWarning(absl::StrCat(Shortened(plan.problem()), ": ", plan.note()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PlanCommand(const Invocation& invocation) {
+  SKUD_ASSIGN_OR_RETURN(const v1::ProblemRequest problem, ProblemOf(invocation));
+  v1::PlanRequest request;
+  request.set_problem(problem.problem());
+  request.set_device(invocation.device);
+  request.set_variant(invocation.variant);
+  SKUD_ASSIGN_OR_RETURN(const v1::PlanResponse response,
+                        Ask(invocation, &Connection::Stub::Plan, request));
+  if (!PrintedJson(invocation, response.plan())) PrintPlan(response.plan());
+  return absl::OkStatus();
+}
+
+absl::Status VariantsCommand(const Invocation& invocation) {
+  SKUD_ASSIGN_OR_RETURN(const v1::ProblemRequest request, ProblemOf(invocation));
+  SKUD_ASSIGN_OR_RETURN(const v1::VariantsResponse response,
+                        Ask(invocation, &Connection::Stub::Variants, request));
+  if (PrintedJson(invocation, response)) return absl::OkStatus();
+  Table table({"VARIANT", "BACKEND", "GUARANTEE", ">WORKSPACE", "NOT RACED BECAUSE"});
+  for (const auto& candidate : response.variants()) {
+    const KernelSku sku = FromProto(candidate.sku());
+    table.Add({candidate.variant(), Name(sku.backend), ToString(sku.precision_guarantee),
+               FormatBytes(candidate.workspace_bytes()), candidate.pruned()});
+  }
+  table.Print();
+  return absl::OkStatus();
+}
+
+}  // namespace skud

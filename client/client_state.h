@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "client/connection.h"
+#include "core/lru_cache.h"
+
+namespace skud {
+
+// An open Attach stream. The daemon keeps the session's buffers for as long as this lives.
+class Session {
+ public:
+  static absl::StatusOr<std::shared_ptr<Session>> Open(std::shared_ptr<Connection> connection,
+                                                       Connection::Timeout timeout);
+
+  explicit Session(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  const Connection& connection() const { return *connection_; }
+  const std::string& id() const { return id_; }
+
+ private:
+  std::shared_ptr<Connection> connection_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::ClientReaderWriter<v1::AttachRequest, v1::AttachResponse>> stream_;
+  std::string id_;
+};
+
+struct Buffer::State {
+  State(std::shared_ptr<Session> owner, uint64_t number, size_t size)
+      : session(std::move(owner)), id(number), bytes(size) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State();
+
+  absl::Status Upload(std::span<const std::byte> from, size_t offset,
+                      Connection::Timeout timeout) const;
+  absl::Status Download(std::span<std::byte> into, size_t offset,
+                        Connection::Timeout timeout) const;
+
+  std::shared_ptr<Session> session;
+  uint64_t id;
+  size_t bytes;
+};
+
+struct Client::State {
+  State(std::shared_ptr<Connection> opened, size_t plan_cache_size)
+      : connection(std::move(opened)), plans(plan_cache_size) {}
+
+  absl::StatusOr<std::shared_ptr<const Buffer::State>> CreateBuffer(size_t bytes,
+                                                                    const CallOptions& options);
+
+  const std::shared_ptr<Connection> connection;
+  std::mutex mutex;
+  LruCache<Plan> plans;
+  std::shared_ptr<Session> session;
+};
+
+}  // namespace skud

@@ -1,0 +1,71 @@
+#include "client/connection.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include <algorithm>
+
+#include "core/address.h"
+#include "core/status.h"
+#include "core/text.h"
+
+namespace skud {
+namespace {
+
+using std::chrono::system_clock;
+
+// Past this, a deadline is as good as none, and cannot overflow.
+constexpr std::chrono::milliseconds kForever = std::chrono::hours(24 * 365);
+
+}  // namespace
+
+absl::Status CheckText(std::initializer_list<absl::string_view> texts) {
+  for (const absl::string_view text : texts) SKUD_RETURN_IF_ERROR(CheckAscii(text));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<Connection>> Connection::Create(ClientOptions options) {
+  SKUD_ASSIGN_OR_RETURN(options.address, ResolveAddress(options.address));
+  return std::make_shared<Connection>(std::move(options));
+}
+
+Connection::Connection(ClientOptions options) : options_(std::move(options)) {
+  grpc::ChannelArguments arguments;
+  // gRPC's own backoff grows to two minutes, but a daemon on this node is back within a second.
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 250);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetMaxReceiveMessageSize(64 << 20);
+  channel_ =
+      grpc::CreateCustomChannel(options_.address, grpc::InsecureChannelCredentials(), arguments);
+  stub_ = v1::Skud::NewStub(channel_);
+}
+
+bool Connection::IsConnected() const {
+  return channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
+}
+
+// A daemon that is stopping refuses calls for a moment before it hangs up.
+void Connection::AwaitDisconnection() const {
+  channel_->WaitForStateChange(GRPC_CHANNEL_READY,
+                               system_clock::now() + std::chrono::milliseconds(250));
+}
+
+void Connection::Prepare(grpc::ClientContext& context, Timeout timeout) const {
+  const std::chrono::milliseconds allowed = std::min(timeout.value_or(options_.timeout), kForever);
+  const system_clock::time_point now = system_clock::now();
+  context.set_deadline(now + allowed);
+  // If it is still not connected after this, the call fails at once.
+  if (!IsConnected()) channel_->WaitForConnected(now + std::min(allowed, options_.connect_timeout));
+}
+
+absl::Status Connection::FromGrpc(const grpc::Status& status) const {
+  if (status.error_code() == grpc::StatusCode::UNAVAILABLE) {
+    return absl::UnavailableError(
+        absl::StrCat("no daemon answers at ", options_.address, " (", status.error_message(), ")"));
+  }
+  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+}
+
+}  // namespace skud

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <grpcpp/channel.h>
+#include <grpcpp/client_context.h>
+
+#include <chrono>
+#include <memory>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "skud/client.h"
+#include "skud/v1/service.grpc.pb.h"
+
+namespace skud {
+
+// Problems, devices and variants are ASCII. Protobuf would refuse other bytes without saying why.
+absl::Status CheckText(std::initializer_list<absl::string_view> texts);
+
+// A channel to the daemon, and the ways to call it. Thread-safe.
+class Connection {
+ public:
+  using Stub = v1::Skud::Stub;
+  using Timeout = std::optional<std::chrono::milliseconds>;  // Empty means the client's own.
+
+  template <typename Request, typename Response>
+  using Unary = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&, Response*);
+  template <typename Request, typename Response>
+  using Streaming = std::unique_ptr<grpc::ClientReader<Response>> (Stub::*)(grpc::ClientContext*,
+                                                                            const Request&);
+
+  // It does not connect until the first call.
+  static absl::StatusOr<std::shared_ptr<Connection>> Create(ClientOptions options);
+  explicit Connection(ClientOptions options);
+
+  Stub& stub() const { return *stub_; }
+
+  // Sets the call's deadline, and waits a while for the daemon if it is not connected.
+  void Prepare(grpc::ClientContext& context, Timeout timeout) const;
+  absl::Status FromGrpc(const grpc::Status& status) const;
+
+  // For a call that must not be repeated.
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> CallOnce(Unary<Request, Response> method, const Request& request,
+                                    Timeout timeout = {}) const {
+    grpc::ClientContext context;
+    Prepare(context, timeout);
+    Response response;
+    const grpc::Status status = (stub().*method)(&context, request, &response);
+    if (!status.ok()) return FromGrpc(status);
+    return response;
+  }
+
+  // If the daemon goes away under the call, it is made once more, within the same deadline.
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(Unary<Request, Response> method, const Request& request,
+                                Timeout timeout = {}) const {
+    using std::chrono::steady_clock;
+    const bool was_connected = IsConnected();
+    const steady_clock::time_point start = steady_clock::now();
+    absl::StatusOr<Response> response = CallOnce(method, request, timeout);
+    if (!was_connected || !absl::IsUnavailable(response.status())) return response;
+    AwaitDisconnection();
+    const auto spent = std::chrono::ceil<std::chrono::milliseconds>(steady_clock::now() - start);
+    return CallOnce(method, request, timeout.value_or(options_.timeout) - spent);
+  }
+
+  // Hands each message of a stream to `receive`, whose error ends the call.
+  template <typename Request, typename Response, typename Receive>
+  absl::Status Read(Streaming<Request, Response> method, const Request& request, Timeout timeout,
+                    Receive receive) const {
+    grpc::ClientContext context;
+    Prepare(context, timeout);
+    const auto reader = (stub().*method)(&context, request);
+    absl::Status status;
+    for (Response response; status.ok() && reader->Read(&response);) status = receive(response);
+    if (!status.ok()) context.TryCancel();
+    status.Update(FromGrpc(reader->Finish()));
+    return status;
+  }
+
+  bool IsConnected() const;
+
+ private:
+  void AwaitDisconnection() const;
+
+  ClientOptions options_;
+  std::shared_ptr<grpc::Channel> channel_;
+  std::unique_ptr<Stub> stub_;
+};
+
+}  // namespace skud

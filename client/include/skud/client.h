@@ -1,0 +1,98 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "skud/buffer.h"
+#include "skud/export.h"
+#include "skud/plan.h"
+#include "skud/status.h"
+
+namespace skud {
+
+struct ClientOptions {
+  // "unix:PATH" or "HOST:PORT". Empty means $SKUD_ADDRESS, or else this user's private socket.
+  std::string address;
+  // How long a call waits for a daemon that is starting or restarting.
+  std::chrono::milliseconds connect_timeout = std::chrono::seconds(2);
+  // The deadline of each call that states none.
+  std::chrono::milliseconds timeout = std::chrono::minutes(5);
+  // How many tuned plans the client remembers.
+  size_t plan_cache_size = 4096;
+};
+
+struct CallOptions {
+  // "cpu", "cuda:N" as the daemon counts, or a GPU's UUID. Empty means its first GPU, or its CPU.
+  std::string device;
+  // A problem's own on_miss= overrides it. Unset means kWait for Load, and kDefault otherwise.
+  std::optional<OnMiss> on_miss;
+  // For GetPlan and Load: use this variant, and tune nothing.
+  std::string variant;
+  // For Tune: measure again, even where there is a decision.
+  bool force = false;
+  std::optional<std::chrono::milliseconds> timeout;
+};
+
+// One op of an Execute call.
+struct Operation {
+  // `bound` has a storage for each operand, and then for each new output.
+  Operation(std::string text, std::vector<Storage> bound)
+      : problem(std::move(text)), storages(std::move(bound)) {}
+
+  // Runs that very plan, whatever has been tuned since.
+  Operation(const Plan& plan, std::vector<Storage> bound)
+      : problem(plan.problem()), variant(plan.variant()), storages(std::move(bound)) {}
+
+  std::string problem;
+  std::string variant;
+  std::vector<Storage> storages;
+};
+
+// A connection to a daemon, which it makes again if the daemon restarts. Copies share it.
+// Thread-safe. A child of fork() must not use its parent's.
+class SKUD_API Client {
+ public:
+  // Called as each problem's tuning ends.
+  using Progress = std::function<void(const Plan& plan, size_t done, size_t total)>;
+
+  // kUnavailable if no daemon answers.
+  static Result<Client> Connect(const ClientOptions& options = {});
+
+  // A plan that is tuned, and not provisional, is remembered: asking again makes no RPC, and gives
+  // the same kernel even if the daemon has stopped or changed its mind.
+  Result<Plan> GetPlan(std::string_view problem, const CallOptions& options = {}) const;
+  void ClearPlanCache() const;
+
+  // The plan for the calling thread's current GPU, ready to launch; `options.device` is not used. A
+  // process with no GPU gets the CPU's plan, which only Execute can run.
+  Result<LoadedPlan> Load(std::string_view problem, const CallOptions& options = {}) const;
+
+  // Waits for the winners. If any problem is bad, none is tuned.
+  Result<std::vector<Plan>> Tune(const std::vector<std::string>& problems,
+                                 const CallOptions& options = {},
+                                 const Progress& progress = {}) const;
+
+  // It starts as zeros.
+  Result<Buffer> CreateBuffer(size_t bytes, const CallOptions& options = {}) const;
+
+  // Runs the operations in the daemon, in order, and returns the plan of each. If any is bad, none
+  // runs. Small host storages travel with the call, and large ones are streamed.
+  Result<std::vector<Plan>> Execute(const std::vector<Operation>& operations,
+                                    const CallOptions& options = {}) const;
+
+  struct State;
+
+ private:
+  explicit Client(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace skud

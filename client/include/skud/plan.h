@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "skud/export.h"
+#include "skud/plan_source.h"
+#include "skud/sku.h"
+#include "skud/status.h"
+
+namespace skud {
+
+// An operand of a problem, or one of its new outputs.
+struct TensorInfo {
+  Element element = Element::kF32;
+  std::vector<int64_t> shape;
+  size_t storage_bytes = 0;  // Of the smallest storage that holds it.
+  bool written = false;
+};
+
+// Which kernel serves a problem. Immutable, cheap to copy, and independent of its client.
+class SKUD_API Plan {
+ public:
+  struct State;
+  explicit Plan(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  const std::string& problem() const;
+  const std::string& key() const;
+  const std::string& device() const;
+  const std::string& variant() const;
+  KernelSku sku() const;
+  PlanSource source() const;
+  bool provisional() const;  // Its race was disturbed, and a clean one may replace it.
+
+  // For the problem that its key was tuned on. Both are 0 for a default.
+  double time_us() const;
+  double bandwidth_share() const;
+
+  const std::string& note() const;  // Why a caller who waited got a default.
+
+  // Each operand, then each new output.
+  const std::vector<TensorInfo>& tensors() const;
+  size_t workspace_bytes() const;
+
+  // The skud.v1.Plan message. Valid for as long as any copy of this plan.
+  const std::string& json() const;
+
+ private:
+  friend class Client;
+  std::shared_ptr<const State> state_;
+};
+
+// A plan whose kernels are loaded in this process. It needs neither its client nor the daemon any
+// more. Cheap to copy. The kernels stay loaded until the process ends, so a CUDA graph that has
+// captured them may outlive it, unless it used the plan's own workspace.
+class SKUD_API LoadedPlan {
+ public:
+  struct State;
+  explicit LoadedPlan(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  const Plan& plan() const;
+
+  // Queues the kernels on `stream`, a cudaStream_t, with no RPC, allocation or synchronisation.
+  //
+  // `pointers` holds the first element of each of plan().tensors(). Storage is taken to start on a
+  // 16-byte boundary, so an operand's OFFSET states its alignment. A pointer that is null, aligned
+  // otherwise, or written while its span meets another's is an error, and nothing is launched.
+  //
+  // One more pointer may give the workspace. Thread-safe, except that a plan that needs workspace
+  // and is given none uses its own, and so must run on one stream at a time.
+  Status Launch(std::span<void* const> pointers, void* stream) const;
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace skud

@@ -1,0 +1,53 @@
+/* skud for C, and for any language that can call it.
+ *
+ * Calls return 0, or a gRPC status code with the message in skud_last_error(). All are thread-safe.
+ */
+#pragma once
+
+#include <stddef.h> /* NOLINT(modernize-deprecated-headers) */
+
+#include "skud/export.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(modernize-use-using, readability-identifier-naming) */
+typedef struct skud_client_s skud_client_t;
+typedef struct skud_plan_s skud_plan_t;
+
+/* A null address means $SKUD_ADDRESS, or else this user's private socket. */
+SKUD_API int skud_connect(const char* address, skud_client_t** client);
+
+/* Its plans stay valid. */
+SKUD_API void skud_disconnect(skud_client_t* client);
+
+/* For the calling thread's current GPU. Waits for tuning unless the problem's on_miss says
+ * otherwise, and loads what launching needs. A process with no GPU gets the CPU's plan, which can
+ * be read but not launched. */
+SKUD_API int skud_plan(skud_client_t* client, const char* problem, skud_plan_t** plan);
+
+/* Valid until the plan is freed. */
+SKUD_API const char* skud_plan_json(const skud_plan_t* plan);
+SKUD_API size_t skud_plan_workspace_bytes(const skud_plan_t* plan);
+SKUD_API void skud_plan_free(skud_plan_t* plan);
+
+/* In this process, on the caller's stream: no RPC, allocation or synchronisation, so it can be
+ * captured in a CUDA graph.
+ *
+ * `pointers` holds each operand's first element, then each new output's. Storage is taken to start
+ * on a 16-byte boundary, so OFFSET states an operand's alignment. A pointer that is null, aligned
+ * otherwise, or written while its span meets another's is an error, and nothing is launched.
+ *
+ * One more pointer may give the workspace. Without it a plan that needs workspace uses its own, and
+ * so must run on one stream at a time. */
+SKUD_API int skud_launch(const skud_plan_t* plan, void* const* pointers, size_t count,
+                         void* stream);
+
+/* Of this thread's last call that failed. Valid until its next. */
+SKUD_API const char* skud_last_error(void);
+/* NOLINTEND(modernize-use-using, readability-identifier-naming) */
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+
+#include "absl/status/statusor.h"
+#include "core/decision.h"
+#include "core/plan.h"
+#include "core/store.h"
+
+// Between core's vocabulary and skud.v1. An enum's number is the same on both sides, so a value
+// that this release does not know passes through, to be printed as "unknown(N)".
+
+namespace skud {
+
+namespace v1 {
+class Filter;
+class KernelSku;
+class ListResponse;
+class Plan;
+class Step;
+class Tensor;
+class Trial;
+class Type;
+}  // namespace v1
+
+inline constexpr int kMaxTypeDepth = 16;
+
+// The most bytes that a streamed tensor sends in one message, and that Execute returns inline.
+inline constexpr int64_t kChunkBytes = 1 << 20;
+inline constexpr int64_t kMaxReadBackBytes = 3 << 20;
+
+void ToProto(const KernelSku& sku, v1::KernelSku& proto);
+KernelSku FromProto(const v1::KernelSku& proto);
+
+void ToProto(Type type, v1::Type& proto);
+absl::StatusOr<Type> FromProto(const v1::Type& proto);
+
+void ToProto(const Tensor& tensor, v1::Tensor& proto);
+absl::StatusOr<Tensor> FromProto(const v1::Tensor& proto);
+
+absl::StatusOr<Step> FromProto(const v1::Step& proto);
+
+void ToProto(const LaunchPlan& plan, v1::Plan& proto);
+
+// Sends the store's decisions as plans, a page at a time. An error from `send` ends the listing.
+absl::Status ListAsProtos(Store& store, const Filter& filter,
+                          const std::function<absl::Status(const v1::ListResponse&)>& send);
+
+void ToProto(const Decision& decision, const Trial& trial, v1::Trial& proto);
+
+absl::StatusOr<Filter> FromProto(const v1::Filter& proto);
+
+}  // namespace skud

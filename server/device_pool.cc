@@ -1,0 +1,49 @@
+#include "server/device_pool.h"
+
+#include <vector>
+
+#include "core/status.h"
+
+namespace skud {
+
+absl::StatusOr<std::shared_ptr<Device>> DevicePool::Open(const DeviceInfo& info) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = open_.find(info.id); found != open_.end()) return found->second.device;
+  }
+  SKUD_ASSIGN_OR_RETURN(std::shared_ptr<Device> device, OpenDevice(info));
+  return device;
+}
+
+absl::Status DevicePool::Use(const DeviceInfo& info,
+                             const std::function<absl::Status(Device&)>& work) {
+  const DeviceGate::Turn turn(tuner_.GateOf(info), DeviceGate::User::kExecute);
+  SKUD_ASSIGN_OR_RETURN(const std::shared_ptr<Device> device, Open(info));
+  absl::Status status = work(*device);
+  const std::lock_guard lock(mutex_);
+  open_[info.id] = {device, std::chrono::steady_clock::now()};
+  if (absl::IsDataLoss(status)) health_.Update(InContext(info.id, status));
+  return status;
+}
+
+void DevicePool::CloseUnusedFor(absl::Duration idle) {
+  std::vector<std::shared_ptr<Device>> closing;  // Destroying a context is slow: do it unlocked.
+  const auto cutoff = std::chrono::steady_clock::now() - absl::ToChronoMilliseconds(idle);
+  const std::lock_guard lock(mutex_);
+  for (auto& [id, entry] : open_) {
+    if (entry.last_used < cutoff) closing.push_back(std::move(entry.device));
+  }
+  std::erase_if(open_, [](const auto& entry) { return entry.second.device == nullptr; });
+}
+
+int DevicePool::open_count() const {
+  const std::lock_guard lock(mutex_);
+  return static_cast<int>(open_.size());
+}
+
+absl::Status DevicePool::health() const {
+  const std::lock_guard lock(mutex_);
+  return health_;
+}
+
+}  // namespace skud

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "runtime/device.h"
+#include "tuner/tuner.h"
+
+namespace skud {
+
+// The daemon's own handles on its devices, for Execute and buffers. Each is opened when it is first
+// needed and closed when it is idle, so an idle daemon holds no GPU memory. Thread-safe.
+class DevicePool {
+ public:
+  explicit DevicePool(Tuner& tuner) : tuner_(tuner) {}
+
+  // Calls `work` with the device to itself.
+  absl::Status Use(const DeviceInfo& info, const std::function<absl::Status(Device&)>& work);
+
+  void CloseUnusedFor(absl::Duration idle);
+  int open_count() const;
+
+  // Not OK once a CUDA context is lost. Only a new process can use that GPU again.
+  absl::Status health() const;
+
+ private:
+  struct Entry {
+    std::shared_ptr<Device> device;
+    std::chrono::steady_clock::time_point last_used;
+  };
+
+  absl::StatusOr<std::shared_ptr<Device>> Open(const DeviceInfo& info);
+
+  Tuner& tuner_;
+  mutable std::mutex mutex_;
+  std::map<std::string, Entry> open_;
+  absl::Status health_;
+};
+
+}  // namespace skud

@@ -1,0 +1,140 @@
+#include "server/executor.h"
+
+#include <algorithm>
+
+#include "core/status.h"
+#include "proto/conversions.h"
+#include "runtime/pointer_rules.h"
+
+namespace skud {
+namespace {
+
+constexpr int kMaxOperations = 256;
+constexpr int kMaxStorages = 4096;
+
+class Execution {
+ public:
+  Execution(Node& node, const v1::ExecuteRequest& request, const DeviceInfo& device)
+      : node_(node), request_(request), device_(device) {}
+
+  absl::Status Check() {
+    if (request_.operations_size() > kMaxOperations || request_.storages_size() > kMaxStorages) {
+      return Invalid(request_.operations_size(), " operations on ", request_.storages_size(),
+                     " storages are over the limits of ", kMaxOperations, " and ", kMaxStorages);
+    }
+    SKUD_ASSIGN_OR_RETURN(const OnMiss on_miss, ReadOnMiss(request_.on_miss()));
+    int64_t read_back = 0;
+    for (const v1::Storage& storage : request_.storages()) {
+      const std::string which = absl::StrCat("storage ", storages_.size());
+      SKUD_ASSIGN_OR_RETURN(storages_.emplace_back(), InContext(which, Resolve(storage)));
+      if (storage.read_back()) read_back += storages_.back()->bytes;
+    }
+    if (read_back > kMaxReadBackBytes) {
+      return Invalid(read_back, " bytes to read back are over the limit of ", kMaxReadBackBytes,
+                     "; use a buffer");
+    }
+    for (const v1::Operation& operation : request_.operations()) {
+      const std::string which = absl::StrCat("operation ", queries_.size());
+      queries_.push_back({operation.problem(), request_.device(), operation.variant(), on_miss});
+      const absl::Status status = Bind(operation, queries_.back());
+      SKUD_RETURN_IF_ERROR(request_.operations_size() > 1 ? InContext(which, status) : status);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Run(const Patience& patience, v1::ExecuteResponse& response) {
+    std::vector<std::shared_ptr<const ServedPlan>> plans;
+    int64_t workspace_bytes = 0;
+    for (const PlanQuery& query : queries_) {
+      SKUD_ASSIGN_OR_RETURN(plans.emplace_back(), node_.planner.Plan(query, patience));
+      workspace_bytes = std::max(workspace_bytes, plans.back()->plan.workspace_bytes);
+      v1::Plan& reported = *response.add_plans();
+      ToProto(plans.back()->plan, reported);
+      reported.clear_steps();
+    }
+    return node_.pool.Use(device_, [&](Device& device) -> absl::Status {
+      SKUD_RETURN_IF_ERROR(patience());
+      Memory workspace;
+      if (workspace_bytes > 0) {
+        SKUD_ASSIGN_OR_RETURN(workspace, device.Allocate(workspace_bytes));
+      }
+      for (int i = 0; i < request_.storages_size(); ++i) {
+        SKUD_RETURN_IF_ERROR(
+            device.Upload(storages_[i]->memory.get(), request_.storages(i).data()));
+      }
+      for (size_t i = 0; i < plans.size(); ++i) {
+        pointers_[i].push_back(workspace.get());
+        SKUD_RETURN_IF_ERROR(device.Run(plans[i]->program, plans[i]->binaries, pointers_[i]));
+      }
+      for (int i = 0; i < request_.storages_size(); ++i) {
+        const int64_t bytes = request_.storages(i).read_back() ? storages_[i]->bytes : 0;
+        SKUD_ASSIGN_OR_RETURN(*response.add_contents(),
+                              device.Download(storages_[i]->memory.get(), bytes));
+      }
+      return absl::OkStatus();
+    });
+  }
+
+ private:
+  absl::StatusOr<std::shared_ptr<DeviceBuffer>> Resolve(const v1::Storage& storage) {
+    if (!storage.has_buffer()) {
+      return node_.buffers.Allocate(
+          device_, storage.has_data() ? std::ssize(storage.data()) : storage.zeros());
+    }
+    SKUD_ASSIGN_OR_RETURN(auto buffer, node_.buffers.Find(request_.session(), storage.buffer()));
+    if (buffer->device != &device_)
+      return Invalid("buffer ", storage.buffer(), " is on ", buffer->device->id, ", not ",
+                     device_.id);
+    return buffer;
+  }
+
+  absl::StatusOr<std::vector<Tensor>> TensorsOf(const PlanQuery& query) {
+    if (const auto recalled = node_.planner.Recall(query)) return recalled->plan.tensors;
+    SKUD_ASSIGN_OR_RETURN(Task task, node_.planner.Check(query));
+    return std::move(task.call.tensors);
+  }
+
+  absl::Status Bind(const v1::Operation& operation, const PlanQuery& query) {
+    SKUD_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors, TensorsOf(query));
+    if (operation.storages_size() != std::ssize(tensors)) {
+      return Invalid(operation.storages_size(), " storages for ", tensors.size(),
+                     " tensors: each operand, then each new output");
+    }
+    Pointers& pointers = pointers_.emplace_back();
+    for (int slot = 0; slot < operation.storages_size(); ++slot) {
+      const uint32_t index = operation.storages(slot);
+      if (index >= storages_.size()) return Invalid("there is no storage ", index);
+      const Operand& view = tensors[slot].view;
+      if (view.storage_bytes() > storages_[index]->bytes) {
+        return Invalid("tensor ", slot, " (", ToString(view), ") needs ", view.storage_bytes(),
+                       " bytes, but its storage has ", storages_[index]->bytes);
+      }
+      pointers.push_back(storages_[index]->memory.get() + view.first_byte());
+    }
+    return PointerRules(tensors).Check(pointers);
+  }
+
+  Node& node_;
+  const v1::ExecuteRequest& request_;
+  const DeviceInfo& device_;
+  std::vector<std::shared_ptr<DeviceBuffer>> storages_;
+  std::vector<PlanQuery> queries_;
+  std::vector<Pointers> pointers_;
+};
+
+}  // namespace
+
+absl::StatusOr<OnMiss> ReadOnMiss(v1::OnMiss on_miss) {
+  if (!v1::OnMiss_IsValid(on_miss)) return Invalid("unknown on_miss ", static_cast<int>(on_miss));
+  return on_miss == v1::ON_MISS_UNSPECIFIED ? OnMiss::kDefault : static_cast<OnMiss>(on_miss);
+}
+
+absl::Status Execute(Node& node, const v1::ExecuteRequest& request, const Patience& patience,
+                     v1::ExecuteResponse& response) {
+  SKUD_ASSIGN_OR_RETURN(const DeviceInfo* device, node.planner.FindDevice(request.device()));
+  Execution execution(node, request, *device);
+  SKUD_RETURN_IF_ERROR(execution.Check());
+  return execution.Run(patience, response);
+}
+
+}  // namespace skud

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "server/node.h"
+#include "skud/v1/service.pb.h"
+
+namespace skud {
+
+// The Execute call. No operation runs, and no tuning is queued, unless all of them are sound.
+absl::Status Execute(Node& node, const v1::ExecuteRequest& request, const Patience& patience,
+                     v1::ExecuteResponse& response);
+
+absl::StatusOr<OnMiss> ReadOnMiss(v1::OnMiss on_miss);
+
+}  // namespace skud

@@ -1,0 +1,175 @@
+#include "server/queries.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <deque>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "core/status.h"
+#include "core/text.h"
+#include "proto/conversions.h"
+
+namespace skud {
+namespace {
+
+// Enough of a workload is queued at once to keep every GPU busy, and too little to fill the queue.
+constexpr size_t kTuneWindow = 64;
+
+absl::StatusOr<Filter> ReadFilter(const v1::Filter& proto) {
+  SKUD_ASSIGN_OR_RETURN(Filter filter, FromProto(proto));
+  if (filter.op_name) SKUD_RETURN_IF_ERROR(FindOp(*filter.op_name).status());
+  return filter;
+}
+
+}  // namespace
+
+absl::Status Tune(Node& node, const v1::TuneRequest& request, const Patience& patience,
+                  const Send<v1::TuneResponse>& send) {
+  const auto labelled = [&](int i, const auto& result) {
+    return request.items(i).label().empty() ? result : InContext(request.items(i).label(), result);
+  };
+  SKUD_RETURN_IF_ERROR(node.planner.FindDevice(request.device()).status());
+  std::vector<PlanQuery> queries;
+  std::set<std::string> keys;
+  for (int i = 0; i < request.items_size(); ++i) {
+    PlanQuery& query = queries.emplace_back(
+        PlanQuery{request.items(i).problem(), request.device(), "", OnMiss::kWait});
+    SKUD_ASSIGN_OR_RETURN(const Task task, labelled(i, node.planner.Check(query)));
+    query.force = request.force() && keys.insert(ToString(task.key)).second;
+  }
+
+  std::deque<Planner::Ticket> tickets;
+  for (int done = 0, begun = 0; done < request.items_size(); tickets.pop_front()) {
+    for (; begun < request.items_size() && tickets.size() < kTuneWindow; ++begun) {
+      SKUD_ASSIGN_OR_RETURN(tickets.emplace_back(),
+                            labelled(begun, node.planner.Begin(queries[begun])));
+    }
+    SKUD_ASSIGN_OR_RETURN(const ServedPlan served,
+                          labelled(done, node.planner.Finish(tickets.front(), patience)));
+    v1::TuneResponse response;
+    response.set_done(++done);
+    response.set_total(request.items_size());
+    ToProto(served.plan, *response.mutable_plan());
+    SKUD_RETURN_IF_ERROR(send(response));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Explain(Node& node, const v1::ProblemRequest& request, const Patience& patience,
+                     v1::ExplainResponse& response) {
+  SKUD_ASSIGN_OR_RETURN(
+      Planner::Ticket ticket,
+      node.planner.Begin({request.problem(), request.device(), "", OnMiss::kWait}));
+  SKUD_ASSIGN_OR_RETURN(const ServedPlan served, node.planner.Finish(ticket, patience));
+  ToProto(served.plan, *response.mutable_plan());
+  if (!ticket.decision) return absl::OkStatus();
+  const Decision& decision = *ticket.decision;
+  response.set_measured_problem(decision.problem);
+  response.set_tuned_at(
+      absl::FormatTime(absl::RFC3339_sec, decision.tuned_at, absl::UTCTimeZone()));
+  response.set_bytes_moved(decision.bytes_moved);
+  response.set_bandwidth_bytes_per_s(decision.bandwidth_bytes_per_s);
+  for (const Trial& trial : decision.trials) ToProto(decision, trial, *response.add_trials());
+  return absl::OkStatus();
+}
+
+absl::Status GetBinary(Node& node, const v1::GetBinaryRequest& request,
+                       v1::GetBinaryResponse& response) {
+  // It becomes a file's name.
+  if (request.binary().empty() || !std::ranges::all_of(request.binary(), absl::ascii_isxdigit)) {
+    return Invalid(Quoted(request.binary()), " is not a binary's digest");
+  }
+  const std::shared_ptr<const std::string> image = node.binaries.Find(request.binary());
+  if (image == nullptr)
+    return absl::NotFoundError(absl::StrCat("there is no binary ", Quoted(request.binary())));
+  response.set_image(*image);
+  return absl::OkStatus();
+}
+
+absl::Status Describe(Node& node, const v1::ProblemRequest& request,
+                      v1::DescribeResponse& response) {
+  SKUD_ASSIGN_OR_RETURN(const Task task, node.planner.Check({request.problem(), request.device()}));
+  response.set_problem(ToString(task.call.problem));
+  response.set_key(ToString(task.key));
+  for (const Tensor& tensor : task.call.tensors) ToProto(tensor, *response.add_tensors());
+  return absl::OkStatus();
+}
+
+absl::Status Variants(Node& node, const v1::ProblemRequest& request,
+                      v1::VariantsResponse& response) {
+  SKUD_ASSIGN_OR_RETURN(const Task task, node.planner.Check({request.problem(), request.device()}));
+  SKUD_ASSIGN_OR_RETURN(const std::vector<Candidate> candidates, node.catalog.Candidates(task));
+  for (const Candidate& candidate : candidates) {
+    v1::VariantsResponse::Candidate& listed = *response.add_variants();
+    listed.set_variant(candidate.name());
+    ToProto(candidate.sku, *listed.mutable_sku());
+    listed.set_workspace_bytes(candidate.recipe.workspace_bytes);
+    listed.set_pruned(candidate.offer.pruned);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status List(Node& node, const v1::ListRequest& request, const Send<v1::ListResponse>& send) {
+  SKUD_ASSIGN_OR_RETURN(const Filter filter, ReadFilter(request.filter()));
+  return ListAsProtos(*node.store, filter, send);
+}
+
+absl::Status Forget(Node& node, const v1::ForgetRequest& request, v1::ForgetResponse& response) {
+  SKUD_ASSIGN_OR_RETURN(const Filter filter, ReadFilter(request.filter()));
+  if (request.all() != (request.filter().ByteSizeLong() == 0)) {
+    return Invalid("say what to forget: a problem or filters, or else all");
+  }
+  SKUD_ASSIGN_OR_RETURN(const int64_t forgotten, node.store->Forget(filter));
+  response.set_forgotten(forgotten);
+  return absl::OkStatus();
+}
+
+absl::Status GetStatus(Node& node, v1::GetStatusResponse& response) {
+  const Tuner::Counts counts = node.tuner.counts();
+  SKUD_ASSIGN_OR_RETURN(const int64_t decisions, node.store->Count());
+  response.set_version(SKUD_VERSION);
+  response.set_pid(getpid());
+  response.set_address(node.address);
+  response.set_database(node.database);
+  response.set_uptime_s(absl::ToDoubleSeconds(absl::Now() - node.started));
+  response.set_decisions(decisions);
+  response.set_tunings_queued(counts.queued);
+  response.set_tunings_running(counts.running);
+  response.set_tunings_finished(counts.finished);
+  response.set_workers(static_cast<int>(counts.workers));
+  response.set_workers_lost(counts.workers_lost);
+  response.set_buffer_bytes(node.buffers.total_bytes());
+  response.set_open_devices(node.pool.open_count());
+  for (const std::string& warning : node.inventory.warnings) response.add_warnings(warning);
+  for (const std::string& warning : node.store->warnings()) response.add_warnings(warning);
+  return absl::OkStatus();
+}
+
+void ListDevices(const Node& node, v1::ListDevicesResponse& response) {
+  for (const DeviceInfo& info : node.inventory.devices) {
+    v1::ListDevicesResponse::Device& device = *response.add_devices();
+    device.set_id(info.id);
+    device.set_uuid(info.uuid);
+    device.set_model(info.model);
+    device.set_arch(Name(info.arch));
+    device.set_processors(info.processors);
+    device.set_memory_bytes(info.memory_bytes);
+    device.set_driver(info.driver);
+    device.set_compiler(info.compiler);
+  }
+}
+
+void ListOps(v1::ListOpsResponse& response) {
+  for (const Op& op : AllOps()) {
+    v1::ListOpsResponse::Op& listed = *response.add_ops();
+    listed.set_name(op.name);
+    listed.set_category(static_cast<v1::Category>(op.category));
+    listed.set_op(op.number);
+    listed.set_usage(op.usage);
+    listed.set_elements(op.elements.description);
+  }
+}
+
+}  // namespace skud
