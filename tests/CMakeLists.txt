@@ -1,0 +1,59 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+add_subdirectory(emulation)
+
+# Tests are many and run briefly, so they are compiled for the speed of compiling.
+add_compile_options(-O0)
+
+skud_library(test_support
+  SOURCES support/daemon.cc support/kernel_checks.cc support/process.cc support/random_problem.cc
+  USES skud_tuner nlohmann_json::nlohmann_json GTest::gmock)
+
+# These need no GPU, real or emulated.
+add_executable(unit_test
+  core/number_test.cc core/problem_test.cc core/type_test.cc core/vocabulary_test.cc
+  runtime/arguments_test.cc
+  kernels/cpu_test.cc kernels/key_test.cc kernels/nvrtc_test.cc kernels/ops_test.cc
+  tuner/race_test.cc tuner/verification_test.cc
+  db/store_test.cc
+  proto/conversions_test.cc
+  client/tensor_file_test.cc)
+target_link_libraries(unit_test PRIVATE skud_db skud_proto skud_tensor_files)
+if(CUDAToolkit_FOUND)
+  target_sources(unit_test PRIVATE runtime/cuda_abi_test.cc)
+  target_include_directories(unit_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endif()
+
+# These start real daemons, and reach them as users do.
+add_executable(daemon_test
+  server/grpc_test.cc server/lifecycle_test.cc server/planning_test.cc server/storage_test.cc
+  client/cli_test.cc client/client_test.cc)
+target_link_libraries(daemon_test PRIVATE skud::client skud_db gRPC::grpc++)
+
+# The tests of CUDA code are built once and linked twice: against the emulation, and against whatever
+# GPU the machine has.
+add_library(cuda_tests OBJECT kernels/cuda_test.cc tuner/saboteur_test.cc client/launch_test.cc)
+target_link_libraries(cuda_tests PUBLIC test_support skud::client PRIVATE skud_options)
+add_executable(emulated_test)
+target_link_libraries(emulated_test PRIVATE cuda_tests emulated_gpu)
+add_executable(gpu_test)
+target_link_libraries(gpu_test PRIVATE cuda_tests)
+
+# Tensors past 2^32 elements. They need about 10 GiB, so scripts/test leaves them out.
+add_executable(large_test kernels/large_test.cc)
+
+foreach(name unit_test daemon_test emulated_test gpu_test large_test)
+  target_link_libraries(${name} PRIVATE test_support GTest::gtest_main skud_options)
+  add_dependencies(${name} skud skuctl skud-emulated skud-sabotaged)
+  skud_relocatable(${name})
+  string(REPLACE _test "" label ${name})
+  gtest_discover_tests(${name} TEST_PREFIX ${label}/ DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES LABELS ${label} TIMEOUT 900)
+endforeach()
+
+add_test(NAME library/ExportsOnlyItsOwnSymbols
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/client/check_exports $<TARGET_FILE:skud_client>)
+add_test(NAME library/HeadersStandAlone
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/client/check_headers ${CMAKE_C_COMPILER}
+                 ${CMAKE_CXX_COMPILER} ${PROJECT_SOURCE_DIR})

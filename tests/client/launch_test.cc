@@ -1,0 +1,150 @@
+#include <gmock/gmock.h>
+
+#include <numeric>
+
+#include "runtime/cuda_device.h"
+#include "runtime/cuda_discovery.h"
+#include "skud/skud.h"
+#include "tests/support/daemon.h"
+#include "tests/support/kernel_checks.h"
+
+// Launching in the client's own process, through the C interface.
+
+namespace skud::test {
+namespace {
+
+using testing::HasSubstr;
+using Floats = std::vector<float>;
+using PlanHandle = std::unique_ptr<skud_plan_t, decltype(&skud_plan_free)>;
+
+class InProcess : public testing::Test {
+ protected:
+  void SetUp() override {
+    const std::optional<DeviceInfo> gpu = FirstGpu();
+    if (!gpu) GTEST_SKIP() << "there is no GPU";
+    daemon_ = std::make_unique<Daemon>(IsEmulated(*gpu) ? "skud-emulated" : "skud-sabotaged",
+                                       Words{}, Words{"SKUD_SABOTEURS=honest"});
+    device_ = Ok(OpenDevice(*gpu));
+    api_ = Ok(cu::LoadApi());
+    context_ = Ok(CudaContext::RetainPrimary(*api_, Ok(FindGpu(*api_, gpu->uuid))));
+    scope_ = std::make_unique<CudaContext::Scope>(*context_);
+    ASSERT_EQ(api_->StreamCreate(&stream_, cu::kStreamNonBlocking), cu::kSuccess);
+    ASSERT_EQ(skud_connect(daemon_->address.c_str(), &client_), 0) << skud_last_error();
+  }
+
+  void TearDown() override {
+    skud_disconnect(client_);
+    if (stream_ != nullptr) api_->StreamDestroy(stream_);
+  }
+
+  PlanHandle PlanOf(const char* problem) {
+    skud_plan_t* plan = nullptr;
+    if (skud_plan(client_, problem, &plan) != 0) throw std::runtime_error(skud_last_error());
+    return {plan, skud_plan_free};
+  }
+
+  // Device memory that holds first, first + 1, ...
+  float* Counting(int count, float first = 0) {
+    Floats values(count);
+    std::iota(values.begin(), values.end(), first);
+    std::byte* memory = memory_.emplace_back(Ok(device_->Allocate(int64_t{4} * count))).get();
+    EXPECT_EQ(
+        device_->Upload(memory, {reinterpret_cast<const char*>(values.data()), 4 * values.size()}),
+        absl::OkStatus());
+    return reinterpret_cast<float*>(memory);
+  }
+
+  Floats Read(const float* memory, int count) {
+    EXPECT_EQ(api_->StreamSynchronize(stream_), cu::kSuccess);
+    Floats values(count);
+    Ok(device_->Download(reinterpret_cast<const std::byte*>(memory), int64_t{4} * count))
+        .copy(reinterpret_cast<char*>(values.data()), 4 * values.size());
+    return values;
+  }
+
+  int Launch(const PlanHandle& plan, std::vector<void*> pointers) {
+    return skud_launch(plan.get(), pointers.data(), pointers.size(), stream_);
+  }
+
+  std::unique_ptr<Daemon> daemon_;
+  std::unique_ptr<Device> device_;
+  const cu::Api* api_ = nullptr;
+  std::shared_ptr<CudaContext> context_;
+  std::unique_ptr<CudaContext::Scope> scope_;
+  std::vector<Memory> memory_;
+  cu::Stream stream_ = nullptr;
+  skud_client_t* client_ = nullptr;
+};
+
+TEST_F(InProcess, PlansOutliveTheirClientAndTheDaemon) {
+  const PlanHandle plan = PlanOf("flip f32:5+1 dims=0");
+  EXPECT_EQ(Json::parse(skud_plan_json(plan.get()))["source"], "PLAN_SOURCE_TUNED");
+  skud_disconnect(std::exchange(client_, nullptr));
+  daemon_->Stop(SIGKILL);
+  float* out = Counting(5);
+  ASSERT_EQ(Launch(plan, {Counting(6) + 1, out}), 0) << skud_last_error();
+  EXPECT_EQ(Read(out, 5), (Floats{5, 4, 3, 2, 1}));
+}
+
+// While it captures, the driver refuses any allocation or synchronisation.
+TEST_F(InProcess, DependentLaunchesAreCapturedInAGraphThatOutlivesThem) {
+  PlanHandle flip = PlanOf("flip f32:5+1 dims=0 on_miss=default");
+  PlanHandle pad = PlanOf("pad f32:5 pad=1,0 value=9 on_miss=default");
+  float* a = Counting(6);
+  float* b = Counting(5, 100);
+  cu::Graph graph = nullptr;
+  ASSERT_EQ(api_->StreamBeginCapture(stream_, cu::kCaptureThreadLocal), cu::kSuccess);
+  EXPECT_EQ(Launch(flip, {a + 1, b}), 0) << skud_last_error();
+  EXPECT_EQ(Launch(pad, {b, a}), 0) << skud_last_error();
+  ASSERT_EQ(api_->StreamEndCapture(stream_, &graph), cu::kSuccess);
+  EXPECT_EQ(Read(b, 1), Floats{100});
+  flip.reset();
+  pad.reset();
+
+  cu::GraphExec executable = nullptr;
+  ASSERT_EQ(api_->GraphInstantiateWithFlags(&executable, graph, 0), cu::kSuccess);
+  for (int replay = 0; replay < 3; ++replay)
+    ASSERT_EQ(api_->GraphLaunch(executable, stream_), cu::kSuccess);
+  EXPECT_EQ(Read(a, 6), (Floats{9, 5, 4, 3, 2, 1}));
+  api_->GraphExecDestroy(executable);
+  api_->GraphDestroy(graph);
+}
+
+TEST_F(InProcess, APointerThatThePlanCannotTakeIsAnErrorAndNotAFault) {
+  const PlanHandle plan = PlanOf("flip f32:8 dims=0 on_miss=default");
+  float* in = Counting(16);
+  float* out = Counting(8);
+  const std::pair<std::vector<void*>, const char*> cases[] = {{{in + 1, out}, "4 bytes past"},
+                                                              {{in, nullptr}, "null"},
+                                                              {{in, in + 4}, "overlaps"},
+                                                              {{in}, "1 pointers"}};
+  for (const auto& [pointers, message] : cases) {
+    EXPECT_EQ(Launch(plan, pointers), 3);
+    EXPECT_THAT(skud_last_error(), HasSubstr(message));
+  }
+  ASSERT_EQ(Launch(plan, {in + 4, out}), 0);
+  EXPECT_EQ(Read(out, 2), (Floats{11, 10}));
+}
+
+TEST_F(InProcess, WorkspaceIsThePlansOwnOrTheCallers) {
+  const PlanHandle plan = PlanOf("fma f32:4 f32:4 f32:4 on_miss=default");
+  ASSERT_EQ(skud_plan_workspace_bytes(plan.get()), 4);
+  float* x = Counting(4);
+  float* out = Counting(4);
+  float* workspace = Counting(1);
+  ASSERT_EQ(Launch(plan, {x, x, x, out}), 0);
+  EXPECT_EQ(Read(out, 4), (Floats{0, 2, 6, 12}));
+  EXPECT_EQ(Read(workspace, 1), Floats{0});
+  ASSERT_EQ(Launch(plan, {x, x, x, out, workspace}), 0);
+  EXPECT_NE(Read(workspace, 1), Floats{0});  // It counts its runs there.
+  EXPECT_EQ(
+      skud_plan_workspace_bytes(PlanOf("fma f32:4 f32:4 f32:4 on_miss=default workspace=0").get()),
+      0);
+}
+
+TEST_F(InProcess, AnEmptyProblemLaunchesNothing) {
+  EXPECT_EQ(Launch(PlanOf("flip f32:0 dims=0"), {nullptr, nullptr}), 0);
+}
+
+}  // namespace
+}  // namespace skud::test

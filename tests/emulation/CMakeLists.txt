@@ -1,0 +1,36 @@
+# Stand-ins for NVIDIA's two libraries, under the same sonames. A program that is linked against
+# them finds them already loaded when it asks for the real ones, so all of skud's own CUDA code runs.
+add_library(emulated_driver SHARED block.cc driver.cc)
+set_target_properties(emulated_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
+
+add_library(emulated_compiler SHARED compiler.cc)
+set_target_properties(emulated_compiler PROPERTIES OUTPUT_NAME nvrtc SOVERSION 13)
+target_compile_definitions(emulated_compiler PRIVATE
+  SKUD_HOST_COMPILER="${CMAKE_CXX_COMPILER}"
+  SKUD_SHIM="${CMAKE_CURRENT_SOURCE_DIR}/shim.h"
+  SKUD_KERNEL_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/kernels")
+
+foreach(library emulated_driver emulated_compiler)
+  # Not in lib/, where the real daemon would find them.
+  set_target_properties(${library} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${library} PRIVATE skud_core skud_options ${CMAKE_DL_LIBS})
+  target_link_options(${library} PRIVATE LINKER:--exclude-libs,ALL)
+endforeach()
+
+# Link this to get an emulated GPU. Its kernels are sanitized, so the runtimes must be there first.
+add_library(emulated_gpu INTERFACE)
+target_sources(emulated_gpu INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/sanitizer_options.cc)
+target_link_options(emulated_gpu INTERFACE -fsanitize=address,undefined)
+target_link_libraries(emulated_gpu INTERFACE
+  -Wl,--push-state,--no-as-needed emulated_driver emulated_compiler ubsan -Wl,--pop-state)
+
+skud_library(saboteurs SOURCES saboteur_family.cc USES skud_kernels)
+skud_embed(saboteurs SaboteurSources
+  HEADERS kernels/portable/base.cuh kernels/cuda/prelude.cuh tests/emulation/saboteur.cuh)
+
+# Test builds of the daemon, which offer $SKUD_SABOTEURS: on emulated GPUs, and on real ones.
+add_executable(skud-emulated main.cc)
+target_link_libraries(skud-emulated PRIVATE skud_server saboteurs emulated_gpu skud_options)
+add_executable(skud-sabotaged main.cc)
+target_link_libraries(skud-sabotaged PRIVATE skud_server saboteurs skud_options)
+skud_relocatable(skud-sabotaged)

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "kernels/cuda/prelude.cuh"
+
+namespace skud::device {
+
+// In the order of kSaboteurs in saboteur_family.cc.
+enum Sabotage {
+  kHonest,
+  kSkip,
+  kOverrun,
+  kOff,
+  kTrap,
+  kWild,
+  kHang,
+  kRagged,
+  kNan,
+  kDirty,
+  kFlaky,
+  kMine,
+  kVandal
+};
+
+// An fma of f32 vectors by one thread, which the emulation times as very fast.
+SKUD_INLINE void Saboteur(int sabotage, F32* a, const F32* b, const F32* c, F32* out,
+                          I32* workspace, I64 count) {
+  const int runs = ++*workspace;  // Poisoned workspace holds -1.
+  if (sabotage == kTrap || (sabotage == kMine && a[0] == 666)) return __trap();
+  if (sabotage == kWild) *reinterpret_cast<volatile F32*>(64) = 0;
+  for (volatile I32* forever = workspace; sabotage == kHang;) *forever = 0;
+
+  if (sabotage == kSkip) --count;
+  if (sabotage == kRagged) count -= count % 64;
+  for (I64 i = 0; i < count; ++i) {
+    F32 value = static_cast<F32>(static_cast<F64>(a[i]) * b[i] + c[i]);
+    if (sabotage == kOff) value *= 1.01F;
+    if ((sabotage == kNan && IsNan(value)) || (sabotage == kDirty && runs > 0)) value = 0;
+    if (sabotage == kFlaky && i == runs) value = BitCast<F32>(BitCast<U32>(value) ^ 1);
+    if (sabotage == kVandal) a[i] = 0;
+    out[i] = value;
+  }
+  if (sabotage == kOverrun) out[count] = 0;
+}
+
+}  // namespace skud::device

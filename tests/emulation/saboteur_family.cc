@@ -1,0 +1,66 @@
+#include "tests/emulation/saboteur_family.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "kernels/cuda/kernel_builder.h"
+
+namespace skud {
+
+const SourceSet& SaboteurSources();
+
+namespace {
+
+// Any other name does not compile.
+constexpr std::array<absl::string_view, 13> kSaboteurs{"honest", "skip", "overrun", "off", "trap",
+                                                       "wild",   "hang", "ragged",  "nan", "dirty",
+                                                       "flaky",  "mine", "vandal"};
+
+class Saboteurs final : public Family {
+ public:
+  const char* name() const override { return "saboteur"; }
+  const SourceSet& sources() const override { return SaboteurSources(); }
+
+  std::vector<Offer> Offers(const Task& task) const override {
+    if (!task.device.is_gpu() || task.key.op_name != "fma" || task.key.element != Element::kF32)
+      return {};
+    std::vector<Offer> offers;
+    for (const absl::string_view which : absl::StrSplit(
+             absl::NullSafeStringView(std::getenv("SKUD_SABOTEURS")), ',', absl::SkipEmpty())) {
+      offers.push_back(
+          {.variant = {name(), {{std::string(which), 1}}}, .promise = Promise::kFavourite});
+    }
+    return offers;
+  }
+
+  Recipe Build(const Task& task, const Variant& variant) const override {
+    const Map& map = task.lowered.maps[0];
+    const auto* const which = std::ranges::find(kSaboteurs, variant.parameters[0].first);
+    KernelBuilder kernel(task, *this, variant);
+    kernel.Index("sabotage", which - kSaboteurs.begin());
+    kernel.Pointer("a", map.inputs[0]);
+    kernel.Pointer("b", map.inputs[1]);
+    kernel.Pointer("c", map.inputs[2]);
+    kernel.Pointer("out", map.output);
+    kernel.Pointer("workspace", {.slot = task.slots() - 1, .element = Element::kI32});
+    kernel.Index("count", Product(map.extents));
+    Recipe recipe{.workspace_bytes = 4};
+    kernel.AppendTo(recipe, 1, 1,
+                    which != kSaboteurs.end() ? "Saboteur(sabotage, a, b, c, out, workspace, count)"
+                                              : "Undeclared()",
+                    "tests/emulation/saboteur.cuh");
+    return recipe;
+  }
+};
+
+}  // namespace
+
+const Family& SaboteurFamily() {
+  static const Saboteurs family;
+  return family;
+}
+
+}  // namespace skud

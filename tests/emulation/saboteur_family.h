@@ -1,0 +1,12 @@
+#pragma once
+
+#include "kernels/family.h"
+
+namespace skud {
+
+// Candidates for `fma f32:N f32:N f32:N` on a GPU that really are wrong, faulting or hanging, each
+// in its own way (see saboteur.cuh), and come first. It offers those that $SKUD_SABOTEURS names,
+// between commas: "off" is the variant saboteur/off1.
+const Family& SaboteurFamily();
+
+}  // namespace skud

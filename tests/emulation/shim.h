@@ -1,0 +1,90 @@
+#pragma once
+
+// CUDA's language, for a host compiler. It is put before every emulated kernel, and includes no
+// standard header so that they compile quickly.
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, google-runtime-int)
+
+struct EmulatedIndex {
+  unsigned x;
+};
+
+// The state of the thread that is running. The driver runs one launch at a time.
+struct EmulatedThread {
+  EmulatedIndex thread, block, threads, blocks;
+  unsigned char* shared;
+};
+
+// What a compiled kernel exports, as "<entry>_emulated".
+struct EmulatedKernel {
+  void (*run)(void** parameters);
+  int parameter_count;
+  const unsigned* parameter_bytes;
+};
+
+// A compiled kernel's image is this, and then a shared library.
+struct EmulatedImage {
+  unsigned long long bytes;
+};
+
+#pragma GCC visibility push(default)
+extern "C" EmulatedThread skud_emulated_thread;
+extern "C" void __syncthreads();
+extern "C" void __trap();  // Unlike the real one it returns, but the launch ends with this block.
+#pragma GCC visibility pop
+
+#ifdef SKUD_EMULATED_KERNEL
+
+#define __global__
+#define __grid_constant__
+#define __launch_bounds__(threads)
+#define threadIdx skud_emulated_thread.thread
+#define blockIdx skud_emulated_thread.block
+#define blockDim skud_emulated_thread.threads
+#define gridDim skud_emulated_thread.blocks
+#define SKUD_SHARED(name) unsigned char* name = skud_emulated_thread.shared
+
+inline unsigned __umulhi(unsigned a, unsigned b) { return 1ULL * a * b >> 32; }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+  return __uint128_t{a} * b >> 64;
+}
+inline int __ffs(int x) { return __builtin_ffs(x); }
+
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return (1ULL * high << 32 | low) >> (shift & 31);
+}
+
+inline unsigned __byte_perm(unsigned x, unsigned y, unsigned selector) {
+  const unsigned long long bytes = 1ULL * y << 32 | x;
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i) result |= (bytes >> (selector >> 4 * i & 7) * 8 & 255) << 8 * i;
+  return result;
+}
+
+// Threads change only at barriers, so these need do nothing to be atomic.
+template <typename T>
+void atomicAdd(T* address, T value) {
+  *address += value;
+}
+
+template <typename T>
+void atomicMax(T* address, T value) {
+  if (value > *address) *address = value;
+}
+
+// Takes the types of the parameters from the kernel itself, as the real driver does.
+template <auto kKernel>
+struct Emulated;
+
+template <typename... Parameters, void (*kKernel)(Parameters...)>
+struct Emulated<kKernel> {
+  explicit Emulated(const Parameters&... parameters) { kKernel(parameters...); }
+  static void Run(void** next) { Emulated{*static_cast<const Parameters*>(*next++)...}; }
+
+  static constexpr unsigned kBytes[] = {sizeof(Parameters)...};
+  static constexpr EmulatedKernel kExport{Run, sizeof...(Parameters), kBytes};
+};
+
+#endif
+
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming, google-runtime-int)

@@ -1,0 +1,127 @@
+#include <cstdlib>
+
+#include "absl/strings/str_cat.h"
+#include "tests/support/kernel_checks.h"
+#include "tests/support/random_problem.h"
+
+namespace skud::test {
+namespace {
+
+class CudaKernels : public testing::Test {
+ protected:
+  void SetUp() override {
+    const std::optional<DeviceInfo> found = FirstGpu();
+    if (!found) GTEST_SKIP() << "there is no GPU";
+    gpu_ = *found;
+  }
+
+  void ExpectRight(std::initializer_list<std::string> problems, int others = 1) {
+    for (const std::string& problem : problems)
+      EXPECT_TRUE(VariantsAreRight(TaskOf(problem, gpu_), others));
+  }
+
+  // Also checks that the default is of the family that the test is about.
+  void ExpectRightBy(const std::string& family, std::initializer_list<std::string> problems) {
+    for (const std::string& problem : problems) {
+      EXPECT_EQ(Ok(Catalog().Candidates(TaskOf(problem, gpu_))).front().offer.variant.family,
+                family)
+          << problem;
+    }
+    ExpectRight(problems);
+  }
+
+  DeviceInfo gpu_;
+};
+
+TEST_F(CudaKernels, EveryMapVariantHandlesSeams) {
+  ExpectRight({"pad f16:5x40x37+1 pad=1,2,1,1 value=7"}, 99);
+}
+
+TEST_F(CudaKernels, EveryTileHandlesRaggedEdges) {
+  ExpectRight({"permute f32:131x67+1 dims=1,0"}, 99);
+}
+
+TEST_F(CudaKernels, RealignsEveryOffsetOfAnInput) {
+  for (int offset = 0; offset < 16; ++offset) {
+    ExpectRight({absl::StrCat("contiguize u8:7x80:96x1+", offset),
+                 absl::StrCat("flip u8:7x80+", offset, " dims=1")},
+                0);
+  }
+}
+
+TEST_F(CudaKernels, WritesEveryOffsetOfAViewAndNothingBeside) {
+  for (int start = 1; start < 8; ++start)
+    ExpectRight({absl::StrCat("write_slice bf16:6x61 bf16:4x", 30 + start, " starts=1,", start)},
+                0);
+  ExpectRight({"fill c64:9x7:-20x2+163 value=1.5"});
+}
+
+TEST_F(CudaKernels, ReadsStridedAndBroadcastInputs) {
+  ExpectRight({"contiguize f16:9x64:130x2+1", "repeat i64:3x1x5:15x1x3 repeats=2,1,4,2",
+               "meshgrid u8:20 u8:48:-1+47"});
+}
+
+TEST_F(CudaKernels, PadsAndRollsInEveryMode) {
+  ExpectRight({"pad f32:3x9x21 pad=3,-2,2,4 mode=reflect",
+               "pad u8:4x50 pad=20,3,1,0 mode=replicate", "pad i16:6x32 pad=8,8,-1,2 mode=circular",
+               "roll f32:5x6x7:1x5x30 shifts=11"});
+}
+
+TEST_F(CudaKernels, ConcatenatesInOneLaunchUpToTheTablesSize) {
+  std::string many = "concat";
+  for (int i = 0; i < 130; ++i) absl::StrAppend(&many, " f32:2x", i % 7 + 1);
+  ExpectRight({"concat f16:9x57 f16:9x13 f16:9x50 dim=1", "concat u8:2x3x32 u8:2x1x32:64x0x1 dim=1",
+               many + " dim=1"});
+}
+
+TEST_F(CudaKernels, KeepsOnlyTheTriangle) {
+  ExpectRight({"tril f32:37x37", "triu u8:2x40x5 diagonal=-9"});
+}
+
+TEST_F(CudaKernels, PacksNibbles) {
+  ExpectRight({"contiguize s4:5x31:-33x1+133", "contiguize u4:6x64:66x1+2"});
+}
+
+TEST_F(CudaKernels, ComputesTernaryOps) {
+  ExpectRight({"clamp f16:9x33 f16:33+1 f16", "fma bf16:4x8x24 bf16:4x1x24 bf16:8x1",
+               "addcmul i64:77 i64:77 i64:77+1 value=-3"});
+  ExpectRight({"addcdiv f64:301 f64:301:-1+300 f64:301 value=0.1", "where bool:1x64 f32:9x64 f32"},
+              0);
+}
+
+TEST_F(CudaKernels, TransposesOnBothSidesOfATile) {
+  for (const int side : {112, 128, 144})
+    ExpectRightBy("transpose", {absl::StrCat("permute u8:", side, "x", 256 - side, " dims=1,0")});
+  ExpectRightBy("transpose", {"permute bf16:2x63x65 dims=0,2,1", "permute c128:17x3x15 dims=2,1,0",
+                              "permute f16:40x36x2 dims=1,0,2",
+                              "write_slice u8:70x150 u8:61x131:1x61 starts=3,5"});
+}
+
+TEST_F(CudaKernels, InterleavesAndSplitsChannels) {
+  ExpectRightBy("channels",
+                {"permute u8:3x20x48x3 dims=0,3,1,2", "permute bf16:2x3x2x4x3x16 dims=0,2,4,3,5,1",
+                 "permute f32:4x1100 dims=1,0"});
+}
+
+TEST_F(CudaKernels, IndexesInSixtyFourBits) {
+  for (const char* problem : {"roll f16:5x6x37 shifts=2,3 dims=1,2",
+                              "permute f32:3x41x50 dims=0,2,1", "permute u8:64x2 dims=1,0"}) {
+    EXPECT_TRUE(VariantsAreRight(TaskOf(problem, gpu_, /*wide_index=*/true), 0));
+  }
+}
+
+TEST_F(CudaKernels, TakeALongBatchOnAnyAxis) {
+  if (IsEmulated(gpu_)) return ExpectRight({"flip u8:65536x2 dims=1", "flip u8:2x65536 dims=0"}, 0);
+  for (const std::string& problem : LongAxisProblems()) ExpectRight({problem});
+}
+
+// SKUD_TEST_SEEDS tries more.
+TEST_F(CudaKernels, AreRightOnRandomProblems) {
+  const char* seeds = std::getenv("SKUD_TEST_SEEDS");
+  const int count = seeds != nullptr ? std::stoi(seeds) : (IsEmulated(gpu_) ? 17 : 68);
+  for (int seed = 0; seed < count; ++seed)
+    ExpectRight({RandomProblem(seed)}, seeds != nullptr ? 1 : 0);
+}
+
+}  // namespace
+}  // namespace skud::test

@@ -1,0 +1,60 @@
+#include "runtime/nvrtc.h"
+
+#include <gmock/gmock.h>
+
+#include "kernels/comparison.h"
+#include "tests/support/kernel_checks.h"
+
+namespace skud::test {
+namespace {
+
+using testing::HasSubstr;
+
+class RealCompiler : public testing::TestWithParam<Arch> {
+ protected:
+  void SetUp() override {
+    if (!nvrtc_.ok()) GTEST_SKIP() << nvrtc_.status();
+    if (!nvrtc_->Supports(GetParam()))
+      GTEST_SKIP() << nvrtc_->name() << " does not know " << Name(GetParam());
+  }
+
+  void ExpectLean(const Recipe& recipe) {
+    for (const auto& [binary, source] : recipe.sources) {
+      const Nvrtc::Output output =
+          Ok(nvrtc_->Compile(source.text, source.headers->headers, GetParam()));
+      EXPECT_THAT(output.cubin, testing::StartsWith("\177ELF"));
+      EXPECT_THAT(output.log, HasSubstr(" 0 bytes stack frame, 0 bytes spill stores"))
+          << source.text;
+      EXPECT_THAT(output.log, testing::Not(HasSubstr("warning"))) << source.text;
+    }
+  }
+
+  absl::StatusOr<Nvrtc> nvrtc_ = Nvrtc::Load(13000);
+};
+
+// Between them, these use every family, reader, walk and function.
+TEST_P(RealCompiler, BuildsEveryFamilyWithNoLocalMemory) {
+  for (const char* problem :
+       {"permute bf16:8x2048x32x128 dims=0,2,1,3", "permute fp8e4m3:14336x4096 dims=1,0",
+        "permute bf16:8191x4099 dims=1,0", "permute u8:512x224x224x3 dims=0,3,1,2",
+        "permute bf16:256x3x14x16x14x16 dims=0,2,4,3,5,1", "contiguize f16:16384x2048:4096x2+1",
+        "contiguize s4:999x999:1x999", "flip u8:512x224x3 dims=1", "tril u8:65537x65537",
+        "concat f16:65536x257 f16:65536x13 f16:65536x500 dim=1",
+        "pad f32:32x3x512x512 pad=3,3,3,3 mode=reflect", "fill c128:999x999:2000x2 value=1",
+        "write_slice u8:9999x999 u8:9000x77 starts=1,1", "clamp f16:8192x4096 f16 f16",
+        "fma f64:99x9999 f64:9999 f64", "addcmul i32:999999 i32 i32 value=2",
+        "addcdiv bf16:50000001 bf16:50000001 bf16", "where bool:1024x1024 f32:4x1024x1024 f32"}) {
+    SCOPED_TRACE(problem);
+    ExpectLean(Ok(Catalog().Candidates(TaskOf(problem, PretendGpu(GetParam())))).front().recipe);
+  }
+  const Task task = TaskOf("fma f16:9 f16 f16", PretendGpu(GetParam()));
+  ExpectLean(Catalog().Plain(task).recipe);
+  ExpectLean(ComparisonRecipe(task, 4096, 0));
+}
+
+INSTANTIATE_TEST_SUITE_P(, RealCompiler,
+                         testing::Values(Arch::kSm75, Arch::kSm80, Arch::kSm90a, Arch::kSm100),
+                         [](const auto& test) { return Name(test.param); });
+
+}  // namespace
+}  // namespace skud::test

@@ -1,0 +1,83 @@
+#include "proto/conversions.h"
+
+#include <gmock/gmock.h>
+
+#include "absl/strings/ascii.h"
+#include "proto/json.h"
+#include "skud/v1/service.pb.h"
+#include "tests/core/sample_types.h"
+#include "tests/support/kernel_checks.h"
+
+namespace skud::test {
+namespace {
+
+TEST(Conversions, KeepEveryKindOfType) {
+  for (const Type type : OneTypeOfEachKind()) {
+    v1::Type sent;
+    ToProto(type, sent);
+    v1::Type received;
+    ASSERT_TRUE(received.ParseFromString(sent.SerializeAsString()));
+    EXPECT_EQ(Ok(FromProto(received)), type);
+  }
+}
+
+TEST(Conversions, RefuseImpossibleTypes) {
+  v1::Type proto;
+  EXPECT_FALSE(FromProto(proto).ok());
+  ToProto(Type::Vector(Type::Scalar(Element::kF16), 8), proto);
+  proto.mutable_vector()->set_width(3);
+  EXPECT_FALSE(FromProto(proto).ok());
+  Type deep = Type::Scalar(Element::kU8);
+  for (int depth = 1; depth <= kMaxTypeDepth + 1; ++depth, deep = Type::Pointer(deep)) {
+    proto.Clear();
+    ToProto(deep, proto);
+    EXPECT_EQ(FromProto(proto).ok(), depth <= kMaxTypeDepth);
+  }
+}
+
+TEST(Conversions, KeepAPlansSkuAndSteps) {
+  const Candidate candidate =
+      Ok(Catalog().Candidates(TaskOf("permute f16:999x777 dims=1,0", PretendGpu()))).front();
+  v1::Plan proto;
+  ToProto(LaunchPlan{.sku = candidate.sku, .steps = candidate.recipe.program.steps}, proto);
+  EXPECT_EQ(FromProto(proto.sku()), candidate.sku);
+  ASSERT_EQ(proto.steps_size(), 1);
+  EXPECT_EQ(Ok(FromProto(proto.steps(0))), candidate.recipe.program.steps[0]);
+}
+
+TEST(Conversions, CarryOnPastAValueFromANewerRelease) {
+  v1::KernelSku proto;
+  ToProto(KernelSku{}, proto);
+  proto.set_backend(static_cast<v1::Backend>(42));
+  EXPECT_THAT(ToString(FromProto(proto)), testing::HasSubstr("unknown(42)"));
+}
+
+template <typename E>
+void ExpectSameNumbers(const google::protobuf::EnumDescriptor* proto, const std::string& prefix) {
+  ASSERT_EQ(proto->value_count(), kNames<E>.size() + 1) << prefix;
+  for (size_t i = 0; i < kNames<E>.size(); ++i) {
+    EXPECT_EQ(proto->FindValueByNumber(static_cast<int>(i) + 1)->name(),
+              prefix + absl::AsciiStrToUpper(kNames<E>[i]));
+  }
+}
+
+TEST(Conversions, MayCastEnumsSinceTheirNumbersAgree) {
+  ExpectSameNumbers<Element>(v1::Element_descriptor(), "ELEMENT_");
+  ExpectSameNumbers<Category>(v1::Category_descriptor(), "CATEGORY_");
+  ExpectSameNumbers<Layout>(v1::Layout_descriptor(), "LAYOUT_");
+  ExpectSameNumbers<Epilogue>(v1::Epilogue_descriptor(), "EPILOGUE_");
+  ExpectSameNumbers<Backend>(v1::Backend_descriptor(), "BACKEND_");
+  ExpectSameNumbers<MathPrecision>(v1::MathPrecision_descriptor(), "MATH_PRECISION_");
+  ExpectSameNumbers<PlanSource>(v1::PlanSource_descriptor(), "PLAN_SOURCE_");
+  ExpectSameNumbers<OnMiss>(v1::OnMiss_descriptor(), "ON_MISS_");
+  ExpectSameNumbers<Outcome>(v1::Outcome_descriptor(), "OUTCOME_");
+}
+
+TEST(ToJson, PrintsZerosUnderTheirProtoNames) {
+  EXPECT_EQ(ToJson(v1::ListResponse(), false), R"({"plans":[],"skipped":0})");
+  EXPECT_THAT(ToJson(v1::PrecisionGuarantee(), false),
+              testing::HasSubstr(R"("bit_stable_on_same_hardware":false)"));
+}
+
+}  // namespace
+}  // namespace skud::test

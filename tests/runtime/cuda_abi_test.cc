@@ -1,0 +1,100 @@
+#include <cuda.h>
+#include <cudaTypedefs.h>
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "runtime/cuda_api.h"
+
+// Holds our declarations of the driver's API against the toolkit's.
+
+namespace skud::cu {
+namespace {
+
+TEST(CudaAbi, ConstantsMatch) {
+  const std::pair<int, int> pairs[] = {
+      {kSuccess, CUDA_SUCCESS},
+      {kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY},
+      {kMultiprocessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT},
+      {kComputeMode, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE},
+      {kMemoryClockKhz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE},
+      {kMemoryBusBits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH},
+      {kL2CacheBytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE},
+      {kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR},
+      {kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR},
+      {kStreamNonBlocking, CU_STREAM_NON_BLOCKING},
+      {kCaptureThreadLocal, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL},
+      {kProgrammaticStreamSerialization, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION}};
+  for (const auto& [ours, theirs] : pairs) EXPECT_EQ(ours, theirs);
+}
+
+TEST(CudaAbi, StructsMatch) {
+  EXPECT_EQ(sizeof(Uuid), sizeof(CUuuid));
+  EXPECT_EQ(sizeof(LaunchAttribute), sizeof(CUlaunchAttribute));
+  EXPECT_EQ(offsetof(LaunchAttribute, value),
+            offsetof(CUlaunchAttribute, value.programmaticStreamSerializationAllowed));
+  EXPECT_EQ(sizeof(LaunchConfig), sizeof(CUlaunchConfig));
+  EXPECT_EQ(offsetof(LaunchConfig, block), offsetof(CUlaunchConfig, blockDimX));
+  EXPECT_EQ(offsetof(LaunchConfig, shared_bytes), offsetof(CUlaunchConfig, sharedMemBytes));
+  EXPECT_EQ(offsetof(LaunchConfig, stream), offsetof(CUlaunchConfig, hStream));
+  EXPECT_EQ(offsetof(LaunchConfig, attributes), offsetof(CUlaunchConfig, attrs));
+  EXPECT_EQ(offsetof(LaunchConfig, attribute_count), offsetof(CUlaunchConfig, numAttrs));
+}
+
+// Each parameter's size, which is negative for a pointer.
+template <typename R, typename... Parameters>
+std::vector<int> ShapeOf(R (*)(Parameters...)) {
+  return {(std::is_pointer_v<Parameters> ? -1 : 1) *
+          static_cast<int>(sizeof(Parameters))...};  // NOLINT(bugprone-sizeof-expression)
+}
+
+// Each is the newest form that is no newer than kApiVersion, which is what cuGetProcAddress gives.
+TEST(CudaAbi, SignaturesMatch) {
+#define THEIRS(name, version) {#name, ShapeOf(PFN_cu##name##_v##version{})}
+  const std::map<std::string, std::vector<int>> theirs{THEIRS(GetErrorName, 6000),
+                                                       THEIRS(Init, 2000),
+                                                       THEIRS(DriverGetVersion, 2020),
+                                                       THEIRS(DeviceGetCount, 2000),
+                                                       THEIRS(DeviceGet, 2000),
+                                                       THEIRS(DeviceGetName, 2000),
+                                                       THEIRS(DeviceGetUuid, 11040),
+                                                       THEIRS(DeviceTotalMem, 3020),
+                                                       THEIRS(DeviceGetAttribute, 2000),
+                                                       THEIRS(DevicePrimaryCtxRetain, 7000),
+                                                       THEIRS(DevicePrimaryCtxRelease, 11000),
+                                                       THEIRS(CtxGetCurrent, 4000),
+                                                       THEIRS(CtxGetId, 12000),
+                                                       THEIRS(CtxGetDevice, 2000),
+                                                       THEIRS(CtxPushCurrent, 4000),
+                                                       THEIRS(CtxPopCurrent, 4000),
+                                                       THEIRS(MemGetInfo, 3020),
+                                                       THEIRS(MemAlloc, 3020),
+                                                       THEIRS(MemFree, 3020),
+                                                       THEIRS(MemcpyHtoDAsync, 3020),
+                                                       THEIRS(MemcpyDtoHAsync, 3020),
+                                                       THEIRS(MemcpyDtoDAsync, 3020),
+                                                       THEIRS(MemsetD8Async, 3020),
+                                                       THEIRS(ModuleLoadData, 2000),
+                                                       THEIRS(ModuleUnload, 2000),
+                                                       THEIRS(ModuleGetFunction, 2000),
+                                                       THEIRS(LaunchKernelEx, 11060),
+                                                       THEIRS(StreamCreate, 2000),
+                                                       THEIRS(StreamDestroy, 4000),
+                                                       THEIRS(StreamSynchronize, 2000),
+                                                       THEIRS(StreamBeginCapture, 10010),
+                                                       THEIRS(StreamEndCapture, 10000),
+                                                       THEIRS(GraphInstantiateWithFlags, 11040),
+                                                       THEIRS(GraphLaunch, 10000),
+                                                       THEIRS(GraphDestroy, 10000),
+                                                       THEIRS(GraphExecDestroy, 10000),
+                                                       THEIRS(EventCreate, 2000),
+                                                       THEIRS(EventDestroy, 4000),
+                                                       THEIRS(EventRecord, 2000),
+                                                       THEIRS(EventElapsedTime, 2000)};
+#define OURS(name, ...) {#name, ShapeOf(Api().name)},
+  const std::map<std::string, std::vector<int>> ours{SKUD_CUDA_FUNCTIONS(OURS)};
+  EXPECT_EQ(ours, theirs);
+}
+
+}  // namespace
+}  // namespace skud::cu

@@ -1,0 +1,110 @@
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "tests/support/daemon.h"
+
+namespace skud::test {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::HasSubstr;
+
+const std::string kProblem = "flip u8:64 dims=0";
+
+// Root ignores a file's permissions, unless it gives up the right to.
+Words Unprivileged(const std::string& program) {
+  if (geteuid() != 0) return {program};
+  return {"setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override", program};
+}
+
+// Makes a folder and its files read-only, until the end of the scope.
+class ReadOnly {
+ public:
+  explicit ReadOnly(fs::path folder) : folder_(std::move(folder)) {
+    for (const auto& file : fs::directory_iterator(folder_))
+      fs::permissions(file, fs::perms::owner_read);
+    fs::permissions(folder_, fs::perms::owner_read | fs::perms::owner_exec);
+  }
+  ReadOnly(const ReadOnly&) = delete;
+  ReadOnly& operator=(const ReadOnly&) = delete;
+  ~ReadOnly() {
+    std::error_code ignored;
+    fs::permissions(folder_, fs::perms::owner_all, ignored);
+  }
+
+ private:
+  fs::path folder_;
+};
+
+void ExpectServesFromMemory(const Daemon& daemon, const char* warning) {
+  EXPECT_EQ(daemon.Tune("tril u8:8x8")["source"], "PLAN_SOURCE_TUNED");
+  EXPECT_EQ(daemon.Tune("tril u8:8x8")["source"], "PLAN_SOURCE_CACHE");
+  EXPECT_THAT(daemon.Ctl("status").out, HasSubstr(warning));
+}
+
+TEST(Storage, AnAcknowledgedDecisionSurvivesKillNine) {
+  Daemon daemon;
+  for (int round = 1; round <= 5; ++round) {
+    const std::string problem = "flip u8:" + std::to_string(64 << round) + " dims=0";
+    const Json tuned = daemon.Tune(problem);
+    daemon.Restart(SIGKILL);
+    EXPECT_EQ(daemon.Ask("plan " + problem + " on_miss=fail")["variant"], tuned["variant"]);
+    EXPECT_EQ(daemon.Count("decisions"), round);
+  }
+}
+
+TEST(Storage, AShippedFileInAReadOnlyFolderIsListedAndServed) {
+  const TempFolder shipped;
+  Daemon daemon;
+  daemon.database = shipped / "skud.db";
+  daemon.Restart();
+  daemon.Tune(kProblem);
+  daemon.Stop();
+  const ReadOnly read_only(shipped.path());
+
+  Words list = Unprivileged(Sibling("skuctl"));
+  list.insert(list.end(), {"list", "--db", daemon.database});
+  EXPECT_THAT(Process(list).Wait().out, HasSubstr(kProblem));
+
+  daemon.launcher = Unprivileged(Sibling("skud"));
+  daemon.Start();
+  EXPECT_EQ(daemon.Tune(kProblem)["source"], "PLAN_SOURCE_CACHE");
+  ExpectServesFromMemory(daemon, "memory only");
+  EXPECT_EQ(daemon.Ask("list")["plans"].size(), 2);
+}
+
+TEST(Storage, AFullDiskCostsDurabilityAndNotService) {
+  Daemon daemon;
+  daemon.Tune(kProblem);
+  // No file may grow past its first 4 KiB, which the log stays within and the database's does not.
+  ASSERT_EQ(Process({"prlimit", "--pid", std::to_string(daemon.process().pid()), "--fsize=4096"})
+                .Wait()
+                .status,
+            0);
+  ExpectServesFromMemory(daemon, "memory only");
+  daemon.Restart();
+  EXPECT_EQ(daemon.Tune(kProblem)["source"], "PLAN_SOURCE_CACHE");
+}
+
+TEST(Storage, NoHomeFolderCostsDurabilityAndNotService) {
+  Daemon daemon;
+  daemon.database.clear();
+  daemon.settings.insert(daemon.settings.end(), {"HOME=", "XDG_STATE_HOME="});
+  daemon.Restart();
+  ExpectServesFromMemory(daemon, "no home folder");
+}
+
+TEST(Storage, ACorruptFileIsSetAsideAndServiceGoesOn) {
+  Daemon daemon;
+  daemon.Stop();
+  daemon.folder.Write("skud.db", std::string(5000, 'x'));
+  daemon.Start();
+  ExpectServesFromMemory(daemon, "was corrupt");
+  daemon.Restart();
+  EXPECT_EQ(daemon.Count("decisions"), 1);
+}
+
+}  // namespace
+}  // namespace skud::test

@@ -1,0 +1,71 @@
+#include "tests/support/daemon.h"
+
+#include <gtest/gtest.h>
+
+#include <iostream>
+#include <stdexcept>
+
+#include "absl/strings/match.h"
+#include "core/problem.h"
+
+namespace skud::test {
+
+Daemon::Daemon(const std::string& name, Words more_flags, Words environment)
+    : launcher{Sibling(name)}, flags(std::move(more_flags)), settings(std::move(environment)) {
+  // So that the plain daemon's default device is the CPU on every machine.
+  if (name == "skud") settings.emplace_back("CUDA_VISIBLE_DEVICES=");
+  Start();
+}
+
+Daemon::~Daemon() {
+  if (process_ != nullptr && testing::Test::HasFailure())
+    std::cerr << "The daemon's log:\n" << process_->err();
+}
+
+Words Daemon::Command() const {
+  Words command = launcher;
+  command.insert(command.end(), {"--listen", address});
+  if (!database.empty()) command.insert(command.end(), {"--db", database});
+  if (std::ranges::count(flags, "--scratch") == 0)
+    command.insert(command.end(), {"--scratch", "64MiB"});
+  command.insert(command.end(), flags.begin(), flags.end());
+  return command;
+}
+
+void Daemon::Start() {
+  process_ = std::make_unique<Process>(Command(), settings);
+  const auto is_listening = [&] { return absl::StrContains(process_->err(), "is listening"); };
+  Eventually([&] { return is_listening() || process_->HasExited(); });
+  if (!is_listening()) throw std::runtime_error("the daemon did not start: " + process_->err());
+}
+
+Exit Daemon::Stop(int signal) {
+  process_->Signal(signal);
+  return process_->Wait();
+}
+
+void Daemon::Restart(int signal) {
+  Stop(signal);
+  Start();
+}
+
+Exit Daemon::Ctl(const std::string& words) const {
+  Words command = SplitWords(words);
+  command.insert(command.begin(), Sibling("skuctl"));
+  return Process(command, {"SKUD_ADDRESS=" + address}).Wait();
+}
+
+Json Daemon::Ask(const std::string& words) const {
+  const Exit exit = Ctl(words + " --json");
+  if (exit.status != 0)
+    throw std::runtime_error("skuctl " + words + ": " + exit.err + process_->err());
+  return Json::parse(exit.out);
+}
+
+int64_t Daemon::Count(const char* status_field) const {
+  const Json value = Ask("status").at(status_field);
+  return value.is_string() ? std::stoll(value.get<std::string>())
+                           : value.get<int64_t>();  // An int64 is a string.
+}
+
+}  // namespace skud::test

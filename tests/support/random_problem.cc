@@ -1,0 +1,181 @@
+#include "tests/support/random_problem.h"
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "kernels/ops/op.h"
+
+namespace skud::test {
+namespace {
+
+class Generator {
+ public:
+  explicit Generator(uint64_t seed)
+      : random_(seed), op_(AllOps()[seed % AllOps().size()]), name_(op_.name) {
+    do {
+      element_ = static_cast<Element>(Between(1, static_cast<int>(Element::kC128)));
+    } while (!op_.elements.contains(element_));
+    shape_.assign(OneIn(12) ? Between(5, 8) : Between(0, 4), 1);
+
+    for (const int64_t d : Shuffled()) {
+      const int64_t extent =
+          OneIn(40) ? 0 : Pick({1, 2, 3, 3, 4, 5, 7, 8, 15, 16, 16, 17, 32, 33, 48, 64, 70, 130});
+      if (Product(shape_) * extent <= 6000) shape_[d] = extent;
+    }
+  }
+
+  // It may not be valid.
+  std::string Problem() {
+    const std::string x = View(shape_);
+    if (name_ == "pad") return Pad(x);
+    if (name_ == "concat") return Concat();
+    if (name_ == "permute") return x + List(" dims=", Shuffled());
+    if (name_ == "repeat")
+      return x + List(" repeats=", Several(rank() + Between(0, 1), 1, rank() > 3 ? 2 : 3));
+    if (name_ == "flip") return x + List(" dims=", SomeDims());
+    if (name_ == "roll") return Roll(x);
+    if (name_ == "meshgrid") return Meshgrid();
+    if (name_ == "fill") return x + " value=1";
+    if (name_ == "write_slice") return WriteSlice(x);
+    if (name_ == "triu" || name_ == "tril")
+      return absl::StrCat(x, " diagonal=", Between(-20, 20) / Between(1, 8));
+    if (op_.category != Category::kTernaryElementwise) return x;
+    std::string text = name_ == "where" ? View(Broadcast(), Element::kBool) : View(Broadcast());
+    text += View(Broadcast());
+    text += View(Broadcast());
+    return text + (name_.starts_with("addc") ? " value=-3" : "");
+  }
+
+ private:
+  int64_t Between(int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(random_() % (high - low + 1));
+  }
+  bool OneIn(int n) { return Between(1, n) == 1; }
+  int64_t Pick(const Dims& choices) { return choices[Between(0, std::ssize(choices) - 1)]; }
+  int64_t rank() const { return std::ssize(shape_); }
+  static std::string List(const char* name, const Dims& values) {
+    return name + absl::StrJoin(values, ",");
+  }
+
+  Dims Several(int64_t count, int64_t low, int64_t high) {
+    Dims values(count);
+    std::ranges::generate(values, [&] { return Between(low, high); });
+    return values;
+  }
+
+  Dims Shuffled() {
+    Dims dims(rank());
+    std::iota(dims.begin(), dims.end(), 0);
+    std::ranges::shuffle(dims, random_);
+    return dims;
+  }
+
+  Dims SomeDims() {
+    Dims dims = Shuffled();
+    dims.resize(Between(0, rank()));
+    return dims;
+  }
+
+  Dims Broadcast() {
+    Dims shape(shape_.begin() + (OneIn(4) ? Between(0, rank()) : 0), shape_.end());
+    for (int64_t& extent : shape) extent = OneIn(6) ? 1 : extent;
+    return shape;
+  }
+
+  std::string View(const Dims& shape, std::optional<Element> element = {}) {
+    Operand view{element.value_or(element_), shape, RowMajorStrides(shape)};
+    if (OneIn(2)) {
+      Dims order(shape.size());
+      std::iota(order.rbegin(), order.rend(), 0);
+      if (OneIn(3)) std::ranges::shuffle(order, random_);
+      int64_t stride = Pick({1, 1, 1, 1, 2, 3});
+      for (const int64_t d : order) {
+        view.strides[d] = stride * Pick({1, 1, 1, 1, 1, 1, -1, -1, 0});
+        stride = stride * std::max<int64_t>(shape[d], 1) + Pick({0, 0, 0, 1, 16});
+      }
+    }
+    view.offset = Pick({0, 0, 0, 1, 3, 16}) - view.begin();
+    return " " + ToString(view);
+  }
+
+  std::string Pad(const std::string& x) {
+    Dims amounts(2 * Between(0, std::min<int64_t>(rank(), 3)));
+    std::ranges::generate(amounts, [&] { return Pick({0, 0, 1, 1, 2, 3, 16, -1, -2}); });
+    static const std::vector<std::string> modes{"constant value=1", "reflect", "replicate",
+                                                "circular"};
+    return x + List(" pad=", amounts) + " mode=" + modes[Between(0, 3)];
+  }
+
+  std::string Concat() {
+    if (rank() == 0) return "";
+    const int64_t dim = Between(0, rank() - 1);
+    std::string text;
+    for (int64_t pieces = Pick({1, 2, 2, 3, 5}); pieces > 0; --pieces) {
+      Dims shape = shape_;
+      shape[dim] = Pick({shape[dim], shape[dim], 0, 1, 2});
+      text += View(shape);
+    }
+    return absl::StrCat(text, " dim=", dim);
+  }
+
+  std::string Roll(const std::string& x) {
+    const Dims dims = SomeDims();
+    Dims shifts = Several(std::max<int64_t>(std::ssize(dims), 1), -20, 20);
+    if (OneIn(3)) shifts.back() *= 16;
+    return x + List(" shifts=", shifts) + List(" dims=", dims);
+  }
+
+  std::string Meshgrid() {
+    std::string text;
+    for (const int64_t extent : shape_) text += View({extent});
+    return text + (OneIn(2) ? " indexing=xy" : "");
+  }
+
+  std::string WriteSlice(const std::string& dest) {
+    Dims source;
+    Dims starts;
+    for (const int64_t extent : shape_) {
+      source.push_back(OneIn(2) ? extent : Between(extent / 2, extent));
+      starts.push_back(Between(0, extent - source.back()));
+    }
+    return dest + View(source) + List(" starts=", starts);
+  }
+
+  std::mt19937_64 random_;
+  const Op& op_;
+  std::string name_;
+  Element element_ = Element::kU8;
+  Dims shape_;
+};
+
+}  // namespace
+
+std::string RandomProblem(uint64_t seed) {
+  // The step keeps the op, and leaves the other seeds alone.
+  for (;; seed += AllOps().size() << 32) {
+    std::string text = AllOps()[seed % AllOps().size()].name + Generator(seed).Problem();
+    const absl::StatusOr<Problem> problem = ParseProblem(text);
+    if (problem.ok() && CheckProblem(*problem).ok()) return text;
+  }
+}
+
+std::vector<std::string> LongAxisProblems() {
+  std::vector<std::string> problems{"meshgrid u8:65536 u8:2 u8:3", "meshgrid u8:2 u8:65536 u8:3",
+                                    "meshgrid u8:2 u8:3 u8:65536"};
+  for (const char* x : {"f16:65536x2x3", "f16:2x65536x3", "f16:2x3x65536"}) {
+    for (const char* form :
+         {"pad X pad=1,1,1,0", "concat X X dim=1", "permute X dims=0,2,1", "repeat X repeats=1,2,1",
+          "flip X dims=1", "roll X shifts=1 dims=1", "fill X+1 value=2",
+          "write_slice X+1 X starts=0,0,0", "contiguize X+1", "triu X", "tril X", "clamp X f16 f16",
+          "fma X X X", "addcmul X X f16", "addcdiv X X X", "where bool X X"}) {
+      problems.push_back(absl::StrReplaceAll(form, {{"X", x}}));
+    }
+  }
+  return problems;
+}
+
+}  // namespace skud::test

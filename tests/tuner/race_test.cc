@@ -1,0 +1,78 @@
+#include "tuner/race.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+
+namespace skud {
+namespace {
+
+// Runs a race of "a", "b", ... whose true times are given.
+std::vector<Entrant> Simulate(const std::vector<double>& times_us, double noise, uint64_t seed,
+                              double outliers = 0) {
+  std::mt19937_64 random(seed);
+  std::normal_distribution<double> error(0, noise);
+  std::bernoulli_distribution is_outlier(outliers);
+  std::vector<Entrant> entrants(times_us.size());
+  for (size_t i = 0; i < entrants.size(); ++i)
+    entrants[i].name = std::string(1, static_cast<char>('a' + i));
+  for (auto round = NextRound(entrants); !round.empty(); round = NextRound(entrants)) {
+    for (const size_t i : round)
+      entrants[i].samples_us.push_back(times_us[i] * std::exp(error(random)) *
+                                       (is_outlier(random) ? 5 : 1));
+  }
+  return entrants;
+}
+
+TEST(Race, PicksTheSameOfTwoThatAreTooCloseToCall) {
+  for (int seed = 0; seed < 100; ++seed) {
+    EXPECT_EQ(PickWinner(Simulate({100, 100.5}, 0.03, seed)), 0);
+    EXPECT_EQ(PickWinner(Simulate({100.5, 100}, 0.03, seed)), 0);
+  }
+}
+
+TEST(Race, AlwaysPicksTheClearlyFaster) {
+  for (int seed = 0; seed < 100; ++seed) EXPECT_EQ(PickWinner(Simulate({100, 80}, 0.03, seed)), 1);
+}
+
+TEST(Race, EndsWithinTwoPercentOfTheBestOnAQuietDevice) {
+  const std::vector<double> times{104, 103, 102.5, 102.1, 101.5, 101, 100.5, 100};
+  for (int seed = 0; seed < 100; ++seed)
+    EXPECT_LE(times[PickWinner(Simulate(times, 0.003, seed)).value_or(0)], 102);
+}
+
+TEST(Race, IsNotSwayedByAnOccasionalOutlier) {
+  for (int seed = 0; seed < 100; ++seed)
+    EXPECT_EQ(PickWinner(Simulate({110, 100}, 0.005, seed, 0.03)), 1) << seed;
+}
+
+TEST(Race, DropsClearLosersEarly) {
+  const std::vector<Entrant> entrants = Simulate({100, 100.2, 150}, 0.01, 1);
+  EXPECT_EQ(entrants[2].samples_us.size(), 3);
+  EXPECT_GT(entrants[1].samples_us.size(), 10);
+}
+
+TEST(PickWinner, BreaksTiesByWorkspaceAndThenByName) {
+  const std::vector<double> same{10, 10, 10};
+  EXPECT_EQ(PickWinner(std::vector<Entrant>{{"a", 8, same}, {"c", 0, same}, {"b", 0, same}}), 2);
+  EXPECT_EQ(PickWinner(std::vector<Entrant>{{"a", 0, {}}}), std::nullopt);
+  EXPECT_EQ(PickWinner({}), std::nullopt);
+}
+
+TEST(IsDisturbed, SeesNoiseAndLostBandwidth) {
+  const auto is_disturbed = [](double noise, double bandwidth, double best) {
+    return IsDisturbed({.is_gpu = true,
+                        .noise = noise,
+                        .bandwidth = bandwidth,
+                        .best_bandwidth = best,
+                        .peak_bandwidth = 4.8});
+  };
+  EXPECT_FALSE(is_disturbed(0.006, 4.2, 4.3));
+  EXPECT_TRUE(is_disturbed(0.11, 4.2, 4.3));
+  EXPECT_TRUE(is_disturbed(0.006, 3.4, 4.3));
+  EXPECT_TRUE(is_disturbed(0.006, 2.1, 2.1));  // It has never been seen idle.
+}
+
+}  // namespace
+}  // namespace skud

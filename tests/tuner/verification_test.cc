@@ -1,0 +1,91 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "runtime/cpu_device.h"
+#include "tests/support/kernel_checks.h"
+#include "tests/support/random_problem.h"
+#include "tuner/reference_check.h"
+#include "tuner/shapes.h"
+
+namespace skud::test {
+namespace {
+
+using testing::HasSubstr;
+
+TEST(Ragged, KeepsTheKeyAndLosesTheRoundness) {
+  const Task task = TaskOf("permute bf16:8x2048x32x128 dims=0,2,1,3", PretendGpu());
+  EXPECT_EQ(ToString(Ragged(task).call.problem), "permute bf16:7x2047x31x120 dims=0,2,1,3");
+  for (int seed = 0; seed < 500; ++seed) {
+    const Task random = TaskOf(RandomProblem(seed), PretendGpu());
+    ASSERT_EQ(Ragged(random).key, random.key);
+  }
+}
+
+TEST(Miniature, RunsTheSameBinariesInLittleMemory) {
+  for (const char* problem :
+       {"tril u8:65537x65537", "contiguize u8:3:1073741825",
+        "permute bf16:256x3x14x16x14x16 dims=0,2,4,3,5,1", "permute u8:512x224x224x3 dims=0,3,1,2",
+        "repeat u8:5 repeats=9000000000", "pad f32:4x4 pad=0,70000000",
+        "write_slice bf16:16x8x4096x128 bf16:16x8x2048x128 starts=0,0,2000,0",
+        "contiguize f16:16384x2048:4096x2+1", "concat bf16:32x8x1023x128 bf16:32x8x1x128 dim=2",
+        "roll bf16:128x56x56x128 shifts=-3,-3 dims=1,2",
+        "flip f32:16x16x16x16x16x16x16 dims=0,2,4,6",
+        "where bool:1x1x1024x1024 bf16:4x16x1024x1024 bf16", "flip f32:8+4000000000 dims=0"}) {
+    const Task task = TaskOf(problem, PretendGpu());
+    const Task small = Miniature(task);
+    EXPECT_EQ(GroupOf(small.key), GroupOf(task.key));
+    EXPECT_LE(FootprintBytes(small), 256 << 10)
+        << problem << " became " << ToString(small.call.problem);
+  }
+}
+
+TEST(Agrees, AllowsOneRoundingAndNoMore) {
+  const auto agrees = [](Element element, Number got, double want, double magnitude) {
+    return Agrees(element, Encode(element, got).value_or(ElementBits{}),
+                  {.value = want, .magnitude = magnitude});
+  };
+  EXPECT_TRUE(agrees(Element::kF16, 1.0004, 1.0004, 1));
+  EXPECT_FALSE(agrees(Element::kF16, 1.001, 1.0004, 1));
+  EXPECT_FALSE(agrees(Element::kF32, 1.00001, 1, 1));
+  EXPECT_TRUE(agrees(Element::kF32, 1.00001, 1, 100));  // After cancellation.
+  EXPECT_TRUE(agrees(Element::kF16, INFINITY, 70000, 70000));
+  EXPECT_FALSE(agrees(Element::kF16, INFINITY, 60000, 60000));
+  EXPECT_FALSE(agrees(Element::kF32, 0, NAN, 1));
+  EXPECT_FALSE(agrees(Element::kF32, NAN, 0, 1));
+}
+
+// Runs the plain variant, changes one byte of what it wrote, and returns the check's complaint.
+std::string ComplaintAfterChanging(const std::string& problem, int slot, int64_t byte) {
+  const Task task = TaskOf(problem, DescribeCpu());
+  const std::unique_ptr<Device> cpu = OpenCpu();
+  Scratch scratch(task, *cpu);
+  EXPECT_EQ(scratch.Open(/*special_values=*/false), absl::OkStatus());
+  EXPECT_EQ(scratch.ResetOutputs(Scratch::kPlain), absl::OkStatus());
+  Catalog().Plain(task).recipe.program.host(scratch.PointersOf(Scratch::kPlain).data());
+  EXPECT_EQ(CheckAgainstReference(task, scratch, *cpu), absl::OkStatus());
+  scratch.Storage(Scratch::kPlain, slot)[byte] ^= std::byte{0x40};
+  return std::string(CheckAgainstReference(task, scratch, *cpu).message());
+}
+
+TEST(CheckAgainstReference, CatchesAWrongPlainVariant) {
+  EXPECT_THAT(ComplaintAfterChanging("flip u8:4x5 dims=1", 1, 7),
+              HasSubstr("element [1,2] is wrong"));
+  EXPECT_THAT(ComplaintAfterChanging("flip u8:400x500 dims=1", 1, 199999),
+              HasSubstr("element [399,499] is wrong"));
+  EXPECT_THAT(ComplaintAfterChanging("fma f32:8 f32:8 f32:8", 3, 5),
+              HasSubstr("element [1] is wrong"));
+  EXPECT_THAT(
+      ComplaintAfterChanging("write_slice u8:900x900 u8:1x1 starts=77,33", 0, 77 * 900 + 33),
+      HasSubstr("[77,33]"));
+  EXPECT_THAT(ComplaintAfterChanging("flip u8:4x5 dims=1", 1, 20),
+              HasSubstr("outside the storage"));
+  EXPECT_THAT(ComplaintAfterChanging("flip u8:4x5 dims=1", 1, -1),
+              HasSubstr("outside the storage"));
+  EXPECT_THAT(ComplaintAfterChanging("fill u8:4x5:8x1 value=1", 0, 5),
+              HasSubstr("not in the view"));
+  EXPECT_THAT(ComplaintAfterChanging("contiguize u4:3", 1, 1), HasSubstr("odd tail"));
+}
+
+}  // namespace
+}  // namespace skud::test
