@@ -1,5 +1,21 @@
-find_package(benchmark CONFIG REQUIRED)
-
 add_executable(kernel_report kernel_report.cc)
-target_link_libraries(kernel_report PRIVATE skud_kernels CLI11::CLI11 skud_options)
-skud_relocatable(kernel_report)
+target_link_libraries(kernel_report PRIVATE skud_kernels CLI11::CLI11)
+
+add_executable(steadiness steadiness.cc)
+target_link_libraries(steadiness PRIVATE skud_tuner skud::client)
+
+# These two look under the client's surface, for a bare RPC and a bare launch to compare with.
+add_executable(plan_latency plan_latency.cc)
+target_link_libraries(plan_latency PRIVATE skud_client_objects)
+
+add_library(launch_cost_objects OBJECT launch_cost.cc ${PROJECT_SOURCE_DIR}/client/c_api.cc)
+target_link_libraries(launch_cost_objects PUBLIC skud_client_objects PRIVATE skud_options)
+add_executable(launch_cost)
+target_link_libraries(launch_cost PRIVATE launch_cost_objects skud_client_objects)
+add_executable(launch_cost-emulated)
+target_link_libraries(launch_cost-emulated PRIVATE launch_cost_objects skud_client_objects emulated_gpu)
+
+foreach(name kernel_report steadiness plan_latency launch_cost)
+  target_link_libraries(${name} PRIVATE skud_options)
+  skud_relocatable(${name})
+endforeach()

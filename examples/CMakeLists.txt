@@ -1,0 +1,21 @@
+# Runs an example beside a daemon. Exit status 77 means that it needs a GPU.
+function(skud_example name)
+  target_link_libraries(example_${name} PRIVATE skud::client skud_options)
+  add_test(NAME examples/${name}
+           COMMAND ${PROJECT_SOURCE_DIR}/scripts/with-daemon $<TARGET_FILE:skud> --scratch 64MiB
+                   -- $<TARGET_FILE:example_${name}>)
+  set_tests_properties(examples/${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+add_executable(example_execute execute.cc)
+skud_example(execute)
+
+include(CheckLanguage)
+check_language(CUDA)
+if(CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_ARCHITECTURES 75)
+  set(CMAKE_CUDA_STANDARD 17)
+  enable_language(CUDA)
+  add_executable(example_launch launch.cu)
+  skud_example(launch)
+endif()

@@ -27,9 +27,13 @@ endif()
 
 # These start real daemons, and reach them as users do.
 add_executable(daemon_test
-  server/grpc_test.cc server/lifecycle_test.cc server/planning_test.cc server/storage_test.cc
+  server/lifecycle_test.cc server/planning_test.cc server/storage_test.cc
   client/cli_test.cc client/client_test.cc)
-target_link_libraries(daemon_test PRIVATE skud::client skud_db gRPC::grpc++)
+target_link_libraries(daemon_test PRIVATE skud::client skud_db)
+
+# Apart, since one process cannot hold both libskud and its own copy of the skud.v1 stubs.
+add_executable(grpc_test server/grpc_test.cc)
+target_link_libraries(grpc_test PRIVATE skud_v1 skud_db)
 
 # The tests of CUDA code are built once and linked twice: against the emulation, and against whatever
 # GPU the machine has.
@@ -43,7 +47,7 @@ target_link_libraries(gpu_test PRIVATE cuda_tests)
 # Tensors past 2^32 elements. They need about 10 GiB, so scripts/test leaves them out.
 add_executable(large_test kernels/large_test.cc)
 
-foreach(name unit_test daemon_test emulated_test gpu_test large_test)
+foreach(name unit_test daemon_test grpc_test emulated_test gpu_test large_test)
   target_link_libraries(${name} PRIVATE test_support GTest::gtest_main skud_options)
   add_dependencies(${name} skud skuctl skud-emulated skud-sabotaged)
   skud_relocatable(${name})

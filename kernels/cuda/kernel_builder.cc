@@ -1,5 +1,6 @@
 #include "kernels/cuda/kernel_builder.h"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -113,6 +114,10 @@ std::string KernelBuilder::Shared(const std::string& name, Type item, int length
 
 void KernelBuilder::AppendTo(Recipe& recipe, int64_t blocks, int threads, const std::string& body,
                              const char* header) {
+  constexpr int kRegistersPerSm = 64 << 10;
+  std::string bounds = absl::StrCat(threads);
+  if (registers_ > 0)
+    absl::StrAppend(&bounds, ", ", std::max(kRegistersPerSm / registers_ / threads, 1));
   std::string text =
       absl::Substitute(R"(#include "$0"
 using namespace skud::device;
@@ -123,7 +128,7 @@ $4  AwaitProducer();
 }
 )",
                        header != nullptr ? header : absl::StrCat("kernels/cuda/", name_, ".cuh"),
-                       threads, step_.entry, absl::StrJoin(parameters_, ",\n    "), locals_, body);
+                       bounds, step_.entry, absl::StrJoin(parameters_, ",\n    "), locals_, body);
   step_.blocks = blocks;
   step_.threads = threads;
   step_.binary = Digest(absl::StrCat(text, headers_.fingerprint, task_.device.compiler,

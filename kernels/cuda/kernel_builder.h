@@ -37,6 +37,10 @@ class KernelBuilder {
   // Declares `length` items of shared memory.
   std::string Shared(const std::string& name, Type item, int length);
 
+  // Lets the assembler use about this many registers a thread. Left alone it aims at occupancy, and
+  // may save registers by using one load before it issues the next.
+  void AllowRegisters(int count) { registers_ = count; }
+
   // Adds the kernel to a recipe as its next step. `body` is one call of a function from
   // kernels/cuda/<family>.cuh, or from `header` if one is named.
   void AppendTo(Recipe& recipe, int64_t blocks, int threads, const std::string& body,
@@ -55,6 +59,7 @@ class KernelBuilder {
   Step step_;
   std::vector<std::string> parameters_;
   std::string locals_;
+  int registers_ = 0;
 };
 
 }  // namespace skud

@@ -31,45 +31,46 @@ class Mapper {
   SKUD_INLINE Mapper(const MapOutput<T, Index, kRank>& out, const Reader& reader)
       : out_(out), reader_(reader), width_(out.extents[kInner][0]) {}
 
-  // Maps kUnroll chunks that lie kStride apart. All loads are issued before the first is used.
+  // Maps kUnroll chunks that lie kStride apart. All loads are issued before the first is used. A
+  // thread past the end loads the last chunk again, which is cheaper than a branch round each load.
   template <int kUnroll, int kStride>
   SKUD_INLINE void MapChunks(Index first) const {
+    const auto exists = [&](int u) { return first + u * kStride < out_.chunks; };
+    const auto locate = [&](int u) { return Locate(Min(first + u * kStride, out_.chunks - 1)); };
+    if (!exists(0)) return;
     if constexpr (kLanes == 1 || kWalk == Walk::kShortRows || !Reader::kFetches) {
       Array<Place, kUnroll> places;
       Array<Array<T, kLanes>, kUnroll> lanes;
       SKUD_UNROLL
       for (int u = 0; u < kUnroll; ++u) {
-        if (first + u * kStride >= out_.chunks) break;
-        places[u] = Locate(first + u * kStride);
+        places[u] = locate(u);
         lanes[u] = Gather(places[u]);
       }
       SKUD_UNROLL
       for (int u = 0; u < kUnroll; ++u) {
-        if (first + u * kStride < out_.chunks) Scatter(places[u], lanes[u]);
+        if (exists(u)) Scatter(places[u], lanes[u]);
       }
     } else {
       Array<typename Reader::template Batch<kLanes>, kUnroll> batches;
       Array<Index, kUnroll> targets;
+      Array<bool, kUnroll> fetched;
+      SKUD_UNROLL
+      for (int u = 0; u < kUnroll; ++u) {
+        const Place place = locate(u);
+        targets[u] = place.target;
+        fetched[u] = reader_.template Fetch<kSeamless>(place.row, place.column, IsWithinRow(place),
+                                                       batches[u]);
+      }
       U32 seams = 0;
       SKUD_UNROLL
       for (int u = 0; u < kUnroll; ++u) {
-        if (first + u * kStride >= out_.chunks) break;
-        const Place place = Locate(first + u * kStride);
-        targets[u] = place.target;
-        const bool fetched =
-            IsWithinRow(place) && reader_.Fetch(place.row, place.column, batches[u]);
-        if (!kSeamless && !fetched) seams |= 1 << u;
-      }
-      SKUD_UNROLL
-      for (int u = 0; u < kUnroll; ++u) {
-        if (first + u * kStride < out_.chunks && (seams >> u & 1) == 0) {
-          reader_.Finish(batches[u]).Store(out_.data + targets[u]);
-        }
+        if (exists(u) && fetched[u]) reader_.Finish(batches[u]).Store(out_.data + targets[u]);
+        if (exists(u) && !fetched[u]) seams |= 1 << u;
       }
       // Each thread takes its own seams in turn, so a warp goes round as often as its unluckiest
       // thread must, which is mostly once, and not kUnroll times.
       for (; seams != 0; seams &= seams - 1) {
-        const Place place = Locate(first + (__ffs(static_cast<int>(seams)) - 1) * kStride);
+        const Place place = locate(__ffs(static_cast<int>(seams)) - 1);
         Scatter(place, Gather(place));
       }
     }
@@ -93,41 +94,47 @@ class Mapper {
         kWalk == Walk::kRows ? out_.chunks_per_row : out_.extents[kInner];
     const Index flat = kWalk == Walk::kRows ? chunk : chunk * kLanes;
     const Index row_index = kRank == 1 ? 0 : Divide(flat, per_row);
-    const Index start = Dot<kInner>(Unravel<kInner>(row_index, out_.extents), out_.strides);
     Index column = flat - row_index * per_row[0];
-    if (kWalk == Walk::kRows) column = column * kLanes - Misalignment<kLanes>(out_.data + start);
-    const Index target = start + (kWalk == Walk::kScatter ? column * out_.strides[kInner] : column);
+    Index target = flat;
+    if constexpr (kWalk != Walk::kFlat && kWalk != Walk::kShortRows) {
+      const Index start = Dot<kInner>(Unravel<kInner>(row_index, out_.extents), out_.strides);
+      if (kWalk == Walk::kRows) column = column * kLanes - Misalignment<kLanes>(out_.data + start);
+      target = start + (kWalk == Walk::kScatter ? column * out_.strides[kInner] : column);
+    }
     return {RowAt(row_index), row_index, column, target};
   }
 
   SKUD_INLINE bool IsWithinRow(const Place& place) const {
     if (kWalk == Walk::kEven || kWalk == Walk::kScatter) return true;
-    return place.column >= 0 && place.column + kLanes <= width_;
+    return (kWalk != Walk::kRows || place.column >= 0) && place.column + kLanes <= width_;
   }
 
   // Whether a lane is an element of the output.
   SKUD_INLINE bool Exists(const Place& place, int lane) const {
     if (kWalk == Walk::kEven || kWalk == Walk::kScatter) return true;
     const Index column = place.column + lane;
-    if (kWalk == Walk::kRows) return column >= 0 && column < width_;
+    if (kWalk == Walk::kRows) return IsWithin(column, width_);
     return place.target + lane < out_.rows * width_;
   }
 
+  // A lane that does not exist reads an element that does.
   SKUD_INLINE Array<T, kLanes> Gather(const Place& place) const {
-    // A flat chunk runs on into the next row, if there is one.
-    constexpr bool kTwoRows = kWalk == Walk::kFlat && kRank > 1;
-    const auto next = kTwoRows ? RowAt(Min(place.row_index + 1, out_.rows - 1)) : place.row;
-    Array<T, kLanes> lanes{};
+    const Index last_row = out_.rows - 1;
+    const auto next = RowAt(Min(place.row_index + 1, last_row));
+    Array<T, kLanes> lanes;
     SKUD_UNROLL
     for (int j = 0; j < kLanes; ++j) {
-      if (!Exists(place, j)) continue;
       const Index column = place.column + j;
       if constexpr (kWalk == Walk::kShortRows) {
         const Index rows = Divide(column, out_.extents[kInner]);
-        lanes[j] = reader_.At(RowAt(place.row_index + rows), column - rows * width_);
-      } else {
-        const bool runs_on = kTwoRows && column >= width_;
+        lanes[j] = reader_.At(RowAt(Min(place.row_index + rows, last_row)), column - rows * width_);
+      } else if constexpr (kWalk == Walk::kFlat && kRank > 1) {
+        const bool runs_on = column >= width_;
         lanes[j] = reader_.At(runs_on ? next : place.row, runs_on ? column - width_ : column);
+      } else if constexpr (kWalk == Walk::kFlat || kWalk == Walk::kRows) {
+        lanes[j] = reader_.At(place.row, Min(Max<Index>(column, 0), width_ - 1));
+      } else {
+        lanes[j] = reader_.At(place.row, column);
       }
     }
     return lanes;

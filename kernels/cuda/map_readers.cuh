@@ -6,10 +6,12 @@
 
 // A reader gives a map its values. It has:
 //
-//   Row RowAt(coordinates)           what the outer coordinates settle
-//   T At(row, column)                one element
-//   bool Fetch(row, column, batch)   starts to load a vector, or declines; only if kFetches
-//   Vec Finish(batch)                that vector
+//   Row RowAt(coordinates)                   what the outer coordinates settle
+//   T At(row, column)                        one element
+//   bool Fetch(row, column, wanted, batch)   starts to load a vector, or declines; only if kFetches
+//   Vec Finish(batch)                        that vector
+//
+// Conditions are joined with & and |, since && and || would become branches that split a warp.
 
 namespace skud::device {
 
@@ -104,12 +106,12 @@ struct AffineReader {
     return F::Apply(scalar, a.At(row.a, column), b.At(row.b, column), c.At(row.c, column));
   }
 
-  template <int kLanes>
-  SKUD_INLINE bool Fetch(Row row, Index column, Batch<kLanes>& batch) const {
-    if (!a.template Reaches<kLanes>(row.a, column) || !b.template Reaches<kLanes>(row.b, column) ||
-        !c.template Reaches<kLanes>(row.c, column)) {
-      return false;
-    }
+  template <bool kSeamless, int kLanes>
+  SKUD_INLINE bool Fetch(Row row, Index column, bool wanted, Batch<kLanes>& batch) const {
+    const bool a_reaches = a.template Reaches<kLanes>(row.a, column);
+    const bool b_reaches = b.template Reaches<kLanes>(row.b, column);
+    const bool c_reaches = c.template Reaches<kLanes>(row.c, column);
+    if (!(wanted & a_reaches & b_reaches & c_reaches)) return false;
     a.Load(row.a, column, batch.a);
     b.Load(row.b, column, batch.b);
     c.Load(row.c, column, batch.c);
@@ -161,18 +163,19 @@ struct PiecewiseReader {
   SKUD_INLINE T At(Row row, Index column) const {
     const Spot<T, Index> spot = finder.Find(row, column);
     T value = scalar;
-    if (spot.live) value = spot.span.data[spot.position];
+    const T* const source = spot.span.data + spot.position;
+    if (spot.live) value = *source;
     return value;
   }
 
-  template <int kLanes>
-  SKUD_INLINE bool Fetch(Row row, Index column, Batch<kLanes>& batch) const {
+  template <bool kSeamless, int kLanes>
+  SKUD_INLINE bool Fetch(Row row, Index column, bool wanted, Batch<kLanes>& batch) const {
     const Spot<T, Index> spot = finder.Find(row, column);
-    const bool loads =
-        spot.live && spot.run >= kLanes && S::template Reaches<kLanes>(spot.span, spot.position);
-    if (loads) batch.run.Load(spot.span.data + spot.position, spot.stride);
+    const bool reaches = S::template Reaches<kLanes>(spot.span, spot.position);
+    const bool fetches = kSeamless || (wanted & (spot.run >= kLanes) & (reaches | !spot.live));
     batch.live = spot.live;
-    return loads || (!spot.live && spot.run >= kLanes);
+    if (fetches & spot.live) batch.run.Load(spot.span.data + spot.position, spot.stride);
+    return fetches;
   }
 
   template <int kLanes>
@@ -207,7 +210,7 @@ struct RemapFinder {
     for (int d = 0; d < kRank - 1; ++d) {
       const Source<Index> source = Along(d, at[d]);
       row.position += source.at * input.strides[d];
-      row.live = row.live && source.live;
+      row.live &= source.live;
     }
     return row;
   }
@@ -215,7 +218,7 @@ struct RemapFinder {
   SKUD_INLINE Spot<typename S::Element, Index> Find(Row row, Index column) const {
     const Source<Index> source = Along(kRank - 1, column);
     return {input.span, input.Position(row.position, source.at), input.strides[kRank - 1],
-            row.live ? source.run : kLongRun, row.live && source.live};
+            row.live ? source.run : kLongRun, static_cast<bool>(row.live & source.live)};
   }
 };
 

@@ -42,39 +42,43 @@ class Transposer {
     b_ = at[kRank - 1] * kRows;
   }
 
+  // A thread keeps to one column of vectors, and takes every kRowsAPass-th row of it. Lanes past
+  // the end of a row are loaded and never stored, so only the storage's end needs care.
   SKUD_INLINE void Load() const {
     using Batch = Run<T, kLanes, 1, kInAligned>;
-    constexpr int kCount = (kRows + kHalo) * kRowVectors;
-    constexpr int kPasses = (kCount + kThreads - 1) / kThreads;
+    static_assert(kThreads % kRowVectors == 0);
+    constexpr int kRowsAPass = kThreads / kRowVectors;
+    constexpr int kPasses = (kRows + kHalo + kRowsAPass - 1) / kRowsAPass;
+    const int vector = static_cast<int>(threadIdx.x % kRowVectors);
+    const int first_row = static_cast<int>(threadIdx.x / kRowVectors);
+    const Index a = a_ + vector * kLanes;
+    if (a >= arguments_.a_extent) return;
+
     const auto length = static_cast<Index>(arguments_.in.length);
-    Array<Batch, kPasses> batches;
-    U32 loaded = 0;
-    U32 at_end = 0;
-    SKUD_UNROLL
-    for (int pass = 0; pass < kPasses; ++pass) {
-      // Lanes past the end of a row are loaded, and never stored. Only the storage's end matters.
-      const int i = pass * kThreads + static_cast<int>(threadIdx.x);
-      Index position = 0;
-      if (i >= kCount || !Locate(i, position)) continue;
-      if (position + Batch::kReach <= length) {
-        batches[pass].Load(arguments_.in.data + position, Index{1});
-        loaded |= 1U << pass;
-      } else {
-        at_end |= 1U << pass;
+    const auto row_of = [&](int pass) { return first_row + pass * kRowsAPass; };
+    const auto position_of = [&](int pass) {
+      const Index b = Min(Max<Index>(b_ + row_of(pass) - kHalo, 0), arguments_.b_extent - 1);
+      return in_batch_ + a + b * arguments_.in_strides[kRank - 1];
+    };
+    const auto is_in_tile = [&](int pass) {
+      return (pass + 1) * kRowsAPass <= kRows + kHalo || row_of(pass) < kRows + kHalo;
+    };
+    if (Max(position_of(0), position_of(kPasses - 1)) > length - Batch::kReach) {
+      SKUD_NO_UNROLL
+      for (int pass = 0; pass < kPasses && is_in_tile(pass); ++pass) {
+        *Cell(row_of(pass), vector) = Vector::Generate(
+            [&](int j) { return arguments_.in.data[Min(position_of(pass) + j, length - 1)]; });
       }
+      return;
+    }
+    Array<Batch, kPasses> batches;
+    SKUD_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      if (is_in_tile(pass)) batches[pass].Load(arguments_.in.data + position_of(pass), Index{1});
     }
     SKUD_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
-      const int i = pass * kThreads + static_cast<int>(threadIdx.x);
-      if ((loaded >> pass & 1) != 0) tile_[Swizzle(i)] = batches[pass].Value();
-    }
-    for (; at_end != 0; at_end &= at_end - 1) {
-      const int i =
-          (__ffs(static_cast<int>(at_end)) - 1) * kThreads + static_cast<int>(threadIdx.x);
-      Index position = 0;
-      Locate(i, position);
-      tile_[Swizzle(i)] = Vector::Generate(
-          [&](int j) { return arguments_.in.data[Min(position + j, length - 1)]; });
+      if (is_in_tile(pass)) *Cell(row_of(pass), vector) = batches[pass].Value();
     }
   }
 
@@ -87,28 +91,25 @@ class Transposer {
     constexpr int kAbreast = Min(kChunks, kBankVectors);
     SKUD_UNROLL
     for (int first = 0; first < kGroups * kChunks; first += kThreads) {
-      const int i = first + static_cast<int>(threadIdx.x);
-      const int column = i / kAbreast % kGroups * kTogether;
-      const int chunk = i % kAbreast + i / (kAbreast * kGroups) * kAbreast;
-      if (chunk < kChunks && a_ + column < arguments_.a_extent)
-        StoreChunks<kTogether>(column, chunk);
+      const U32 i = first + threadIdx.x;
+      const auto column = static_cast<int>(i / kAbreast % kGroups * kTogether);
+      const auto chunk = static_cast<int>(i % kAbreast + i / (kAbreast * kGroups) * kAbreast);
+      const bool in_tile = first + kThreads <= kGroups * kChunks || chunk < kChunks;
+      if (in_tile && a_ + column < arguments_.a_extent) StoreChunks<kTogether>(column, chunk);
     }
   }
 
  private:
-  // Where the tile's i-th vector lies in the input, if it does.
-  SKUD_INLINE bool Locate(int i, Index& position) const {
-    const Index a = a_ + i % kRowVectors * kLanes;
-    const Index b = b_ + i / kRowVectors - kHalo;
-    if (a >= arguments_.a_extent || b < 0 || b >= arguments_.b_extent) return false;
-    position = in_batch_ + b * arguments_.in_strides[kRank - 1] + a;
-    return true;
-  }
-
   // A warp reads rows that are kLanes apart, which would all fall in the same banks. So each group
   // of kLanes rows has its vectors permuted differently.
-  static SKUD_INLINE int Swizzle(int i) {
-    return i ^ (static_cast<U32>(i) / kColumns % Min(kBankVectors, kColumns));
+  SKUD_INLINE Vector* Cell(U32 row, U32 vector) const {
+    constexpr U32 kPermuted = Min(kBankVectors, kColumns);
+    const U32 key = row / kLanes % kPermuted;
+    if constexpr (kRowVectors >= kPermuted) {
+      return tile_ + row * kRowVectors + (vector ^ key);  // The same, with a constant step a row.
+    } else {
+      return tile_ + ((row * kRowVectors + vector) ^ key);
+    }
   }
 
   template <int kTogether>
@@ -122,7 +123,7 @@ class Transposer {
     Array<Vec<T, kTogether>, kLanes> cells;
     SKUD_UNROLL
     for (int j = 0; j < kLanes; ++j) {
-      const Vector* vector = tile_ + Swizzle((row + kHalo + j) * kRowVectors + column / kLanes);
+      const Vector* vector = Cell(row + kHalo + j, column / kLanes);
       cells[j] = Vec<T, kTogether>::Load(reinterpret_cast<const T*>(vector) + column % kLanes);
     }
     SKUD_UNROLL

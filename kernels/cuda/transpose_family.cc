@@ -119,6 +119,10 @@ class TransposeKernels final : public Family {
     const std::string constants =
         absl::Substitute("$0, $1, $2, $3, $4, $5", tile.lanes, tile.rows, tile.columns,
                          tile.threads, Spell(input_aligned), Spell(output_aligned));
+    // Four for each vector in flight, and an unaligned run takes two vectors.
+    const auto passes =
+        static_cast<int>(CeilDiv(SharedVectors(tile, output_aligned), tile.threads));
+    if (tile.lanes > 1) kernel.AllowRegisters(std::max(64, 24 + passes * (input_aligned ? 4 : 9)));
     Recipe recipe;
     kernel.AppendTo(recipe, Product(counts), tile.threads,
                     absl::Substitute("Transpose<$0>(TransposeArguments<$1, $2, $3>{$4}, $5)",

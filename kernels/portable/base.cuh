@@ -6,9 +6,11 @@
 #ifdef __CUDACC__
 #define SKUD_INLINE __device__ __forceinline__
 #define SKUD_UNROLL _Pragma("unroll")
+#define SKUD_NO_UNROLL _Pragma("unroll 1")
 #else
 #define SKUD_INLINE inline
 #define SKUD_UNROLL
+#define SKUD_NO_UNROLL
 #endif
 
 namespace skud::portable {

@@ -18,29 +18,37 @@ struct Source {
 // Longer than any vector.
 constexpr int kLongRun = 1 << 20;
 
-// `at` must be less than one `length` outside the dim, unless the edge is constant or replicated.
+// Whether 0 <= at < length, in one comparison.
 template <typename Index>
-SKUD_INLINE Source<Index> Resolve(Edge edge, Index at, Index length) {
-  const bool before = at < 0;
-  const bool after = at >= length;
-  if (edge == Edge::kNone) return {at, kLongRun, true};
-  if (edge == Edge::kWrap) {
-    const Index wrapped = before ? at + length : (after ? at - length : at);
-    return {wrapped, length - wrapped, true};
-  }
-  if (!before && !after) return {at, length - at, true};
-  if (edge == Edge::kConstant) return {0, before ? -at : kLongRun, false};
-  if (edge == Edge::kReplicate) return {before ? 0 : length - 1, 1, true};
-  return {before ? -at : 2 * (length - 1) - at, 1, true};
+SKUD_INLINE bool IsWithin(Index at, Index length) {
+  using Unsigned = Choose<sizeof(Index) == 4, U32, U64>;
+  return static_cast<Unsigned>(at) < static_cast<Unsigned>(length);
 }
 
-// Which columns of a row lie between two diagonals, inclusive.
+// `at` must be less than one `length` outside the dim, unless the edge is constant or replicated.
+// In a kernel `edge` is a constant, and the rest compiles to selects, so no warp diverges here.
+template <typename Index>
+SKUD_INLINE Source<Index> Resolve(Edge edge, Index at, Index length) {
+  const bool within = IsWithin(at, length);
+  const Index rest = length - at;
+  const Index magnitude = Max(at, -at);
+  if (edge == Edge::kNone) return {at, kLongRun, true};
+  if (edge == Edge::kConstant)
+    return {within ? at : 0, at < 0 ? magnitude : (within ? rest : kLongRun), within};
+  if (edge == Edge::kWrap) {
+    const Index wrapped = at + (at < 0 ? length : 0) - (at >= length ? length : 0);
+    return {wrapped, length - wrapped, true};
+  }
+  const Index held = Min(Max<Index>(at, 0), length - 1);
+  const Index mirrored = Min(magnitude, 2 * (length - 1) - magnitude);
+  return {edge == Edge::kReplicate ? held : mirrored, within ? rest : 1, true};
+}
+
+// Which columns of a row lie between two diagonals, inclusive. `at` is the column.
 template <typename Index>
 SKUD_INLINE Source<Index> ResolveBand(Index row, Index column, Index low, Index high) {
-  const Index diagonal = column - row;
-  if (diagonal < low) return {0, low - diagonal, false};
-  if (diagonal > high) return {0, kLongRun, false};
-  return {column, high - diagonal + 1, true};
+  const Source<Index> source = Resolve(Edge::kConstant, column - row - low, high - low + 1);
+  return {column, source.run, source.live};
 }
 
 }  // namespace skud::portable

@@ -24,6 +24,9 @@ target_link_options(emulated_gpu INTERFACE -fsanitize=address,undefined)
 target_link_libraries(emulated_gpu INTERFACE
   -Wl,--push-state,--no-as-needed emulated_driver emulated_compiler ubsan -Wl,--pop-state)
 
+add_library(kernel_headers OBJECT kernel_headers.cc)
+target_link_libraries(kernel_headers PRIVATE skud_options)
+
 skud_library(saboteurs SOURCES saboteur_family.cc USES skud_kernels)
 skud_embed(saboteurs SaboteurSources
   HEADERS kernels/portable/base.cuh kernels/cuda/prelude.cuh tests/emulation/saboteur.cuh)

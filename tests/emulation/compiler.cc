@@ -91,7 +91,7 @@ SKUD_API int nvrtcCreateProgram(Program** program, const char* source, const cha
   *program = new Program;
   for (int i = 0; i < count; ++i) (*program)->files[names[i]] = texts[i];
   std::cmatch entry;
-  std::regex_search(source, entry, std::regex(R"(__launch_bounds__\(\d+\) (\w+))"));
+  std::regex_search(source, entry, std::regex(R"(__launch_bounds__\([\d, ]+\) (\w+))"));
   (*program)->files["kernel.cc"] = absl::StrCat(
       source, R"(extern "C" __attribute__((visibility("default"))) const EmulatedKernel )",
       entry.str(1), "_emulated = Emulated<", entry.str(1), ">::kExport;\n");

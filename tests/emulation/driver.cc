@@ -145,7 +145,7 @@ Result DeviceGetName(char* name, int length, Device /*device*/) {
 
 Result DeviceGetAttribute(int* value, int attribute, Device /*device*/) {
   static const std::map<int, int> values{{kMultiprocessorCount, 2}, {kComputeMode, 0},
-                                         {kMemoryClockKhz, 50'000}, {kMemoryBusBits, 512},
+                                         {kMemoryClockKhz, 30'000}, {kMemoryBusBits, 512},
                                          {kL2CacheBytes, 16 << 10}, {kCapabilityMajor, 9},
                                          {kCapabilityMinor, 0}};
   return values.contains(attribute) ? Give(value, values.at(attribute)) : kInvalidValue;

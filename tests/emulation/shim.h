@@ -37,27 +37,30 @@ extern "C" void __trap();  // Unlike the real one it returns, but the launch end
 
 #define __global__
 #define __grid_constant__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define threadIdx skud_emulated_thread.thread
 #define blockIdx skud_emulated_thread.block
 #define blockDim skud_emulated_thread.threads
 #define gridDim skud_emulated_thread.blocks
 #define SKUD_SHARED(name) unsigned char* name = skud_emulated_thread.shared
 
-inline unsigned __umulhi(unsigned a, unsigned b) { return 1ULL * a * b >> 32; }
+inline unsigned __umulhi(unsigned a, unsigned b) {
+  return static_cast<unsigned>(1ULL * a * b >> 32);
+}
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
-  return __uint128_t{a} * b >> 64;
+  return static_cast<unsigned long long>(__uint128_t{a} * b >> 64);
 }
 inline int __ffs(int x) { return __builtin_ffs(x); }
 
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
-  return (1ULL * high << 32 | low) >> (shift & 31);
+  return static_cast<unsigned>((1ULL * high << 32 | low) >> (shift & 31));
 }
 
 inline unsigned __byte_perm(unsigned x, unsigned y, unsigned selector) {
   const unsigned long long bytes = 1ULL * y << 32 | x;
   unsigned result = 0;
-  for (int i = 0; i < 4; ++i) result |= (bytes >> (selector >> 4 * i & 7) * 8 & 255) << 8 * i;
+  for (int i = 0; i < 4; ++i)
+    result |= static_cast<unsigned>(bytes >> (selector >> 4 * i & 7) * 8 & 255) << 8 * i;
   return result;
 }
 

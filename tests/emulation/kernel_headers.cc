@@ -1,0 +1,10 @@
+// Nothing links this. It puts the kernels' headers before the host's warnings and the linter.
+
+#define SKUD_EMULATED_KERNEL
+#include "tests/emulation/shim.h"
+// The shim must come first.
+#include "kernels/cuda/channels.cuh"
+#include "kernels/cuda/compare.cuh"
+#include "kernels/cuda/map.cuh"
+#include "kernels/cuda/transpose.cuh"
+#include "tests/emulation/saboteur.cuh"
