@@ -8,11 +8,11 @@
 
 // Between Abseil's statuses, which the library uses, and its own, which its users see.
 
-#define SKUD_PUBLISH_IF_ERROR(expression)                                   \
-  do {                                                                      \
-    if (const absl::Status skud_status = (expression); !skud_status.ok()) { \
-      return Publish(skud_status);                                          \
-    }                                                                       \
+#define SKUD_PUBLISH_IF_ERROR(expression)                                    \
+  do {                                                                       \
+    if (const absl::Status& skud_status = (expression); !skud_status.ok()) { \
+      return Publish(skud_status);                                           \
+    }                                                                        \
   } while (false)
 
 namespace skud {

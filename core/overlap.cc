@@ -43,7 +43,8 @@ bool MaySumTo(std::span<const Term> terms, int64_t target, int64_t& steps) {
   const std::span<const Term> rest = terms.subspan(1);
   const int64_t least = CeilDiv(std::max<int64_t>(target - Reach(rest), 0), stride);
   for (int64_t x = least; x <= std::min(most, target / stride); ++x) {
-    if (++steps > kMaxSteps || MaySumTo(rest, target - x * stride, steps)) return true;
+    ++steps;
+    if (steps > kMaxSteps || MaySumTo(rest, target - x * stride, steps)) return true;
   }
   return false;
 }

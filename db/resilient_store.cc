@@ -25,10 +25,10 @@ std::string PlaceOf(const Decision& decision) {
                       decision.environment.compiler);
 }
 
-const absl::Status& StatusOf(const absl::Status& status) { return status; }
+absl::Status StatusOf(const absl::Status& status) { return status; }
 
 template <typename T>
-const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
@@ -161,7 +161,7 @@ absl::Status ResilientStore::Condemn(const Key& key, const Environment& environm
 
 absl::StatusOr<Page> ResilientStore::List(const Filter& filter, const std::string& from) {
   SKUD_ASSIGN_OR_RETURN(Page page, memory_->List(filter, from));
-  const Page saved = OnFile([&](Store& file) { return file.List(filter, from); }).value_or(Page{});
+  Page saved = OnFile([&](Store& file) { return file.List(filter, from); }).value_or(Page{});
   if (page.decisions.empty()) return saved;
 
   // The merged page ends where the shorter of the two does.

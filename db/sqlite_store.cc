@@ -48,12 +48,12 @@ std::pair<std::string, std::vector<SqlValue>> Conditions(const Filter& filter) {
 // A row from a newer release is reported and passed over, and the rest are still of use.
 template <typename T>
 bool Keep(absl::StatusOr<T> read, std::vector<T>& into) {
-  if (read.ok()) {
-    into.push_back(*std::move(read));
-  } else {
+  if (!read.ok()) {
     LogWarning("skipped a stored row: ", read.status().message());
+    return false;
   }
-  return read.ok();
+  into.push_back(*std::move(read));
+  return true;
 }
 
 std::string GroupOfText(const std::string& key) { return key.substr(0, key.rfind('|') + 1); }

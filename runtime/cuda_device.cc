@@ -138,7 +138,7 @@ class CudaDevice final : public Device {
   template <typename Queue>
   absl::Status Finish(Queue queue) {
     const CudaContext::Scope scope(*context_);
-    const absl::Status queued = queue();
+    absl::Status queued = queue();
     SKUD_RETURN_IF_ERROR(SKUD_CU(api_, StreamSynchronize, stream_));
     return queued;
   }

@@ -49,17 +49,22 @@ absl::Status Lab::Ask(const worker::Request& request, worker::Reply& reply,
   absl::Status status = worker_->Ask(request, reply, timeout, stop_);
   const bool answered = status.ok();
   if (answered) status = {static_cast<absl::StatusCode>(reply.code()), reply.message()};
-  if (!answered || absl::IsDataLoss(status)) {
-    if (!absl::IsCancelled(status)) {
-      ++workers_lost_;
-      LogWarning("lost the worker of ", device_.id, ": ", status.message());
-    }
+  if (absl::IsCancelled(status)) {
     Dismiss();
+  } else if (!answered || absl::IsDataLoss(status)) {
+    Lose(status.message());
   }
   return status;
 }
 
+void Lab::Lose(absl::string_view why) {
+  ++workers_lost_;
+  LogWarning("lost the worker of ", device_.id, ": ", why);
+  Dismiss();
+}
+
 absl::Status Lab::Restore(Bench bench) {
+  if (worker_ != nullptr && worker_->HasExited()) Lose("it ended between two requests");
   Setup& setup = setups_[bench];
   if (setup.is_on_bench) return absl::OkStatus();
   worker::Request request;
@@ -111,7 +116,7 @@ absl::StatusOr<Trial> Lab::Try(Bench bench, const std::string& variant, bool tim
   std::optional<DeviceGate::Turn> turn;
   if (timed) turn.emplace(gate_, DeviceGate::User::kTiming);
   worker::Reply reply;
-  const absl::Status status =
+  absl::Status status =
       Ask(request, reply,
           options_.hang_timeout + absl::Seconds(kPlainRunsAllowed * setup.plain_seconds));
 

@@ -64,6 +64,7 @@ class Lab {
   };
 
   absl::Status Ask(const worker::Request& request, worker::Reply& reply, absl::Duration timeout);
+  void Lose(absl::string_view why);
   absl::Status Restore(Bench bench);
   absl::StatusOr<Trial> Try(Bench bench, const std::string& variant, bool timed);
 

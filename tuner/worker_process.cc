@@ -59,6 +59,11 @@ WorkerProcess::~WorkerProcess() {
   waitpid(pid_, nullptr, 0);
 }
 
+bool WorkerProcess::HasExited() const {
+  pollfd hung_up{.fd = socket_.get(), .events = POLLRDHUP};
+  return poll(&hung_up, 1, 0) > 0;
+}
+
 absl::Status WorkerProcess::Reap() {
   int status = 0;
   waitpid(std::exchange(pid_, 0), &status, 0);

@@ -29,6 +29,8 @@ class WorkerProcess {
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess();  // Kills it.
 
+  bool HasExited() const;
+
   // After any failure the worker is of no more use. DeadlineExceeded if it hung; DataLoss if it
   // crashed; Aborted if someone else killed it; Cancelled on `stop`.
   absl::Status Ask(const worker::Request& request, worker::Reply& reply, absl::Duration timeout,

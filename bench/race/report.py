@@ -39,7 +39,8 @@ def print_table(rows: list[Row]) -> None:
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     for r in rows:
         times = f"{r.eager_us:.1f} | {r.compile_us:.1f} | {r.skud_us:.1f}"
-        print(f"| `{r.problem}` | `{r.variant}` | {times} | {r.lead:.2f} | {r.share:.0%} | {r.skud_ready_s:.2f} |")
+        figures = f"{r.lead:.2f} | {r.share:.0%} | {r.skud_ready_s:.2f}"
+        print(f"| `{r.problem}` | `{r.variant}` | {times} | {figures} |")
 
 
 def print_summary(rows: list[Row]) -> bool:

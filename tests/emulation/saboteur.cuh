@@ -5,7 +5,7 @@
 namespace skud::device {
 
 // In the order of kSaboteurs in saboteur_family.cc.
-enum Sabotage {
+enum Sabotage : U8 {
   kHonest,
   kSkip,
   kOverrun,
@@ -27,7 +27,9 @@ SKUD_INLINE void Saboteur(int sabotage, F32* a, const F32* b, const F32* c, F32*
   const int runs = ++*workspace;  // Poisoned workspace holds -1.
   if (sabotage == kTrap || (sabotage == kMine && a[0] == 666)) return __trap();
   if (sabotage == kWild) *reinterpret_cast<volatile F32*>(64) = 0;
-  for (volatile I32* forever = workspace; sabotage == kHang;) *forever = 0;
+  if (sabotage == kHang) {
+    for (volatile I32* forever = workspace;;) *forever = 0;
+  }
 
   if (sabotage == kSkip) --count;
   if (sabotage == kRagged) count -= count % 64;

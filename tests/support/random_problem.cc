@@ -30,7 +30,7 @@ class Generator {
 
   // It may not be valid.
   std::string Problem() {
-    const std::string x = View(shape_);
+    std::string x = View(shape_);
     if (name_ == "pad") return Pad(x);
     if (name_ == "concat") return Concat();
     if (name_ == "permute") return x + List(" dims=", Shuffled());
