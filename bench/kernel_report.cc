@@ -52,7 +52,7 @@ class Report {
                           Catalog().Candidates(task, options_.defaults_only ? 1 : SIZE_MAX));
     std::vector<Usage> usages;
     for (const Candidate& candidate : candidates) {
-      if (!candidate.offer.pruned.empty()) continue;
+      if (!candidate.offer.pruned.empty() && &candidate != candidates.data()) continue;
       for (const auto& [binary, source] : candidate.recipe.sources) {
         const std::string name =
             absl::StrCat(line.number, "-", absl::StrReplaceAll(candidate.name(), {{"/", "-"}}));

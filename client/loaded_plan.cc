@@ -62,7 +62,9 @@ absl::StatusOr<Launcher> LoadSteps(const v1::Plan& plan, const Gpu& gpu,
   Binaries binaries;
   for (const v1::Step& step : plan.steps()) {
     SKUD_ASSIGN_OR_RETURN(steps.emplace_back(), FromProto(step));
-    if (binaries.contains(step.binary()) || gpu.context->HasLoaded(step.binary())) continue;
+    if (step.has_matmul() || binaries.contains(step.binary()) ||
+        gpu.context->HasLoaded(step.binary()))
+      continue;
     v1::GetBinaryRequest request;
     request.set_binary(step.binary());
     SKUD_ASSIGN_OR_RETURN(v1::GetBinaryResponse response,
@@ -85,8 +87,8 @@ absl::Status LaunchOn(const LoadedPlan::State& state, std::span<void* const> poi
   if (state.workspace == nullptr) return state.launcher->Launch(pointers.data(), stream);
 
   void* const given = gives_workspace ? pointers.back() : nullptr;
-  if (reinterpret_cast<uintptr_t>(given) % kStorageAlignment != 0) {
-    return Invalid("the workspace does not start on a multiple of ", kStorageAlignment, " bytes");
+  if (reinterpret_cast<uintptr_t>(given) % kWorkspaceAlignment != 0) {
+    return Invalid("the workspace does not start on a multiple of ", kWorkspaceAlignment, " bytes");
   }
   void* all[kMaxTensors + 1];
   std::copy_n(pointers.begin(), state.tensors, all);
@@ -107,7 +109,20 @@ Result<LoadedPlan> Client::Load(std::string_view problem, const CallOptions& opt
     CallOptions here = options;
     here.device = api.ok() ? gpu.uuid : "cpu";
     here.on_miss = options.on_miss.value_or(OnMiss::kWait);
-    SKUD_ASSIGN_OR_RETURN(const Plan plan, Adopt(GetPlan(problem, here)));
+    SKUD_ASSIGN_OR_RETURN(Plan plan, Adopt(GetPlan(problem, here)));
+    // Asked only now, since it loads a large library.
+    if (plan.sku().backend == Backend::kCublas &&
+        !plan.state_->message.environment().compiler().ends_with(CublasVersion())) {
+      v1::PlanRequest request;
+      request.set_problem(plan.problem());
+      request.set_device(here.device);
+      request.set_variant(plan.variant());
+      request.set_library(CublasVersion());
+      SKUD_ASSIGN_OR_RETURN(
+          v1::PlanResponse response,
+          state_->connection->Call(&Connection::Stub::Plan, request, options.timeout));
+      plan = MakePlan(std::move(*response.mutable_plan()));
+    }
 
     const v1::Plan& message = plan.state_->message;
     std::vector<Tensor> tensors;

@@ -34,7 +34,7 @@ struct Trial {
   double time_us = 0;  // Of one launch; 0 unless it was timed.
   double spread = 0;   // The samples' deviation, as a fraction of the time.
   int samples = 0;
-  double error = 0;  // The largest relative difference that verification saw.
+  double error = 0;  // Against the f64 reference; or if it was wrong, against the plain variant.
   int64_t workspace_bytes = 0;
   std::string detail;  // Why it was pruned or rejected.
 

@@ -22,8 +22,8 @@ std::string ToString(const Key& key) { return GroupOf(key) + ShapeText(key.exten
 int Distance(const Key& a, const Key& b) {
   int distance = 0;
   for (size_t d = 0; d < std::min(a.extents.size(), b.extents.size()); ++d) {
-    distance += std::abs(std::countr_zero(static_cast<uint64_t>(a.extents[d])) -
-                         std::countr_zero(static_cast<uint64_t>(b.extents[d])));
+    distance += std::abs(std::countl_zero(static_cast<uint64_t>(a.extents[d])) -
+                         std::countl_zero(static_cast<uint64_t>(b.extents[d])));
   }
   return distance;
 }

@@ -32,7 +32,39 @@ struct Argument {
   friend bool operator==(const Argument&, const Argument&) = default;
 };
 
-// One kernel launch. Grids are one-dimensional, since only x goes past 65,535.
+// A call of cuBLASLt: out = epilogue(a b + bias), for each of a batch. The output is row-major.
+struct Matmul {
+  struct Matrix {
+    Word pointer;
+    bool column_major = false;
+    int64_t leading = 0;  // Strides count elements.
+    int64_t batch_stride = 0;
+    int alignment = 1;  // Of the pointer and both strides, in bytes.
+
+    friend bool operator==(const Matrix&, const Matrix&) = default;
+  };
+
+  Element element = Element::kF32;
+  bool tensor_cores = false;  // Whether they may be used. For f32 that means TF32.
+  int64_t batch = 1;
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  Matrix a;
+  Matrix b;
+  Matrix out;
+  Word bias;  // Its slot is -1 if there is none.
+  Epilogue epilogue = Epilogue::kIdentity;
+  int workspace_slot = 0;
+  int64_t workspace_bytes = 0;
+  // Its configuration attributes, in the library's order. They hold for one version of it. If there
+  // are none, its first suggestion is used.
+  std::vector<int> algorithm;
+
+  friend bool operator==(const Matmul&, const Matmul&) = default;
+};
+
+// One kernel launch, or else a Matmul. Grids are one-dimensional, since only x goes past 65,535.
 struct Step {
   std::string binary;  // A digest of its source, options and compiler.
   std::string entry;
@@ -42,6 +74,7 @@ struct Step {
   int shared_length = 0;
   bool dependent_launch = false;  // It may start while its predecessor drains, and waits for it.
   std::vector<Argument> arguments;
+  std::optional<Matmul> matmul;
 
   int64_t shared_bytes() const;
 
@@ -55,6 +88,7 @@ using Binaries = std::map<std::string, std::shared_ptr<const std::string>>;
 struct Tensor {
   Operand view;
   bool written = false;
+  std::optional<int64_t> index_limit;  // If it holds indices, they must be in [0, index_limit).
 
   friend bool operator==(const Tensor&, const Tensor&) = default;
 };

@@ -10,6 +10,14 @@ endfunction()
 add_executable(example_execute execute.cc)
 skud_example(execute)
 
+# It runs its block in this process too, if it is built with the toolkit and finds a GPU.
+add_executable(example_mlp mlp.cc)
+if(CUDAToolkit_FOUND)
+  target_compile_definitions(example_mlp PRIVATE HAVE_CUDA)
+  target_link_libraries(example_mlp PRIVATE CUDA::cudart)
+endif()
+skud_example(mlp)
+
 include(CheckLanguage)
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)

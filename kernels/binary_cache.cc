@@ -41,6 +41,7 @@ std::shared_ptr<const std::string> BinaryCache::Find(const std::string& binary) 
 std::optional<Binaries> BinaryCache::FindAll(const std::vector<Step>& steps) {
   Binaries binaries;
   for (const Step& step : steps) {
+    if (step.matmul) continue;
     auto& image = binaries[step.binary] = Find(step.binary);
     if (image == nullptr) return std::nullopt;
   }

@@ -6,6 +6,7 @@
 #include "core/status.h"
 #include "core/text.h"
 #include "kernels/cpu/loop_family.h"
+#include "kernels/cublas/cublas_family.h"
 #include "kernels/cuda/families.h"
 
 namespace skud {
@@ -28,7 +29,9 @@ std::optional<std::string> BrokenTerm(const Task& task, const Candidate& candida
 }  // namespace
 
 Catalog::Catalog(const std::vector<const Family*>& extra)
-    : families_{&ChannelsFamily(), &TransposeFamily(), &MapFamily(), &LoopFamily()} {
+    : families_{&ChannelsFamily(), &TransposeFamily(), &MapFamily(),    &ColumnsFamily(),
+                &ReduceFamily(),   &IndexAddFamily(),  &SkinnyFamily(), &CublasFamily(),
+                &SimtFamily(),     &LoopFamily()} {
   families_.insert(families_.begin(), extra.begin(), extra.end());
 }
 
@@ -57,11 +60,19 @@ absl::StatusOr<std::vector<Candidate>> Catalog::Candidates(const Task& task, siz
     if (candidates.size() == at_most) break;
   }
   if (!candidates.empty()) return candidates;
+  // A family may withhold all its variants for one term, so the term that the others broke is not
+  // the whole story.
+  if (StatedTerms(task.call.problem.contract).size() > 1)
+    broken = absl::StrCat("all of ", task.key.contract);
   return Invalid(task.call.op->name, ": no kernel on ", task.device.id, " meets ", broken);
 }
 
 absl::StatusOr<Candidate> Catalog::Find(const Task& task, const Variant& variant) const {
-  for (const auto& [family, offer] : Entries(task)) {
+  std::vector<Entry> entries = Entries(task);
+  for (const Family* family : families_) {
+    if (family->MayDiscover(task, variant)) entries.push_back({family, {variant}});
+  }
+  for (const auto& [family, offer] : entries) {
     if (offer.variant != variant) continue;
     Candidate candidate = Build(task, family, offer);
     const std::optional<std::string> term = BrokenTerm(task, candidate);
@@ -70,6 +81,16 @@ absl::StatusOr<Candidate> Catalog::Find(const Task& task, const Variant& variant
   }
   return Invalid("variant ", Quoted(variant.name()), " is not among this problem's candidates on ",
                  task.device.id);
+}
+
+std::vector<Variant> Catalog::Discover(const Task& task, Device& device) const {
+  std::vector<Variant> variants;
+  for (const Family* family : families_) {
+    for (Variant& variant : family->Discover(task, device)) {
+      if (Find(task, variant).ok()) variants.push_back(std::move(variant));
+    }
+  }
+  return variants;
 }
 
 Candidate Catalog::Plain(const Task& task) const {
@@ -81,12 +102,14 @@ Candidate Catalog::Plain(const Task& task) const {
 Environment Catalog::EnvironmentOf(const Task& task) const {
   // Only the families that compete for this key count, so a new one elsewhere costs no tuning.
   std::string fingerprints;
+  std::string compiler = task.device.compiler;
   for (const Family* family : families_) {
     if (!task.is_empty() && !family->Offers(task).empty()) {
       absl::StrAppend(&fingerprints, family->sources().fingerprint);
+      if (!family->library().empty()) absl::StrAppend(&compiler, ", ", family->library());
     }
   }
-  return {.kernels = Digest(fingerprints), .compiler = task.device.compiler};
+  return {.kernels = Digest(fingerprints), .compiler = compiler};
 }
 
 }  // namespace skud

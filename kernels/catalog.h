@@ -30,6 +30,9 @@ class Catalog {
   // InvalidArgument if the variant is not a candidate.
   absl::StatusOr<Candidate> Find(const Task& task, const Variant& variant) const;
 
+  // Further candidates, which take the device itself to find.
+  std::vector<Variant> Discover(const Task& task, Device& device) const;
+
   // The variant that others are verified against, whatever the contract. `task` is not empty.
   Candidate Plain(const Task& task) const;
 

@@ -14,7 +14,7 @@ const SourceSet& CompareSources();
 namespace {
 
 template <typename T>
-void CompareOnHost(void* const* pointers, int64_t bytes, double tolerance) {
+void CompareOnHost(void* const* pointers, int64_t bytes, Tolerance tolerance) {
   if (std::memcmp(pointers[0], pointers[1], bytes) == 0) return;
   const auto* got = static_cast<const T*>(pointers[0]);
   const auto* want = static_cast<const T*>(pointers[1]);
@@ -45,8 +45,8 @@ Element ComparedAs(Element element) {
   return IsFloat(element) && Bits(element) >= 16 ? element : Element::kU8;
 }
 
-Recipe ComparisonRecipe(const Task& task, int64_t bytes, double tolerance) {
-  const Element element = ComparedAs(task.call.element);
+Recipe ComparisonRecipe(const Task& task, Element stored, int64_t bytes, Tolerance tolerance) {
+  const Element element = ComparedAs(stored);
   Recipe recipe;
   if (task.device.is_gpu()) {
     constexpr int kThreads = 256;
@@ -58,11 +58,14 @@ Recipe ComparisonRecipe(const Task& task, int64_t bytes, double tolerance) {
     kernel.Add("want", vectors, {{.slot = 1}});
     kernel.Add("report", Type::Pointer(Type::Atomic(count)), {{.slot = 2}});
     kernel.Add("count", count, {{bytes / kVectorBytes}});
-    kernel.Add("tolerance", Type::Scalar(Element::kF64), {{std::bit_cast<int64_t>(tolerance)}});
+    kernel.Add("relative", Type::Scalar(Element::kF64),
+               {{std::bit_cast<int64_t>(tolerance.relative)}});
+    kernel.Add("absolute", Type::Scalar(Element::kF64),
+               {{std::bit_cast<int64_t>(tolerance.absolute)}});
     const int64_t blocks =
         std::min(CeilDiv(bytes / kVectorBytes, kThreads), 8 * int64_t{task.device.processors});
     kernel.AppendTo(recipe, blocks, kThreads,
-                    "CompareStorages(got, want, report, count, tolerance)");
+                    "CompareStorages(got, want, report, count, {relative, absolute})");
   } else {
     recipe.program.host = [=](void* const* pointers) {
       HostComparison(element)(pointers, bytes, tolerance);

@@ -37,7 +37,7 @@ struct Offer {
   bool plain = false;  // The simplest there is, which the others are verified against.
 };
 
-// A kind of kernel, with parameters. Both functions are pure, and need no device.
+// A kind of kernel, with parameters. All but Discover is pure, and needs no device.
 class Family {
  public:
   virtual ~Family() = default;
@@ -49,7 +49,16 @@ class Family {
   // empty.
   virtual std::vector<Offer> Offers(const Task& task) const = 0;
 
-  // For one of Offers(task).
+  // The version of any library that its variants call, which is part of their environment.
+  virtual std::string library() const { return ""; }
+
+  // More variants, which only the device can tell of, and whether a variant might be one of those.
+  virtual std::vector<Variant> Discover(const Task& /*task*/, Device& /*device*/) const {
+    return {};
+  }
+  virtual bool MayDiscover(const Task& /*task*/, const Variant& /*variant*/) const { return false; }
+
+  // For one that is offered or discovered.
   virtual Recipe Build(const Task& task, const Variant& variant) const = 0;
 };
 

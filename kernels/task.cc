@@ -1,7 +1,5 @@
 #include "kernels/task.h"
 
-#include <bit>
-
 #include "absl/strings/str_join.h"
 #include "core/status.h"
 #include "kernels/lowering/lower.h"
@@ -16,6 +14,9 @@ Key KeyOf(const Task& task) {
           .op = op.number,
           .op_name = op.name,
           .element = task.call.element,
+          .aux_element = task.call.aux_element,
+          .layout = task.call.layout,
+          .epilogue = task.call.epilogue,
           .arch = task.device.arch,
           .device_model = task.device.model,
           .contract = terms.empty() ? "default" : absl::StrJoin(terms, " "),
@@ -23,10 +24,11 @@ Key KeyOf(const Task& task) {
   for (const Structure& structure : task.structures) {
     absl::StrAppend(&key.structure, ", ", ToString(structure));
   }
+  if (!task.lowered.structure.empty())
+    absl::StrAppend(&key.structure, ", ", task.lowered.structure);
+  key.extents = task.lowered.key_extents;
   for (const Map& map : task.lowered.maps) {
-    for (const int64_t extent : map.extents) {
-      key.extents.push_back(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(extent))));
-    }
+    for (const int64_t extent : RoundedUp(map.extents)) key.extents.push_back(extent);
   }
   return key;
 }

@@ -4,6 +4,7 @@
 
 #include "core/device_info.h"
 #include "core/key.h"
+#include "kernels/lowering/lowered.h"
 #include "kernels/lowering/structure.h"
 #include "kernels/ops/op.h"
 
@@ -19,7 +20,8 @@ struct Task {
 
   // The tensors' slots, and then the workspace's.
   int slots() const { return static_cast<int>(call.tensors.size()) + 1; }
-  bool is_empty() const { return lowered.maps.empty(); }
+  int workspace_slot() const { return slots() - 1; }
+  bool is_empty() const { return lowered.maps.empty() && lowered.structure.empty(); }
 };
 
 // With `wide_index`, the task uses 64-bit indices even if it need not, so that a small problem can

@@ -6,7 +6,59 @@
 namespace skud {
 namespace {
 
+void ToProto(const Matmul::Matrix& matrix, v1::Matmul::Matrix& proto) {
+  proto.set_slot(matrix.pointer.slot);
+  proto.set_displacement(matrix.pointer.value);
+  proto.set_column_major(matrix.column_major);
+  proto.set_leading(matrix.leading);
+  proto.set_batch_stride(matrix.batch_stride);
+  proto.set_alignment(matrix.alignment);
+}
+
+Matmul::Matrix ReadMatrix(const v1::Matmul::Matrix& proto) {
+  return {{proto.displacement(), proto.slot()},
+          proto.column_major(),
+          proto.leading(),
+          proto.batch_stride(),
+          proto.alignment()};
+}
+
+void ToProto(const Matmul& matmul, v1::Matmul& proto) {
+  proto.set_element(static_cast<v1::Element>(matmul.element));
+  proto.set_tensor_cores(matmul.tensor_cores);
+  proto.set_batch(matmul.batch);
+  proto.set_m(matmul.m);
+  proto.set_n(matmul.n);
+  proto.set_k(matmul.k);
+  ToProto(matmul.a, *proto.mutable_a());
+  ToProto(matmul.b, *proto.mutable_b());
+  ToProto(matmul.out, *proto.mutable_out());
+  ToProto(Matmul::Matrix{matmul.bias}, *proto.mutable_bias());
+  proto.set_epilogue(static_cast<v1::Epilogue>(matmul.epilogue));
+  proto.set_workspace_slot(matmul.workspace_slot);
+  proto.set_workspace_bytes(matmul.workspace_bytes);
+  proto.mutable_algorithm()->Add(matmul.algorithm.begin(), matmul.algorithm.end());
+}
+
+Matmul ReadMatmul(const v1::Matmul& proto) {
+  return {static_cast<Element>(proto.element()),
+          proto.tensor_cores(),
+          proto.batch(),
+          proto.m(),
+          proto.n(),
+          proto.k(),
+          ReadMatrix(proto.a()),
+          ReadMatrix(proto.b()),
+          ReadMatrix(proto.out()),
+          ReadMatrix(proto.bias()).pointer,
+          static_cast<Epilogue>(proto.epilogue()),
+          proto.workspace_slot(),
+          proto.workspace_bytes(),
+          {proto.algorithm().begin(), proto.algorithm().end()}};
+}
+
 void ToProto(const Step& step, v1::Step& proto) {
+  if (step.matmul) return ToProto(*step.matmul, *proto.mutable_matmul());
   proto.set_binary(step.binary);
   proto.set_entry(step.entry);
   proto.set_blocks(step.blocks);
@@ -40,6 +92,7 @@ LaunchPlan Summarize(const Decision& decision) {
 }  // namespace
 
 absl::StatusOr<Step> FromProto(const v1::Step& proto) {
+  if (proto.has_matmul()) return Step{.matmul = ReadMatmul(proto.matmul())};
   Step step{.binary = proto.binary(),
             .entry = proto.entry(),
             .blocks = proto.blocks(),
@@ -65,11 +118,13 @@ absl::StatusOr<Step> FromProto(const v1::Step& proto) {
 void ToProto(const Tensor& tensor, v1::Tensor& proto) {
   proto.set_view(ToString(tensor.view));
   proto.set_written(tensor.written);
+  if (tensor.index_limit) proto.set_index_limit(*tensor.index_limit);
 }
 
 absl::StatusOr<Tensor> FromProto(const v1::Tensor& proto) {
   SKUD_ASSIGN_OR_RETURN(Operand view, ParseOperand(proto.view()));
-  return Tensor{std::move(view), proto.written()};
+  return Tensor{std::move(view), proto.written(),
+                proto.has_index_limit() ? std::optional(proto.index_limit()) : std::nullopt};
 }
 
 void ToProto(const LaunchPlan& plan, v1::Plan& proto) {

@@ -77,6 +77,8 @@ class CpuDevice final : public Device {
     return absl::OkStatus();
   }
 
+  std::vector<Algorithm> Suggest(const Matmul& /*matmul*/, bool /*mutate*/) override { return {}; }
+
   absl::StatusOr<Stopwatch> Record(const Program& program, const Binaries& /*binaries*/,
                                    std::span<const Pointers> series) override {
     return [host = program.host, sets = std::vector(series.begin(), series.end())] {

@@ -28,6 +28,7 @@ absl::StatusOr<std::shared_ptr<CudaContext>> CudaContext::RetainPrimary(const cu
 CudaContext::~CudaContext() {
   {
     const Scope scope(*this);
+    cublas_.reset();
     for (const auto& [binary, module] : modules_) api_.ModuleUnload(module);
   }
   if (retained_) api_.DevicePrimaryCtxRelease(*retained_);
@@ -56,6 +57,15 @@ absl::StatusOr<cu::Function> CudaContext::Load(const Step& step, const Binaries&
   SKUD_RETURN_IF_ERROR(
       SKUD_CU(api_, ModuleGetFunction, &function, loaded->second, step.entry.c_str()));
   return function;
+}
+
+absl::StatusOr<std::shared_ptr<LoadedMatmul>> CudaContext::Load(const Matmul& matmul, int slots) {
+  const Scope scope(*this);
+  const std::lock_guard lock(mutex_);
+  if (cublas_ == nullptr) {
+    SKUD_ASSIGN_OR_RETURN(cublas_, OpenCublas());
+  }
+  return LoadedMatmul::Create(cublas_, matmul, slots);
 }
 
 }  // namespace skud

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "core/plan.h"
+#include "runtime/cublas.h"
 #include "runtime/cuda_api.h"
 
 namespace skud {
@@ -45,12 +46,15 @@ class CudaContext {
   // The step's kernel. Its binary is taken from `binaries` the first time, and then stays loaded.
   absl::StatusOr<cu::Function> Load(const Step& step, const Binaries& binaries);
 
+  absl::StatusOr<std::shared_ptr<LoadedMatmul>> Load(const Matmul& matmul, int slots);
+
  private:
   const cu::Api& api_;
   const cu::Context handle_;
   const std::optional<cu::Device> retained_;
   mutable std::mutex mutex_;
   std::map<std::string, cu::Module> modules_;
+  std::shared_ptr<lt::HandleData> cublas_;
 };
 
 }  // namespace skud

@@ -121,6 +121,12 @@ class CudaDevice final : public Device {
     return Finish([&] { return launcher.Launch(pointers.data(), stream_); });
   }
 
+  std::vector<Algorithm> Suggest(const Matmul& matmul, bool mutate) override {
+    const CudaContext::Scope scope(*context_);
+    const auto loaded = context_->Load(matmul, matmul.workspace_slot + 1);
+    return loaded.ok() ? (*loaded)->Suggest(mutate) : std::vector<Algorithm>();
+  }
+
   absl::StatusOr<Stopwatch> Record(const Program& program, const Binaries& binaries,
                                    std::span<const Pointers> series) override {
     SKUD_ASSIGN_OR_RETURN(const Launcher launcher, Load(program, binaries));

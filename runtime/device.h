@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "core/device_info.h"
 #include "core/plan.h"
+#include "runtime/cublas.h"
 
 namespace skud {
 
@@ -47,6 +48,9 @@ class Device {
 
   virtual absl::Status Run(const Program& program, const Binaries& binaries,
                            const Pointers& pointers) = 0;
+
+  // cuBLASLt's algorithms for it; see LoadedMatmul::Suggest. The CPU has none.
+  virtual std::vector<Algorithm> Suggest(const Matmul& matmul, bool mutate) = 0;
 
   // Records one launch for each of `series`, back to back. The stopwatch must not outlive the
   // device, or the memory that the series points to.

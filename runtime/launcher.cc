@@ -14,6 +14,11 @@ absl::StatusOr<Launcher> Launcher::Create(std::shared_ptr<CudaContext> context,
                                           const Binaries& binaries) {
   Launcher launcher;
   for (const Step& step : steps) {
+    if (step.matmul) {
+      SKUD_ASSIGN_OR_RETURN(launcher.kernels_.emplace_back().matmul,
+                            context->Load(*step.matmul, slots));
+      continue;
+    }
     if (step.blocks > std::numeric_limits<int32_t>::max()) {
       return Invalid(step.blocks, " blocks are more than a grid holds");
     }
@@ -33,6 +38,10 @@ absl::StatusOr<Launcher> Launcher::Create(std::shared_ptr<CudaContext> context,
 absl::Status Launcher::Launch(void* const* pointers, cu::Stream stream) const {
   const CudaContext::Scope scope(*context_);
   for (const Kernel& kernel : kernels_) {
+    if (kernel.matmul != nullptr) {
+      SKUD_RETURN_IF_ERROR(kernel.matmul->Launch(pointers, stream));
+      continue;
+    }
     // The driver copies the arguments before the call returns.
     alignas(16) std::byte buffer[PackedArguments::kMaxBytes];
     void* addresses[PackedArguments::kMaxCount];

@@ -30,6 +30,7 @@ class Launcher {
     unsigned shared_bytes;
     bool dependent_launch;
     PackedArguments arguments;
+    std::shared_ptr<LoadedMatmul> matmul;  // If it is set, the rest is not.
   };
 
   std::shared_ptr<CudaContext> context_;

@@ -3,17 +3,12 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "absl/cleanup/cleanup.h"
 #include "core/names.h"
+#include "runtime/toolkit.h"
 
 namespace skud {
-namespace {
-
-constexpr int kOldestMajor = 12;
-
-}  // namespace
 
 template <typename... Arguments>
 int Nvrtc::Call(const char* function, Arguments... arguments) const {
@@ -22,20 +17,15 @@ int Nvrtc::Call(const char* function, Arguments... arguments) const {
 }
 
 absl::StatusOr<Nvrtc> Nvrtc::Load(int driver_version) {
-  const char* home = std::getenv("CUDA_HOME");
-  const std::string toolkit = absl::StrCat(home != nullptr ? home : "/usr/local/cuda", "/lib64/");
-  for (int major = driver_version / 1000; major >= kOldestMajor; --major) {
-    for (const std::string& folder : {std::string(), toolkit}) {
-      Nvrtc nvrtc(dlopen(absl::StrCat(folder, "libnvrtc.so.", major).c_str(), RTLD_LAZY));
-      int version[2] = {};
-      if (nvrtc.library_ != nullptr && nvrtc.Call("nvrtcVersion", &version[0], &version[1]) == 0) {
-        nvrtc.name_ = absl::StrCat("NVRTC ", version[0], ".", version[1]);
-        return nvrtc;
-      }
-    }
+  Nvrtc nvrtc(OpenToolkitLibrary("nvrtc", driver_version));
+  int version[2] = {};
+  if (nvrtc.library_ == nullptr || nvrtc.Call("nvrtcVersion", &version[0], &version[1]) != 0) {
+    return absl::NotFoundError(absl::StrCat("libnvrtc.so.", driver_version / 1000,
+                                            " is neither on the library path nor in ",
+                                            ToolkitFolder()));
   }
-  return absl::NotFoundError(absl::StrCat("libnvrtc.so.", driver_version / 1000,
-                                          " is neither on the library path nor in ", toolkit));
+  nvrtc.name_ = absl::StrCat("NVRTC ", version[0], ".", version[1]);
+  return nvrtc;
 }
 
 bool Nvrtc::Supports(Arch arch) const {

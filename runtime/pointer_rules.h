@@ -12,6 +12,9 @@ namespace skud {
 // Every storage starts on a multiple of this, so an operand's offset states its alignment.
 inline constexpr int kStorageAlignment = 16;
 
+// As cuBLASLt needs it.
+inline constexpr int kWorkspaceAlignment = 256;
+
 // What a problem demands of the pointers that it is run on. They follow from the problem alone, so
 // pointers that one variant takes, all take.
 class PointerRules {

@@ -1,7 +1,9 @@
 #include "server/executor.h"
 
 #include <algorithm>
+#include <set>
 
+#include "absl/strings/str_join.h"
 #include "core/status.h"
 #include "proto/conversions.h"
 #include "runtime/pointer_rules.h"
@@ -11,6 +13,26 @@ namespace {
 
 constexpr int kMaxOperations = 256;
 constexpr int kMaxStorages = 4096;
+
+// A kernel takes a bad index safely, but silently.
+absl::Status CheckIndices(Device& device, const Operand& view, const std::byte* storage,
+                          int64_t limit) {
+  SKUD_ASSIGN_OR_RETURN(const std::string bytes, device.Download(storage, view.storage_bytes()));
+  Dims distinct = view.shape;
+  for (int d = 0; d < view.rank(); ++d)
+    distinct[d] = view.strides[d] == 0 ? std::min<int64_t>(distinct[d], 1) : distinct[d];
+  for (int64_t i = 0; i < Product(distinct); ++i) {
+    const Dims at = Unravel(i, distinct);
+    ElementBits bits{};
+    bytes.copy(reinterpret_cast<char*>(bits.data()), Bits(view.element) / 8,
+               view.ByteAt(view.PositionOf(at)));
+    const auto index = static_cast<int64_t>(Decode(view.element, bits));
+    if (index < 0 || index >= limit)
+      return Invalid("index ", index, " at [", absl::StrJoin(at, ","),
+                     "] is out of range for extent ", limit);
+  }
+  return absl::OkStatus();
+}
 
 class Execution {
  public:
@@ -39,7 +61,13 @@ class Execution {
       const absl::Status status = Bind(operation, queries_.back());
       SKUD_RETURN_IF_ERROR(request_.operations_size() > 1 ? InContext(which, status) : status);
     }
-    return absl::OkStatus();
+    return node_.pool.Use(device_, [&](Device& device) {
+      for (int i = 0; i < request_.storages_size(); ++i) {
+        SKUD_RETURN_IF_ERROR(
+            device.Upload(storages_[i]->memory.get(), request_.storages(i).data()));
+      }
+      return CheckIndicesDue(device, kBeforehand);
+    });
   }
 
   absl::Status Run(const Patience& patience, v1::ExecuteResponse& response) {
@@ -58,11 +86,8 @@ class Execution {
       if (workspace_bytes > 0) {
         SKUD_ASSIGN_OR_RETURN(workspace, device.Allocate(workspace_bytes));
       }
-      for (int i = 0; i < request_.storages_size(); ++i) {
-        SKUD_RETURN_IF_ERROR(
-            device.Upload(storages_[i]->memory.get(), request_.storages(i).data()));
-      }
-      for (size_t i = 0; i < plans.size(); ++i) {
+      for (int i = 0; i < std::ssize(plans); ++i) {
+        SKUD_RETURN_IF_ERROR(CheckIndicesDue(device, i));
         pointers_[i].push_back(workspace.get());
         SKUD_RETURN_IF_ERROR(device.Run(plans[i]->program, plans[i]->binaries, pointers_[i]));
       }
@@ -76,6 +101,23 @@ class Execution {
   }
 
  private:
+  static constexpr int kBeforehand = -1;
+
+  struct Indices {
+    int due;  // The operation before which they are final.
+    Operand view;
+    const std::byte* storage;
+    int64_t limit;
+  };
+
+  absl::Status CheckIndicesDue(Device& device, int due) const {
+    for (const Indices& indices : indices_) {
+      if (indices.due == due)
+        SKUD_RETURN_IF_ERROR(CheckIndices(device, indices.view, indices.storage, indices.limit));
+    }
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<std::shared_ptr<DeviceBuffer>> Resolve(const v1::Storage& storage) {
     if (!storage.has_buffer()) {
       return node_.buffers.Allocate(
@@ -109,7 +151,14 @@ class Execution {
         return Invalid("tensor ", slot, " (", ToString(view), ") needs ", view.storage_bytes(),
                        " bytes, but its storage has ", storages_[index]->bytes);
       }
-      pointers.push_back(storages_[index]->memory.get() + view.first_byte());
+      std::byte* const storage = storages_[index]->memory.get();
+      if (const std::optional<int64_t> limit = tensors[slot].index_limit) {
+        indices_.push_back(
+            {written_.contains(storage) ? static_cast<int>(pointers_.size()) - 1 : kBeforehand,
+             view, storage, *limit});
+      }
+      if (tensors[slot].written) written_.insert(storage);
+      pointers.push_back(storage + view.first_byte());
     }
     return PointerRules(tensors).Check(pointers);
   }
@@ -120,6 +169,8 @@ class Execution {
   std::vector<std::shared_ptr<DeviceBuffer>> storages_;
   std::vector<PlanQuery> queries_;
   std::vector<Pointers> pointers_;
+  std::vector<Indices> indices_;
+  std::set<const std::byte*> written_;
 };
 
 }  // namespace

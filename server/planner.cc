@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "core/status.h"
 #include "core/text.h"
+#include "kernels/cublas/cublas_family.h"
 #include "tuner/search.h"
 
 namespace skud {
@@ -23,7 +24,8 @@ absl::StatusOr<T> Await(const std::shared_future<absl::StatusOr<T>>& future,
 
 std::string MemoKey(const PlanQuery& query) {
   return absl::StrCat(static_cast<int>(query.on_miss), ",", query.device.size(), ",",
-                      query.variant.size(), ",", query.device, query.variant, query.problem);
+                      query.variant.size(), ",", query.library.size(), ",", query.device,
+                      query.variant, query.library, query.problem);
 }
 
 size_t WeightOf(const ServedPlan& served) {
@@ -93,7 +95,7 @@ absl::StatusOr<std::shared_ptr<const ServedPlan>> Planner::Plan(const PlanQuery&
 }
 
 absl::StatusOr<Planner::Ticket> Planner::Begin(const PlanQuery& query) {
-  Ticket ticket;
+  Ticket ticket{.library = query.library};
   SKUD_ASSIGN_OR_RETURN(ticket.task, Check(query));
   const Task& task = ticket.task;
   if (task.is_empty()) return ticket;
@@ -123,6 +125,20 @@ absl::StatusOr<Planner::Ticket> Planner::Begin(const PlanQuery& query) {
 }
 
 absl::StatusOr<ServedPlan> Planner::Finish(Ticket& ticket, const Patience& patience) {
+  SKUD_ASSIGN_OR_RETURN(ServedPlan served, Choose(ticket, patience));
+  if (ticket.library.empty() || served.plan.sku.backend != Backend::kCublas ||
+      ticket.library == CublasVersion())
+    return served;
+  SKUD_ASSIGN_OR_RETURN(const Variant chosen, ParseVariant(served.plan.variant));
+  SKUD_ASSIGN_OR_RETURN(const Candidate portable,
+                        catalog_.Find(ticket.task, WithoutAlgorithm(chosen)));
+  SKUD_ASSIGN_OR_RETURN(served, Serve(ticket.task, portable, /*is_verified=*/false, patience));
+  served.plan.note = absl::StrCat("the daemon has ", CublasVersion(),
+                                  ", so this is the first suggestion of ", Quoted(ticket.library));
+  return served;
+}
+
+absl::StatusOr<ServedPlan> Planner::Choose(Ticket& ticket, const Patience& patience) {
   const Task& task = ticket.task;
   std::string note;
   if (ticket.tuning.valid()) {
@@ -191,13 +207,12 @@ absl::StatusOr<ServedPlan> Planner::Serve(const Task& task, const Candidate& can
     return Rejected(*found);
   }
 
-  const std::string id = GroupOf(task.key) + candidate.name();
+  const std::string id = VerificationOf(task, candidate);
   std::optional<Binaries> binaries = binaries_.FindAll(program.steps);
   std::unique_lock lock(mutex_);
   if (!binaries || !(is_verified || verified_.Find(id) != nullptr)) {
     lock.unlock();
-    SKUD_ASSIGN_OR_RETURN(const Trial trial,
-                          Await(tuner_.Verify(task, candidate.name()), patience));
+    SKUD_ASSIGN_OR_RETURN(const Trial trial, Await(tuner_.Verify(task, candidate), patience));
     if (trial.outcome != Outcome::kTimed) return Rejected(trial);
     binaries = binaries_.FindAll(program.steps);
     if (!binaries)

@@ -28,6 +28,7 @@ struct PlanQuery {
   std::string variant;
   OnMiss on_miss = OnMiss::kDefault;
   bool force = false;
+  std::string library;  // The cuBLASLt that will run the plan, if the caller says.
 };
 
 // Polled while a call waits. An error ends the wait, though not the work waited for.
@@ -41,6 +42,7 @@ class Planner {
   struct Ticket {
     Task task;
     std::optional<Variant> named;
+    std::string library;
     std::optional<Decision> decision;
     std::shared_future<absl::StatusOr<Decision>> tuning;  // Valid if the query waits.
   };
@@ -76,6 +78,7 @@ class Planner {
     Clock::time_point expires;
   };
 
+  absl::StatusOr<ServedPlan> Choose(Ticket& ticket, const Patience& patience);
   absl::StatusOr<ServedPlan> ServeDecision(const Task& task, Decision& decision,
                                            const Patience& patience);
   absl::StatusOr<ServedPlan> ServeDefault(const Task& task, const Patience& patience);

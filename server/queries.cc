@@ -10,6 +10,7 @@
 #include "core/status.h"
 #include "core/text.h"
 #include "proto/conversions.h"
+#include "tuner/search.h"
 
 namespace skud {
 namespace {
@@ -21,6 +22,33 @@ absl::StatusOr<Filter> ReadFilter(const v1::Filter& proto) {
   SKUD_ASSIGN_OR_RETURN(Filter filter, FromProto(proto));
   if (filter.op_name) SKUD_RETURN_IF_ERROR(FindOp(*filter.op_name).status());
   return filter;
+}
+
+// Looks among the decisions of the same problem under looser contracts.
+absl::Status FindExcluded(Node& node, const Task& task, double time_us,
+                          v1::ExplainResponse& response) {
+  const Contract& stated = task.call.problem.contract;
+  for (int choices = 0; choices < 8; ++choices) {
+    Problem looser = task.call.problem;
+    if ((choices & 1) != 0)
+      looser.contract = {.allow_tf32 = stated.allow_tf32, .deterministic = stated.deterministic};
+    if ((choices & 2) != 0) looser.contract.allow_tf32 = true;
+    if ((choices & 4) != 0) looser.contract.deterministic = false;
+    SKUD_ASSIGN_OR_RETURN(const Task other, MakeTask(looser, task.device));
+    SKUD_ASSIGN_OR_RETURN(const std::optional<Decision> decision,
+                          FindUsable(other, node.catalog, *node.store));
+    if (!decision || decision->time_us >= time_us ||
+        node.catalog.Find(task, decision->variant).ok())
+      continue;
+    time_us = decision->time_us;
+    // What breaks no term outright sums in another order than bit_stable fixes.
+    response.mutable_excluded()->set_term(
+        BrokenTerm(stated, decision->sku, decision->workspace_bytes)
+            .value_or(stated.bit_stable ? "bit_stable=true" : task.key.contract));
+    response.mutable_excluded()->set_variant(decision->variant.name());
+    response.mutable_excluded()->set_time_us(time_us);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -72,7 +100,7 @@ absl::Status Explain(Node& node, const v1::ProblemRequest& request, const Patien
   response.set_bytes_moved(decision.bytes_moved);
   response.set_bandwidth_bytes_per_s(decision.bandwidth_bytes_per_s);
   for (const Trial& trial : decision.trials) ToProto(decision, trial, *response.add_trials());
-  return absl::OkStatus();
+  return FindExcluded(node, ticket.task, decision.time_us, response);
 }
 
 absl::Status GetBinary(Node& node, const v1::GetBinaryRequest& request,

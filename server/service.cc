@@ -151,7 +151,8 @@ class Service final : public v1::Skud::Service {
     SKUD_ASSIGN_OR_RETURN(const OnMiss on_miss, ReadOnMiss(request.on_miss()));
     SKUD_ASSIGN_OR_RETURN(
         const auto served,
-        node_.planner.Plan({request.problem(), request.device(), request.variant(), on_miss},
+        node_.planner.Plan({request.problem(), request.device(), request.variant(), on_miss,
+                            /*force=*/false, request.library()},
                            patience));
     ToProto(served->plan, *response.mutable_plan());
     return absl::OkStatus();

@@ -27,7 +27,8 @@ endif()
 
 # These start real daemons, and reach them as users do.
 add_executable(daemon_test
-  server/lifecycle_test.cc server/planning_test.cc server/storage_test.cc
+  server/lifecycle_test.cc server/planning_test.cc server/precision_test.cc
+  server/storage_test.cc
   client/cli_test.cc client/client_test.cc)
 target_link_libraries(daemon_test PRIVATE skud::client skud_db)
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "absl/strings/str_format.h"
@@ -10,7 +11,6 @@
 #include "core/status.h"
 #include "core/text.h"
 #include "kernels/lowering/lower.h"
-#include "tuner/reference_check.h"
 
 namespace skud {
 namespace {
@@ -24,13 +24,8 @@ constexpr int64_t kMaxSets = 64;
 constexpr int64_t kLeastLaunches = 8;
 constexpr double kSliceSeconds = 4e-3;
 
-// How far a variant may be from the plain one: two ulps of a computed float. Negative demands equal
-// bits.
-double ToleranceOf(const Task& task) {
-  if (!task.lowered.math || !IsFloat(task.call.element)) return -1;
-  return task.call.problem.contract.bit_stable
-             ? 0
-             : 2 * static_cast<double>(LimitsOf(task.call.element).epsilon);
+Element WrittenElement(const Task& task) {
+  return std::ranges::find_if(task.call.tensors, &Tensor::written)->view.element;
 }
 
 absl::StatusOr<Binaries> BinariesOf(const Recipe& recipe, BinaryCache& cache) {
@@ -46,17 +41,10 @@ Bench::Bench(Task task, const Catalog& catalog, Device& device, BinaryCache& bin
       device_(device),
       binaries_(binaries),
       plain_(catalog.Plain(task_)),
-      scratch_(task_, device) {
-  for (int slot = 0; slot < std::ssize(task_.call.tensors); ++slot) {
-    if (!task_.call.tensors[slot].written) continue;
-    comparisons_[slot] =
-        ComparisonRecipe(task_, Scratch::GuardedBytes(task_.call.view(slot)), ToleranceOf(task_));
-  }
-}
+      comparison_(ComparisonRecipe(task_, WrittenElement(task_), kVectorBytes, {})),
+      scratch_(task_, device) {}
 
-std::vector<const Recipe*> Bench::OwnRecipes() const {
-  return {&plain_.recipe, &comparisons_.begin()->second};
-}
+std::vector<const Recipe*> Bench::OwnRecipes() const { return {&plain_.recipe, &comparison_}; }
 
 absl::Status Bench::Open(bool special_values, int64_t budget_bytes) {
   SKUD_ASSIGN_OR_RETURN(const int64_t free_bytes, device_.FreeBytes());
@@ -72,16 +60,32 @@ absl::Status Bench::Open(bool special_values, int64_t budget_bytes) {
   SKUD_RETURN_IF_ERROR(scratch_.Open(special_values));
   SKUD_RETURN_IF_ERROR(ReserveWorkspace(plain_.recipe.workspace_bytes));
   SKUD_RETURN_IF_ERROR(RunOn(Scratch::kPlain, plain_.recipe));
-  SKUD_RETURN_IF_ERROR(CheckAgainstReference(task_, scratch_, device_));
+  plain_seconds_ = quickest_seconds_;
+  special_values_ = special_values;
+  reference_ = std::make_unique<ReferenceSamples>(task_, scratch_, device_);
+  return reference_->CheckPlain();
+}
 
-  // Timed on a second run, since the first also loaded the kernel.
-  Pointers pointers = scratch_.PointersOf(Scratch::kCandidate);
-  pointers.push_back(workspace_.get());
-  SKUD_RETURN_IF_ERROR(scratch_.ResetOutputs(Scratch::kCandidate));
-  const absl::Time start = absl::Now();
-  SKUD_RETURN_IF_ERROR(Run(plain_.recipe, pointers));
-  plain_seconds_ = absl::ToDoubleSeconds(absl::Now() - start);
-  return absl::OkStatus();
+Tolerance Bench::ToleranceOf(const Candidate& candidate, Element element) const {
+  if (!task_.lowered.math || ComparedAs(element) != element || !IsFloat(element)) return {-1, 0};
+  if (task_.call.problem.contract.bit_stable) return {0, 0};
+  const FloatLimits own = LimitsOf(element);
+  Tolerance tolerance{2 * static_cast<double>(own.epsilon), 0};
+  if (task_.call.terms <= 1 && !task_.lowered.gemm) return tolerance;
+  // Samples among NaNs say little of the other rows' sums, so then only what is not finite is
+  // compared.
+  if (special_values_) return {tolerance.relative, 1e30};
+  // Both may be off, and in rows that are worse than any sampled.
+  Number absolute =
+      4 * kMathUlps * LimitsOf(MathElement(element)).epsilon * reference_->largest_magnitude() +
+      2 * own.epsilon * own.smallest_normal;
+  if (task_.call.aux_element && task_.lowered.gemm)
+    absolute += 8 * own.epsilon;  // It may round before the bias.
+  if (candidate.recipe.guarantee.math_precision == MathPrecision::kTf32) {
+    absolute +=
+        64 * LimitsOf(Element::kF16).epsilon * std::sqrt(static_cast<Number>(task_.call.terms));
+  }
+  return {tolerance.relative, static_cast<double>(absolute)};
 }
 
 absl::Status Bench::ReserveWorkspace(int64_t bytes) {
@@ -102,13 +106,18 @@ absl::Status Bench::RunOn(Scratch::Side side, const Recipe& recipe) {
   SKUD_RETURN_IF_ERROR(scratch_.ResetOutputs(side));
   Pointers pointers = scratch_.PointersOf(side);
   pointers.push_back(workspace_.get());
-  return Run(recipe, pointers);
+  const absl::Time start = absl::Now();
+  SKUD_RETURN_IF_ERROR(Run(recipe, pointers));
+  quickest_seconds_ = std::min(quickest_seconds_, absl::ToDoubleSeconds(absl::Now() - start));
+  return absl::OkStatus();
 }
 
-absl::StatusOr<Findings> Bench::Compare(int slot) {
+absl::StatusOr<Findings> Bench::Compare(const Candidate& candidate, int slot) {
+  const Operand& view = task_.call.view(slot);
   SKUD_RETURN_IF_ERROR(device_.Fill(report_.get(), 0, sizeof(Findings)));
   SKUD_RETURN_IF_ERROR(
-      Run(comparisons_.at(slot),
+      Run(ComparisonRecipe(task_, view.element, Scratch::GuardedBytes(view),
+                           ToleranceOf(candidate, view.element)),
           {scratch_.Storage(Scratch::kCandidate, slot) - Scratch::kGuardBytes,
            scratch_.Storage(Scratch::kPlain, slot) - Scratch::kGuardBytes, report_.get()}));
   SKUD_ASSIGN_OR_RETURN(const std::string bytes, device_.Download(report_.get(), sizeof(Findings)));
@@ -146,11 +155,12 @@ absl::StatusOr<Verdict> Bench::Check(const Candidate& candidate) {
   uint64_t checksums[2] = {};
   for (const int run : {0, 1}) {
     SKUD_RETURN_IF_ERROR(RunOn(Scratch::kCandidate, candidate.recipe));
-    for (const auto& [slot, comparison] : comparisons_) {
-      SKUD_ASSIGN_OR_RETURN(const Findings findings, Compare(slot));
-      verdict.error = std::max(verdict.error, std::bit_cast<double>(findings.error_bits));
+    for (int slot = 0; slot < task_.workspace_slot(); ++slot) {
+      if (!task_.call.tensors[slot].written) continue;
+      SKUD_ASSIGN_OR_RETURN(const Findings findings, Compare(candidate, slot));
       checksums[run] += findings.checksum;
       if (findings.from_end == 0) continue;
+      verdict.error = std::bit_cast<double>(findings.error_bits);
       SKUD_ASSIGN_OR_RETURN(verdict.fault, Describe(slot, findings));
       if (run == 1) verdict.fault += ", on a second launch";
       SKUD_RETURN_IF_ERROR(scratch_.ResetInputs());
@@ -160,6 +170,7 @@ absl::StatusOr<Verdict> Bench::Check(const Candidate& candidate) {
   if (candidate.recipe.guarantee.deterministic && checksums[0] != checksums[1]) {
     verdict.fault = "it claims to be deterministic, and two runs differed";
   }
+  SKUD_ASSIGN_OR_RETURN(verdict.error, reference_->ErrorOf(Scratch::kCandidate));
   return verdict;
 }
 
@@ -169,7 +180,7 @@ absl::Status Bench::PlanSeries() {
     starts.push_back(starts.back() + RoundUp(tensor.view.storage_bytes(), 256));
   const int64_t set_bytes = starts.back();
   const auto affordable =
-      std::max<int64_t>(static_cast<int64_t>(kSliceSeconds / std::max(plain_seconds_, 1e-6)), 1);
+      std::max<int64_t>(static_cast<int64_t>(kSliceSeconds / std::max(quickest_seconds_, 1e-6)), 1);
   const int64_t sets = std::min({CeilDiv(kCacheMultiple * task_.device.cache_bytes,
                                          std::max<int64_t>(LeastBytes(task_.lowered), 1)),
                                  kMaxSets, 1 + spare_bytes_ / set_bytes, affordable});

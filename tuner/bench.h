@@ -8,14 +8,14 @@
 #include "kernels/binary_cache.h"
 #include "kernels/catalog.h"
 #include "kernels/comparison.h"
-#include "tuner/scratch.h"
+#include "tuner/reference_check.h"
 
 namespace skud {
 
 // Whether a variant is right.
 struct Verdict {
   std::string fault;  // Empty if it is.
-  double error = 0;   // Its largest relative difference from the plain variant.
+  double error = 0;   // Against the f64 reference; or if it is wrong, against the plain variant.
 };
 
 // One task, set up on a device so that its variants can be checked and timed. It runs untried
@@ -48,7 +48,8 @@ class Bench {
  private:
   absl::Status Run(const Recipe& recipe, const Pointers& pointers);
   absl::Status RunOn(Scratch::Side side, const Recipe& recipe);
-  absl::StatusOr<Findings> Compare(int slot);
+  Tolerance ToleranceOf(const Candidate& candidate, Element element) const;
+  absl::StatusOr<Findings> Compare(const Candidate& candidate, int slot);
   absl::StatusOr<std::string> Describe(int slot, const Findings& findings);
   absl::Status ReserveWorkspace(int64_t bytes);
   absl::Status PlanSeries();
@@ -57,11 +58,14 @@ class Bench {
   Device& device_;
   BinaryCache& binaries_;
   const Candidate plain_;
-  std::map<int, Recipe> comparisons_;  // By written slot.
+  const Recipe comparison_;  // For its binary, which all comparisons of the task share.
+  bool special_values_ = false;
   int64_t spare_bytes_ = 0;
   double plain_seconds_ = 0;
+  double quickest_seconds_ = 1e9;  // Of any run so far.
 
   Scratch scratch_;
+  std::unique_ptr<ReferenceSamples> reference_;
   Memory report_;
   Memory workspace_;
   int64_t workspace_bytes_ = 0;

@@ -150,6 +150,18 @@ absl::StatusOr<Trial> Lab::Time(Bench bench, const std::string& variant) {
   return Try(bench, variant, /*timed=*/true);
 }
 
+absl::StatusOr<std::vector<std::string>> Lab::Discover(Bench bench) {
+  SKUD_RETURN_IF_ERROR(Restore(bench));
+  worker::Request request;
+  request.set_bench(static_cast<int>(bench));
+  request.set_discover(true);
+  worker::Reply reply;
+  // If the library crashes or hangs, the other candidates are still there to race.
+  if (absl::Status status = Ask(request, reply, options_.hang_timeout); absl::IsCancelled(status))
+    return status;
+  return std::vector<std::string>(reply.variants().begin(), reply.variants().end());
+}
+
 absl::StatusOr<double> Lab::MeasureBandwidth() {
   // Our own default copy kernel, since a memcpy falls far short of what memory can do. It needs an
   // input and two outputs.

@@ -39,6 +39,9 @@ class Lab {
   absl::StatusOr<Trial> Check(Bench bench, const std::string& variant);
   absl::StatusOr<Trial> Time(Bench bench, const std::string& variant);
 
+  // The candidates for the prepared task that only the device can tell of.
+  absl::StatusOr<std::vector<std::string>> Discover(Bench bench);
+
   // The bytes a second of a streaming copy, now.
   absl::StatusOr<double> MeasureBandwidth();
   double best_bandwidth() const { return best_bandwidth_; }

@@ -14,7 +14,10 @@ namespace skud {
 namespace {
 
 constexpr int64_t kMaxWholeElements = 2048;
-constexpr int kSamples = 256;
+constexpr int64_t kMaxSamples = 256;
+
+// Long sums get fewer samples, so that all take about this many reads.
+constexpr int64_t kReads = 1 << 21;
 
 // The element at a position of a storage, given a way to read its bytes.
 template <typename ByteAt>
@@ -31,7 +34,8 @@ ElementBits ElementAt(const Operand& view, int64_t position, ByteAt byte_at) {
 std::vector<Dims> SamplesOf(const Call& call, const Dims& shape) {
   const int64_t count = Product(shape);
   std::vector<Dims> samples;
-  if (count <= kMaxWholeElements) {
+  const int64_t affordable = kReads / std::max<int64_t>(call.terms, 1);
+  if (count <= std::clamp<int64_t>(affordable, 2, kMaxWholeElements)) {
     for (int64_t i = 0; i < count; ++i) samples.push_back(Unravel(i, shape));
     return samples;
   }
@@ -40,7 +44,7 @@ std::vector<Dims> SamplesOf(const Call& call, const Dims& shape) {
     return static_cast<int64_t>(random() % std::max<int64_t>(n, 1));
   };
   samples = {Unravel(0, shape), Unravel(count - 1, shape)};
-  for (int i = 0; i < kSamples; ++i) {
+  for (int i = 0; i < std::min(affordable, kMaxSamples); ++i) {
     Dims& at = samples.emplace_back(Unravel(below(count), shape));
     // Half lie at or within the edges of the output, or of an operand placed in it.
     const Dims& box = call.view(static_cast<int>(below(std::ssize(call.tensors)))).shape;
@@ -88,43 +92,6 @@ class Written {
   absl::Status status_;
 };
 
-// What is wrong with the tensor in `slot`, if anything is.
-std::string FindFault(const Call& call, const Scratch& scratch, int slot, Written& written) {
-  const Operand& view = call.view(slot);
-  const auto initial = [&](int of, int64_t position) {
-    return ElementAt(call.view(of), position,
-                     [&](int64_t byte) { return scratch.InitialByte(of, byte); });
-  };
-  const ReadElement read = [&](int operand, const Dims& at) {
-    return initial(operand, call.view(operand).PositionOf(at));
-  };
-
-  for (const int64_t band : {-Scratch::kGuardBytes, view.storage_bytes()}) {
-    for (int64_t byte = band; byte < band + Scratch::kGuardBytes; ++byte) {
-      if (written(byte) != scratch.InitialByte(slot, byte))
-        return absl::StrCat("it wrote byte ", byte, ", outside the storage");
-    }
-  }
-  if (Bits(view.element) < 8 && view.end() % 2 != 0 && written(view.end() / 2) >> 4 != 0) {
-    return "the odd tail is not padded with zero";
-  }
-  for (const Dims& at : SamplesOf(call, view.shape)) {
-    const int64_t position = view.PositionOf(at);
-    if (!Agrees(view.element, ElementAt(view, position, std::ref(written)),
-                call.op->reference(call, slot, at, read))) {
-      return absl::StrCat("element [", absl::StrJoin(at, ","), "] is wrong");
-    }
-    if (slot >= call.operand_count()) continue;  // A new output has no gaps.
-    for (const int64_t beside : {position - 1, position + 1}) {
-      if (!MayCover(view, beside) &&
-          ElementAt(view, beside, std::ref(written)) != initial(slot, beside)) {
-        return absl::StrCat("it wrote position ", beside, ", which is not in the view");
-      }
-    }
-  }
-  return "";
-}
-
 }  // namespace
 
 bool Agrees(Element element, const ElementBits& got, const Expected& expected) {
@@ -143,19 +110,94 @@ bool Agrees(Element element, const ElementBits& got, const Expected& expected) {
   return std::abs(have - want) <= slack;
 }
 
-absl::Status CheckAgainstReference(const Task& task, const Scratch& scratch, Device& device) {
-  for (int slot = 0; slot < std::ssize(task.call.tensors); ++slot) {
-    if (!task.call.tensors[slot].written) continue;
-    Written written(device, scratch.Storage(Scratch::kPlain, slot), task.call.view(slot));
-    const std::string fault = FindFault(task.call, scratch, slot, written);
-    SKUD_RETURN_IF_ERROR(written.status());
-    if (!fault.empty()) {
-      return absl::InternalError(absl::StrCat("the plain variant disagrees with the reference on ",
-                                              ToString(task.call.problem), ": in tensor ", slot,
-                                              ", ", fault));
+ReferenceSamples::ReferenceSamples(const Task& task, const Scratch& scratch, Device& device)
+    : call_(task.call), scratch_(scratch), device_(device) {
+  std::vector<std::vector<Number>> numbers(call_.operand_count());
+  const ReadElement read{
+      .bits = [&](int operand,
+                  const Dims& at) { return Initial(operand, call_.view(operand).PositionOf(at)); },
+      .number =
+          [&](int operand, int64_t position) {
+            if (numbers[operand].empty()) numbers[operand] = scratch.InitialNumbers(operand);
+            return numbers[operand][position % numbers[operand].size()];
+          }};
+  for (int slot = 0; slot < std::ssize(call_.tensors); ++slot) {
+    if (!call_.tensors[slot].written) continue;
+    for (const Dims& at : SamplesOf(call_, call_.view(slot).shape))
+      samples_.push_back({slot, at, call_.op->reference(call_, slot, at, read)});
+  }
+}
+
+ElementBits ReferenceSamples::Initial(int slot, int64_t position) const {
+  return ElementAt(call_.view(slot), position,
+                   [&](int64_t byte) { return scratch_.InitialByte(slot, byte); });
+}
+
+absl::Status ReferenceSamples::CheckPlain() const {
+  for (int slot = 0; slot < std::ssize(call_.tensors); ++slot) {
+    if (!call_.tensors[slot].written) continue;
+    const Operand& view = call_.view(slot);
+    Written written(device_, scratch_.Storage(Scratch::kPlain, slot), view);
+    const auto got = [&](int64_t position) { return ElementAt(view, position, std::ref(written)); };
+    const auto wrong = [&](const auto&... why) {
+      return !written.status().ok()
+                 ? written.status()
+                 : absl::InternalError(
+                       absl::StrCat("the plain variant disagrees with the reference on ",
+                                    ToString(call_.problem), ": in tensor ", slot, ", ", why...));
+    };
+    for (const int64_t band : {-Scratch::kGuardBytes, view.storage_bytes()}) {
+      for (int64_t byte = band; byte < band + Scratch::kGuardBytes; ++byte) {
+        if (written(byte) != scratch_.InitialByte(slot, byte))
+          return wrong("it wrote byte ", byte, ", outside the storage");
+      }
     }
+    if (Bits(view.element) < 8 && view.end() % 2 != 0 && got(view.end())[0] != 0)
+      return wrong("the odd tail is not padded with zero");
+    for (const Sample& sample : samples_) {
+      if (sample.slot != slot) continue;
+      const int64_t position = view.PositionOf(sample.at);
+      if (!Agrees(view.element, got(position), sample.expected))
+        return wrong("element [", absl::StrJoin(sample.at, ","), "] is wrong");
+      if (slot >= call_.operand_count()) continue;  // A new output has no gaps.
+      for (const int64_t beside : {position - 1, position + 1}) {
+        if (!MayCover(view, beside) && got(beside) != Initial(slot, beside))
+          return wrong("it wrote position ", beside, ", which is not in the view");
+      }
+    }
+    SKUD_RETURN_IF_ERROR(written.status());
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<double> ReferenceSamples::ErrorOf(Scratch::Side side) const {
+  std::vector<std::pair<double, double>> pairs;
+  double squares = 0;
+  const int slot = samples_.front().slot;  // An op that computes has one output.
+  const Operand& view = call_.view(slot);
+  Written written(device_, scratch_.Storage(side, slot), view);
+  for (const Sample& sample : samples_) {
+    const double want = sample.expected.value.value_or(NAN);
+    if (!std::isfinite(want)) continue;
+    pairs.emplace_back(
+        Decode(view.element, ElementAt(view, view.PositionOf(sample.at), std::ref(written))), want);
+    squares += want * want;
+  }
+  SKUD_RETURN_IF_ERROR(written.status());
+  double error = 0;
+  for (const auto& [got, want] : pairs) {
+    error = std::max(
+        error, FiniteMagnitude((got - want) /
+                               std::max(std::abs(want),
+                                        std::sqrt(squares / static_cast<double>(pairs.size())))));
+  }
+  return error;
+}
+
+double ReferenceSamples::largest_magnitude() const {
+  double largest = 0;
+  for (const Sample& sample : samples_) largest = std::max(largest, sample.expected.magnitude);
+  return largest;
 }
 
 }  // namespace skud

@@ -11,9 +11,35 @@ inline constexpr int kMathUlps = 4;
 // Whether `got` is the element that the op's reference gives.
 bool Agrees(Element element, const ElementBits& got, const Expected& expected);
 
-// Holds what a run left on the plain side against the op's reference: every element of a small
-// output, else sampled ones with the edges among them. It also looks at the guard bands, and at the
-// gaps beside those elements. Internal, with the place, if anything is wrong.
-absl::Status CheckAgainstReference(const Task& task, const Scratch& scratch, Device& device);
+// What the op's reference makes of a scratch's inputs: every element of a small output, or else
+// sampled ones with the edges among them. The references must outlive it.
+class ReferenceSamples {
+ public:
+  ReferenceSamples(const Task& task, const Scratch& scratch, Device& device);
+
+  // Holds what a run left on the plain side against them. It also looks at the guard bands, and at
+  // the gaps beside the samples. Internal, with the place, if anything is wrong.
+  absl::Status CheckPlain() const;
+
+  // The largest error of a side's computed floats, over the larger of the right value and their
+  // root mean square.
+  absl::StatusOr<double> ErrorOf(Scratch::Side side) const;
+
+  double largest_magnitude() const;
+
+ private:
+  struct Sample {
+    int slot;
+    Dims at;
+    Expected expected;
+  };
+
+  ElementBits Initial(int slot, int64_t position) const;
+
+  const Call& call_;
+  const Scratch& scratch_;
+  Device& device_;
+  std::vector<Sample> samples_;
+};
 
 }  // namespace skud

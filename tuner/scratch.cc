@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <random>
 
 #include "core/arithmetic.h"
@@ -22,17 +23,25 @@ std::string MakePattern(const Task& task, int slot, bool special_values) {
   static constexpr std::array<double, 5> kSpecials{NAN, INFINITY, -INFINITY, 0.0, -0.0};
 
   std::mt19937_64 random(2 * slot + (special_values ? 1 : 0));
+  // Some long rows should have a special value, and not all.
+  const int64_t rarity = std::clamp<int64_t>(2 * task.call.terms, 8, kPatternLength / 4);
+  const std::optional<int64_t> index_limit = task.call.tensors[slot].index_limit;
   std::string pattern;
   for (int64_t i = 0; i < std::min(kPatternLength, view.storage_bytes() / element_bytes); ++i) {
     ElementBits bits{random(), random()};  // What is only moved may have any bits, even a NaN's.
     if (view.element == Element::kBool) bits[0] &= 1;
+    if (index_limit) {
+      const std::array<int64_t, 3> bad{-1, *index_limit, std::numeric_limits<int32_t>::min()};
+      bits[0] =
+          special_values && random() % 8 == 0 ? bad[random() % bad.size()] : bits[0] % *index_limit;
+    }
     if (is_computed_float) {
       double value =
           (1 + 3 * std::ldexp(static_cast<double>(bits[0]), -64)) * (bits[1] % 2 == 0 ? 1 : -1);
       // A broadcast scalar stays finite, or it would hide all else.
-      if (special_values && view.elements() > 1 && random() % 8 == 0)
+      if (special_values && view.elements() > 1 && random() % rarity == 0)
         value = kSpecials[random() % kSpecials.size()];
-      bits = Encode(view.element, value).value_or(ElementBits{});
+      bits = Encode(view.element, value).value_or(bits);
     }
     pattern.append(reinterpret_cast<const char*>(bits.data()), element_bytes);
   }
@@ -54,7 +63,7 @@ absl::Status Scratch::Open(bool special_values) {
   const Call& call = task_->call;
   poison_ = special_values ? 0x5A : 0xA5;
   for (int slot = 0; slot < std::ssize(call.tensors); ++slot) {
-    const auto& [view, written] = call.tensors[slot];
+    const auto& [view, written, index_limit] = call.tensors[slot];
     const int64_t bytes = written ? GuardedBytes(view) : view.storage_bytes();
     SKUD_ASSIGN_OR_RETURN(memory_[kPlain].emplace_back(), device_->Allocate(bytes));
     Memory& second = memory_[kCandidate].emplace_back();
@@ -109,6 +118,18 @@ std::byte* Scratch::Storage(Side side, int slot) const {
 
 int64_t Scratch::GuardedBytes(const Operand& view) {
   return RoundUp(view.storage_bytes(), kVectorBytes) + 2 * kGuardBytes;
+}
+
+std::vector<Number> Scratch::InitialNumbers(int slot) const {
+  const Element element = task_->call.view(slot).element;
+  const size_t size = std::max(Bits(element) / 8, 1);
+  std::vector<Number> numbers;
+  for (size_t at = 0; at < patterns_[slot].size(); at += size) {
+    ElementBits bits{};
+    patterns_[slot].copy(reinterpret_cast<char*>(bits.data()), size, at);
+    numbers.push_back(Decode(element, bits));
+  }
+  return numbers;
 }
 
 uint8_t Scratch::InitialByte(int slot, int64_t byte) const {

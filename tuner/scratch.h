@@ -23,7 +23,7 @@ class Scratch {
   Scratch(const Task& task, Device& device) : task_(&task), device_(&device) {}
 
   // Allocates and fills the storages. `special_values` mixes NaN, infinities and zeros into float
-  // inputs, and uses another poison.
+  // inputs, and bad ones among indices, and uses another poison.
   absl::Status Open(bool special_values);
 
   // Restores the inputs, in case a wrong kernel wrote to them.
@@ -40,6 +40,9 @@ class Scratch {
 
   // The size of a written storage with both its bands, which is a multiple of 16.
   static int64_t GuardedBytes(const Operand& view);
+
+  // The numbers that an operand's storage held before any run. It repeats them.
+  std::vector<Number> InitialNumbers(int slot) const;
 
   // What a storage held at `byte` before any run. Outside it, that is the poison.
   uint8_t InitialByte(int slot, int64_t byte) const;

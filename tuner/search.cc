@@ -23,33 +23,51 @@ constexpr std::chrono::seconds kRaceBudget(2);
 
 constexpr Lab::Bench kBench = Lab::Bench::kTuning;
 
+// Past this many terms, a sum's tolerance could hide a missing one.
+constexpr int64_t kMostTermsToSeeEach = 1 << 14;
+
+absl::StatusOr<Trial> CheckOn(const Task& task, bool special_values, const std::string& variant,
+                              Lab& lab, Lab::Bench bench) {
+  SKUD_RETURN_IF_ERROR(lab.Prepare(bench, task, special_values, {variant}));
+  SKUD_ASSIGN_OR_RETURN(Trial trial, lab.Check(bench, variant));
+  if (trial.outcome != Outcome::kTimed)
+    absl::StrAppend(&trial.detail, " (on ", ToString(task.call.problem), ")");
+  return trial;
+}
+
 // The checks that a variant must pass to serve more than the shape that it was timed on.
 absl::StatusOr<Trial> CheckRagged(const Task& task, const std::string& variant, Lab& lab,
                                   Lab::Bench bench) {
-  const Task ragged = Ragged(task);
-  SKUD_RETURN_IF_ERROR(lab.Prepare(bench, ragged, /*special_values=*/true, {variant}));
-  SKUD_ASSIGN_OR_RETURN(Trial trial, lab.Check(bench, variant));
-  if (trial.outcome != Outcome::kTimed)
-    absl::StrAppend(&trial.detail, " (on ", ToString(ragged.call.problem), ")");
-  return trial;
+  if (task.call.terms > 1) {  // One NaN hides all else in its row, so sums are also tried without.
+    const bool is_long = task.call.terms > kMostTermsToSeeEach && task.lowered.reduction;
+    SKUD_ASSIGN_OR_RETURN(Trial finite, CheckOn(Ragged(is_long ? Miniature(task) : task),
+                                                /*special_values=*/false, variant, lab, bench));
+    if (finite.outcome != Outcome::kTimed) return finite;
+  }
+  return CheckOn(Ragged(task), /*special_values=*/true, variant, lab, bench);
 }
 
 class Searcher {
  public:
-  Searcher(const Task& task, std::vector<Candidate> candidates, Environment environment, Lab& lab,
+  Searcher(const Task& task, const Catalog& catalog, std::vector<Candidate> candidates, Lab& lab,
            Store& store, const std::function<absl::Status()>& pause)
       : task_(task),
+        catalog_(catalog),
         candidates_(std::move(candidates)),
         lab_(lab),
         store_(store),
         pause_(pause),
         decision_{.key = task.key,
-                  .environment = std::move(environment),
+                  .environment = catalog.EnvironmentOf(task),
                   .driver = task.device.driver,
                   .problem = ToString(task.call.problem),
                   .bytes_moved = LeastBytes(task.lowered)} {}
 
   absl::StatusOr<Decision> Run() {
+    const auto calls_library = [](const Candidate& candidate) {
+      return candidate.sku.backend == Backend::kCublas;
+    };
+    if (std::ranges::any_of(candidates_, calls_library)) SKUD_RETURN_IF_ERROR(Discover());
     SKUD_ASSIGN_OR_RETURN(const auto waves, FormWaves());
     SKUD_RETURN_IF_ERROR(Admit(waves[0]));
     SKUD_ASSIGN_OR_RETURN(const double before, lab_.MeasureBandwidth());
@@ -72,6 +90,18 @@ class Searcher {
  private:
   Trial& TrialOf(const std::string& variant) {
     return *std::ranges::find(decision_.trials, variant, &Trial::variant);
+  }
+
+  absl::Status Discover() {
+    SKUD_RETURN_IF_ERROR(lab_.Prepare(kBench, task_, /*special_values=*/false, {}));
+    SKUD_ASSIGN_OR_RETURN(const std::vector<std::string> names, lab_.Discover(kBench));
+    for (const std::string& name : names) {
+      SKUD_ASSIGN_OR_RETURN(const Variant variant, ParseVariant(name));
+      SKUD_ASSIGN_OR_RETURN(Candidate candidate, catalog_.Find(task_, variant));
+      if (std::ranges::count(candidates_, name, &Candidate::name) == 0)
+        candidates_.push_back(std::move(candidate));
+    }
+    return absl::OkStatus();
   }
 
   // Gives each candidate its trial. The likely ones race first, and the outsiders only if they
@@ -108,7 +138,7 @@ class Searcher {
     Trial& trial = TrialOf(result.variant);
     trial.outcome = result.outcome;
     trial.detail = result.detail;
-    trial.error = std::max(trial.error, result.error);
+    if (trial.error == 0 || result.outcome == Outcome::kWrong) trial.error = result.error;
     if (trial.outcome == Outcome::kTimed) return true;
     LogWarning("rejected ", trial.variant, " for ", decision_.problem, " as ",
                NameOf(trial.outcome), ": ", trial.detail);
@@ -179,7 +209,8 @@ class Searcher {
   }
 
   const Task& task_;
-  const std::vector<Candidate> candidates_;
+  const Catalog& catalog_;
+  std::vector<Candidate> candidates_;
   Lab& lab_;
   Store& store_;
   const std::function<absl::Status()>& pause_;
@@ -205,18 +236,30 @@ absl::StatusOr<Decision> Search(const Task& task, const Catalog& catalog, Lab& l
                                 const std::function<absl::Status()>& pause) {
   SKUD_ASSIGN_OR_RETURN(std::vector<Candidate> candidates, catalog.Candidates(task));
   const absl::Cleanup release = [&] { lab.Release(kBench); };
-  return Searcher(task, std::move(candidates), catalog.EnvironmentOf(task), lab, store, pause)
-      .Run();
+  return Searcher(task, catalog, std::move(candidates), lab, store, pause).Run();
 }
 
-absl::StatusOr<Trial> VerifyVariant(const Task& task, const std::string& variant, Lab& lab) {
+absl::StatusOr<Trial> VerifyVariant(const Task& task, const std::string& variant,
+                                    const Catalog& catalog, Lab& lab) {
   constexpr Lab::Bench kVerifying = Lab::Bench::kVerifying;
-  const Task miniature = Miniature(task);
+  SKUD_ASSIGN_OR_RETURN(const Variant parsed, ParseVariant(variant));
+  SKUD_ASSIGN_OR_RETURN(const Candidate candidate, catalog.Find(task, parsed));
+  Task subject = Miniature(task);
+  const absl::StatusOr<Candidate> small = catalog.Find(subject, parsed);
+  if (!small.ok() || VerificationOf(subject, *small) != VerificationOf(task, candidate))
+    subject = task;
+
   const absl::Cleanup release = [&] { lab.Release(kVerifying); };
-  SKUD_RETURN_IF_ERROR(lab.Prepare(kVerifying, miniature, /*special_values=*/false, {variant}));
-  SKUD_ASSIGN_OR_RETURN(Trial trial, lab.Check(kVerifying, variant));
+  SKUD_ASSIGN_OR_RETURN(Trial trial,
+                        CheckOn(subject, /*special_values=*/false, variant, lab, kVerifying));
   if (trial.outcome != Outcome::kTimed) return trial;
-  return CheckRagged(miniature, variant, lab, kVerifying);
+  return CheckRagged(subject, variant, lab, kVerifying);
+}
+
+std::string VerificationOf(const Task& task, const Candidate& candidate) {
+  std::string text = GroupOf(task.key) + candidate.name();
+  for (const auto& [binary, source] : candidate.recipe.sources) text += binary;
+  return text;
 }
 
 }  // namespace skud

@@ -21,7 +21,11 @@ absl::StatusOr<std::optional<Decision>> FindUsable(const Task& task, const Catal
 absl::StatusOr<Decision> Search(const Task& task, const Catalog& catalog, Lab& lab, Store& store,
                                 const std::function<absl::Status()>& pause);
 
-// Verifies one variant, with no timing, on a miniature that runs the same binaries.
-absl::StatusOr<Trial> VerifyVariant(const Task& task, const std::string& variant, Lab& lab);
+// Verifies one variant, with no timing, on a miniature if one runs the same binaries.
+absl::StatusOr<Trial> VerifyVariant(const Task& task, const std::string& variant,
+                                    const Catalog& catalog, Lab& lab);
+
+// Equal for any two uses of a candidate that one verification covers.
+std::string VerificationOf(const Task& task, const Candidate& candidate);
 
 }  // namespace skud

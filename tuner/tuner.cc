@@ -81,13 +81,14 @@ std::shared_future<absl::StatusOr<Decision>> Tuner::Tune(const Task& task, Urgen
 }
 
 std::shared_future<absl::StatusOr<Trial>> Tuner::Verify(const Task& task,
-                                                        const std::string& variant) {
-  std::string id = GroupOf(task.key) + variant;
+                                                        const Candidate& candidate) {
+  std::string id = VerificationOf(task, candidate);
   const std::lock_guard lock(mutex_);
   if (stopped_) return Failed<Trial>(Stopping());
   auto job = std::ranges::find(verifications_, id, &Job<Trial>::id);
   if (job == verifications_.end())
-    job = verifications_.insert(job, {.id = std::move(id), .task = task, .variant = variant});
+    job = verifications_.insert(job,
+                                {.id = std::move(id), .task = task, .variant = candidate.name()});
   ++changes_;
   changed_.notify_all();
   return job->future;
@@ -162,7 +163,7 @@ bool Tuner::RunVerifications(const DeviceInfo& device, Lab& lab) {
     if (job == verifications_.end()) return any;
     job->running = true;
     lock.unlock();
-    absl::StatusOr<Trial> trial = VerifyVariant(job->task, job->variant, lab);
+    absl::StatusOr<Trial> trial = VerifyVariant(job->task, job->variant, catalog_, lab);
     if (trial.ok() && trial->is_condemning()) {
       const absl::Status stored =
           store_.Condemn(job->task.key, catalog_.EnvironmentOf(job->task), *trial);

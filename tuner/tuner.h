@@ -47,7 +47,7 @@ class Tuner {
 
   // All who ask for one variant of one group share one verification. A failure that condemns the
   // variant is in the store before anyone has it.
-  std::shared_future<absl::StatusOr<Trial>> Verify(const Task& task, const std::string& variant);
+  std::shared_future<absl::StatusOr<Trial>> Verify(const Task& task, const Candidate& candidate);
 
   DeviceGate& GateOf(const DeviceInfo& device) { return gates_.at(device.id); }
   Counts counts() const;

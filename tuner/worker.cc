@@ -34,6 +34,11 @@ class Worker {
       if (!status.ok()) station = {};
       return status;
     }
+    if (request.has_discover() && station.bench != nullptr) {
+      for (const Variant& variant : catalog_.Discover(station.bench->task(), *device_))
+        reply.add_variants(variant.name());
+      return absl::OkStatus();
+    }
     const auto found =
         station.candidates.find(request.has_check() ? request.check() : request.time());
     if (found == station.candidates.end())

@@ -12,6 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
+# The targets for the speed over the best peer: its geometric mean, and its worst.
+LEADS = {"layout": (1.08, 0.97), "compute": (1.12, 0.95), "decode": (1.6, 0.95), "gemm": (1.03, 0.95)}
+
 
 @dataclass(frozen=True)
 class Row:
@@ -43,17 +46,23 @@ def print_table(rows: list[Row]) -> None:
         print(f"| `{r.problem}` | `{r.variant}` | {times} | {figures} |")
 
 
-def print_summary(rows: list[Row]) -> bool:
+def print_summary(workload: str, rows: list[Row]) -> bool:
     """Returns whether every target is met."""
-    sooner = geometric_mean(r.compile_ready_s / r.skud_ready_s for r in rows)
-    figures = [
+    mean_lead, least_lead = LEADS.get(workload, (1, 0.95))
+    figures: list[tuple[str, float, float]] = [
         ("results that are right", sum(r.right for r in rows), len(rows)),
-        ("share of copy bandwidth, geometric mean", geometric_mean(r.share for r in rows), 0.95),
-        ("share of copy bandwidth, worst", min(r.share for r in rows), 0.80),
-        ("speed over the best peer, geometric mean", geometric_mean(r.lead for r in rows), 1.08),
-        ("speed over the best peer, worst", min(r.lead for r in rows), 0.97),
-        ("tuned sooner than torch.compile, geometric mean", sooner, 4),
+        ("speed over the best peer, geometric mean", geometric_mean(r.lead for r in rows), mean_lead),
+        ("speed over the best peer, worst", min(r.lead for r in rows), least_lead),
     ]
+    if workload == "layout":
+        sooner = geometric_mean(r.compile_ready_s / r.skud_ready_s for r in rows)
+        figures += [
+            ("share of copy bandwidth, geometric mean", geometric_mean(r.share for r in rows), 0.95),
+            ("share of copy bandwidth, worst", min(r.share for r in rows), 0.80),
+            ("tuned sooner than torch.compile, geometric mean", sooner, 4),
+        ]
+    if workload == "gemm":
+        figures.append(("keys tuned within 3 s", sum(r.skud_ready_s <= 3 for r in rows), len(rows)))
     print("| figure | measured | target |\n|---|--:|--:|")
     for name, value, target in figures:
         print(f"| {name} | {value:.3g} | {target:g}{'' if value >= target else ' (missed)'} |")
@@ -85,7 +94,7 @@ def main() -> int:
     results = json.loads(args.results.read_text())
     rows = sorted((Row(**row) for row in results["rows"]), key=lambda r: -r.lead)
     print(results["hardware"], end="\n\n")
-    met = print_summary(rows)
+    met = print_summary(results["workload"], rows)
     print()
     print_table(rows)
     if args.chart:

@@ -66,6 +66,13 @@ absl::Status ExplainCommand(const Invocation& invocation) {
   std::ranges::stable_sort(timed, {}, &v1::Trial::time_us);
   std::ranges::stable_sort(others, std::greater(), &v1::Trial::outcome);
   PrintRace(*response, timed);
+  if (response->has_excluded()) {
+    const auto& excluded = response->excluded();
+    std::cout << absl::StreamFormat("\n%s costs %.2f times: it excludes %s, which took %s.\n",
+                                    Printable(excluded.term()),
+                                    response->plan().time_us() / excluded.time_us(),
+                                    Printable(excluded.variant()), FormatTime(excluded.time_us()));
+  }
   if (!others.empty()) PrintOthers(others);
   return absl::OkStatus();
 }

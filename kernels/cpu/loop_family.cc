@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cstdlib>
 #include <set>
-#include <thread>
 
 #include "core/arithmetic.h"
+#include "kernels/cpu/common.h"
 #include "kernels/cpu/row.h"
+#include "kernels/cpu/sums.h"
 #include "kernels/lowering/lower.h"
 
 namespace skud {
@@ -42,25 +43,17 @@ void RunMap(const Map& map, int threads, int side, void* const* pointers) {
   Dims counts(map.rank());
   for (int d = 0; d <= inner; ++d) counts[d] = CeilDiv(map.extents[d], block[d]);
 
-  const int64_t blocks = Product(counts);
-  const int64_t share = CeilDiv(blocks, threads);
-  const auto run_share = [&](int64_t first) {
-    for (int64_t i = first; i < std::min(first + share, blocks); ++i) {
-      Dims at = Unravel(i, counts);
-      for (int d = 0; d <= inner; ++d) at[d] *= block[d];
-      const int64_t length = std::min(block[inner], map.extents[inner] - at[inner]);
-      const int64_t rows =
-          rows_dim < 0 ? 1 : std::min(block[rows_dim], map.extents[rows_dim] - at[rows_dim]);
-      for (int64_t row = 0; row < rows; ++row) {
-        run_row(map, pointers, at, length);
-        if (rows_dim >= 0) ++at[rows_dim];
-      }
+  InParallel(Product(counts), threads, [&](int64_t i) {
+    Dims at = Unravel(i, counts);
+    for (int d = 0; d <= inner; ++d) at[d] *= block[d];
+    const int64_t length = std::min(block[inner], map.extents[inner] - at[inner]);
+    const int64_t rows =
+        rows_dim < 0 ? 1 : std::min(block[rows_dim], map.extents[rows_dim] - at[rows_dim]);
+    for (int64_t row = 0; row < rows; ++row) {
+      run_row(map, pointers, at, length);
+      if (rows_dim >= 0) ++at[rows_dim];
     }
-  };
-  std::vector<std::jthread> helpers;
-  for (int64_t first = share; first < blocks; first += share)
-    helpers.emplace_back(run_share, first);
-  run_share(0);
+  });
 }
 
 class LoopKernels final : public Family {
@@ -71,11 +64,16 @@ class LoopKernels final : public Family {
   std::vector<Offer> Offers(const Task& task) const override {
     if (task.device.is_gpu()) return {};
     const int cores = task.device.processors;
-    const int64_t useful = std::max<int64_t>(LeastBytes(task.lowered) / kLeastBytesPerThread, 1);
-    const bool is_transposed = task.structures[0].transposition.has_value();
+    const int64_t useful =
+        std::max<int64_t>(std::max(LeastBytes(task.lowered),
+                                   task.lowered.gemm ? task.call.view(0).elements() * 64 : 0) /
+                              kLeastBytesPerThread,
+                          1);
+    const bool is_transposed = !task.structures.empty() && task.structures[0].transposition;
     std::vector<Offer> offers;
     for (const int threads : std::set<int, std::greater<>>{1, std::min(cores, 4), cores}) {
       for (const int side : {0, 16, 64}) {
+        if (side > 0 && task.structures.empty()) continue;
         offers.push_back(
             {.variant = {name(), {{"t", threads}, {"b", side}}},
              .promise = side == (is_transposed ? 64 : 0) ? Promise::kFavourite : Promise::kGood,
@@ -87,9 +85,12 @@ class LoopKernels final : public Family {
   }
 
   Recipe Build(const Task& task, const Variant& variant) const override {
-    const auto host = [maps = task.lowered.maps, threads = variant.Get("t"),
+    const auto host = [lowered = task.lowered, threads = variant.Get("t"),
                        side = variant.Get("b")](void* const* pointers) {
-      for (const Map& map : maps) RunMap(map, threads, side, pointers);
+      for (const Map& map : lowered.maps) RunMap(map, threads, side, pointers);
+      if (lowered.reduction) RunReduction(*lowered.reduction, threads, pointers);
+      if (lowered.index_add) RunIndexAdd(*lowered.index_add, threads, pointers);
+      if (lowered.gemm) RunGemm(*lowered.gemm, threads, pointers);
     };
     return {.program = {.slots = task.slots(), .host = host},
             .backend = Backend::kCpu,

@@ -2,31 +2,14 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 
-#include "kernels/portable/functions.cuh"
+#include "kernels/cpu/common.h"
+#include "kernels/portable/elementwise.cuh"
 
 namespace skud {
 namespace {
 
 using portable::Source;
-
-// A position in a tensor that moves along the inner dim.
-template <typename T>
-struct Cursor {
-  Cursor(const Access& access, void* const* pointers, int64_t position)
-      : data(reinterpret_cast<T*>(static_cast<std::byte*>(pointers[access.slot]) +
-                                  (access.displacement() + position * access.element_bytes()))),
-        step(access.strides.back()) {}
-  Cursor(const Access& access, void* const* pointers, const Dims& at)
-      : Cursor(access, pointers,
-               std::inner_product(at.begin(), at.end(), access.strides.begin(), int64_t{0})) {}
-
-  T& operator[](int64_t i) const { return data[i * step]; }
-
-  T* data;
-  int64_t step;
-};
 
 template <typename T>
 T ScalarOf(const Map& map) {
@@ -35,18 +18,31 @@ T ScalarOf(const Map& map) {
   return scalar;
 }
 
-template <typename F, typename T, typename First, typename Scalar>
+// Stands for the inputs that a function of fewer than three lacks.
+template <typename T, int kInputs, int kWhich>
+auto InputCursor(const Map& map, void* const* pointers, const Dims& at) {
+  if constexpr (kWhich < kInputs) {
+    return [cursor = Cursor<const T>(map.inputs[kWhich], pointers, at)](int64_t i) {
+      return cursor[i];
+    };
+  } else {
+    return [](int64_t) { return portable::Nothing{}; };
+  }
+}
+
+template <typename F, int kInputs, typename Scalar, typename First, typename T = First>
 void ComputeRow(const Map& map, void* const* pointers, const Dims& at, int64_t length) {
-  const Cursor<T> out(map.output, pointers, at);
-  const Cursor<const First> a(map.inputs[0], pointers, at);
-  const Cursor<const T> b(map.inputs[1], pointers, at);
-  const Cursor<const T> c(map.inputs[2], pointers, at);
+  const auto a = InputCursor<First, kInputs, 0>(map, pointers, at);
+  const auto b = InputCursor<T, kInputs, 1>(map, pointers, at);
+  const auto c = InputCursor<T, kInputs, 2>(map, pointers, at);
   const auto scalar = ScalarOf<Scalar>(map);
-  for (int64_t i = 0; i < length; ++i) out[i] = F::Apply(scalar, a[i], b[i], c[i]);
+  const Cursor<decltype(F::Apply(scalar, a(0), b(0), c(0)))> out(map.output, pointers, at);
+  for (int64_t i = 0; i < length; ++i) out[i] = F::Apply(scalar, a(i), b(i), c(i));
 }
 
 // Where a copy reads for the element in `column` of the row at `at`. Source::at is a position.
-std::pair<const Access*, Source<int64_t>> Locate(const Map& map, const Dims& at, int64_t column) {
+std::pair<const Access*, Source<int64_t>> Locate(const Map& map, void* const* pointers,
+                                                 const Dims& at, int64_t column) {
   const int inner = map.rank() - 1;
   const auto coordinate = [&](int d) { return d == inner ? column : at[d]; };
   Source<int64_t> found{
@@ -61,6 +57,13 @@ std::pair<const Access*, Source<int64_t>> Locate(const Map& map, const Dims& at,
   } else if (map.reader == Reader::kTriangle) {
     const auto band = portable::ResolveBand(at[inner - 1], column, map.band_low, map.band_high);
     found = {.at = 0, .run = band.run, .live = band.live};
+  } else if (map.reader == Reader::kIndexed) {
+    const int64_t index =
+        IndexAt(map.indices, pointers,
+                Dot(at, map.indices.strides) + (column - at.back()) * map.indices.strides.back());
+    found.live = portable::IsWithin(index, map.index_limit);
+    if (found.live) found.at = index * map.index_stride;
+    if (map.indices.strides.back() != 0) found.run = 1;
   }
   for (int d = 0; d <= inner; ++d) {
     int64_t from = coordinate(d);
@@ -80,7 +83,7 @@ template <typename T>
 void CopyRow(const Map& map, void* const* pointers, const Dims& at, int64_t length) {
   const Cursor<T> out(map.output, pointers, at);
   for (int64_t done = 0; done < length;) {
-    const auto [input, source] = Locate(map, at, at.back() + done);
+    const auto [input, source] = Locate(map, pointers, at, at.back() + done);
     const int64_t run = std::min(source.run, length - done);
     if (source.live) {
       const Cursor<const T> in(*input, pointers, source.at);
@@ -130,40 +133,32 @@ void PackNibbles(const Map& map, void* const* pointers, const Dims& at, int64_t 
 
 template <typename T>
 RowFunction Moving(const Map& map) {
-  if (map.function == Function::kWhere) return ComputeRow<portable::Where, T, uint8_t, T>;
+  if (map.function == Function::kWhere) return ComputeRow<portable::Where, 3, T, uint8_t, T>;
   return map.reader == Reader::kUnravel ? RotateRow<T> : CopyRow<T>;
 }
 
-template <typename F>
-RowFunction Computing(Element element) {
-  switch (element) {
-    case Element::kF16:
-      return ComputeRow<F, portable::F16, portable::F16, float>;
-    case Element::kBf16:
-      return ComputeRow<F, portable::Bf16, portable::Bf16, float>;
-    case Element::kF32:
-      return ComputeRow<F, float, float, float>;
-    case Element::kF64:
-      return ComputeRow<F, double, double, double>;
-    case Element::kI32:
-      return ComputeRow<F, int32_t, int32_t, int32_t>;
-    default:
-      return ComputeRow<F, int64_t, int64_t, int64_t>;
-  }
+template <typename F, int kInputs>
+constexpr auto kComputing =
+    []<typename T>(T) -> RowFunction { return ComputeRow<F, kInputs, portable::Math<T>, T>; };
+
+RowFunction Casting(Element from, Element to) {
+  return WithReals(from, [&]<typename From>(From) {
+    return WithReals(
+        to, []<typename To>(To) -> RowFunction { return ComputeRow<portable::Cast, 1, To, From>; });
+  });
 }
 
 }  // namespace
 
 RowFunction RowFunctionFor(const Map& map) {
   switch (map.function) {
-    case Function::kClamp:
-      return Computing<portable::Clamp>(map.output.element);
-    case Function::kFma:
-      return Computing<portable::Fma>(map.output.element);
-    case Function::kAddcmul:
-      return Computing<portable::Addcmul>(map.output.element);
-    case Function::kAddcdiv:
-      return Computing<portable::Addcdiv>(map.output.element);
+#define SKUD_CASE(name, inputs_, elements) \
+  case Function::k##name:                  \
+    return With##elements(map.inputs[0].element, kComputing<portable::name, inputs_>);
+    SKUD_ARITHMETIC_FUNCTIONS(SKUD_CASE)
+#undef SKUD_CASE
+    case Function::kCast:
+      return Casting(map.inputs[0].element, map.output.element);
     case Function::kCopy:
     case Function::kFill:
     case Function::kWhere:

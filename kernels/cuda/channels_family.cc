@@ -20,7 +20,7 @@ class ChannelsKernels final : public Family {
   const SourceSet& sources() const override { return ChannelsSources(); }
 
   std::vector<Offer> Offers(const Task& task) const override {
-    if (!task.device.is_gpu() || FormOf(task).channels == 0 || task.structures.size() > 1)
+    if (!task.device.is_gpu() || task.structures.size() != 1 || FormOf(task).channels == 0)
       return {};
     return WithLaunchModes(task,
                            {{.variant = {name(), {{"t", 128}}}, .promise = Promise::kFavourite},

@@ -8,7 +8,7 @@ namespace skud::device {
 // Compares two storages of `count` vectors, and adds what it finds to the fields of a Findings.
 template <typename T, int kLanes>
 SKUD_INLINE void CompareStorages(const Vec<T, kLanes>* got, const Vec<T, kLanes>* want, I64* report,
-                                 I64 count, F64 tolerance) {
+                                 I64 count, Tolerance tolerance) {
   Findings findings{};
   const I64 threads = I64{gridDim.x} * blockDim.x;
   for (I64 i = I64{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += threads) {

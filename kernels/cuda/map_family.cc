@@ -7,6 +7,7 @@
 #include "kernels/cuda/families.h"
 #include "kernels/cuda/map_reader_source.h"
 #include "kernels/lowering/lower.h"
+#include "kernels/lowering/simplify.h"
 
 namespace skud {
 
@@ -76,7 +77,8 @@ Policy Favourite(const Task& task) {
   // that reads little, since then its time goes on starting blocks.
   const auto streams =
       std::ranges::count_if(structure.streams, [](const Stream& s) { return s.step != 0; });
-  const bool by_lane = structure.walk == Walk::kShortRows || map.reader == Reader::kUnravel;
+  const bool by_lane = structure.walk == Walk::kShortRows || map.reader == Reader::kUnravel ||
+                       structure.index_per_lane;
   const int unroll = by_lane || streams > 2 ? 1 : (streams == 0 || !structure.seamless ? 4 : 2);
   const Policy deep{16, unroll, 256};
   const bool fills_chip = BlocksOf(map, structure, deep) >= 8 * int64_t{task.device.processors};
@@ -117,7 +119,7 @@ class MapKernels final : public Family {
   const SourceSet& sources() const override { return MapSources(); }
 
   std::vector<Offer> Offers(const Task& task) const override {
-    if (!task.device.is_gpu()) return {};
+    if (!task.device.is_gpu() || task.structures.empty()) return {};
     const Policy favourite = Favourite(task);
     const bool is_transposed = task.structures[0].transposition.has_value();
     std::vector<Offer> offers;
@@ -162,6 +164,20 @@ class MapKernels final : public Family {
 const Family& MapFamily() {
   static const MapKernels family;
   return family;
+}
+
+void AppendMap(Recipe& recipe, const Task& task, Map map) {
+  Simplify(map);
+  Task part{.call = task.call,
+            .lowered = {.maps = {map}, .wide_index = task.lowered.wide_index},
+            .structures = {StructureOf(map)},
+            .device = task.device};
+  const std::vector<Offer> offers = MapFamily().Offers(part);
+  Variant variant = std::ranges::find(offers, Promise::kFavourite, &Offer::promise)->variant;
+  std::erase_if(variant.parameters, [](const auto& parameter) { return parameter.first == "pdl"; });
+  Recipe built = MapFamily().Build(part, variant);
+  recipe.sources.merge(built.sources);
+  recipe.program.steps.push_back(std::move(built.program.steps[0]));
 }
 
 }  // namespace skud

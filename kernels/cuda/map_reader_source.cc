@@ -24,6 +24,8 @@ class ReaderWriter {
         return Triangle();
       case Reader::kPieces:
         return Pieces();
+      case Reader::kIndexed:
+        return Indexed();
       case Reader::kUnravel:
         return Unravelled();
     }
@@ -104,6 +106,22 @@ class ReaderWriter {
                      {kernel_.Add("pieces", Type::Array(span, capacity), spans),
                       kernel_.Add("piece_strides", Type::Array(row, capacity), strides),
                       kernel_.Indices("piece_ends", ends)});
+  }
+
+  std::string Indexed() {
+    const std::string indices = absl::StrCat("{", kernel_.Span("indices", map_.indices), ", ");
+    const std::vector<std::string> fields{
+        Input(0),
+        absl::StrCat(indices, kernel_.Indices("index_strides", map_.indices.strides), "}"),
+        kernel_.Index("index_stride", map_.index_stride),
+        kernel_.Add("index_limit", Type::Scalar(Element::kI64), {{map_.index_limit}})};
+    const std::string reader = Piecewise(
+        "IndexFinder",
+        absl::Substitute("$0, Stream<$1, $2, false>", map_.rank(), Spell(map_.indices.element),
+                         structure_.index_per_lane ? "kAnyStep" : "0"),
+        fields);
+    if (!structure_.index_per_lane) return reader;
+    return absl::StrCat("ByLane<", reader.substr(0, reader.find('{')), ">{", reader, "}");
   }
 
   std::string Unravelled() {

@@ -2,7 +2,7 @@
 
 #include "kernels/cuda/vector.cuh"
 #include "kernels/portable/edge.cuh"
-#include "kernels/portable/functions.cuh"
+#include "kernels/portable/elementwise.cuh"
 
 // A reader gives a map its values. It has:
 //
@@ -121,7 +121,7 @@ struct AffineReader {
   template <int kLanes>
   SKUD_INLINE Vec<T, kLanes> Finish(const Batch<kLanes>& batch) const {
     const auto x = batch.a.Value();
-    if constexpr (kIsCopy<F>) {
+    if constexpr (kIsSame<F, Copy>) {
       return x;
     } else {
       const auto y = batch.b.Value();
@@ -266,6 +266,37 @@ struct PieceFinder {
     return {input.span, input.Position(input.RowAt(at), column), input.strides[kRank - 1],
             kDim == kRank - 1 ? ends[piece] - column : kLongRun, true};
   }
+};
+
+// gather, index_select and embedding. An index that is out of range reads nothing.
+template <typename S, typename Index, int kRank, typename Indices>
+struct IndexFinder {
+  struct Row {
+    Index position;
+    Index index_position;
+  };
+
+  Input<S, Index, kRank> input;
+  Input<Indices, Index, kRank> indices;
+  Index stride;
+  I64 limit;
+
+  SKUD_INLINE Row RowAt(const Array<Index, kRank>& at) const {
+    return {input.RowAt(at), indices.RowAt(at)};
+  }
+
+  SKUD_INLINE Spot<typename S::Element, Index> Find(Row row, Index column) const {
+    const I64 index = indices.At(row.index_position, column);
+    const bool live = IsWithin(index, limit);
+    const Index start = row.position + (live ? static_cast<Index>(index) : 0) * stride;
+    return {input.span, input.Position(start, column), input.strides[kRank - 1], kLongRun, live};
+  }
+};
+
+// For a reader whose neighbouring lanes have nothing in common.
+template <typename Reader>
+struct ByLane : Reader {
+  static constexpr bool kFetches = false;
 };
 
 // Reads an input in its own row-major order, from element `rotation` on and round again. With

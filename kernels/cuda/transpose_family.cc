@@ -53,8 +53,9 @@ class TransposeKernels final : public Family {
   const SourceSet& sources() const override { return TransposeSources(); }
 
   std::vector<Offer> Offers(const Task& task) const override {
+    if (!task.device.is_gpu() || task.structures.size() != 1) return {};
     const Structure& structure = task.structures[0];
-    if (!task.device.is_gpu() || !structure.transposition || task.structures.size() > 1) return {};
+    if (!structure.transposition) return {};
     const Map& map = task.lowered.maps[0];
     const int lanes = structure.lanes;
     const int element_bytes = kVectorBytes / lanes;

@@ -17,10 +17,10 @@ Element WordOf(int64_t bytes) {
   }
 }
 
-Access WordAccess(const Call& call, int slot) {
+Access ElementAccess(const Call& call, int slot) {
   const Operand& view = call.view(slot);
   Access access{.slot = slot,
-                .element = WordOf(Bits(view.element) / 8),
+                .element = view.element,
                 .origin = view.offset,
                 .strides = view.strides,
                 .slot_byte = view.first_byte(),
@@ -29,6 +29,12 @@ Access WordAccess(const Call& call, int slot) {
   for (int d = 0; d < view.rank(); ++d) {
     if (view.shape[d] == 1) access.strides[d] = 0;
   }
+  return access;
+}
+
+Access WordAccess(const Call& call, int slot) {
+  Access access = ElementAccess(call, slot);
+  access.element = WordOf(access.element_bytes());
   return access;
 }
 

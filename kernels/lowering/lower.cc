@@ -1,6 +1,7 @@
 #include "kernels/lowering/lower.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 
 #include "kernels/lowering/simplify.h"
@@ -14,13 +15,18 @@ constexpr int64_t kMaxNarrowIndex = (int64_t{1} << 30) - (1 << 20);
 
 constexpr int64_t kSectorBytes = 32;
 
-// It is the span that decides, not the count: three elements may lie gigabytes apart.
-bool NeedsWideIndex(const Map& map) {
-  const auto is_wide = [&](const Access& access) {
-    const int64_t span = access.storage_bytes / access.element_bytes() * (map.nibbles ? 2 : 1);
-    return std::max(span, std::abs(access.origin)) > kMaxNarrowIndex;
+// Both the count and the span decide: three elements may lie gigabytes apart, and billions in one
+// place.
+bool NeedsWideIndex(const Call& call, const Lowered& lowered) {
+  const auto is_far = [](const Access& access) {
+    return std::abs(access.origin) > kMaxNarrowIndex;
   };
-  return is_wide(map.output) || std::ranges::any_of(map.inputs, is_wide);
+  return std::ranges::any_of(call.tensors,
+                             [](const Tensor& t) {
+                               return std::max(t.view.end(), t.view.elements()) > kMaxNarrowIndex;
+                             }) ||
+         std::ranges::any_of(
+             lowered.maps, [&](const Map& map) { return std::ranges::any_of(map.inputs, is_far); });
 }
 
 int64_t DistinctBytes(const Access& access, const Dims& extents) {
@@ -50,6 +56,11 @@ int64_t BytesRead(const Map& map) {
   if (map.reader == Reader::kUnravel) {
     return DistinctBytes(map.inputs[0], map.source_extents) / (map.nibbles ? 2 : 1);
   }
+  if (map.reader == Reader::kIndexed) {
+    return std::min(Product(map.extents) * map.output.element_bytes(),
+                    map.inputs[0].storage_bytes) +
+           DistinctBytes(map.indices, map.extents);
+  }
   int64_t bytes = 0;
   for (size_t i = 0; i < map.inputs.size(); ++i) {
     Dims extents = map.extents;
@@ -75,7 +86,7 @@ Lowered Lower(const Call& call) {
   if (std::ranges::none_of(call.tensors, has_work)) return {};
   Lowered lowered = call.op->lower(call);
   for (Map& map : lowered.maps) Simplify(map);
-  lowered.wide_index = std::ranges::any_of(lowered.maps, NeedsWideIndex);
+  lowered.wide_index = NeedsWideIndex(call, lowered);
   return lowered;
 }
 
@@ -84,7 +95,29 @@ int64_t LeastBytes(const Lowered& lowered) {
   for (const Map& map : lowered.maps) {
     bytes += Product(map.extents) * map.output.element_bytes() + BytesRead(map);
   }
+  if (const std::optional<Reduction>& r = lowered.reduction) {
+    Dims extents = r->outer;
+    extents.insert(extents.end(), r->inner.begin(), r->inner.end());
+    bytes += DistinctBytes(r->input, extents) + r->output.storage_bytes;
+    for (const Access& parameter : r->parameters) bytes += DistinctBytes(parameter, r->inner);
+  }
+  if (const std::optional<IndexAdd>& add = lowered.index_add) {
+    Dims source = add->extents;
+    source[add->dim] = add->terms;
+    bytes += add->output.storage_bytes + DistinctBytes(add->x, add->extents) +
+             DistinctBytes(add->source, source);
+  }
+  if (const std::optional<Gemm>& g = lowered.gemm) {
+    bytes += g->output.storage_bytes + DistinctBytes(g->a, {g->batch, g->m, g->k}) +
+             DistinctBytes(g->b, {g->batch, g->k, g->n});
+  }
   return bytes;
+}
+
+Dims RoundedUp(Dims extents) {
+  for (int64_t& extent : extents)
+    extent = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(extent)));
+  return extents;
 }
 
 }  // namespace skud

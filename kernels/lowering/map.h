@@ -1,19 +1,16 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "core/number.h"
 #include "core/operand.h"
+#include "kernels/lowering/function.h"
 #include "kernels/portable/edge.cuh"
 
 namespace skud {
 
 using portable::Edge;
-
-// What a map computes from its reads. Each is a struct in kernels/portable/functions.cuh.
-enum class Function : uint8_t { kCopy, kFill, kClamp, kFma, kAddcmul, kAddcdiv, kWhere };
 
 // How a map finds what to read for the output element at some coordinates.
 enum class Reader : uint8_t {
@@ -22,6 +19,7 @@ enum class Reader : uint8_t {
   kTriangle,  // The input where the column less the row is within Map::band, or else zero.
   kPieces,    // One of the inputs, by the coordinate along Map::piece_dim.
   kUnravel,   // The output is flat, and the input is read in its own row-major order.
+  kIndexed,   // The input, moved along one more dim by Map::indices, or else zero.
 };
 
 // Strided reads or writes of the tensor in one slot. Positions count `element`s from the start of
@@ -75,14 +73,12 @@ struct Map {
   bool nibbles = false;
   int first_nibble = 0;
 
-  int rank() const { return static_cast<int>(extents.size()); }
-};
+  // kIndexed: each index in [0, index_limit) moves the input by index_stride.
+  Access indices;
+  int64_t index_limit = 0;
+  int64_t index_stride = 0;
 
-// A call as maps, which write disjoint elements. A call that writes nothing has none.
-struct Lowered {
-  std::vector<Map> maps;
-  std::optional<Element> math;  // What is computed in; none for pure data movement.
-  bool wide_index = false;      // Some count or position needs 64 bits.
+  int rank() const { return static_cast<int>(extents.size()); }
 };
 
 }  // namespace skud

@@ -15,6 +15,7 @@ constexpr int64_t kWidestWordBytes = 16;
 std::vector<Access*> AccessesOf(Map& map) {
   std::vector<Access*> accesses{&map.output};
   for (Access& input : map.inputs) accesses.push_back(&input);
+  if (map.reader == Reader::kIndexed) accesses.push_back(&map.indices);
   return accesses;
 }
 
@@ -58,7 +59,7 @@ bool CanJoinWithNext(const Map& map, int d) {
   for (size_t i = 0; i < map.inputs.size(); ++i) {
     if (!walks_on(map.inputs[i]) && !IsSingle(map, i, d)) return false;
   }
-  return walks_on(map.output);
+  return walks_on(map.output) && (map.reader != Reader::kIndexed || walks_on(map.indices));
 }
 
 void JoinWithNext(Map& map, int d) {

@@ -53,7 +53,7 @@ bool StaysAligned(const Map& map, const Access& input, int lanes) {
       return false;
     }
   }
-  return (lowest - step * map.output.origin) % lanes == 0;
+  return (lowest - step * map.output.origin) % lanes == 0 && map.index_stride % lanes == 0;
 }
 
 Stream StreamOf(const Map& map, const Access& input, int lanes) {
@@ -91,7 +91,7 @@ bool IsSeamless(const Map& map, const Structure& structure) {
     const bool has_runs = axis.edge == Edge::kConstant || axis.edge == Edge::kWrap;
     return axis.edge == Edge::kNone || (has_runs && is_whole(axis.shift) && is_whole(axis.length));
   }
-  return map.reader == Reader::kAffine;
+  return map.reader == Reader::kAffine || map.reader == Reader::kIndexed;
 }
 
 std::optional<Transposition> TranspositionOf(const Map& map, const Structure& structure) {
@@ -127,6 +127,8 @@ std::string ReaderText(const Structure& structure) {
   switch (structure.reader) {
     case Reader::kAffine:
       return absl::AsciiStrToLower(Name(structure.function));
+    case Reader::kIndexed:
+      return structure.index_per_lane ? "gather" : "select";
     case Reader::kTriangle:
       return "triangle";
     case Reader::kPieces:
@@ -142,12 +144,14 @@ std::string ReaderText(const Structure& structure) {
 }  // namespace
 
 Structure StructureOf(const Map& map) {
-  Structure structure{.function = map.function,
-                      .reader = map.reader,
-                      .rank = map.rank(),
-                      .element = map.output.element,
-                      .source_rank = static_cast<int>(map.source_extents.size()),
-                      .nibbles = map.nibbles};
+  Structure structure{
+      .function = map.function,
+      .reader = map.reader,
+      .rank = map.rank(),
+      .element = map.output.element,
+      .source_rank = static_cast<int>(map.source_extents.size()),
+      .nibbles = map.nibbles,
+      .index_per_lane = map.reader == Reader::kIndexed && map.indices.strides.back() != 0};
   int64_t widest = map.output.element_bytes();
   for (const Access& input : map.inputs) widest = std::max(widest, input.element_bytes());
   structure.walk = WalkOf(map, static_cast<int>(kVectorBytes / widest));
@@ -177,11 +181,6 @@ std::string ToString(const Structure& structure) {
     if (t->channels > 0) absl::StrAppend(&text, t->interleaves ? " to" : " from", t->channels);
   }
   return text;
-}
-
-const char* Name(Function function) {
-  static constexpr std::array kNames{"Copy", "Fill", "Clamp", "Fma", "Addcmul", "Addcdiv", "Where"};
-  return kNames[static_cast<int>(function)];
 }
 
 }  // namespace skud

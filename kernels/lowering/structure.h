@@ -46,6 +46,7 @@ struct Structure {
   int piece_capacity = 0;
   int source_rank = 0;
   bool nibbles = false;
+  bool index_per_lane = false;  // The index changes along the inner dim.
   std::optional<Transposition> transposition;
 };
 
@@ -53,8 +54,5 @@ Structure StructureOf(const Map& map);
 
 // Equal for two structures exactly when they are. It is part of the key.
 std::string ToString(const Structure& structure);
-
-// The function's name, which is that of its struct in functions.cuh.
-const char* Name(Function function);
 
 }  // namespace skud

@@ -41,8 +41,8 @@ absl::StatusOr<Number> AttributeReader::Scalar(const std::string& name, Element 
   return InContext(name, ParseScalar(text, element));
 }
 
-absl::StatusOr<int> AttributeReader::Dim(const std::string& name, int rank) {
-  SKUD_ASSIGN_OR_RETURN(const int64_t dim, Integer(name));
+absl::StatusOr<int> AttributeReader::Dim(const std::string& name, int rank, const char* fallback) {
+  SKUD_ASSIGN_OR_RETURN(const int64_t dim, Integer(name, fallback));
   return FromFront(dim, rank);
 }
 
@@ -66,9 +66,16 @@ absl::Status AttributeReader::CheckAllRead() const {
   return absl::OkStatus();
 }
 
-absl::Status AddOutput(Call& call, Dims shape) {
-  SKUD_ASSIGN_OR_RETURN(Operand output,
-                        InContext("the output", DenseOperand(call.element, std::move(shape))));
+absl::Status CheckDistinct(Dims dims) {
+  std::ranges::sort(dims);
+  const auto repeated = std::ranges::adjacent_find(dims);
+  return repeated == dims.end() ? absl::OkStatus() : Invalid("dim ", *repeated, " is repeated");
+}
+
+absl::Status AddOutput(Call& call, Dims shape, std::optional<Element> element) {
+  SKUD_ASSIGN_OR_RETURN(
+      Operand output,
+      InContext("the output", DenseOperand(element.value_or(call.element), std::move(shape))));
   call.tensors.push_back({.view = std::move(output), .written = true});
   return absl::OkStatus();
 }

@@ -22,7 +22,7 @@ class AttributeReader {
                                 const char* fallback = nullptr);
 
   // Dimensions of a tensor of this rank, counted from the front.
-  absl::StatusOr<int> Dim(const std::string& name, int rank);
+  absl::StatusOr<int> Dim(const std::string& name, int rank, const char* fallback = nullptr);
   absl::StatusOr<Dims> DimList(const std::string& name, int rank, const char* fallback = nullptr);
 
   // InvalidArgument if there is an attribute that nothing asked for.
@@ -33,7 +33,9 @@ class AttributeReader {
   std::vector<std::string> asked_;
 };
 
-// Gives the call a new row-major output of its element.
-absl::Status AddOutput(Call& call, Dims shape);
+absl::Status CheckDistinct(Dims dims);
+
+// Gives the call a new row-major output, by default of its own element.
+absl::Status AddOutput(Call& call, Dims shape, std::optional<Element> element = {});
 
 }  // namespace skud

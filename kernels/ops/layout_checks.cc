@@ -13,12 +13,6 @@ constexpr std::array kNames<PadMode>{"constant", "reflect", "replicate", "circul
 
 namespace {
 
-absl::Status CheckDistinct(Dims dims) {
-  std::ranges::sort(dims);
-  const auto repeated = std::ranges::adjacent_find(dims);
-  return repeated == dims.end() ? absl::OkStatus() : Invalid("dim ", *repeated, " is repeated");
-}
-
 absl::Status CheckSameRank(const Call& call, int operand) {
   if (call.view(operand).rank() == call.view(0).rank()) return absl::OkStatus();
   return Invalid("operand ", operand, " has rank ", call.view(operand).rank(),

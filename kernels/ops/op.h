@@ -26,7 +26,7 @@ struct Attributes {
   Dims amounts;  // pad's pairs, repeat's repeats, roll's shifts or write_slice's starts.
   int64_t diagonal = 0;
   PadMode mode = PadMode::kConstant;
-  Number value = 0;
+  Number value = 0;  // Or a norm's eps.
 };
 
 // One output element, as an op's definition gives it.
@@ -38,8 +38,27 @@ struct Expected {
   double magnitude = 0;
 };
 
-// Reads an operand's element, as it was before the op ran.
-using ReadElement = std::function<ElementBits(int operand, const Dims& coordinates)>;
+// Reads an operand's elements, as they were before the op ran.
+struct ReadElement {
+  std::function<ElementBits(int operand, const Dims& coordinates)> bits;
+  std::function<Number(int operand, int64_t position)> number;  // Quick enough for a long sum.
+
+  ElementBits operator()(int operand, const Dims& coordinates) const {
+    return bits(operand, coordinates);
+  }
+};
+
+// For references: an integer cut to an element's width, and a magnitude that ignores infinities.
+ElementBits Wrapped(Element element, __int128_t value);
+double FiniteMagnitude(double value);
+
+// What an elementwise op makes of one or two numbers.
+struct Formula {
+  double (*real)(double a, double b) = nullptr;
+  __int128_t (*integer)(__int128_t a, __int128_t b) = nullptr;
+};
+
+inline constexpr int kNoAux = -1;
 
 // Checks shapes and attributes, and completes the call's attributes and tensors.
 using CheckFunction = absl::Status(AttributeReader& reader, Call& call);
@@ -66,10 +85,12 @@ struct Op {
   ElementSet elements;
   int min_operands;
   int max_operands;
-  int main_operand;  // It gives the call its element; all later operands must have the same.
+  int aux_operand;  // A condition or indices, or kNoAux. All others must have one element, the
+                    // call's.
   CheckFunction* check;
   ReferenceFunction* reference;
   LowerFunction* lower;
+  Formula formula;  // For a reference that several ops share.
 };
 
 // A problem that its op has accepted.
@@ -77,6 +98,10 @@ struct Call {
   const Op* op = nullptr;
   Problem problem;
   Element element = Element::kF32;
+  std::optional<Element> aux_element;
+  std::optional<Layout> layout;
+  std::optional<Epilogue> epilogue;
+  int64_t terms = 1;  // The most inputs that are folded into one output.
   Attributes attributes;
   std::vector<Tensor> tensors;  // Each operand, then each new output.
 

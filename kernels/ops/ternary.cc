@@ -6,16 +6,10 @@
 
 #include "core/status.h"
 #include "kernels/ops/attribute_reader.h"
+#include "kernels/ops/elementwise.h"
 
 namespace skud {
 namespace {
-
-ElementBits ReadBroadcast(const Call& call, int operand, const Dims& at, const ReadElement& read) {
-  const Dims& shape = call.view(operand).shape;
-  Dims from(at.end() - std::ssize(shape), at.end());
-  for (size_t d = 0; d < from.size(); ++d) from[d] %= shape[d];
-  return read(operand, from);
-}
 
 std::array<Number, 3> ReadNumbers(const Call& call, const Dims& at, const ReadElement& read) {
   std::array<Number, 3> numbers{};
@@ -40,29 +34,13 @@ Expected AddProduct(Element element, Number x, Number scale, Number a, Number b)
             .magnitude = static_cast<double>(magnitude)};
   }
   const auto bits = [](Number n) { return static_cast<uint64_t>(static_cast<int64_t>(n)); };
-  const uint64_t sum = bits(x) + bits(scale) * bits(a) * bits(b);
-  return {{element == Element::kI32 ? static_cast<uint32_t>(sum) : sum, 0}};
+  return {Wrapped(element, bits(x) + bits(scale) * bits(a) * bits(b))};
 }
 
 }  // namespace
 
 absl::Status CheckBroadcast(AttributeReader& /*reader*/, Call& call) {
-  Dims shape;
-  for (const Operand& operand : call.problem.operands) {
-    const Dims so_far = shape;
-    if (shape.size() < operand.shape.size()) {
-      shape.insert(shape.begin(), operand.shape.size() - shape.size(), 1);
-    }
-    auto extent = shape.end() - operand.rank();
-    for (const int64_t own : operand.shape) {
-      if (*extent == 1) *extent = own;
-      if (own != 1 && own != *extent) {
-        return Invalid("shapes ", ShapeText(so_far), " and ", ShapeText(operand.shape),
-                       " do not broadcast");
-      }
-      ++extent;
-    }
-  }
+  SKUD_ASSIGN_OR_RETURN(const Dims shape, BroadcastShape(call));
   return AddOutput(call, shape);
 }
 

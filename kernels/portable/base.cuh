@@ -19,6 +19,7 @@ using U8 = unsigned char;
 using U16 = unsigned short;
 using U32 = unsigned;
 using U64 = unsigned long long;
+using I8 = signed char;
 using I16 = short;
 using I32 = int;
 using I64 = long long;
@@ -31,6 +32,18 @@ struct F16 {
 
 struct Bf16 {
   U16 bits;
+};
+
+struct Bool {
+  U8 bits;
+};
+
+struct Fp8e4m3 {
+  U8 bits;
+};
+
+struct Fp8e5m2 {
+  U8 bits;
 };
 
 struct alignas(16) C128 {
@@ -47,6 +60,11 @@ struct Choice<false, Yes, No> {
 };
 template <bool kCondition, typename Yes, typename No>
 using Choose = typename Choice<kCondition, Yes, No>::Type;
+
+template <typename A, typename B>
+constexpr bool kIsSame = false;
+template <typename A>
+constexpr bool kIsSame<A, A> = true;
 
 template <typename To, typename From>
 SKUD_INLINE To BitCast(const From& from) {

@@ -12,10 +12,16 @@ struct Findings {
   U64 checksum;    // Of all differences, wrong or not.
 };
 
-// Notes one pair of elements. A negative tolerance demands equal bits. U8 stands for all that is
+// A difference is wrong if it passes both. A negative relative tolerance demands equal bits.
+struct Tolerance {
+  F64 relative;
+  F64 absolute;
+};
+
+// Notes one pair of elements. U8 stands for all that is
 // not an arithmetic float; a difference in it, or one with a NaN or an infinity, is an error of 1.
 template <typename T>
-SKUD_INLINE void Compare(T got, T want, I64 from_end, F64 tolerance, Findings& findings) {
+SKUD_INLINE void Compare(T got, T want, I64 from_end, Tolerance tolerance, Findings& findings) {
   using Bits =
       Choose<sizeof(T) <= 2, Choose<sizeof(T) == 1, U8, U16>, Choose<sizeof(T) == 4, U32, U64>>;
   if (BitCast<Bits>(got) == BitCast<Bits>(want)) return;
@@ -24,7 +30,8 @@ SKUD_INLINE void Compare(T got, T want, I64 from_end, F64 tolerance, Findings& f
   F64 error = (a - b) / b;
   error = sizeof(T) == 1 || IsNan(error - error) ? 1 : Max(error, -error);
   if (a == b || (IsNan(a) && IsNan(b))) error = 0;
-  if (error > tolerance) findings.from_end = Max(findings.from_end, from_end);
+  const bool is_near = tolerance.absolute > 0 && Max(a - b, b - a) <= tolerance.absolute;
+  if (error > tolerance.relative && !is_near) findings.from_end = Max(findings.from_end, from_end);
   if (error > 0) findings.error_bits = Max(findings.error_bits, BitCast<I64>(error));
   findings.checksum += (BitCast<Bits>(got) + 1ULL) * (2 * from_end + 1) * 0x9E3779B97F4A7C15;
 }

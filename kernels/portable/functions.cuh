@@ -30,11 +30,6 @@ struct Copy {
   }
 };
 
-template <typename F>
-constexpr bool kIsCopy = false;
-template <>
-inline constexpr bool kIsCopy<Copy> = true;
-
 struct Fill {
   template <typename T>
   static SKUD_INLINE T Apply(T scalar, Nothing /*a*/, Nothing /*b*/, Nothing /*c*/) {

@@ -27,7 +27,7 @@ class Skuctl : public testing::Test {
 
 TEST_F(Skuctl, PrintsAlignedTables) {
   EXPECT_THAT(Ctl("ops").out,
-              HasSubstr("\nwhere        ternary_elementwise       4  8 bits or more"));
+              HasSubstr("\nwhere         ternary_elementwise       4  8 bits or more"));
   EXPECT_THAT(Ctl("devices").out, ContainsRegex("\ncpu +.* threads"));
   EXPECT_THAT(Ctl("status").out, HasSubstr("\ndecisions  0\n"));
   EXPECT_THAT(Ctl("variants flip u8:9 dims=0").out,
@@ -84,6 +84,8 @@ TEST_F(Skuctl, ExitsWithTwoOnABadRequestAndChangesNothing) {
       {"run flip u8:6@DIR/x.bin dims=0 -o DIR/no/y.bin", "folder"},
       {"run flip u8:6@DIR/x.bin dims=0 -o DIR/y.bin --variant loop/t1-b5", "loop/t1-b5"},
       {"run repeat u8:6@DIR/x.bin repeats=99999999999999 -o DIR/y.bin", "too large"},
+      {"run index_select u8:6@DIR/x.bin i32@DIR/x.bin dim=0 -o DIR/y.bin",
+       "index 1684234849 at [] is out of range"},
       {"tune -f DIR/bad.txt", "bad.txt: line 3: flip: dim 1"},
       {"tune -f DIR/missing.txt", "missing.txt"},
       {"tune", "either"},

@@ -142,6 +142,29 @@ TEST_F(InProcess, WorkspaceIsThePlansOwnOrTheCallers) {
       0);
 }
 
+TEST_F(InProcess, ABadIndexReadsZeros) {
+  const PlanHandle plan = PlanOf("index_select f32:3 i32:2 dim=0 on_miss=default");
+  float* out = Counting(2, 7);
+  // As integers, the floats 0 and 1 are 0 and a billion.
+  ASSERT_EQ(Launch(plan, {Counting(3, 5), Counting(2), out}), 0) << skud_last_error();
+  EXPECT_EQ(Read(out, 2), (Floats{5, 0}));
+}
+
+TEST_F(InProcess, AnotherCublasGetsALabelledDefault) {
+  if (!daemon_->launcher[0].ends_with("emulated"))
+    GTEST_SKIP() << "only the emulation has two versions";
+  daemon_->settings.emplace_back("SKUD_EMULATED_CUBLAS=120900");
+  daemon_->Restart();
+  const PlanHandle plan = PlanOf("gemm f32:8x4 f32:4x4 backend=cublas");
+  const Json json = Json::parse(skud_plan_json(plan.get()));
+  EXPECT_EQ(json["source"], "PLAN_SOURCE_DEFAULT");
+  EXPECT_THAT(json["note"].get<std::string>(), HasSubstr("cuBLASLt 120900"));
+  EXPECT_TRUE(json["steps"][0]["matmul"]["algorithm"].empty());
+  float* out = Counting(32);
+  ASSERT_EQ(Launch(plan, {Counting(32), Counting(16), out}), 0) << skud_last_error();
+  EXPECT_EQ(Read(out, 2), (Floats{56, 62}));
+}
+
 TEST_F(InProcess, AnEmptyProblemLaunchesNothing) {
   EXPECT_EQ(Launch(PlanOf("flip f32:0 dims=0"), {nullptr, nullptr}), 0);
 }

@@ -1,4 +1,4 @@
-# Stand-ins for NVIDIA's two libraries, under the same sonames. A program that is linked against
+# Stand-ins for NVIDIA's libraries, under the same sonames. A program that is linked against
 # them finds them already loaded when it asks for the real ones, so all of skud's own CUDA code runs.
 add_library(emulated_driver SHARED block.cc driver.cc)
 set_target_properties(emulated_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
@@ -10,7 +10,11 @@ target_compile_definitions(emulated_compiler PRIVATE
   SKUD_SHIM="${CMAKE_CURRENT_SOURCE_DIR}/shim.h"
   SKUD_KERNEL_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/kernels")
 
-foreach(library emulated_driver emulated_compiler)
+add_library(emulated_cublas SHARED cublas.cc)
+set_target_properties(emulated_cublas PROPERTIES OUTPUT_NAME cublasLt SOVERSION 13)
+target_link_libraries(emulated_cublas PRIVATE emulated_driver)
+
+foreach(library emulated_driver emulated_compiler emulated_cublas)
   # Not in lib/, where the real daemon would find them.
   set_target_properties(${library} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${library} PRIVATE skud_core skud_options ${CMAKE_DL_LIBS})
@@ -22,7 +26,8 @@ add_library(emulated_gpu INTERFACE)
 target_sources(emulated_gpu INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/sanitizer_options.cc)
 target_link_options(emulated_gpu INTERFACE -fsanitize=address,undefined)
 target_link_libraries(emulated_gpu INTERFACE
-  -Wl,--push-state,--no-as-needed emulated_driver emulated_compiler ubsan -Wl,--pop-state)
+  -Wl,--push-state,--no-as-needed emulated_driver emulated_compiler emulated_cublas ubsan m
+  -Wl,--pop-state)
 
 add_library(kernel_headers OBJECT kernel_headers.cc)
 target_link_libraries(kernel_headers PRIVATE skud_options)

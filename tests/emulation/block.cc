@@ -78,6 +78,7 @@ void RunBlock(unsigned threads, bool backwards) {
   unsigned finished = 0;
   for (unsigned n = 1; n < threads; ++n) finished += Advance(nth(n), /*from_start=*/true) ? 1 : 0;
   while (finished == 0) {
+    ++skud_emulated_thread.barriers;
     for (unsigned n = 0; n < threads; ++n)
       finished += Advance(nth(n), /*from_start=*/false) ? 1 : 0;
   }

@@ -334,3 +334,11 @@ extern "C" SKUD_API int cuGetProcAddress_v2(const char* symbol, void** address, 
                                             uint64_t /*flags*/, int* /*status*/) {
   return skud::cu::Lookup(symbol, address);
 }
+
+int skud_emulated_queue(void* stream, const void* work, double time_us) {
+  return skud::cu::Queue(static_cast<skud::cu::Stream>(stream),
+                         [time_us, copy = *static_cast<const std::function<void()>*>(work)] {
+                           copy();
+                           skud::cu::clock_us += time_us;
+                         });
+}

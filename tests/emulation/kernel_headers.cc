@@ -5,6 +5,9 @@
 // The shim must come first.
 #include "kernels/cuda/channels.cuh"
 #include "kernels/cuda/compare.cuh"
+#include "kernels/cuda/gemm.cuh"
+#include "kernels/cuda/index_add.cuh"
 #include "kernels/cuda/map.cuh"
+#include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/transpose.cuh"
 #include "tests/emulation/saboteur.cuh"

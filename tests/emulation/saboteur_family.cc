@@ -45,7 +45,7 @@ class Saboteurs final : public Family {
     kernel.Pointer("b", map.inputs[1]);
     kernel.Pointer("c", map.inputs[2]);
     kernel.Pointer("out", map.output);
-    kernel.Pointer("workspace", {.slot = task.slots() - 1, .element = Element::kI32});
+    kernel.Pointer("workspace", {.slot = task.workspace_slot(), .element = Element::kI32});
     kernel.Index("count", Product(map.extents));
     Recipe recipe{.workspace_bytes = 4};
     kernel.AppendTo(recipe, 1, 1,

@@ -13,6 +13,7 @@ struct EmulatedIndex {
 struct EmulatedThread {
   EmulatedIndex thread, block, threads, blocks;
   unsigned char* shared;
+  unsigned barriers;  // That the block has passed.
 };
 
 // What a compiled kernel exports, as "<entry>_emulated".
@@ -30,6 +31,9 @@ struct EmulatedImage {
 #pragma GCC visibility push(default)
 extern "C" EmulatedThread skud_emulated_thread;
 extern "C" void __syncthreads();
+// For the other emulated libraries: does `work` on a stream, and takes this long over it.
+extern "C" int skud_emulated_queue(void* stream, const void* work /* a std::function<void()> */,
+                                   double time_us);
 extern "C" void __trap();  // Unlike the real one it returns, but the launch ends with this block.
 #pragma GCC visibility pop
 
@@ -62,6 +66,16 @@ inline unsigned __byte_perm(unsigned x, unsigned y, unsigned selector) {
   for (int i = 0; i < 4; ++i)
     result |= static_cast<unsigned>(bytes >> (selector >> 4 * i & 7) * 8 & 255) << 8 * i;
   return result;
+}
+
+// Emulated with the block's barrier, so all its threads must take part. Two tables take turns, so
+// that one barrier is enough.
+inline unsigned __shfl_sync(unsigned /*mask*/, unsigned value, int lane) {
+  static unsigned tables[2][1024];
+  const unsigned turn = skud_emulated_thread.barriers % 2;
+  tables[turn][threadIdx.x] = value;
+  __syncthreads();
+  return tables[turn][threadIdx.x / 32 * 32 + lane];
 }
 
 // Threads change only at barriers, so these need do nothing to be atomic.

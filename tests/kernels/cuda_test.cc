@@ -103,6 +103,44 @@ TEST_F(CudaKernels, InterleavesAndSplitsChannels) {
                  "permute f32:4x1100 dims=1,0"});
 }
 
+TEST_F(CudaKernels, FoldsRowsWithEveryTeamAndSplit) {
+  ExpectRight({"softmax f16:2x4099+1 dim=1"}, 99);
+}
+
+TEST_F(CudaKernels, ReducesRowsColumnsAndAnySetOfDims) {
+  ExpectRight({"sum bf16:300x32 dims=0", "mean f32:5x6x70 dims=0,2", "argmin i32:9001 dim=0",
+               "argmax f16:70x16 dim=0", "max i64:3x50:-1x3+2 dims=1"},
+              2);
+}
+
+TEST_F(CudaKernels, NormalisesAndScans) {
+  ExpectRight({"layer_norm f16:9x72 f16:72 f16:72", "rms_norm f32:3x333 f32:333+1",
+               "cumsum f32:2x9001 dim=1", "cumsum i32:70x3 dim=0"},
+              2);
+}
+
+// The second pass of each check has bad indices.
+TEST_F(CudaKernels, TakesABadIndexSafely) {
+  ExpectRight({"embedding bf16:9x40 i64:2x9", "gather f32:9x8 i32:20x7 dim=0",
+               "index_select u8:3x9x37 i32:20 dim=1"},
+              0);
+  ExpectRight({"index_add f32:3x9x5 i64:70 f32:3x70x5 dim=1 deterministic=false"}, 9);
+}
+
+TEST_F(CudaKernels, MultipliesByEveryFamily) {
+  ExpectRight({"gemm bf16:3x264 bf16:264x24:1x264 bf16:24 epilogue=bias_silu"}, 99);
+  ExpectRight({"gemm f16:2x17x13 f16:13x37+1 f16:37 epilogue=bias_gelu",
+               "gemm f32:9x20:1x9 f32:2x20x8 math=tf32"},
+              99);
+}
+
+// The comparison allows no difference at all under this contract.
+TEST_F(CudaKernels, GiveTheSameBitsUnderBitStable) {
+  ExpectRight({"gemm f32:33x70 f32:70x20 bit_stable=true", "sum f32:2x20000 dims=1 bit_stable=true",
+               "index_add f32:9 i32:99 f32:99 dim=0 bit_stable=true"},
+              99);
+}
+
 TEST_F(CudaKernels, IndexesInSixtyFourBits) {
   for (const char* problem : {"roll f16:5x6x37 shifts=2,3 dims=1,2",
                               "permute f32:3x41x50 dims=0,2,1", "permute u8:64x2 dims=1,0"}) {
@@ -118,7 +156,9 @@ TEST_F(CudaKernels, TakeALongBatchOnAnyAxis) {
 // SKUD_TEST_SEEDS tries more.
 TEST_F(CudaKernels, AreRightOnRandomProblems) {
   const char* seeds = std::getenv("SKUD_TEST_SEEDS");
-  const int count = seeds != nullptr ? std::stoi(seeds) : (IsEmulated(gpu_) ? 17 : 68);
+  const int count = seeds != nullptr
+                        ? std::stoi(seeds)
+                        : static_cast<int>(AllOps().size()) * (IsEmulated(gpu_) ? 1 : 2);
   for (int seed = 0; seed < count; ++seed)
     ExpectRight({RandomProblem(seed)}, seeds != nullptr ? 1 : 0);
 }

@@ -141,6 +141,15 @@ TEST(Catalog, NamesTheTermThatLeavesNoCandidate) {
               testing::HasSubstr("backend=cublas"));
 }
 
+TEST(Key, HasAGemmsLayoutEpilogueAndExactNAndK) {
+  EXPECT_EQ(KeyText("gemm f16:777x768 f16:768x50257:1x768 f16:50257 epilogue=bias_gelu"),
+            "gemm/gemm/f16,f16,rcr,bias_gelu/sm90a|Pretend GPU (132 SMs)|default|i32, gemm ra ca "
+            "u|1x1024x50257x768");
+  EXPECT_EQ(
+      KeyText("mean f16:128x256x56x56 dims=0,2,3"),
+      "reduction/mean/f16/sm90a|Pretend GPU (132 SMs)|default|i32, fold r1+2 even|256x128x4096");
+}
+
 TEST(Catalog, DerivesEachGuaranteeFromTheOp) {
   EXPECT_EQ(CandidatesOf("flip bf16:8 dims=0")[0].sku.precision_guarantee,
             (PrecisionGuarantee{MathPrecision::kNone, Element::kBf16, true, true}));

@@ -22,7 +22,7 @@ class LargeTensors : public testing::TestWithParam<const char*> {
     const Binaries binaries = cache.FindAll(recipe.program.steps).value_or(Binaries{});
     ASSERT_EQ(device->Run(recipe.program, binaries, scratch.PointersOf(Scratch::kPlain)),
               absl::OkStatus());
-    EXPECT_EQ(CheckAgainstReference(task, scratch, *device), absl::OkStatus());
+    EXPECT_EQ(ReferenceSamples(task, scratch, *device).CheckPlain(), absl::OkStatus());
   }
 };
 

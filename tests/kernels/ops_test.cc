@@ -14,19 +14,22 @@ Numbers ByReference(const std::string& problem) {
   const Call call = Ok(CheckProblem(Ok(ParseProblem(problem))));
   int slot = static_cast<int>(call.tensors.size()) - 1;
   while (!call.tensors[slot].written) --slot;
-  const ReadElement read = [&](int operand, const Dims& at) {
-    const Operand& view = call.view(operand);
-    const int64_t value = view.element == Element::kBool
-                              ? view.PositionOf(at) % 2
-                              : int64_t{10} * operand + view.PositionOf(at) + 1;
-    return Encode(view.element, static_cast<Number>(value)).value_or(ElementBits{});
+  const auto number = [&](int operand, int64_t position) -> Number {
+    const bool alternates =
+        call.view(operand).element == Element::kBool || call.tensors[operand].index_limit;
+    return static_cast<Number>(alternates ? position % 2 : int64_t{10} * operand + position + 1);
   };
+  const auto bits = [&](int operand, const Dims& at) {
+    return Encode(call.view(operand).element, number(operand, call.view(operand).PositionOf(at)))
+        .value_or(ElementBits{});
+  };
+  const ReadElement read{bits, number};
   Numbers result;
   for (int64_t i = 0; i < call.view(slot).elements(); ++i) {
     const Expected expected =
         call.op->reference(call, slot, Unravel(i, call.view(slot).shape), read);
-    result.push_back(
-        expected.value.value_or(static_cast<double>(Decode(call.element, expected.bits))));
+    result.push_back(expected.value.value_or(
+        static_cast<double>(Decode(call.view(slot).element, expected.bits))));
   }
   return result;
 }
@@ -70,15 +73,58 @@ TEST(Reference, ComputesAndBroadcasts) {
   EXPECT_EQ(ByReference("addcmul i32:1 i32+5 i32+11 value=1073741824"), (Numbers{1}));  // It wraps.
 }
 
+TEST(Reference, AppliesFormulasAndCasts) {
+  EXPECT_EQ(ByReference("sub i32:2 i32"), (Numbers{-10, -9}));
+  EXPECT_EQ(ByReference("le f32:3:10 f32"), (Numbers{1, 1, 0}));
+  EXPECT_EQ(ByReference("reglu f32:2x2 dim=0"), (Numbers{3, 8}));
+  EXPECT_EQ(ByReference("cast f32:2:199 to=i8"), (Numbers{1, 127}));
+  EXPECT_EQ(ByReference("cast i32:2:199 to=i8"), (Numbers{1, -56}));
+  EXPECT_EQ(ByReference("cast f32:2:999+16 to=fp8e4m3"), (Numbers{16, 448}));
+  EXPECT_NEAR(ByReference("gelu f64")[0], 0.8413447460685429, 1e-15);
+  EXPECT_NEAR(ByReference("gelu_tanh f64")[0], 0.8411919906082768, 1e-15);
+}
+
+TEST(Reference, FoldsRows) {
+  EXPECT_EQ(ByReference("sum i32:2x2x2 dims=2,0"), (Numbers{14, 22}));
+  EXPECT_EQ(ByReference("mean f32:2x3"), (Numbers{3.5}));
+  EXPECT_EQ(ByReference("min f32:2x3 dims=0"), (Numbers{1, 2, 3}));
+  EXPECT_EQ(ByReference("argmax f32:2x3:1x0 dim=1"), (Numbers{0, 0}));
+  EXPECT_EQ(ByReference("argmin i64:3:-1+2 dim=0"), (Numbers{2}));
+  EXPECT_EQ(ByReference("cumsum i32:2x2 dim=0"), (Numbers{1, 2, 4, 6}));
+  EXPECT_EQ(ByReference("layer_norm f32:2 f32:2 f32:2 eps=0"), (Numbers{10, 34}));
+  EXPECT_NEAR(ByReference("rms_norm f32:2 f32:2 eps=1.5")[1], 12, 1e-12);
+  EXPECT_NEAR(ByReference("softmax f32:2 dim=0")[1], 0.7310585786300049, 1e-15);
+  EXPECT_NEAR(ByReference("logsumexp f32:2")[0], 2.3132616875182226, 1e-15);
+}
+
+// Indices alternate between 0 and 1.
+TEST(Reference, IndexesAndMultiplies) {
+  EXPECT_EQ(ByReference("gather i32:2x3 i64:2x1 dim=1"), (Numbers{1, 5}));
+  EXPECT_EQ(ByReference("index_select i32:2x3 i32:2+1 dim=1"), (Numbers{2, 1, 5, 4}));
+  EXPECT_EQ(ByReference("embedding i32:1x2 i32:2"),
+            (Numbers{1, 2, 0, 0}));  // Index 1 is out of range.
+  EXPECT_EQ(ByReference("index_add i32:3 i32:3 i32:3 dim=0"), (Numbers{45, 24, 3}));
+  EXPECT_EQ(ByReference("gemm f32:1x2 f32:2x2 f32:2 epilogue=bias"), (Numbers{58, 62}));
+  EXPECT_EQ(ByReference("gemm f32:2x1x2 f32:2x1"), (Numbers{35, 81}));
+}
+
 TEST(Ops, KeepTheirNumbers) {
   std::string table;
   for (const Op& op : AllOps())
     table += std::to_string(static_cast<int>(op.category)) + "." + std::to_string(op.number) +
              op.name + " ";
-  EXPECT_EQ(table,
-            "1.0pad 1.1concat 1.2permute 1.3repeat 1.4flip 1.5roll 1.6meshgrid 1.7fill "
-            "1.8write_slice 1.9contiguize "
-            "1.10triu 1.11tril 2.0clamp 2.1fma 2.2addcmul 2.3addcdiv 2.4where ");
+  EXPECT_EQ(
+      table,
+      "1.0pad 1.1concat 1.2permute 1.3repeat 1.4flip 1.5roll 1.6meshgrid 1.7fill "
+      "1.8write_slice 1.9contiguize "
+      "1.10triu 1.11tril 2.0clamp 2.1fma 2.2addcmul 2.3addcdiv 2.4where "
+      "3.0neg 3.1abs 3.3reciprocal 3.4square 3.10sqrt 3.11rsqrt 3.20exp 3.23log 3.30sin 3.31cos "
+      "3.42tanh 3.50floor 3.51ceil 3.52round 3.60erf 3.100relu 3.101gelu 3.102gelu_tanh 3.103silu "
+      "3.105sigmoid 3.130cast 4.0add 4.1sub 4.2mul 4.3div 4.7pow 4.13minimum 4.14maximum 4.17eq "
+      "4.18ne 4.19gt 4.20ge 4.21lt 4.22le 5.0glu 5.1reglu 5.2swiglu 5.3geglu 6.0sum 6.1mean 6.2max "
+      "6.3min 6.8argmax 6.9argmin 6.12logsumexp 7.0softmax 7.1log_softmax 8.0rms_norm "
+      "8.1layer_norm "
+      "9.0cumsum 10.0gather 10.3index_select 10.10index_add 11.0embedding 12.0gemm ");
 }
 
 TEST(CheckProblem, RefusesWithTheValueNamed) {
@@ -113,6 +159,16 @@ TEST(CheckProblem, RefusesWithTheValueNamed) {
       {"write_slice i32:4 i32:2 starts=3", "start 3"},
       {"write_slice i32:4 i32:2 starts=-1", "start -1"},
       {"triu f32:5", "rank 1"},
+      {"cast f32 to=c64", "does not give c64"},
+      {"swiglu f32:2x3", "extent 3 of dim 1 is odd"},
+      {"max f32:0x3 dims=0", "no elements"},
+      {"rms_norm f32:2x4 f32:3", "shape 3"},
+      {"gather f32:3 f32:2 dim=0", "indices are f32"},
+      {"gather f32:2x3 i32:3x1 dim=1", "along dim 0"},
+      {"index_add f32:3 i32:2 f32:3 dim=0", "shape 3, not 2"},
+      {"gemm f32:2x3 f32:4x2", "differ in K"},
+      {"gemm f32:2x3 f32:3x2 epilogue=bias", "needs a bias"},
+      {"gemm f32:2x3 f32:3x2 f32:2", "takes no bias"},
   };
   for (const auto& [problem, message] : cases) {
     const absl::Status status = CheckProblem(Ok(ParseProblem(problem))).status();

@@ -1,12 +1,14 @@
+#include <cublasLt.h>
 #include <cuda.h>
 #include <cudaTypedefs.h>
 #include <gtest/gtest.h>
 
 #include <map>
 
+#include "runtime/cublas_api.h"
 #include "runtime/cuda_api.h"
 
-// Holds our declarations of the driver's API against the toolkit's.
+// Holds our declarations of the driver's and cuBLASLt's APIs against the toolkit's.
 
 namespace skud::cu {
 namespace {
@@ -94,6 +96,57 @@ TEST(CudaAbi, SignaturesMatch) {
 #define OURS(name, ...) {#name, ShapeOf(Api().name)},
   const std::map<std::string, std::vector<int>> ours{SKUD_CUDA_FUNCTIONS(OURS)};
   EXPECT_EQ(ours, theirs);
+}
+
+TEST(CublasAbi, ConstantsAndStructsMatch) {
+  using namespace lt;
+  const std::pair<uint64_t, uint64_t> pairs[] = {
+      {kF32, CUDA_R_32F},
+      {kF64, CUDA_R_64F},
+      {kF16, CUDA_R_16F},
+      {kBf16, CUDA_R_16BF},
+      {kComputeF32, CUBLAS_COMPUTE_32F},
+      {kComputeF64, CUBLAS_COMPUTE_64F},
+      {kComputeTf32, CUBLAS_COMPUTE_32F_FAST_TF32},
+      {kTransposeA, CUBLASLT_MATMUL_DESC_TRANSA},
+      {kTransposeB, CUBLASLT_MATMUL_DESC_TRANSB},
+      {kEpilogue, CUBLASLT_MATMUL_DESC_EPILOGUE},
+      {kBiasPointer, CUBLASLT_MATMUL_DESC_BIAS_POINTER},
+      {kNoEpilogue, CUBLASLT_EPILOGUE_DEFAULT},
+      {kBias, CUBLASLT_EPILOGUE_BIAS},
+      {kBiasRelu, CUBLASLT_EPILOGUE_RELU_BIAS},
+      {kBiasGelu, CUBLASLT_EPILOGUE_GELU_BIAS},
+      {kBatchCount, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT},
+      {kBatchStride, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET},
+      {kMaxWorkspace, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES},
+      {kReductionMask, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK},
+      {kAlignmentA + 3, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES},
+      {kImplementationMask, CUBLASLT_MATMUL_PREF_IMPL_MASK},
+      {kNumericalFlags, CUBLASLT_ALGO_CAP_NUMERICAL_IMPL_FLAGS},
+      {kLeastAlignmentA + 3, CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_D_BYTES},
+      {kId, CUBLASLT_ALGO_CONFIG_ID},
+      {kTile, CUBLASLT_ALGO_CONFIG_TILE_ID},
+      {kSplits, CUBLASLT_ALGO_CONFIG_SPLITK_NUM},
+      {kReduction, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME},
+      {kInnerShape, CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID},
+      {kClusterShape, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID},
+      {kReduceInComputeType, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE},
+      {kTensorOps, CUBLASLT_NUMERICAL_IMPL_FLAGS_TENSOR_OP_MASK},
+      {kAccumulateF16, CUBLASLT_NUMERICAL_IMPL_FLAGS_ACCUMULATOR_16F},
+      {kAccumulateI32, CUBLASLT_NUMERICAL_IMPL_FLAGS_ACCUMULATOR_32I},
+      {kInputF16, CUBLASLT_NUMERICAL_IMPL_FLAGS_INPUT_16F},
+      {kInputBf16, CUBLASLT_NUMERICAL_IMPL_FLAGS_INPUT_16BF},
+      {sizeof(Algo), sizeof(cublasLtMatmulAlgo_t)},
+      {sizeof(Heuristic), sizeof(cublasLtMatmulHeuristicResult_t)},
+      {offsetof(Heuristic, workspace_bytes),
+       offsetof(cublasLtMatmulHeuristicResult_t, workspaceSize)}};
+  for (const auto& [ours, theirs] : pairs) EXPECT_EQ(ours, theirs);
+}
+
+TEST(CublasAbi, SignaturesMatch) {
+#define COMPARE(name, ...) \
+  EXPECT_EQ(ShapeOf(lt::Api().name), ShapeOf(decltype(&cublasLt##name){})) << #name;
+  SKUD_CUBLAS_FUNCTIONS(COMPARE)
 }
 
 }  // namespace

@@ -37,9 +37,8 @@ testing::AssertionResult VariantsAreRight(const Task& task, int others) {
   std::vector<Candidate> candidates = Ok(catalog.Candidates(task));
   if (IsEmulated(task.device)) {
     // A dependent launch is emulated as any other.
-    std::erase_if(candidates, [](const Candidate& candidate) {
-      return candidate.offer.variant.Get("pdl") == 0;
-    });
+    std::erase_if(candidates,
+                  [](const Candidate& candidate) { return candidate.name().ends_with("-pdl0"); });
     std::shuffle(candidates.begin() + 1, candidates.end(), std::mt19937_64(Hash64(problem)));
     if (std::getenv("SKUD_TEST_ALL_VARIANTS") == nullptr)
       candidates.resize(std::min<size_t>(candidates.size(), 1 + others));
@@ -59,12 +58,13 @@ testing::AssertionResult VariantsAreRight(const Task& task, int others) {
     }
     for (const Candidate& candidate : candidates) {
       const Verdict verdict = Ok(bench.Check(candidate));
-      if (!verdict.fault.empty() || verdict.error != 0) {
+      if (!verdict.fault.empty()) {
         return testing::AssertionFailure() << problem << ", " << candidate.name() << ": error "
                                            << verdict.error << ", " << verdict.fault;
       }
     }
-    if (!task.lowered.math) break;  // What is only moved has no special values.
+    if (!task.lowered.math && !task.call.aux_element)
+      break;  // What is only moved has no special values.
   }
   return testing::AssertionSuccess();
 }

@@ -43,6 +43,11 @@ class Generator {
     if (name_ == "write_slice") return WriteSlice(x);
     if (name_ == "triu" || name_ == "tril")
       return absl::StrCat(x, " diagonal=", Between(-20, 20) / Between(1, 8));
+    if (name_ == "cast")
+      return x + " to=" + Name(static_cast<Element>(Between(1, static_cast<int>(Element::kF64))));
+    if (op_.category == Category::kBinaryElementwise) return x + View(Broadcast());
+    if (op_.category == Category::kGemm) return Gemm();
+    if (op_.category >= Category::kGatedActivation) return x + Rest();
     if (op_.category != Category::kTernaryElementwise) return x;
     std::string text = name_ == "where" ? View(Broadcast(), Element::kBool) : View(Broadcast());
     text += View(Broadcast());
@@ -129,6 +134,41 @@ class Generator {
     return x + List(" shifts=", shifts) + List(" dims=", dims);
   }
 
+  // What follows x, for the ops that work along dims.
+  std::string Rest() {
+    if (rank() == 0) return "";
+    const int64_t dim = Between(0, rank() - 1);
+    const std::string along = absl::StrCat(" dim=", dim);
+    const Element index = OneIn(2) ? Element::kI32 : Element::kI64;
+    Dims picked = shape_;
+    picked[dim] = Pick({1, 2, 9, 70});
+    std::string text;
+    if (op_.category == Category::kNormalization) {
+      for (int i = 1; i < op_.min_operands; ++i) text += View({shape_.back()});
+      return text;
+    }
+    if (name_ == "embedding") return View(Several(Between(0, 2), 1, 5), index);
+    if (name_ == "gather") return View(picked, index) + along;
+    if (op_.category == Category::kIndexing) text = View({picked[dim]}, index);
+    if (name_ == "index_add") text += View(picked) + (OneIn(2) ? " deterministic=false" : "");
+    const bool takes_dims = op_.category == Category::kReduction && !name_.starts_with("arg");
+    return text + (takes_dims ? List(" dims=", SomeDims()) : along);
+  }
+
+  std::string Gemm() {
+    const auto side = [&] { return Pick({0, 1, 1, 2, 7, 8, 8, 16, 17, 24, 40}); };
+    const Dims sides{side(), side(), side()};
+    const auto matrix = [&](Dims shape) {
+      if (OneIn(3)) shape.insert(shape.begin(), 2);
+      return View(shape);
+    };
+    std::string text = matrix({sides[0], sides[1]});
+    text += matrix({sides[1], sides[2]});
+    const auto epilogue = static_cast<Epilogue>(Between(1, 5));
+    return text + (epilogue == Epilogue::kIdentity ? "" : View({sides[2]})) +
+           " epilogue=" + Name(epilogue);
+  }
+
   std::string Meshgrid() {
     std::string text;
     for (const int64_t extent : shape_) text += View({extent});
@@ -167,11 +207,30 @@ std::vector<std::string> LongAxisProblems() {
   std::vector<std::string> problems{"meshgrid u8:65536 u8:2 u8:3", "meshgrid u8:2 u8:65536 u8:3",
                                     "meshgrid u8:2 u8:3 u8:65536"};
   for (const char* x : {"f16:65536x2x3", "f16:2x65536x3", "f16:2x3x65536"}) {
-    for (const char* form :
-         {"pad X pad=1,1,1,0", "concat X X dim=1", "permute X dims=0,2,1", "repeat X repeats=1,2,1",
-          "flip X dims=1", "roll X shifts=1 dims=1", "fill X+1 value=2",
-          "write_slice X+1 X starts=0,0,0", "contiguize X+1", "triu X", "tril X", "clamp X f16 f16",
-          "fma X X X", "addcmul X X f16", "addcdiv X X X", "where bool X X"}) {
+    for (const char* form : {"pad X pad=1,1,1,0",
+                             "concat X X dim=1",
+                             "permute X dims=0,2,1",
+                             "repeat X repeats=1,2,1",
+                             "flip X dims=1",
+                             "roll X shifts=1 dims=1",
+                             "fill X+1 value=2",
+                             "write_slice X+1 X starts=0,0,0",
+                             "contiguize X+1",
+                             "triu X",
+                             "tril X",
+                             "clamp X f16 f16",
+                             "fma X X X",
+                             "addcmul X X f16",
+                             "addcdiv X X X",
+                             "where bool X X",
+                             "neg X",
+                             "add X f16:1",
+                             "cast X to=f32",
+                             "sum X dims=1",
+                             "argmax X dim=0",
+                             "softmax X dim=1",
+                             "cumsum X dim=2",
+                             "index_select X i32:2 dim=1"}) {
       problems.push_back(absl::StrReplaceAll(form, {{"X", x}}));
     }
   }

@@ -63,12 +63,12 @@ std::string ComplaintAfterChanging(const std::string& problem, int slot, int64_t
   EXPECT_EQ(scratch.Open(/*special_values=*/false), absl::OkStatus());
   EXPECT_EQ(scratch.ResetOutputs(Scratch::kPlain), absl::OkStatus());
   Catalog().Plain(task).recipe.program.host(scratch.PointersOf(Scratch::kPlain).data());
-  EXPECT_EQ(CheckAgainstReference(task, scratch, *cpu), absl::OkStatus());
+  EXPECT_EQ(ReferenceSamples(task, scratch, *cpu).CheckPlain(), absl::OkStatus());
   scratch.Storage(Scratch::kPlain, slot)[byte] ^= std::byte{0x40};
-  return std::string(CheckAgainstReference(task, scratch, *cpu).message());
+  return std::string(ReferenceSamples(task, scratch, *cpu).CheckPlain().message());
 }
 
-TEST(CheckAgainstReference, CatchesAWrongPlainVariant) {
+TEST(ReferenceSamples, CatchAWrongPlainVariant) {
   EXPECT_THAT(ComplaintAfterChanging("flip u8:4x5 dims=1", 1, 7),
               HasSubstr("element [1,2] is wrong"));
   EXPECT_THAT(ComplaintAfterChanging("flip u8:400x500 dims=1", 1, 199999),

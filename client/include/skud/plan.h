@@ -71,8 +71,11 @@ class SKUD_API LoadedPlan {
   // 16-byte boundary, so an operand's OFFSET states its alignment. A pointer that is null, aligned
   // otherwise, or written while its span meets another's is an error, and nothing is launched.
   //
-  // One more pointer may give the workspace. Thread-safe, except that a plan that needs workspace
-  // and is given none uses its own, and so must run on one stream at a time.
+  // An index that is out of range reads zeros, or adds nothing.
+  //
+  // One more pointer may give the workspace, on a 256-byte boundary. Thread-safe, except that a
+  // plan that needs workspace and is given none uses its own, and so must run on one stream at a
+  // time.
   Status Launch(std::span<void* const> pointers, void* stream) const;
 
  private:

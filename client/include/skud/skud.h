@@ -39,8 +39,10 @@ SKUD_API void skud_plan_free(skud_plan_t* plan);
  * on a 16-byte boundary, so OFFSET states an operand's alignment. A pointer that is null, aligned
  * otherwise, or written while its span meets another's is an error, and nothing is launched.
  *
- * One more pointer may give the workspace. Without it a plan that needs workspace uses its own, and
- * so must run on one stream at a time. */
+ * An index that is out of range reads zeros, or adds nothing.
+ *
+ * One more pointer may give the workspace, on a 256-byte boundary. Without it a plan that needs
+ * workspace uses its own, and so must run on one stream at a time. */
 SKUD_API int skud_launch(const skud_plan_t* plan, void* const* pointers, size_t count,
                          void* stream);
 

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "kernels/lowering/lowered.h"
+
+// The CPU's loops for what is not a map. One thread makes each output, in one order, so the number
+// of threads never changes the bits.
+
+namespace skud {
+
+void RunReduction(const Reduction& reduction, int threads, void* const* pointers);
+void RunIndexAdd(const IndexAdd& add, int threads, void* const* pointers);
+void RunGemm(const Gemm& gemm, int threads, void* const* pointers);
+
+}  // namespace skud

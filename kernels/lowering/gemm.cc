@@ -1,0 +1,79 @@
+#include "kernels/lowering/gemm.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "kernels/lowering/access.h"
+#include "kernels/lowering/lower.h"
+#include "kernels/lowering/structure.h"
+
+namespace skud {
+namespace {
+
+Access Batched(const Call& call, int slot) {
+  Access access = ElementAccess(call, slot);
+  if (access.strides.size() == 2) access.strides.insert(access.strides.begin(), 0);
+  return access;
+}
+
+std::string FormText(const MatrixForm& form) {
+  return absl::StrCat(form.contiguous ? (form.contiguous == 2 ? "r" : "c") : "n",
+                      form.aligned ? "a" : "u");
+}
+
+}  // namespace
+
+MatrixForm FormOf(const Access& matrix, int64_t rows, int64_t columns, int preferred) {
+  const int64_t lanes = kVectorBytes / matrix.element_bytes();
+  const Dims extents{1, rows, columns};
+  for (const int dim : {preferred, 3 - preferred}) {
+    const int64_t leading = extents[3 - dim] > 1 ? matrix.strides[3 - dim] : extents[dim];
+    if ((matrix.strides[dim] != 1 && extents[dim] > 1) || leading < extents[dim] ||
+        matrix.strides[0] < 0)
+      continue;
+    const auto is_whole = [&](int64_t n) { return n % lanes == 0; };
+    return {dim, leading,
+            std::ranges::all_of(Dims{extents[dim], leading, matrix.strides[0], matrix.origin},
+                                is_whole)};
+  }
+  return {};
+}
+
+bool HasAlignedBias(const Gemm& gemm) {
+  return !gemm.bias || (gemm.bias->strides[0] == 1 &&
+                        gemm.bias->origin * gemm.bias->element_bytes() % kVectorBytes == 0);
+}
+
+Lowered LowerGemm(const Call& call) {
+  const Operand& output = call.view(call.operand_count());
+  Gemm gemm{.batch = output.rank() == 3 ? output.shape[0] : 1,
+            .m = output.shape[output.rank() - 2],
+            .n = output.shape.back(),
+            .k = call.view(0).shape.back(),
+            .a = Batched(call, 0),
+            .b = Batched(call, 1),
+            .output = Batched(call, call.operand_count()),
+            .epilogue = call.epilogue.value_or(Epilogue::kIdentity)};
+  if (call.operand_count() == 3) gemm.bias = ElementAccess(call, 2);
+  gemm.output.strides = {gemm.m * gemm.n, gemm.n, 1};
+  // A batch that shares its B is only more rows.
+  if (gemm.b.strides[0] == 0 && (gemm.m == 1 || gemm.a.strides[0] == gemm.m * gemm.a.strides[1])) {
+    if (gemm.m == 1) gemm.a.strides[1] = gemm.a.strides[0];
+    gemm.m *= std::exchange(gemm.batch, 1);
+  }
+  if (gemm.batch == 1) gemm.a.strides[0] = gemm.output.strides[0] = 0;
+
+  Dims extents = RoundedUp({gemm.batch, gemm.m});
+  extents.insert(extents.end(), {gemm.n, gemm.k});
+  const bool has_whole_rows = gemm.n * gemm.output.element_bytes() % kVectorBytes == 0;
+  return {
+      .gemm = gemm,
+      .math = MathElement(call.element),
+      .structure = absl::StrCat("gemm ", FormText(FormOfA(gemm)), " ", FormText(FormOfB(gemm)),
+                                has_whole_rows ? " a" : " u", HasAlignedBias(gemm) ? "" : " bias-u",
+                                gemm.k == 0 ? " k0" : ""),
+      .key_extents = extents};
+}
+
+}  // namespace skud
