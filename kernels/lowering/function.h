@@ -2,34 +2,29 @@
 
 #include <cstdint>
 
+// clang-format off
 // What a map computes from its reads. Each is a struct in kernels/portable/.
 // X(name, inputs, the elements that it computes on)
-#define SKUD_ARITHMETIC_FUNCTIONS(X)                                                             \
-  X(Clamp, 3, Numbers)                                                                           \
-  X(Fma, 3, Numbers)                                                                             \
-  X(Addcmul, 3, Numbers) X(Addcdiv, 3, Floats) X(Neg, 1, Numbers) X(Abs, 1, Numbers)             \
-      X(Reciprocal, 1, Floats) X(Square, 1, Floats) X(Sqrt, 1, Floats) X(Rsqrt, 1, Floats)       \
-          X(Exp, 1, Floats) X(Log, 1, Floats) X(Sin, 1, Floats) X(Cos, 1, Floats)                \
-              X(Tanh, 1, Floats) X(Floor, 1, Floats) X(Ceil, 1, Floats) X(Round, 1, Floats)      \
-                  X(Erf, 1, Floats) X(Relu, 1, Floats) X(Gelu, 1, Floats) X(GeluTanh, 1, Floats) \
-                      X(Silu, 1, Floats) X(Sigmoid, 1, Floats) X(Add, 2, Numbers)                \
-                          X(Sub, 2, Numbers) X(Mul, 2, Numbers) X(Div, 2, Floats)                \
-                              X(Pow, 2, Floats) X(Minimum, 2, Numbers) X(Maximum, 2, Numbers)    \
-                                  X(Eq, 2, Numbers) X(Ne, 2, Numbers) X(Gt, 2, Numbers)          \
-                                      X(Ge, 2, Numbers) X(Lt, 2, Numbers) X(Le, 2, Numbers)      \
-                                          X(Glu, 2, Floats) X(Reglu, 2, Floats)                  \
-                                              X(Swiglu, 2, Floats) X(Geglu, 2, Floats)           \
-                                                  X(BiasRelu, 2, Floats) X(BiasGelu, 2, Floats)  \
-                                                      X(BiasSilu, 2, Floats)
+#define SKUD_ARITHMETIC_FUNCTIONS(X)                                                          \
+  X(Clamp, 3, Numbers) X(Fma, 3, Numbers) X(Addcmul, 3, Numbers) X(Addcdiv, 3, Floats)        \
+  X(Neg, 1, Numbers) X(Abs, 1, Numbers) X(Reciprocal, 1, Floats) X(Square, 1, Floats)         \
+  X(Sqrt, 1, Floats) X(Rsqrt, 1, Floats) X(Exp, 1, Floats) X(Log, 1, Floats)                  \
+  X(Sin, 1, Floats) X(Cos, 1, Floats) X(Tanh, 1, Floats) X(Floor, 1, Floats)                  \
+  X(Ceil, 1, Floats) X(Round, 1, Floats) X(Erf, 1, Floats) X(Relu, 1, Floats)                 \
+  X(Gelu, 1, Floats) X(GeluTanh, 1, Floats) X(Silu, 1, Floats) X(Sigmoid, 1, Floats)          \
+  X(Add, 2, Numbers) X(Sub, 2, Numbers) X(Mul, 2, Numbers) X(Div, 2, Floats)                  \
+  X(Pow, 2, Floats) X(Minimum, 2, Numbers) X(Maximum, 2, Numbers) X(Eq, 2, Numbers)           \
+  X(Ne, 2, Numbers) X(Gt, 2, Numbers) X(Ge, 2, Numbers) X(Lt, 2, Numbers) X(Le, 2, Numbers)   \
+  X(Glu, 2, Floats) X(Reglu, 2, Floats) X(Swiglu, 2, Floats) X(Geglu, 2, Floats)              \
+  X(BiasRelu, 2, Floats) X(BiasGelu, 2, Floats) X(BiasSilu, 2, Floats)
 
 // What a row is folded into. Each is the struct <name>Fold in kernels/portable/folds.cuh.
 // X(name, the elements that it computes on)
-#define SKUD_FOLDS(X)                                                                        \
-  X(Sum, Numbers)                                                                            \
-  X(Mean, Floats)                                                                            \
-  X(Max, Numbers) X(Min, Numbers) X(Logsumexp, Floats) X(Argmax, Numbers) X(Argmin, Numbers) \
-      X(Softmax, Floats) X(LogSoftmax, Floats) X(RmsNorm, Floats) X(LayerNorm, Floats)       \
-          X(Cumsum, Numbers)
+#define SKUD_FOLDS(X)                                                                         \
+  X(Sum, Numbers) X(Mean, Floats) X(Max, Numbers) X(Min, Numbers) X(Logsumexp, Floats)        \
+  X(Argmax, Numbers) X(Argmin, Numbers) X(Softmax, Floats) X(LogSoftmax, Floats)              \
+  X(RmsNorm, Floats) X(LayerNorm, Floats) X(Cumsum, Numbers)
+// clang-format on
 
 namespace skud {
 
