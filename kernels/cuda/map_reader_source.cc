@@ -115,7 +115,7 @@ class ReaderWriter {
         absl::StrCat(indices, kernel_.Indices("index_strides", map_.indices.strides), "}"),
         kernel_.Index("index_stride", map_.index_stride),
         kernel_.Add("index_limit", Type::Scalar(Element::kI64), {{map_.index_limit}})};
-    const std::string reader = Piecewise(
+    std::string reader = Piecewise(
         "IndexFinder",
         absl::Substitute("$0, Stream<$1, $2, false>", map_.rank(), Spell(map_.indices.element),
                          structure_.index_per_lane ? "kAnyStep" : "0"),
