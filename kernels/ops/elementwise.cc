@@ -88,32 +88,17 @@ Expected CastReference(const Call& call, int slot, const Dims& at, const ReadEle
   return {Wrapped(to, static_cast<int64_t>(held))};
 }
 
+// An op whose reference is its formula.
 template <Function kFunction>
-constexpr Op Unary(const char* name, uint16_t number, Formula formula) {
+constexpr Op OfFormula(const char* name, Category category, uint16_t number, const char* usage,
+                       int operands, CheckFunction* check, Formula formula) {
   return {name,
-          Category::kUnaryElementwise,
+          category,
           number,
-          "x",
+          usage,
           formula.integer != nullptr ? kNumbers : kFloats,
-          1,
-          1,
-          kNoAux,
-          CheckBroadcast,
-          FormulaReference,
-          LowerElementwise<kFunction>,
-          formula};
-}
-
-template <Function kFunction>
-constexpr Op Binary(const char* name, uint16_t number, Formula formula,
-                    CheckFunction* check = CheckBroadcast) {
-  return {name,
-          Category::kBinaryElementwise,
-          number,
-          "a b",
-          formula.integer != nullptr ? kNumbers : kFloats,
-          2,
-          2,
+          operands,
+          operands,
           kNoAux,
           check,
           FormulaReference,
@@ -122,19 +107,21 @@ constexpr Op Binary(const char* name, uint16_t number, Formula formula,
 }
 
 template <Function kFunction>
+constexpr Op Unary(const char* name, uint16_t number, Formula formula) {
+  return OfFormula<kFunction>(name, Category::kUnaryElementwise, number, "x", 1, CheckBroadcast,
+                              formula);
+}
+
+template <Function kFunction>
+constexpr Op Binary(const char* name, uint16_t number, Formula formula,
+                    CheckFunction* check = CheckBroadcast) {
+  return OfFormula<kFunction>(name, Category::kBinaryElementwise, number, "a b", 2, check, formula);
+}
+
+template <Function kFunction>
 constexpr Op Gated(const char* name, uint16_t number, Formula formula) {
-  return {name,
-          Category::kGatedActivation,
-          number,
-          "x [dim=-1]",
-          kFloats,
-          1,
-          1,
-          kNoAux,
-          CheckGated,
-          FormulaReference,
-          LowerElementwise<kFunction>,
-          formula};
+  return OfFormula<kFunction>(name, Category::kGatedActivation, number, "x [dim=-1]", 1, CheckGated,
+                              formula);
 }
 
 // A formula of a, or of a and b: for floats alone, or for integers too.
