@@ -2,7 +2,10 @@ cmake_minimum_required(VERSION 3.25)
 project(skud VERSION 0.1.0 DESCRIPTION "A GPU autotuning daemon" LANGUAGES C CXX)
 
 option(SKUD_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(SKUD_INSTALL "Define the install rules and the package" ${PROJECT_IS_TOP_LEVEL})
 option(SKUD_WERROR "Treat warnings in skud's own code as errors" OFF)
+option(SKUD_FUZZ "Link the fuzz targets against libFuzzer" OFF)
+set(SKUD_SANITIZE "" CACHE STRING "The sanitizers to build with, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -18,6 +21,11 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+if(SKUD_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -DNDEBUG -D_GLIBCXX_ASSERTIONS -fno-sanitize-recover=all")
+  string(APPEND CMAKE_CXX_FLAGS " -fsanitize=${SKUD_SANITIZE}")
+endif()
+
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
@@ -29,6 +37,10 @@ add_subdirectory(db)
 add_subdirectory(proto)
 add_subdirectory(server)
 add_subdirectory(client)
+
+if(SKUD_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
 if(SKUD_BUILD_TESTS)
   enable_testing()

@@ -15,7 +15,13 @@ target_link_libraries(launch_cost PRIVATE launch_cost_objects skud_client_object
 add_executable(launch_cost-emulated)
 target_link_libraries(launch_cost-emulated PRIVATE launch_cost_objects skud_client_objects emulated_gpu)
 
-foreach(name kernel_report steadiness plan_latency launch_cost)
+# These two start their own daemons and PostgreSQL, as the tests do.
+add_executable(scale scale.cc)
+target_link_libraries(scale PRIVATE test_support skud_db skud::client)
+add_executable(fleet_load fleet_load.cc)
+target_link_libraries(fleet_load PRIVATE test_support skud_fleet_db)
+
+foreach(name kernel_report steadiness plan_latency launch_cost scale fleet_load)
   target_link_libraries(${name} PRIVATE skud_options)
   skud_relocatable(${name})
 endforeach()

@@ -1,4 +1,4 @@
-set(sources buffer.cc client.cc connection.cc execute.cc loaded_plan.cc plan.cc)
+set(sources buffer.cc client.cc connection.cc execute.cc fork_guard.cc loaded_plan.cc plan.cc)
 
 # The client as objects, since skuctl must not load a second copy of the skud.v1 descriptors.
 add_library(skud_client_objects OBJECT ${sources})
@@ -7,7 +7,9 @@ target_link_libraries(skud_client_objects PUBLIC skud_core skud_runtime skud_pro
 
 add_library(skud_client SHARED c_api.cc)
 add_library(skud::client ALIAS skud_client)
-target_include_directories(skud_client PUBLIC include ${PROJECT_SOURCE_DIR}/core/include)
+target_include_directories(skud_client PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include>)
 target_compile_features(skud_client INTERFACE cxx_std_20)
 target_link_libraries(skud_client PRIVATE skud_client_objects skud_options)
 target_link_options(skud_client PRIVATE
@@ -15,7 +17,7 @@ target_link_options(skud_client PRIVATE
   # gRPC's threads, and kernels that graphs hold, outlive a dlclose.
   LINKER:-z,nodelete)
 set_target_properties(skud_client PROPERTIES
-  OUTPUT_NAME skud VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  OUTPUT_NAME skud EXPORT_NAME client VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 skud_relocatable(skud_client)
 
@@ -25,7 +27,8 @@ skud_library(skud_tensor_files
 target_link_libraries(skud_tensor_files PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(skuctl
-  cli/common.cc cli/explain.cc cli/main.cc cli/plans.cc cli/queries.cc cli/run.cc cli/terminal.cc)
+  cli/common.cc cli/decisions.cc cli/explain.cc cli/listing.cc cli/main.cc cli/plan_sets.cc
+  cli/plans.cc cli/report.cc cli/run.cc cli/status.cc cli/terminal.cc)
 target_link_libraries(skuctl PRIVATE
   skud_client_objects skud_tensor_files skud_db CLI11::CLI11 skud_options)
 skud_relocatable(skuctl)

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "client/client_state.h"
+#include "client/fork_guard.h"
 #include "client/results.h"
 #include "core/status.h"
 #include "proto/conversions.h"
@@ -26,8 +27,8 @@ void SetRange(const Buffer::State& buffer, size_t offset, size_t bytes, v1::Buff
 absl::StatusOr<std::shared_ptr<Session>> Session::Open(std::shared_ptr<Connection> connection,
                                                        Connection::Timeout timeout) {
   grpc::ClientContext limits;
-  connection->Prepare(limits, timeout);
-  auto session = std::make_shared<Session>(std::move(connection));
+  SKUD_RETURN_IF_ERROR(connection->Prepare(limits, timeout));
+  auto session = MakeParentOwned<Session>(std::move(connection));
 
   // The stream itself can have no deadline, so one is kept for its first message alone.
   std::jthread watchdog([&](const std::stop_token& stop) {
@@ -59,6 +60,7 @@ Session::~Session() {
 
 absl::StatusOr<std::shared_ptr<const Buffer::State>> Client::State::CreateBuffer(
     size_t bytes, const CallOptions& options) {
+  SKUD_RETURN_IF_ERROR(CheckNotForked());
   SKUD_RETURN_IF_ERROR(CheckText({options.device}));
   std::shared_ptr<Session> ended;
   while (true) {
@@ -106,7 +108,7 @@ Buffer::State::~State() {
 absl::Status Buffer::State::Upload(std::span<const std::byte> from, size_t offset,
                                    Connection::Timeout timeout) const {
   grpc::ClientContext context;
-  session->connection().Prepare(context, timeout);
+  SKUD_RETURN_IF_ERROR(session->connection().Prepare(context, timeout));
   v1::UploadResponse response;
   const auto writer = session->connection().stub().Upload(&context, &response);
   v1::UploadRequest request;

@@ -1,6 +1,7 @@
 #include "skud/client.h"
 
 #include "client/client_state.h"
+#include "client/fork_guard.h"
 #include "client/plan_state.h"
 #include "client/results.h"
 #include "core/status.h"
@@ -11,11 +12,12 @@ Result<Client> Client::Connect(const ClientOptions& options) {
   return Publish([&]() -> absl::StatusOr<Client> {
     SKUD_ASSIGN_OR_RETURN(auto connection, Connection::Create(options));
     SKUD_RETURN_IF_ERROR(connection->Call(&Connection::Stub::Ping, v1::PingRequest()).status());
-    return Client(std::make_shared<State>(std::move(connection), options.plan_cache_size));
+    return Client(MakeParentOwned<State>(std::move(connection), options.plan_cache_size));
   }());
 }
 
 Result<Plan> Client::GetPlan(std::string_view problem, const CallOptions& options) const {
+  SKUD_PUBLISH_IF_ERROR(CheckNotForked());  // Another thread may have held the lock at the fork.
   std::string key = absl::StrCat(options.device, "\n", options.variant, "\n",
                                  absl::string_view(problem.data(), problem.size()));
   {
@@ -47,6 +49,7 @@ Result<Plan> Client::GetPlan(std::string_view problem, const CallOptions& option
 }
 
 void Client::ClearPlanCache() const {
+  if (IsForkedChild()) return;
   const std::lock_guard lock(state_->mutex);
   state_->plans.Clear();
 }

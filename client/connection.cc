@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "client/fork_guard.h"
 #include "core/address.h"
 #include "core/status.h"
 #include "core/text.h"
@@ -24,12 +25,25 @@ absl::Status CheckText(std::initializer_list<absl::string_view> texts) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<Connection>> Connection::Create(ClientOptions options) {
-  SKUD_ASSIGN_OR_RETURN(options.address, ResolveAddress(options.address));
-  return std::make_shared<Connection>(std::move(options));
+absl::Status CheckNotForked() {
+  if (!IsForkedChild()) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "this process was forked from one that had connected to skud; connect only after forking, "
+      "or start children with exec, as Python's \"spawn\" does");
 }
 
-Connection::Connection(ClientOptions options) : options_(std::move(options)) {
+absl::StatusOr<std::shared_ptr<Connection>> Connection::Create(ClientOptions options) {
+  SKUD_RETURN_IF_ERROR(CheckNotForked());
+  SKUD_ASSIGN_OR_RETURN(options.address, ResolveAddress(options.address));
+  const TlsFiles& files = options.tls;
+  SKUD_ASSIGN_OR_RETURN(const std::optional<Tls> tls,
+                        LoadTls(options.address, {files.certificate, files.key, files.authority}));
+  WatchForForks();
+  return MakeParentOwned<Connection>(std::move(options), tls);
+}
+
+Connection::Connection(ClientOptions options, const std::optional<Tls>& tls)
+    : options_(std::move(options)), has_tls_(tls.has_value()) {
   grpc::ChannelArguments arguments;
   // gRPC's own backoff grows to two minutes, but a daemon on this node is back within a second.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
@@ -37,13 +51,14 @@ Connection::Connection(ClientOptions options) : options_(std::move(options)) {
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetMaxReceiveMessageSize(64 << 20);
-  channel_ =
-      grpc::CreateCustomChannel(options_.address, grpc::InsecureChannelCredentials(), arguments);
+  const auto credentials = tls ? grpc::SslCredentials({tls->authority, tls->key, tls->certificate})
+                               : grpc::InsecureChannelCredentials();
+  channel_ = grpc::CreateCustomChannel(options_.address, credentials, arguments);
   stub_ = v1::Skud::NewStub(channel_);
 }
 
 bool Connection::IsConnected() const {
-  return channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
+  return !IsForkedChild() && channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
 }
 
 // A daemon that is stopping refuses calls for a moment before it hangs up.
@@ -52,18 +67,21 @@ void Connection::AwaitDisconnection() const {
                                system_clock::now() + std::chrono::milliseconds(250));
 }
 
-void Connection::Prepare(grpc::ClientContext& context, Timeout timeout) const {
+absl::Status Connection::Prepare(grpc::ClientContext& context, Timeout timeout) const {
+  SKUD_RETURN_IF_ERROR(CheckNotForked());
   const std::chrono::milliseconds allowed = std::min(timeout.value_or(options_.timeout), kForever);
   const system_clock::time_point now = system_clock::now();
   context.set_deadline(now + allowed);
   // If it is still not connected after this, the call fails at once.
   if (!IsConnected()) channel_->WaitForConnected(now + std::min(allowed, options_.connect_timeout));
+  return absl::OkStatus();
 }
 
 absl::Status Connection::FromGrpc(const grpc::Status& status) const {
   if (status.error_code() == grpc::StatusCode::UNAVAILABLE) {
     return absl::UnavailableError(
-        absl::StrCat("no daemon answers at ", options_.address, " (", status.error_message(), ")"));
+        absl::StrCat("no daemon answers at ", options_.address, " (", status.error_message(), ")",
+                     has_tls_ ? ", or one side does not trust the other's certificate" : ""));
   }
   return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
 }

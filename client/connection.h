@@ -7,7 +7,8 @@
 #include <memory>
 #include <optional>
 
-#include "absl/status/statusor.h"
+#include "core/status.h"
+#include "core/tls.h"
 #include "skud/client.h"
 #include "skud/v1/service.grpc.pb.h"
 
@@ -15,6 +16,9 @@ namespace skud {
 
 // Problems, devices and variants are ASCII. Protobuf would refuse other bytes without saying why.
 absl::Status CheckText(std::initializer_list<absl::string_view> texts);
+
+// FailedPrecondition in a forked child.
+absl::Status CheckNotForked();
 
 // A channel to the daemon, and the ways to call it. Thread-safe.
 class Connection {
@@ -30,12 +34,12 @@ class Connection {
 
   // It does not connect until the first call.
   static absl::StatusOr<std::shared_ptr<Connection>> Create(ClientOptions options);
-  explicit Connection(ClientOptions options);
+  Connection(ClientOptions options, const std::optional<Tls>& tls);
 
   Stub& stub() const { return *stub_; }
 
   // Sets the call's deadline, and waits a while for the daemon if it is not connected.
-  void Prepare(grpc::ClientContext& context, Timeout timeout) const;
+  absl::Status Prepare(grpc::ClientContext& context, Timeout timeout) const;
   absl::Status FromGrpc(const grpc::Status& status) const;
 
   // For a call that must not be repeated.
@@ -43,7 +47,7 @@ class Connection {
   absl::StatusOr<Response> CallOnce(Unary<Request, Response> method, const Request& request,
                                     Timeout timeout = {}) const {
     grpc::ClientContext context;
-    Prepare(context, timeout);
+    SKUD_RETURN_IF_ERROR(Prepare(context, timeout));
     Response response;
     const grpc::Status status = (stub().*method)(&context, request, &response);
     if (!status.ok()) return FromGrpc(status);
@@ -69,7 +73,7 @@ class Connection {
   absl::Status Read(Streaming<Request, Response> method, const Request& request, Timeout timeout,
                     Receive receive) const {
     grpc::ClientContext context;
-    Prepare(context, timeout);
+    SKUD_RETURN_IF_ERROR(Prepare(context, timeout));
     const auto reader = (stub().*method)(&context, request);
     absl::Status status;
     for (Response response; status.ok() && reader->Read(&response);) status = receive(response);
@@ -84,6 +88,7 @@ class Connection {
   void AwaitDisconnection() const;
 
   ClientOptions options_;
+  bool has_tls_;
   std::shared_ptr<grpc::Channel> channel_;
   std::unique_ptr<Stub> stub_;
 };

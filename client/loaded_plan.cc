@@ -2,6 +2,7 @@
 #include <map>
 
 #include "client/client_state.h"
+#include "client/fork_guard.h"
 #include "client/plan_state.h"
 #include "client/results.h"
 #include "core/problem.h"
@@ -100,6 +101,7 @@ absl::Status LaunchOn(const LoadedPlan::State& state, std::span<void* const> poi
 
 Result<LoadedPlan> Client::Load(std::string_view problem, const CallOptions& options) const {
   return Publish([&]() -> absl::StatusOr<LoadedPlan> {
+    SKUD_RETURN_IF_ERROR(CheckNotForked());
     const absl::StatusOr<const cu::Api*> api = cu::LoadApi();
     if (!api.ok() && !absl::IsNotFound(api.status())) return api.status();
     Gpu gpu;
@@ -139,7 +141,7 @@ Result<LoadedPlan> Client::Load(std::string_view problem, const CallOptions& opt
     if (api.ok() && message.workspace_bytes() > 0) {
       SKUD_ASSIGN_OR_RETURN(state.workspace, AllocateIn(gpu.context, message.workspace_bytes()));
     }
-    return LoadedPlan(std::make_shared<const LoadedPlan::State>(std::move(state)));
+    return LoadedPlan(MakeParentOwned<const LoadedPlan::State>(std::move(state)));
   }());
 }
 

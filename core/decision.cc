@@ -5,9 +5,19 @@
 
 namespace skud {
 
+PlanSource Decision::source() const {
+  if (is_pin()) return PlanSource::kPinned;
+  return measured_here ? PlanSource::kCache : PlanSource::kFleet;
+}
+
 double Decision::BandwidthShare(double launch_us) const {
   if (launch_us <= 0 || bandwidth_bytes_per_s <= 0) return 0;
   return static_cast<double>(bytes_moved) / (launch_us * 1e-6) / bandwidth_bytes_per_s;
+}
+
+std::string PlaceOf(const Decision& decision) {
+  return absl::StrCat(ToString(decision.key), "\n", decision.environment.kernels, "\n",
+                      decision.environment.compiler);
 }
 
 std::optional<Variant> NearestWinner(const Key& key, std::span<const Decision> relatives) {

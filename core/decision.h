@@ -44,7 +44,7 @@ struct Trial {
   friend bool operator==(const Trial&, const Trial&) = default;
 };
 
-// The result of tuning one key.
+// The result of tuning one key; or a pin, which is an operator's choice for it.
 struct Decision {
   Key key;
   Environment environment;
@@ -54,17 +54,26 @@ struct Decision {
   Variant variant;
   int64_t workspace_bytes = 0;
   double time_us = 0;
+  double default_time_us = 0;        // Of the family's best guess, in the same race.
   int64_t bytes_moved = 0;           // The least that `problem` must read and write.
   double bandwidth_bytes_per_s = 0;  // Of a streaming copy on the same device.
   bool provisional = false;          // The race was disturbed; a clean one may replace it.
   absl::Time tuned_at;
   std::vector<Trial> trials;
+  bool measured_here = true;  // And not adopted from the fleet, or imported.
+  std::string fleet;          // The id of the fleet that is known to have it too, if any.
+
+  bool is_pin() const { return environment == AnyEnvironment(); }
+  PlanSource source() const;
 
   // The share of the measured bandwidth that a launch of this duration reaches.
   double BandwidthShare(double launch_us) const;
 
   friend bool operator==(const Decision&, const Decision&) = default;
 };
+
+// Its key and environment as text, which sorts as listings do.
+std::string PlaceOf(const Decision& decision);
 
 // The best guess that other decisions of a key's group give: its own winner from another
 // environment, or else that of the nearest key, if one is near enough to be alike.

@@ -57,4 +57,10 @@ absl::Status PendingFile::Commit() {
   return absl::OkStatus();
 }
 
+absl::Status WriteFile(const std::filesystem::path& path,
+                       std::initializer_list<absl::string_view> pieces) {
+  SKUD_ASSIGN_OR_RETURN(PendingFile file, PendingFile::Write(path, pieces));
+  return file.Commit();
+}
+
 }  // namespace skud

@@ -52,4 +52,8 @@ class PendingFile {
   std::filesystem::path path_;
 };
 
+// Writes and commits a PendingFile.
+absl::Status WriteFile(const std::filesystem::path& path,
+                       std::initializer_list<absl::string_view> pieces);
+
 }  // namespace skud

@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include <random>
+
 #include "absl/strings/str_format.h"
 
 namespace skud {
@@ -11,6 +13,11 @@ uint64_t Hash64(absl::string_view bytes) { return XXH3_64bits(bytes.data(), byte
 std::string Digest(absl::string_view bytes) {
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
   return absl::StrFormat("%016x%016x", hash.high64, hash.low64);
+}
+
+std::string RandomToken() {
+  std::random_device random;
+  return absl::StrFormat("%08x%08x%08x%08x", random(), random(), random(), random());
 }
 
 }  // namespace skud

@@ -13,4 +13,7 @@ uint64_t Hash64(absl::string_view bytes);
 // The 128-bit form, as 32 hexadecimal digits.
 std::string Digest(absl::string_view bytes);
 
+// 32 hexadecimal digits that no one can guess.
+std::string RandomToken();
+
 }  // namespace skud

@@ -30,8 +30,12 @@ struct Key {
 // The key's identity, in stores and on the wire.
 std::string ToString(const Key& key);
 
+// Inverts ToString, but for the op's number, which the text does not hold.
+absl::StatusOr<Key> ParseKey(absl::string_view text, int64_t op);
+
 // The text without the extents. Keys that share it run the same binaries.
 std::string GroupOf(const Key& key);
+std::string GroupOf(const std::string& key);
 
 // The doublings and halvings that turn one key's extents into the other's, within a group.
 int Distance(const Key& a, const Key& b);
@@ -46,5 +50,11 @@ struct Environment {
 
   friend bool operator==(const Environment&, const Environment&) = default;
 };
+
+// That of a pin, which holds through upgrades.
+inline Environment AnyEnvironment() { return {"*", "*"}; }
+
+// For one that comes from outside: InvalidArgument unless each part is a short line of text.
+absl::Status CheckEnvironment(const Environment& environment);
 
 }  // namespace skud

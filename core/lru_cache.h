@@ -41,6 +41,13 @@ class LruCache {
     entries_.erase(entry);
   }
 
+  // Calls `visit(key, value)` for each entry, the most recently used last.
+  template <typename Visit>
+  void ForEach(Visit visit) const {
+    for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry)
+      visit(entry->key, entry->value);
+  }
+
   void Clear() {
     index_.clear();
     entries_.clear();

@@ -105,7 +105,7 @@ struct LaunchPlan {
   bool provisional = false;
   double time_us = 0;  // Of the problem that its key was tuned on; 0 if it was not measured.
   double bandwidth_share = 0;
-  std::string note;  // Why a caller who waited got a default.
+  std::string note;  // Why it is not the plan that its caller would expect.
   std::vector<Tensor> tensors;
   int64_t workspace_bytes = 0;
   std::vector<Step> steps;  // None on the CPU, or if there is nothing to do.

@@ -33,6 +33,13 @@ absl::Status Invalid(const Pieces&... pieces) {
   return absl::InvalidArgumentError(absl::StrCat(pieces...));
 }
 
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
+
+template <typename T>
+absl::Status StatusOf(const absl::StatusOr<T>& result) {
+  return result.status();
+}
+
 // The same status, with "context: " before its message.
 inline absl::Status InContext(absl::string_view context, const absl::Status& status) {
   if (status.ok()) return status;

@@ -18,9 +18,15 @@ struct Filter {
   std::optional<Arch> arch;
   std::optional<Backend> backend;
   std::optional<std::string> key;
+  std::optional<Environment> environment;
 };
 
-// Part of a listing, in order of key and then of environment. Its decisions have no trials.
+struct PageRequest {
+  std::string from;  // Empty, or the previous page's `next`.
+  bool with_trials = false;
+};
+
+// Part of a listing, in order of key and then of environment.
 struct Page {
   std::vector<Decision> decisions;
   int skipped = 0;                  // Rows that this release cannot read.
@@ -39,8 +45,9 @@ class Store {
   // Some decisions of the key's group, the key's own among them, from any environment. No trials.
   virtual absl::StatusOr<std::vector<Decision>> Relatives(const Key& key) = 0;
 
-  // Replaces any decision of the same key and environment.
-  virtual absl::Status Put(const Decision& decision) = 0;
+  // Each replaces any decision of the same key and environment.
+  virtual absl::Status PutAll(std::span<const Decision> decisions) = 0;
+  absl::Status Put(const Decision& decision) { return PutAll({&decision, 1}); }
 
   // The variants that were wrong, faulted or hung for any key of this key's group.
   virtual absl::StatusOr<std::vector<Trial>> Condemned(const Key& key,
@@ -48,10 +55,10 @@ class Store {
   virtual absl::Status Condemn(const Key& key, const Environment& environment,
                                const Trial& trial) = 0;
 
-  // `from` is empty, or the previous page's `next`.
-  virtual absl::StatusOr<Page> List(const Filter& filter, const std::string& from) = 0;
+  virtual absl::StatusOr<Page> List(const Filter& filter, const PageRequest& request) = 0;
 
-  // Removes the decisions, and what their groups have condemned. Returns how many decisions.
+  // Removes the decisions and, unless it selects only pins, what their groups have condemned.
+  // Returns how many decisions.
   virtual absl::StatusOr<int64_t> Forget(const Filter& filter) = 0;
 
   virtual absl::StatusOr<int64_t> Count() = 0;

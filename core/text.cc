@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "core/status.h"
 
 namespace skud {
@@ -57,6 +58,21 @@ absl::Status CheckAscii(absl::string_view text) {
   if (at == text.size()) return absl::OkStatus();
   return Invalid(Quoted(text.substr(at - std::min<size_t>(at, 24), 48)),
                  " holds a character that is not ASCII");
+}
+
+absl::StatusOr<std::vector<absl::string_view>> SplitLines(absl::string_view text) {
+  if (text.find('\0') != absl::string_view::npos)
+    return Invalid("it holds NUL bytes, as UTF-16 does; save it as UTF-8 text");
+  std::vector<absl::string_view> lines;
+  while (!text.empty()) {
+    absl::ConsumePrefix(&text, "\xEF\xBB\xBF");  // On any line, since files get joined.
+    const size_t end = std::min(text.find_first_of("\r\n"), text.size());
+    lines.push_back(absl::StripAsciiWhitespace(text.substr(0, end)));
+    text.remove_prefix(end);
+    absl::ConsumePrefix(&text, "\r");
+    absl::ConsumePrefix(&text, "\n");
+  }
+  return lines;
 }
 
 absl::StatusOr<int64_t> ParseInteger(absl::string_view text) {

@@ -19,6 +19,9 @@ absl::Status UnknownName(absl::string_view what, absl::string_view name,
 // InvalidArgument, showing the place, if there is a byte that is not ASCII.
 absl::Status CheckAscii(absl::string_view text);
 
+// The lines of a text file, whatever ends them, with no byte-order mark or outer white space.
+absl::StatusOr<std::vector<absl::string_view>> SplitLines(absl::string_view text);
+
 // A decimal integer that fits an i64.
 absl::StatusOr<int64_t> ParseInteger(absl::string_view text);
 

@@ -7,6 +7,9 @@
 
 namespace skud {
 
+// Of a workload file.
+inline constexpr int64_t kMaxWorkloadBytes = 2 << 20;
+
 struct WorkloadLine {
   int number;  // From 1.
   std::string problem;

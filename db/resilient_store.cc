@@ -19,19 +19,6 @@ std::vector<T> Joined(std::vector<T> first, const absl::StatusOr<std::vector<T>>
   return first;
 }
 
-// Sorts as a Page's `next` does.
-std::string PlaceOf(const Decision& decision) {
-  return absl::StrCat(ToString(decision.key), "\n", decision.environment.kernels, "\n",
-                      decision.environment.compiler);
-}
-
-absl::Status StatusOf(const absl::Status& status) { return status; }
-
-template <typename T>
-absl::Status StatusOf(const absl::StatusOr<T>& result) {
-  return result.status();
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ResilientStore>> ResilientStore::Open(
@@ -137,12 +124,26 @@ absl::StatusOr<std::vector<Decision>> ResilientStore::Relatives(const Key& key) 
   return Joined(std::move(unsaved), OnFile([&](Store& file) { return file.Relatives(key); }));
 }
 
-absl::Status ResilientStore::Put(const Decision& decision) {
+absl::Status ResilientStore::PutAll(std::span<const Decision> decisions) {
+  const std::lock_guard lock(writing_);
   const absl::Cleanup changed = [&] { ++generation_; };
-  const bool saved = OnFile([&](Store& file) { return file.Put(decision); }).ok();
-  SKUD_ASSIGN_OR_RETURN(const std::optional<Decision> shadow,
-                        memory_->Find(decision.key, decision.environment));
-  return saved && !shadow ? absl::OkStatus() : memory_->Put(decision);
+  if (!OnFile([&](Store& file) { return file.PutAll(decisions); }).ok())
+    return memory_->PutAll(decisions);
+  for (const Decision& decision : decisions) {
+    SKUD_ASSIGN_OR_RETURN(const std::optional<Decision> shadow,
+                          memory_->Find(decision.key, decision.environment));
+    if (shadow) SKUD_RETURN_IF_ERROR(memory_->Put(decision));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ResilientStore::Amend(const Decision& like,
+                                   const std::function<void(Decision&)>& change) {
+  const std::lock_guard lock(writing_);
+  SKUD_ASSIGN_OR_RETURN(std::optional<Decision> stored, Find(like.key, like.environment));
+  if (!stored || stored->variant != like.variant) return absl::OkStatus();
+  change(*stored);
+  return Put(*stored);
 }
 
 absl::StatusOr<std::vector<Trial>> ResilientStore::Condemned(const Key& key,
@@ -159,9 +160,9 @@ absl::Status ResilientStore::Condemn(const Key& key, const Environment& environm
   return OnFile(condemn).ok() ? absl::OkStatus() : condemn(*memory_);
 }
 
-absl::StatusOr<Page> ResilientStore::List(const Filter& filter, const std::string& from) {
-  SKUD_ASSIGN_OR_RETURN(Page page, memory_->List(filter, from));
-  Page saved = OnFile([&](Store& file) { return file.List(filter, from); }).value_or(Page{});
+absl::StatusOr<Page> ResilientStore::List(const Filter& filter, const PageRequest& request) {
+  SKUD_ASSIGN_OR_RETURN(Page page, memory_->List(filter, request));
+  Page saved = OnFile([&](Store& file) { return file.List(filter, request); }).value_or(Page{});
   if (page.decisions.empty()) return saved;
 
   // The merged page ends where the shorter of the two does.
@@ -177,6 +178,7 @@ absl::StatusOr<Page> ResilientStore::List(const Filter& filter, const std::strin
 }
 
 absl::StatusOr<int64_t> ResilientStore::Forget(const Filter& filter) {
+  const std::lock_guard lock(writing_);
   const absl::Cleanup changed = [&] { ++generation_; };
   const absl::StatusOr<int64_t> saved = OnFile([&](Store& file) { return file.Forget(filter); });
   // Unlike a new decision, the absence of an old one cannot be kept in memory.

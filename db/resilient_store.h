@@ -28,13 +28,17 @@ class ResilientStore final : public Store {
   absl::StatusOr<std::optional<Decision>> Find(const Key& key,
                                                const Environment& environment) override;
   absl::StatusOr<std::vector<Decision>> Relatives(const Key& key) override;
-  absl::Status Put(const Decision& decision) override;
+  absl::Status PutAll(std::span<const Decision> decisions) override;
   absl::StatusOr<std::vector<Trial>> Condemned(const Key& key,
                                                const Environment& environment) override;
   absl::Status Condemn(const Key& key, const Environment& environment, const Trial& trial) override;
-  absl::StatusOr<Page> List(const Filter& filter, const std::string& from) override;
+  absl::StatusOr<Page> List(const Filter& filter, const PageRequest& request) override;
   absl::StatusOr<int64_t> Forget(const Filter& filter) override;
   absl::StatusOr<int64_t> Count() override;
+
+  // Calls `change` on the stored decision, if it still has the winner of `like`, and stores the
+  // result. No other write comes between.
+  absl::Status Amend(const Decision& like, const std::function<void(Decision&)>& change);
 
   // It grows after each write, so what was read under one value is current for as long as that
   // lasts.
@@ -55,6 +59,7 @@ class ResilientStore final : public Store {
   Descriptor lock_;
   std::atomic<uint64_t> generation_ = 0;
 
+  std::recursive_mutex writing_;  // Held through each change to decisions.
   mutable std::mutex mutex_;
   std::unique_ptr<SqliteStore> file_;
   std::set<std::string> warnings_;

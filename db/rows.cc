@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_split.h"
 #include "core/status.h"
 #include "core/text.h"
 
@@ -16,30 +17,9 @@ SqlValue NameOrNull(std::optional<E> value) {
 }
 
 template <typename E>
-absl::Status Read(const SqlRow& row, const char* column, E& value) {
+absl::Status Read(const Row& row, const char* column, E& value) {
   SKUD_ASSIGN_OR_RETURN(value, ParseName<E>(column, row.Text(column)));
   return absl::OkStatus();
-}
-
-template <typename E>
-absl::Status Read(const SqlRow& row, const char* column, std::optional<E>& value) {
-  return row.Text(column).empty() ? absl::OkStatus() : Read(row, column, value.emplace());
-}
-
-absl::StatusOr<Key> ReadKey(const SqlRow& row) {
-  Key key{.op = static_cast<uint16_t>(row.Integer("op")),
-          .op_name = row.Text("op_name"),
-          .device_model = row.Text("device_model"),
-          .contract = row.Text("contract"),
-          .structure = row.Text("structure")};
-  SKUD_RETURN_IF_ERROR(Read(row, "category", key.category));
-  SKUD_RETURN_IF_ERROR(Read(row, "element", key.element));
-  SKUD_RETURN_IF_ERROR(Read(row, "aux_element", key.aux_element));
-  SKUD_RETURN_IF_ERROR(Read(row, "layout", key.layout));
-  SKUD_RETURN_IF_ERROR(Read(row, "epilogue", key.epilogue));
-  SKUD_ASSIGN_OR_RETURN(key.arch, ParseArch(row.Text("arch")));
-  SKUD_ASSIGN_OR_RETURN(key.extents, ParseIntegers(row.Text("extents"), 'x'));
-  return key;
 }
 
 }  // namespace
@@ -66,28 +46,34 @@ Columns ColumnsOf(const Decision& decision) {
           {"backend", Name(decision.sku.backend)},
           {"math_precision", Name(guarantee.math_precision)},
           {"accumulator", Name(guarantee.accumulator)},
-          {"bit_stable_on_same_hardware", int64_t{guarantee.bit_stable_on_same_hardware}},
-          {"deterministic", int64_t{guarantee.deterministic}},
+          {"bit_stable_on_same_hardware", guarantee.bit_stable_on_same_hardware},
+          {"deterministic", guarantee.deterministic},
           {"variant", decision.variant.name()},
           {"workspace_bytes", decision.workspace_bytes},
           {"problem", decision.problem},
           {"time_us", decision.time_us},
+          {"default_time_us", decision.default_time_us},
           {"bytes_moved", decision.bytes_moved},
           {"bandwidth_bytes_per_s", decision.bandwidth_bytes_per_s},
-          {"provisional", int64_t{decision.provisional}},
-          {"tuned_at", absl::FormatTime(kTimeFormat, decision.tuned_at, absl::UTCTimeZone())}};
+          {"provisional", decision.provisional},
+          {"tuned_at", absl::FormatTime(kTimeFormat, decision.tuned_at, absl::UTCTimeZone())},
+          {"measured_here", decision.measured_here},
+          {"fleet", decision.fleet}};
 }
 
-absl::StatusOr<Decision> ReadDecision(const SqlRow& row) {
+absl::StatusOr<Decision> ReadDecision(const Row& row) {
   Decision decision{.environment = {row.Text("kernels"), row.Text("compiler")},
                     .driver = row.Text("driver"),
                     .problem = row.Text("problem"),
                     .workspace_bytes = row.Integer("workspace_bytes"),
                     .time_us = row.Real("time_us"),
+                    .default_time_us = row.Real("default_time_us"),
                     .bytes_moved = row.Integer("bytes_moved"),
                     .bandwidth_bytes_per_s = row.Real("bandwidth_bytes_per_s"),
-                    .provisional = row.Integer("provisional") != 0};
-  SKUD_ASSIGN_OR_RETURN(decision.key, ReadKey(row));
+                    .provisional = row.Integer("provisional") != 0,
+                    .measured_here = row.Integer("measured_here") != 0,
+                    .fleet = row.Text("fleet")};
+  SKUD_ASSIGN_OR_RETURN(decision.key, ParseKey(row.Text("key"), row.Integer("op")));
   SKUD_ASSIGN_OR_RETURN(decision.variant, ParseVariant(row.Text("variant")));
   Backend backend{};
   PrecisionGuarantee guarantee{
@@ -97,9 +83,9 @@ absl::StatusOr<Decision> ReadDecision(const SqlRow& row) {
   SKUD_RETURN_IF_ERROR(Read(row, "math_precision", guarantee.math_precision));
   SKUD_RETURN_IF_ERROR(Read(row, "accumulator", guarantee.accumulator));
   decision.sku = MakeSku(decision.key, backend, guarantee);
-  if (!absl::ParseTime(kTimeFormat, row.Text("tuned_at"), &decision.tuned_at, nullptr)) {
-    return Invalid("tuned_at ", Quoted(row.Text("tuned_at")), " is not a time");
-  }
+  const std::string time = row.Text("tuned_at");
+  if (!time.empty() && !absl::ParseTime(absl::RFC3339_full, time, &decision.tuned_at, nullptr))
+    return Invalid("tuned_at ", Quoted(time), " is not a time");
   return decision;
 }
 
@@ -114,7 +100,7 @@ Columns ColumnsOf(const Trial& trial) {
           {"detail", trial.detail}};
 }
 
-absl::StatusOr<Trial> ReadTrial(const SqlRow& row) {
+absl::StatusOr<Trial> ReadTrial(const Row& row) {
   Trial trial{.variant = row.Text("variant"),
               .time_us = row.Real("time_us"),
               .spread = row.Real("spread"),
@@ -124,6 +110,31 @@ absl::StatusOr<Trial> ReadTrial(const SqlRow& row) {
               .detail = row.Text("detail")};
   SKUD_RETURN_IF_ERROR(Read(row, "outcome", trial.outcome));
   return trial;
+}
+
+Columns ColumnsOf(const Filter& filter) {
+  Columns columns;
+  if (filter.category) columns.emplace_back("category", Name(*filter.category));
+  if (filter.op_name) columns.emplace_back("op_name", *filter.op_name);
+  if (filter.element) columns.emplace_back("element", Name(*filter.element));
+  if (filter.arch) columns.emplace_back("arch", Name(*filter.arch));
+  if (filter.backend) columns.emplace_back("backend", Name(*filter.backend));
+  if (filter.key) columns.emplace_back("key", *filter.key);
+  if (filter.environment) {
+    columns.emplace_back("kernels", filter.environment->kernels);
+    columns.emplace_back("compiler", filter.environment->compiler);
+  }
+  return columns;
+}
+
+std::string PlaceOf(const Row& row) {
+  return absl::StrCat(row.Text("key"), "\n", row.Text("kernels"), "\n", row.Text("compiler"));
+}
+
+std::array<std::string, 3> SplitPlace(const std::string& place) {
+  std::vector<std::string> parts = absl::StrSplit(place, absl::MaxSplits('\n', 2));
+  parts.resize(3);
+  return {parts[0], parts[1], parts[2]};
 }
 
 }  // namespace skud

@@ -84,6 +84,13 @@ CREATE TABLE condemned (
   detail           TEXT NOT NULL,
   PRIMARY KEY (key_group, kernels, compiler, variant)
 ) WITHOUT ROWID;
+)sql",
+                                 R"sql(
+ALTER TABLE decisions ADD COLUMN default_time_us REAL NOT NULL DEFAULT 0;
+ALTER TABLE decisions ADD COLUMN measured_here INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE decisions ADD COLUMN fleet TEXT NOT NULL DEFAULT '';
+UPDATE decisions SET default_time_us = trials.time_us
+  FROM trials WHERE trials.decision = decisions.id AND trials.position = 0;
 )sql"};
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "db/sqlite.h"
 
+#include <algorithm>
+
 #include <sqlite3.h>
 
 #include "absl/cleanup/cleanup.h"
@@ -12,6 +14,8 @@ namespace {
 constexpr int kBusyTimeoutMs = 2000;
 
 int Bind(sqlite3_stmt* statement, int index, const SqlValue& value) {
+  if (const auto* flag = std::get_if<bool>(&value))
+    return sqlite3_bind_int(statement, index, *flag ? 1 : 0);
   if (const auto* integer = std::get_if<int64_t>(&value))
     return sqlite3_bind_int64(statement, index, *integer);
   if (const auto* real = std::get_if<double>(&value))
@@ -25,10 +29,14 @@ int Bind(sqlite3_stmt* statement, int index, const SqlValue& value) {
 
 }  // namespace
 
+SqlRow::SqlRow(sqlite3_stmt* statement) : statement_(statement) {
+  for (int i = 0; i < sqlite3_column_count(statement); ++i)
+    names_.emplace_back(sqlite3_column_name(statement, i));
+}
+
+// SQLite reads a column past the last as NULL.
 int SqlRow::IndexOf(absl::string_view column) const {
-  int index = sqlite3_column_count(statement_) - 1;
-  while (index >= 0 && column != sqlite3_column_name(statement_, index)) --index;
-  return index;
+  return static_cast<int>(std::find(names_.begin(), names_.end(), column) - names_.begin());
 }
 
 int64_t SqlRow::First() const { return sqlite3_column_int64(statement_, 0); }
@@ -58,6 +66,17 @@ absl::StatusOr<Sqlite> Sqlite::Open(const std::string& path, bool writable) {
   SKUD_RETURN_IF_ERROR(sqlite.Check(result));
   sqlite3_busy_timeout(connection, kBusyTimeoutMs);
   return sqlite;
+}
+
+absl::StatusOr<Sqlite> Sqlite::CopyToMemory() {
+  SKUD_ASSIGN_OR_RETURN(Sqlite copy, Open(":memory:", /*writable=*/true));
+  sqlite3_backup* const backup =
+      sqlite3_backup_init(copy.connection_.get(), "main", connection_.get(), "main");
+  if (backup == nullptr) return copy.Check(sqlite3_errcode(copy.connection_.get()));
+  const int result = sqlite3_backup_step(backup, -1);
+  sqlite3_backup_finish(backup);
+  SKUD_RETURN_IF_ERROR(copy.Check(result));
+  return copy;
 }
 
 absl::Status Sqlite::Check(int result) const {
@@ -99,8 +118,9 @@ absl::Status Sqlite::Run(const std::string& sql, const std::vector<SqlValue>& pa
   for (int i = 0; i < std::ssize(parameters); ++i)
     SKUD_RETURN_IF_ERROR(Check(Bind(statement, i + 1, parameters[i])));
   int result = sqlite3_step(statement);
-  for (; result == SQLITE_ROW; result = sqlite3_step(statement)) {
-    if (on_row) on_row(SqlRow(statement));
+  if (result != SQLITE_ROW) return Check(result);
+  for (const SqlRow row(statement); result == SQLITE_ROW; result = sqlite3_step(statement)) {
+    if (on_row) on_row(row);
   }
   return Check(result);
 }

@@ -5,32 +5,31 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "db/row.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
 
 namespace skud {
 
-using SqlValue = std::variant<std::monostate, int64_t, double, std::string>;
-
-// The present row of a query. Columns are found by name.
-class SqlRow {
+// The present row of a query.
+class SqlRow final : public Row {
  public:
-  explicit SqlRow(sqlite3_stmt* statement) : statement_(statement) {}
+  explicit SqlRow(sqlite3_stmt* statement);
 
   int64_t First() const;
-  int64_t Integer(absl::string_view column) const;
-  double Real(absl::string_view column) const;
-  std::string Text(absl::string_view column) const;  // Empty for NULL.
+  int64_t Integer(absl::string_view column) const override;
+  double Real(absl::string_view column) const override;
+  std::string Text(absl::string_view column) const override;
 
  private:
   int IndexOf(absl::string_view column) const;
 
   sqlite3_stmt* statement_;
+  std::vector<std::string> names_;
 };
 
 // One connection. Values only ever reach SQL as bound parameters. Not thread-safe.
@@ -40,6 +39,8 @@ class SqlRow {
 class Sqlite {
  public:
   static absl::StatusOr<Sqlite> Open(const std::string& path, bool writable);
+
+  absl::StatusOr<Sqlite> CopyToMemory();
 
   // Several statements, with no parameters.
   absl::Status Script(const std::string& sql);

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "core/log.h"
 #include "core/status.h"
 #include "db/rows.h"
@@ -12,7 +11,6 @@
 namespace skud {
 namespace {
 
-constexpr int64_t kPageRows = 512;
 constexpr int64_t kMaxRelatives = 128;  // On each side of the key, in the order of their text.
 
 absl::Status Insert(Sqlite& sqlite, const char* table, const Columns& columns) {
@@ -30,15 +28,8 @@ absl::Status Insert(Sqlite& sqlite, const char* table, const Columns& columns) {
 
 // The conditions of a filter, to follow WHERE.
 std::pair<std::string, std::vector<SqlValue>> Conditions(const Filter& filter) {
-  Columns columns;
-  if (filter.category) columns.emplace_back("category", Name(*filter.category));
-  if (filter.op_name) columns.emplace_back("op_name", *filter.op_name);
-  if (filter.element) columns.emplace_back("element", Name(*filter.element));
-  if (filter.arch) columns.emplace_back("arch", Name(*filter.arch));
-  if (filter.backend) columns.emplace_back("backend", Name(*filter.backend));
-  if (filter.key) columns.emplace_back("key", *filter.key);
   std::pair<std::string, std::vector<SqlValue>> conditions{"true", {}};
-  for (const auto& [name, value] : columns) {
+  for (const auto& [name, value] : ColumnsOf(filter)) {
     absl::StrAppend(&conditions.first, " AND ", name, " = ?");
     conditions.second.push_back(value);
   }
@@ -56,7 +47,25 @@ bool Keep(absl::StatusOr<T> read, std::vector<T>& into) {
   return true;
 }
 
-std::string GroupOfText(const std::string& key) { return key.substr(0, key.rfind('|') + 1); }
+absl::Status InsertDecision(Sqlite& sqlite, const Decision& decision) {
+  SKUD_RETURN_IF_ERROR(Insert(sqlite, "decisions", ColumnsOf(decision)));
+  SKUD_ASSIGN_OR_RETURN(const int64_t id, sqlite.Integer("SELECT last_insert_rowid()"));
+  for (const auto& [name, value] : decision.variant.parameters) {
+    SKUD_RETURN_IF_ERROR(Insert(sqlite, "parameters",
+                                {{"decision", id}, {"name", name}, {"value", int64_t{value}}}));
+  }
+  for (int64_t position = 0; position < std::ssize(decision.trials); ++position) {
+    Columns columns = ColumnsOf(decision.trials[position]);
+    columns.insert(columns.end(), {{"decision", id}, {"position", position}});
+    SKUD_RETURN_IF_ERROR(Insert(sqlite, "trials", columns));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadTrials(Sqlite& sqlite, int64_t id, Decision& decision) {
+  return sqlite.Run("SELECT * FROM trials WHERE decision = ? ORDER BY position", {id},
+                    [&](const SqlRow& row) { Keep(ReadTrial(row), decision.trials); });
+}
 
 }  // namespace
 
@@ -74,7 +83,11 @@ absl::StatusOr<std::unique_ptr<SqliteStore>> SqliteStore::OpenForWriting(const s
 absl::StatusOr<std::unique_ptr<SqliteStore>> SqliteStore::OpenForReading(const std::string& path) {
   SKUD_ASSIGN_OR_RETURN(Sqlite sqlite, Sqlite::Open(path, /*writable=*/false));
   SKUD_ASSIGN_OR_RETURN(const int version, VersionOf(sqlite));
-  if (version == 0) return OpenInMemory();
+  if (version < SchemaVersion()) {
+    SKUD_ASSIGN_OR_RETURN(sqlite, sqlite.CopyToMemory());
+    SKUD_RETURN_IF_ERROR(sqlite.Script("PRAGMA foreign_keys = ON"));
+    SKUD_RETURN_IF_ERROR(Migrate(sqlite));
+  }
   return std::make_unique<SqliteStore>(std::move(sqlite), /*writable=*/false);
 }
 
@@ -96,9 +109,7 @@ absl::StatusOr<std::optional<Decision>> SqliteStore::Find(const Key& key,
         Keep(ReadDecision(row), found);
       }));
   if (found.empty()) return std::nullopt;
-  SKUD_RETURN_IF_ERROR(
-      sqlite_.Run("SELECT * FROM trials WHERE decision = ? ORDER BY position", {id},
-                  [&](const SqlRow& row) { Keep(ReadTrial(row), found[0].trials); }));
+  SKUD_RETURN_IF_ERROR(ReadTrials(sqlite_, id, found[0]));
   return std::move(found[0]);
 }
 
@@ -116,20 +127,11 @@ absl::StatusOr<std::vector<Decision>> SqliteStore::Relatives(const Key& key) {
   return found;
 }
 
-absl::Status SqliteStore::Put(const Decision& decision) {
+absl::Status SqliteStore::PutAll(std::span<const Decision> decisions) {
   const std::lock_guard lock(mutex_);
   return sqlite_.Transaction([&]() -> absl::Status {
-    SKUD_RETURN_IF_ERROR(Insert(sqlite_, "decisions", ColumnsOf(decision)));
-    SKUD_ASSIGN_OR_RETURN(const int64_t id, sqlite_.Integer("SELECT last_insert_rowid()"));
-    for (const auto& [name, value] : decision.variant.parameters) {
-      SKUD_RETURN_IF_ERROR(Insert(sqlite_, "parameters",
-                                  {{"decision", id}, {"name", name}, {"value", int64_t{value}}}));
-    }
-    for (int64_t position = 0; position < std::ssize(decision.trials); ++position) {
-      Columns columns = ColumnsOf(decision.trials[position]);
-      columns.insert(columns.end(), {{"decision", id}, {"position", position}});
-      SKUD_RETURN_IF_ERROR(Insert(sqlite_, "trials", columns));
-    }
+    for (const Decision& decision : decisions)
+      SKUD_RETURN_IF_ERROR(InsertDecision(sqlite_, decision));
     return absl::OkStatus();
   });
 }
@@ -138,11 +140,10 @@ absl::StatusOr<std::vector<Trial>> SqliteStore::Condemned(const Key& key,
                                                           const Environment& environment) {
   const std::lock_guard lock(mutex_);
   std::vector<Trial> trials;
-  SKUD_RETURN_IF_ERROR(sqlite_.Run(
-      "SELECT *, 0 AS time_us, 0 AS spread, 0 AS samples, 0 AS workspace_bytes FROM condemned "
-      "WHERE key_group = ? AND kernels = ? AND compiler = ?",
-      {GroupOf(key), environment.kernels, environment.compiler},
-      [&](const SqlRow& row) { Keep(ReadTrial(row), trials); }));
+  SKUD_RETURN_IF_ERROR(
+      sqlite_.Run("SELECT * FROM condemned WHERE key_group = ? AND kernels = ? AND compiler = ?",
+                  {GroupOf(key), environment.kernels, environment.compiler},
+                  [&](const SqlRow& row) { Keep(ReadTrial(row), trials); }));
   return trials;
 }
 
@@ -161,23 +162,29 @@ absl::Status SqliteStore::Condemn(const Key& key, const Environment& environment
   });
 }
 
-absl::StatusOr<Page> SqliteStore::List(const Filter& filter, const std::string& from) {
+absl::StatusOr<Page> SqliteStore::List(const Filter& filter, const PageRequest& request) {
   auto [conditions, values] = Conditions(filter);
-  std::vector<std::string> after = absl::StrSplit(from, '\n');
-  after.resize(3);
+  const std::array<std::string, 3> after = SplitPlace(request.from);
   values.insert(values.end(), {after[0], after[1], after[2], kPageRows});
 
   const std::lock_guard lock(mutex_);
   Page page;
   std::string last;
+  std::vector<int64_t> ids;
   SKUD_RETURN_IF_ERROR(sqlite_.Run(
       absl::StrCat(
           "SELECT * FROM decisions WHERE ", conditions,
           " AND (key, kernels, compiler) > (?, ?, ?) ORDER BY key, kernels, compiler LIMIT ?"),
       values, [&](const SqlRow& row) {
-        last = absl::StrCat(row.Text("key"), "\n", row.Text("kernels"), "\n", row.Text("compiler"));
-        if (!Keep(ReadDecision(row), page.decisions)) ++page.skipped;
+        last = PlaceOf(row);
+        if (Keep(ReadDecision(row), page.decisions)) {
+          ids.push_back(row.Integer("id"));
+        } else {
+          ++page.skipped;
+        }
       }));
+  for (size_t i = 0; request.with_trials && i < ids.size(); ++i)
+    SKUD_RETURN_IF_ERROR(ReadTrials(sqlite_, ids[i], page.decisions[i]));
   if (std::ssize(page.decisions) + page.skipped == kPageRows) page.next = last;
   return page;
 }
@@ -188,13 +195,14 @@ absl::StatusOr<int64_t> SqliteStore::Forget(const Filter& filter) {
   int64_t count = 0;
   SKUD_RETURN_IF_ERROR(sqlite_.Transaction([&]() -> absl::Status {
     std::set<std::string> groups;
-    if (filter.key) groups.insert(GroupOfText(*filter.key));
+    if (filter.key) groups.insert(GroupOf(*filter.key));
     SKUD_RETURN_IF_ERROR(sqlite_.Run(
         absl::StrCat("DELETE FROM decisions WHERE ", conditions.first, " RETURNING key"),
         conditions.second, [&](const SqlRow& row) {
-          groups.insert(GroupOfText(row.Text("key")));
+          groups.insert(GroupOf(row.Text("key")));
           ++count;
         }));
+    if (filter.environment == AnyEnvironment()) return absl::OkStatus();
     if (conditions.second.empty()) return sqlite_.Run("DELETE FROM condemned");
     for (const std::string& group : groups)
       SKUD_RETURN_IF_ERROR(sqlite_.Run("DELETE FROM condemned WHERE key_group = ?", {group}));

@@ -15,7 +15,8 @@ class SqliteStore final : public Store {
   // Creates or migrates the file. The caller must be its only writer.
   static absl::StatusOr<std::unique_ptr<SqliteStore>> OpenForWriting(const std::string& path);
 
-  // Changes nothing. A file that was closed cleanly may lie in a read-only folder.
+  // Changes nothing. A file that was closed cleanly may lie in a read-only folder. One of an older
+  // format is copied to memory and migrated there.
   static absl::StatusOr<std::unique_ptr<SqliteStore>> OpenForReading(const std::string& path);
 
   static absl::StatusOr<std::unique_ptr<SqliteStore>> OpenInMemory() {
@@ -28,11 +29,11 @@ class SqliteStore final : public Store {
   absl::StatusOr<std::optional<Decision>> Find(const Key& key,
                                                const Environment& environment) override;
   absl::StatusOr<std::vector<Decision>> Relatives(const Key& key) override;
-  absl::Status Put(const Decision& decision) override;
+  absl::Status PutAll(std::span<const Decision> decisions) override;
   absl::StatusOr<std::vector<Trial>> Condemned(const Key& key,
                                                const Environment& environment) override;
   absl::Status Condemn(const Key& key, const Environment& environment, const Trial& trial) override;
-  absl::StatusOr<Page> List(const Filter& filter, const std::string& from) override;
+  absl::StatusOr<Page> List(const Filter& filter, const PageRequest& request) override;
   absl::StatusOr<int64_t> Forget(const Filter& filter) override;
   absl::StatusOr<int64_t> Count() override;
 

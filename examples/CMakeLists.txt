@@ -20,7 +20,7 @@ skud_example(mlp)
 
 include(CheckLanguage)
 check_language(CUDA)
-if(CMAKE_CUDA_COMPILER)
+if(CMAKE_CUDA_COMPILER AND NOT SKUD_SANITIZE)  # nvcc would not link the sanitizers' runtimes.
   set(CMAKE_CUDA_ARCHITECTURES 75)
   set(CMAKE_CUDA_STANDARD 17)
   enable_language(CUDA)

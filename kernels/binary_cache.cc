@@ -31,9 +31,16 @@ std::shared_ptr<const std::string> BinaryCache::Find(const std::string& binary) 
   auto image = std::make_shared<const std::string>(
       *file, 0, file->size() - std::min(file->size(), kDigestBytes));
   if (file->substr(image->size()) != Seal(binary, *image)) {
-    LogWarning("cached binary ", (folder_ / binary).string(), " is damaged, and will be rebuilt");
+    const std::string warning = absl::StrCat("cached binary ", (folder_ / binary).string(),
+                                             " was damaged, so it is compiled again");
+    LogWarning(warning);
+    const std::lock_guard lock(mutex_);
+    warning_ = warning;
     return nullptr;
   }
+  std::error_code read_only;
+  std::filesystem::last_write_time(folder_ / binary, std::filesystem::file_time_type::clock::now(),
+                                   read_only);
   Remember(binary, image);
   return image;
 }
@@ -59,12 +66,33 @@ void BinaryCache::RememberAndSave(const std::string& binary,
   if (!folder_.empty()) {
     std::error_code reported_by_the_write;
     std::filesystem::create_directories(folder_, reported_by_the_write);
-    absl::StatusOr<PendingFile> file =
-        PendingFile::Write(folder_ / binary, {*image, Seal(binary, *image)});
-    const absl::Status saved = file.ok() ? file->Commit() : file.status();
+    const absl::Status saved = WriteFile(folder_ / binary, {*image, Seal(binary, *image)});
     if (!saved.ok()) LogWarning(saved.message());
   }
   Remember(binary, std::move(image));
+}
+
+void BinaryCache::Prune(int64_t max_folder_bytes) const {
+  namespace fs = std::filesystem;
+  std::vector<std::tuple<fs::file_time_type, int64_t, fs::path>> files;
+  std::error_code error;
+  for (fs::directory_iterator file(folder_, error), end; file != end; file.increment(error)) {
+    const auto bytes = static_cast<int64_t>(file->file_size(error));
+    if (!error) files.emplace_back(file->last_write_time(error), bytes, file->path());
+  }
+  std::ranges::sort(files, std::greater());
+  int64_t total = 0;
+  int removed = 0;
+  for (const auto& [time, bytes, path] : files) {
+    total += bytes;
+    if (total > max_folder_bytes && fs::remove(path, error)) ++removed;
+  }
+  if (removed > 0) LogInfo("removed the ", removed, " least used binaries from ", folder_.string());
+}
+
+std::optional<std::string> BinaryCache::warning() const {
+  const std::lock_guard lock(mutex_);
+  return warning_;
 }
 
 }  // namespace skud

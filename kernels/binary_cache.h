@@ -21,6 +21,8 @@ class BinaryCache {
   // An empty path keeps binaries in memory only.
   explicit BinaryCache(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
+  const std::filesystem::path& folder() const { return folder_; }
+
   // Null on a miss.
   std::shared_ptr<const std::string> Find(const std::string& binary);
 
@@ -30,9 +32,16 @@ class BinaryCache {
   void Remember(const std::string& binary, std::shared_ptr<const std::string> image);
   void RememberAndSave(const std::string& binary, std::shared_ptr<const std::string> image);
 
+  // Deletes the files that were read or written longest ago, until the rest fit.
+  void Prune(int64_t max_folder_bytes) const;
+
+  // Tells of the damaged files that this process has met, if any.
+  std::optional<std::string> warning() const;
+
  private:
   const std::filesystem::path folder_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  std::optional<std::string> warning_;
   LruCache<std::shared_ptr<const std::string>> recent_{kMaxMemoryBytes};
 };
 

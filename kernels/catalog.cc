@@ -28,6 +28,11 @@ std::optional<std::string> BrokenTerm(const Task& task, const Candidate& candida
 
 }  // namespace
 
+void PutFirst(const std::optional<Variant>& variant, std::vector<Candidate>& candidates) {
+  std::ranges::stable_partition(candidates,
+                                [&](const Candidate& c) { return c.offer.variant == variant; });
+}
+
 Catalog::Catalog(const std::vector<const Family*>& extra)
     : families_{&ChannelsFamily(), &TransposeFamily(), &MapFamily(),    &ColumnsFamily(),
                 &ReduceFamily(),   &IndexAddFamily(),  &SkinnyFamily(), &CublasFamily(),
@@ -36,7 +41,7 @@ Catalog::Catalog(const std::vector<const Family*>& extra)
 }
 
 std::vector<Catalog::Entry> Catalog::Entries(const Task& task) const {
-  if (task.is_empty()) return {{nullptr, {.variant = {"nothing"}}}};
+  if (task.is_empty()) return {{nullptr, {.variant = {kNothing}}}};
   std::vector<Entry> entries;
   for (const Family* family : families_) {
     for (Offer& offer : family->Offers(task)) entries.push_back({family, std::move(offer)});

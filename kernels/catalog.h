@@ -7,6 +7,9 @@
 
 namespace skud {
 
+// The one variant of a task that has nothing to write.
+inline constexpr char kNothing[] = "nothing";
+
 // A variant that is legal for a task and meets its contract.
 struct Candidate {
   Offer offer;
@@ -16,6 +19,9 @@ struct Candidate {
   std::string name() const { return offer.variant.name(); }
 };
 
+// Moves the candidate of that variant, if there is one, to the front.
+void PutFirst(const std::optional<Variant>& variant, std::vector<Candidate>& candidates);
+
 // The kernel families that a daemon knows. Immutable.
 class Catalog {
  public:
@@ -23,17 +29,20 @@ class Catalog {
   explicit Catalog(const std::vector<const Family*>& extra = {});
 
   // Best guess first, and pruned ones last. InvalidArgument, naming the term, if the contract
-  // leaves none. An empty task has just one, "nothing".
+  // leaves none.
   absl::StatusOr<std::vector<Candidate>> Candidates(const Task& task,
                                                     size_t at_most = SIZE_MAX) const;
 
-  // InvalidArgument if the variant is not a candidate.
+  // InvalidArgument if the variant is not a
+  // candidate.
   absl::StatusOr<Candidate> Find(const Task& task, const Variant& variant) const;
 
-  // Further candidates, which take the device itself to find.
+  // Further candidates, which take the device
+  // itself to find.
   std::vector<Variant> Discover(const Task& task, Device& device) const;
 
-  // The variant that others are verified against, whatever the contract. `task` is not empty.
+  // The variant that others are verified against,
+  // whatever the contract. `task` is not empty.
   Candidate Plain(const Task& task) const;
 
   Environment EnvironmentOf(const Task& task) const;

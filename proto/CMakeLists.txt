@@ -3,5 +3,5 @@ skud_proto_library(skud_v1 ROOT ${CMAKE_CURRENT_SOURCE_DIR}
   SERVICES skud/v1/service.proto)
 
 skud_library(skud_proto
-  SOURCES json.cc plan_conversions.cc vocabulary_conversions.cc
+  SOURCES decisions.cc json.cc plan_conversions.cc vocabulary_conversions.cc
   USES skud_core skud_v1)

@@ -1,11 +1,7 @@
 #pragma once
 
-#include <functional>
-
 #include "absl/status/statusor.h"
-#include "core/decision.h"
 #include "core/plan.h"
-#include "core/store.h"
 
 // Between core's vocabulary and skud.v1. An enum's number is the same on both sides, so a value
 // that this release does not know passes through, to be printed as "unknown(N)".
@@ -13,13 +9,10 @@
 namespace skud {
 
 namespace v1 {
-class Filter;
 class KernelSku;
-class ListResponse;
 class Plan;
 class Step;
 class Tensor;
-class Trial;
 class Type;
 }  // namespace v1
 
@@ -41,13 +34,5 @@ absl::StatusOr<Tensor> FromProto(const v1::Tensor& proto);
 absl::StatusOr<Step> FromProto(const v1::Step& proto);
 
 void ToProto(const LaunchPlan& plan, v1::Plan& proto);
-
-// Sends the store's decisions as plans, a page at a time. An error from `send` ends the listing.
-absl::Status ListAsProtos(Store& store, const Filter& filter,
-                          const std::function<absl::Status(const v1::ListResponse&)>& send);
-
-void ToProto(const Decision& decision, const Trial& trial, v1::Trial& proto);
-
-absl::StatusOr<Filter> FromProto(const v1::Filter& proto);
 
 }  // namespace skud

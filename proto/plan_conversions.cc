@@ -1,7 +1,6 @@
-#include "core/problem.h"
 #include "core/status.h"
 #include "proto/conversions.h"
-#include "skud/v1/service.pb.h"
+#include "skud/v1/plan.pb.h"
 
 namespace skud {
 namespace {
@@ -76,19 +75,6 @@ void ToProto(const Step& step, v1::Step& proto) {
   }
 }
 
-LaunchPlan Summarize(const Decision& decision) {
-  return {.problem = decision.problem,
-          .key = ToString(decision.key),
-          .environment = decision.environment,
-          .sku = decision.sku,
-          .variant = decision.variant.name(),
-          .source = PlanSource::kCache,
-          .provisional = decision.provisional,
-          .time_us = decision.time_us,
-          .bandwidth_share = decision.BandwidthShare(decision.time_us),
-          .workspace_bytes = decision.workspace_bytes};
-}
-
 }  // namespace
 
 absl::StatusOr<Step> FromProto(const v1::Step& proto) {
@@ -143,59 +129,6 @@ void ToProto(const LaunchPlan& plan, v1::Plan& proto) {
   for (const Tensor& tensor : plan.tensors) ToProto(tensor, *proto.add_tensors());
   proto.set_workspace_bytes(plan.workspace_bytes);
   for (const Step& step : plan.steps) ToProto(step, *proto.add_steps());
-}
-
-absl::Status ListAsProtos(Store& store, const Filter& filter,
-                          const std::function<absl::Status(const v1::ListResponse&)>& send) {
-  // Problems may be long, and a message must stay well under gRPC's limit.
-  size_t bytes = 0;
-  v1::ListResponse response;
-  for (std::optional<std::string> from = ""; from;) {
-    SKUD_ASSIGN_OR_RETURN(const Page page, store.List(filter, *from));
-    response.set_skipped(response.skipped() + page.skipped);
-    for (const Decision& decision : page.decisions) {
-      v1::Plan& plan = *response.add_plans();
-      ToProto(Summarize(decision), plan);
-      bytes += plan.ByteSizeLong();
-      if (bytes < kChunkBytes) continue;
-      SKUD_RETURN_IF_ERROR(send(response));
-      response.Clear();
-      bytes = 0;
-    }
-    from = page.next;
-  }
-  return send(response);
-}
-
-void ToProto(const Decision& decision, const Trial& trial, v1::Trial& proto) {
-  proto.set_variant(trial.variant);
-  proto.set_outcome(static_cast<v1::Outcome>(trial.outcome));
-  proto.set_time_us(trial.time_us);
-  proto.set_spread(trial.spread);
-  proto.set_samples(trial.samples);
-  proto.set_error(trial.error);
-  proto.set_bandwidth_share(decision.BandwidthShare(trial.time_us));
-  proto.set_workspace_bytes(trial.workspace_bytes);
-  proto.set_detail(trial.detail);
-}
-
-absl::StatusOr<Filter> FromProto(const v1::Filter& proto) {
-  Filter filter;
-  if (!proto.category().empty()) {
-    SKUD_ASSIGN_OR_RETURN(filter.category, ParseName<Category>("category", proto.category()));
-  }
-  if (!proto.element().empty()) {
-    SKUD_ASSIGN_OR_RETURN(filter.element, ParseElement(proto.element()));
-  }
-  if (!proto.arch().empty()) {
-    SKUD_ASSIGN_OR_RETURN(filter.arch, ParseArch(proto.arch()));
-  }
-  if (!proto.backend().empty()) {
-    SKUD_ASSIGN_OR_RETURN(filter.backend, ParseName<Backend>("backend", proto.backend()));
-  }
-  if (!proto.op().empty()) filter.op_name = OpName(proto.op());
-  if (!proto.key().empty()) filter.key = proto.key();
-  return filter;
 }
 
 }  // namespace skud

@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "core/names.h"
 #include "core/status.h"
 #include "proto/conversions.h"
 #include "skud/v1/vocabulary.pb.h"

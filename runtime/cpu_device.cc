@@ -103,6 +103,7 @@ DeviceInfo DescribeCpu() {
           .processors = threads,
           .memory_bytes = HostMemoryBytes(),
           .cache_bytes = std::max<int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE), kLeastCacheBytes),
+          .driver = "none",
           .compiler = "c++ " __VERSION__};
 }
 

@@ -1,8 +1,9 @@
 skud_library(skud_server
-  SOURCES buffers.cc command_line.cc daemon.cc device_pool.cc executor.cc listener.cc planner.cc
-          queries.cc service.cc
-  USES skud_core skud_runtime skud_kernels skud_tuner skud_db skud_proto)
-target_link_libraries(skud_server PRIVATE CLI11::CLI11 gRPC::grpc++_reflection)
+  SOURCES asked_log.cc buffers.cc command_line.cc daemon.cc decision_calls.cc device_pool.cc
+          executor.cc fleet.cc fleet_link.cc listener.cc metrics.cc plan_calls.cc planner.cc
+          replica.cc service.cc serving.cc status_calls.cc transfers.cc vetting.cc
+  USES skud_core skud_runtime skud_kernels skud_tuner skud_db skud_fleet_db skud_proto)
+target_link_libraries(skud_server PRIVATE CLI11::CLI11 gRPC::grpc++_reflection prometheus-cpp::pull)
 
 add_executable(skud main.cc)
 target_link_libraries(skud PRIVATE skud_server skud_options)

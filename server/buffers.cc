@@ -1,42 +1,52 @@
 #include "server/buffers.h"
 
-#include <random>
-
-#include "absl/strings/str_format.h"
+#include "core/hash.h"
 #include "core/status.h"
 #include "core/text.h"
 
 namespace skud {
 
-absl::StatusOr<std::shared_ptr<DeviceBuffer>> Buffers::Allocate(const DeviceInfo& device,
-                                                                int64_t bytes) {
+std::shared_ptr<Buffers::Account> Buffers::AccountOf(const std::string& session) {
+  const std::lock_guard lock(mutex_);
+  const auto found = sessions_.find(session);
+  return found != sessions_.end() ? found->second.account : std::make_shared<Account>();
+}
+
+absl::StatusOr<std::shared_ptr<DeviceBuffer>> Buffers::Reserve(
+    const std::shared_ptr<Account>& account, const DeviceInfo& device, int64_t bytes) {
   if (bytes < 0) return Invalid("a size of ", bytes, " bytes is negative");
+  const auto charge = [this, account, &device](int64_t amount) {
+    (*account)[device.id] += amount;
+    everyone_[device.id] += amount;
+  };
   {
     const std::lock_guard lock(mutex_);
-    const int64_t left = device.memory_bytes / 4 * 3 - bytes_by_device_[device.id];
-    if (bytes > left) {
-      return absl::ResourceExhaustedError(absl::StrCat(FormatBytes(bytes), " is more than the ",
-                                                       FormatBytes(left), " left for buffers on ",
-                                                       device.id));
+    const int64_t own = quota_bytes_.value_or(device.memory_bytes / 2) - (*account)[device.id];
+    const int64_t all = device.memory_bytes / 4 * 3 - everyone_[device.id];
+    if (bytes > std::min(own, all)) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          FormatBytes(bytes), " is more than the ", FormatBytes(std::min(own, all)),
+          own < all ? " left of this client's quota on " : " left for buffers on ", device.id));
     }
-    bytes_by_device_[device.id] += bytes;
+    charge(bytes);
   }
-  std::shared_ptr<DeviceBuffer> buffer(new DeviceBuffer{&device, bytes},
-                                       [this, &device, bytes](DeviceBuffer* freed) {
+  return std::shared_ptr<DeviceBuffer>(new DeviceBuffer{&device, bytes},
+                                       [this, charge, bytes](DeviceBuffer* freed) {
                                          delete freed;
                                          const std::lock_guard lock(mutex_);
-                                         bytes_by_device_[device.id] -= bytes;
+                                         charge(-bytes);
                                        });
-  SKUD_RETURN_IF_ERROR(pool_.Use(device, [&](Device& opened) -> absl::Status {
-    SKUD_ASSIGN_OR_RETURN(buffer->memory, opened.Allocate(bytes));
-    return opened.Fill(buffer->memory.get(), 0, bytes);
-  }));
-  return buffer;
+}
+
+absl::Status Buffers::Allocate(DeviceBuffer& buffer) {
+  return pool_.Use(*buffer.device, [&](Device& opened) -> absl::Status {
+    SKUD_ASSIGN_OR_RETURN(buffer.memory, opened.Allocate(buffer.bytes));
+    return opened.Fill(buffer.memory.get(), 0, buffer.bytes);
+  });
 }
 
 absl::StatusOr<std::string> Buffers::BeginSession(std::function<void()> hang_up) {
-  std::random_device random;
-  std::string session = absl::StrFormat("%08x%08x%08x%08x", random(), random(), random(), random());
+  std::string session = RandomToken();
   const std::lock_guard lock(mutex_);
   if (sessions_.size() >= kMaxSessions) {
     return absl::ResourceExhaustedError(
@@ -66,13 +76,20 @@ absl::StatusOr<Buffers::Session*> Buffers::FindSession(const std::string& sessio
 
 absl::StatusOr<uint64_t> Buffers::Create(const std::string& session, const DeviceInfo& device,
                                          int64_t bytes) {
-  SKUD_ASSIGN_OR_RETURN(const std::shared_ptr<DeviceBuffer> buffer, Allocate(device, bytes));
-  const std::lock_guard lock(mutex_);
-  SKUD_ASSIGN_OR_RETURN(Session* const owner, FindSession(session));
-  if (owner->buffers.size() >= kMaxBuffersPerSession) {
+  std::unique_lock lock(mutex_);
+  SKUD_ASSIGN_OR_RETURN(const Session* const asker, FindSession(session));
+  if (asker->buffers.size() >= kMaxBuffersPerSession) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the limit of ", kMaxBuffersPerSession, " buffers is reached"));
   }
+  const std::shared_ptr<Account> account = asker->account;
+  lock.unlock();
+  SKUD_ASSIGN_OR_RETURN(const std::shared_ptr<DeviceBuffer> buffer,
+                        Reserve(account, device, bytes));
+  SKUD_RETURN_IF_ERROR(Allocate(*buffer));
+
+  const std::lock_guard again(mutex_);
+  SKUD_ASSIGN_OR_RETURN(Session* const owner, FindSession(session));
   owner->buffers[++last_id_] = buffer;
   return last_id_;
 }
@@ -98,7 +115,7 @@ absl::Status Buffers::Release(const std::string& session, uint64_t id) {
 int64_t Buffers::total_bytes() const {
   const std::lock_guard lock(mutex_);
   int64_t total = 0;
-  for (const auto& [device, bytes] : bytes_by_device_) total += bytes;
+  for (const auto& [device, bytes] : everyone_) total += bytes;
   return total;
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "server/device_pool.h"
@@ -24,11 +25,22 @@ class Buffers {
   static constexpr size_t kMaxSessions = 1024;
   static constexpr size_t kMaxBuffersPerSession = 1 << 16;
 
-  explicit Buffers(DevicePool& pool) : pool_(pool) {}
+  // The bytes that one client holds, by device.
+  using Account = std::map<std::string, int64_t>;
 
-  // Zeroed, and no one's. ResourceExhausted if a device's buffers would take over 3/4 of its
-  // memory. It must not outlive this object.
-  absl::StatusOr<std::shared_ptr<DeviceBuffer>> Allocate(const DeviceInfo& device, int64_t bytes);
+  // Unless it is given, a client's quota on a device is half of its memory.
+  Buffers(DevicePool& pool, std::optional<int64_t> quota_bytes)
+      : pool_(pool), quota_bytes_(quota_bytes) {}
+
+  // The session's, or a new one for a call that has none.
+  std::shared_ptr<Account> AccountOf(const std::string& session);
+
+  // A buffer that is counted, but has no memory until Allocate gives it zeros. ResourceExhausted
+  // past the client's quota, or if a device's buffers would take over 3/4 of its memory. It must
+  // not outlive this object.
+  absl::StatusOr<std::shared_ptr<DeviceBuffer>> Reserve(const std::shared_ptr<Account>& account,
+                                                        const DeviceInfo& device, int64_t bytes);
+  absl::Status Allocate(DeviceBuffer& buffer);
 
   // `hang_up` asks the session's owner to end it. It is not called after EndSession.
   absl::StatusOr<std::string> BeginSession(std::function<void()> hang_up);
@@ -46,14 +58,17 @@ class Buffers {
  private:
   struct Session {
     std::function<void()> hang_up;
+    std::shared_ptr<Account> account = std::make_shared<Account>();
     std::map<uint64_t, std::shared_ptr<DeviceBuffer>> buffers;
   };
 
   absl::StatusOr<Session*> FindSession(const std::string& session);
 
   DevicePool& pool_;
-  mutable std::mutex mutex_;  // No buffer may be freed under it, since that takes it.
-  std::map<std::string, int64_t> bytes_by_device_;
+  const std::optional<int64_t> quota_bytes_;
+  // It guards the accounts too. No buffer may be freed under it, since that takes it.
+  mutable std::mutex mutex_;
+  Account everyone_;
   std::map<std::string, Session> sessions_;
   uint64_t last_id_ = 0;
 };

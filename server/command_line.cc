@@ -5,7 +5,8 @@
 
 #include <CLI/CLI.hpp>
 
-#include "absl/strings/str_cat.h"
+#include "core/status.h"
+#include "core/text.h"
 #include "server/daemon.h"
 #include "tuner/worker.h"
 
@@ -29,33 +30,82 @@ void AddSeconds(CLI::App& app, const char* flag, absl::Duration& duration, const
       ->default_str(absl::StrCat(absl::ToDoubleSeconds(duration)));
 }
 
+template <typename Size>
+void AddSize(CLI::App& app, const char* flag, Size& bytes, const char* help, const char* usual) {
+  app.add_option(flag, bytes, help)
+      ->type_name("SIZE")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
+      ->check(CLI::Range(int64_t{0}, int64_t{1} << 50).description(""))
+      ->default_str(usual);
+}
+
+void AddAccess(CLI::App& app, DaemonOptions& options) {
+  app.option_defaults()->group("Access");
+  ListenerOptions& listener = options.listener;
+  app.add_option("--listen", listener.address, "unix:PATH or HOST:PORT (default: a private socket)")
+      ->type_name("ADDRESS")
+      ->envname("SKUD_ADDRESS");
+  app.add_option("--group", listener.group, "Open the Unix socket to this group")
+      ->type_name("GROUP");
+  app.add_option("--tls-cert", listener.tls.certificate, "This node's certificate, for HOST:PORT")
+      ->type_name("FILE")
+      ->envname("SKUD_TLS_CERT");
+  app.add_option("--tls-key", listener.tls.key, "Its private key")
+      ->type_name("FILE")
+      ->envname("SKUD_TLS_KEY");
+  app.add_option("--tls-ca", listener.tls.authority,
+                 "The authority that signs clients' certificates")
+      ->type_name("FILE")
+      ->envname("SKUD_TLS_CA");
+  AddSize(app, "--quota", options.node.quota_bytes,
+          "The most that one client may hold on a device (default: half of its memory)", "");
+  app.add_option("--metrics", options.metrics_address, "Serve Prometheus's /metrics here")
+      ->type_name("HOST:PORT");
+}
+
+void AddDecisions(CLI::App& app, DaemonOptions& options) {
+  app.option_defaults()->group("Decisions");
+  NodeOptions& node = options.node;
+  node.database = DefaultDatabase();
+  app.add_option("--db", node.database, "Where they are kept; compiled kernels go in FILE.kernels/")
+      ->type_name("FILE")
+      ->capture_default_str();
+  AddSize(app, "--kernel-cache", options.kernel_cache_bytes, "What FILE.kernels/ is pruned to",
+          "1GiB");
+  app.add_flag("--frozen", node.frozen, "Never tune, and fail on a miss");
+  app.add_option("--fleet", node.fleet.url, "Share them through this PostgreSQL")
+      ->type_name("URL")
+      ->envname("SKUD_FLEET");
+  AddSeconds(app, "--fleet-timeout", node.fleet.timeout, "When a slow fleet counts as down");
+  AddSeconds(app, "--lease", node.fleet.lease,
+             "When the keys that a dead node was tuning are freed");
+}
+
+void AddTuning(CLI::App& app, TunerOptions& tuner) {
+  app.option_defaults()->group("Tuning");
+  AddSize(app, "--scratch", tuner.scratch_bytes, "The most device memory that a tuning may use",
+          "4GiB");
+  AddSeconds(app, "--hang-timeout", tuner.hang_timeout, "When a candidate counts as hung");
+  AddSeconds(app, "--idle-timeout", tuner.idle_timeout, "When an unused device is given back");
+  AddSeconds(app, "--retry-delay", tuner.retry_delay, "When a disturbed tuning is tried again");
+}
+
 }  // namespace
 
 int SkudMain(int argc, char** argv, const Catalog& catalog) {
   CLI::App app("Tunes, remembers and runs GPU kernels for every process on this node.", "skud");
   app.set_version_flag("--version", "skud " SKUD_VERSION);
   app.footer(
-      "Examples:\n  skud &\n  skud --listen unix:/run/skud/skud.sock --db /var/lib/skud/skud.db");
+      "Examples:\n"
+      "  skud &\n"
+      "  skud --listen unix:/run/skud/skud.sock --group skud --db /var/lib/skud/skud.db\n"
+      "  SKUD_FLEET=postgresql://skud:secret@db/skud skud --metrics 0.0.0.0:9464");
+  app.allow_extras();
 
   DaemonOptions options;
-  std::string database = DefaultDatabase();
-  app.add_option("--listen", options.address,
-                 "unix:PATH, or a loopback HOST:PORT (default: $SKUD_ADDRESS, or a private socket)")
-      ->type_name("ADDRESS");
-  app.add_option("--db", database, "Where decisions are kept; compiled kernels go in FILE.kernels/")
-      ->type_name("FILE")
-      ->capture_default_str();
-  app.add_option("--scratch", options.tuner.scratch_bytes,
-                 "The most device memory that a tuning may use")
-      ->type_name("SIZE")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
-      ->check(CLI::Range(int64_t{0}, int64_t{1} << 50).description(""))
-      ->default_str("4GiB");
-  AddSeconds(app, "--hang-timeout", options.tuner.hang_timeout, "When a candidate counts as hung");
-  AddSeconds(app, "--idle-timeout", options.tuner.idle_timeout,
-             "When an unused device is given back");
-  AddSeconds(app, "--retry-delay", options.tuner.retry_delay,
-             "When a disturbed tuning is tried again");
+  AddAccess(app, options);
+  AddDecisions(app, options);
+  AddTuning(app, options.node.tuner);
 
   std::string device;
   std::string binaries;
@@ -70,9 +120,13 @@ int SkudMain(int argc, char** argv, const Catalog& catalog) {
   }
   if (*worker) return RunWorker(catalog, device, binaries);
 
-  options.database = database;
-  if (!database.empty()) options.tuner.binary_folder = database + ".kernels";
-  const absl::Status status = RunDaemon(catalog, options);
+  // Only the first is shown, and only its name, since the rest may hold the fleet's password.
+  const std::vector<std::string> extras = app.remaining();
+  const absl::Status status =
+      extras.empty()
+          ? RunDaemon(catalog, options)
+          : Invalid("unknown argument ", Quoted(extras[0].substr(0, extras[0].find_first_of("=:"))),
+                    "; see skud --help");
   if (status.ok()) return 0;
   std::cerr << "skud: " << status.message() << "\n";
   return absl::IsInvalidArgument(status) ? kBadRequest : 1;

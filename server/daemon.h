@@ -1,17 +1,17 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 
-#include "kernels/catalog.h"
-#include "tuner/options.h"
+#include "server/listener.h"
+#include "server/node.h"
 
 namespace skud {
 
 struct DaemonOptions {
-  std::string address;
-  std::filesystem::path database;  // Empty for memory alone.
-  TunerOptions tuner;
+  ListenerOptions listener;
+  NodeOptions node;
+  std::string metrics_address;  // Empty for none.
+  int64_t kernel_cache_bytes = int64_t{1} << 30;
 };
 
 // Serves until SIGTERM or SIGINT, which is success, or until its own CUDA context is lost. It must

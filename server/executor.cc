@@ -7,6 +7,7 @@
 #include "core/status.h"
 #include "proto/conversions.h"
 #include "runtime/pointer_rules.h"
+#include "server/plan_calls.h"
 
 namespace skud {
 namespace {
@@ -37,7 +38,10 @@ absl::Status CheckIndices(Device& device, const Operand& view, const std::byte* 
 class Execution {
  public:
   Execution(Node& node, const v1::ExecuteRequest& request, const DeviceInfo& device)
-      : node_(node), request_(request), device_(device) {}
+      : node_(node),
+        request_(request),
+        device_(device),
+        account_(node.buffers.AccountOf(request.session())) {}
 
   absl::Status Check() {
     if (request_.operations_size() > kMaxOperations || request_.storages_size() > kMaxStorages) {
@@ -58,8 +62,19 @@ class Execution {
     for (const v1::Operation& operation : request_.operations()) {
       const std::string which = absl::StrCat("operation ", queries_.size());
       queries_.push_back({operation.problem(), request_.device(), operation.variant(), on_miss});
-      const absl::Status status = Bind(operation, queries_.back());
+      const absl::Status status = Fit(operation, queries_.back());
       SKUD_RETURN_IF_ERROR(request_.operations_size() > 1 ? InContext(which, status) : status);
+    }
+
+    // Only a request that has come this far is given memory.
+    for (int i = 0; i < request_.storages_size(); ++i) {
+      if (!request_.storages(i).has_buffer())
+        SKUD_RETURN_IF_ERROR(node_.buffers.Allocate(*storages_[i]));
+    }
+    for (int i = 0; i < request_.operations_size(); ++i) {
+      SKUD_RETURN_IF_ERROR(request_.operations_size() > 1
+                               ? InContext(absl::StrCat("operation ", i), Bind(i))
+                               : Bind(i));
     }
     return node_.pool.Use(device_, [&](Device& device) {
       for (int i = 0; i < request_.storages_size(); ++i) {
@@ -81,7 +96,7 @@ class Execution {
       reported.clear_steps();
     }
     return node_.pool.Use(device_, [&](Device& device) -> absl::Status {
-      SKUD_RETURN_IF_ERROR(patience());
+      SKUD_RETURN_IF_ERROR(patience.check());
       Memory workspace;
       if (workspace_bytes > 0) {
         SKUD_ASSIGN_OR_RETURN(workspace, device.Allocate(workspace_bytes));
@@ -120,8 +135,8 @@ class Execution {
 
   absl::StatusOr<std::shared_ptr<DeviceBuffer>> Resolve(const v1::Storage& storage) {
     if (!storage.has_buffer()) {
-      return node_.buffers.Allocate(
-          device_, storage.has_data() ? std::ssize(storage.data()) : storage.zeros());
+      return node_.buffers.Reserve(
+          account_, device_, storage.has_data() ? std::ssize(storage.data()) : storage.zeros());
     }
     SKUD_ASSIGN_OR_RETURN(auto buffer, node_.buffers.Find(request_.session(), storage.buffer()));
     if (buffer->device != &device_)
@@ -136,13 +151,14 @@ class Execution {
     return std::move(task.call.tensors);
   }
 
-  absl::Status Bind(const v1::Operation& operation, const PlanQuery& query) {
-    SKUD_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors, TensorsOf(query));
+  // Checks that the operation's storages can hold its tensors.
+  absl::Status Fit(const v1::Operation& operation, const PlanQuery& query) {
+    SKUD_ASSIGN_OR_RETURN(tensors_.emplace_back(), TensorsOf(query));
+    const std::vector<Tensor>& tensors = tensors_.back();
     if (operation.storages_size() != std::ssize(tensors)) {
       return Invalid(operation.storages_size(), " storages for ", tensors.size(),
                      " tensors: each operand, then each new output");
     }
-    Pointers& pointers = pointers_.emplace_back();
     for (int slot = 0; slot < operation.storages_size(); ++slot) {
       const uint32_t index = operation.storages(slot);
       if (index >= storages_.size()) return Invalid("there is no storage ", index);
@@ -151,11 +167,20 @@ class Execution {
         return Invalid("tensor ", slot, " (", ToString(view), ") needs ", view.storage_bytes(),
                        " bytes, but its storage has ", storages_[index]->bytes);
       }
-      std::byte* const storage = storages_[index]->memory.get();
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Bind(int operation) {
+    const std::vector<Tensor>& tensors = tensors_[operation];
+    Pointers& pointers = pointers_.emplace_back();
+    for (int slot = 0; slot < std::ssize(tensors); ++slot) {
+      const Operand& view = tensors[slot].view;
+      std::byte* const storage =
+          storages_[request_.operations(operation).storages(slot)]->memory.get();
       if (const std::optional<int64_t> limit = tensors[slot].index_limit) {
         indices_.push_back(
-            {written_.contains(storage) ? static_cast<int>(pointers_.size()) - 1 : kBeforehand,
-             view, storage, *limit});
+            {written_.contains(storage) ? operation : kBeforehand, view, storage, *limit});
       }
       if (tensors[slot].written) written_.insert(storage);
       pointers.push_back(storage + view.first_byte());
@@ -166,19 +191,17 @@ class Execution {
   Node& node_;
   const v1::ExecuteRequest& request_;
   const DeviceInfo& device_;
+  const std::shared_ptr<Buffers::Account> account_;
   std::vector<std::shared_ptr<DeviceBuffer>> storages_;
+  // These three have an entry for each operation.
   std::vector<PlanQuery> queries_;
+  std::vector<std::vector<Tensor>> tensors_;
   std::vector<Pointers> pointers_;
   std::vector<Indices> indices_;
   std::set<const std::byte*> written_;
 };
 
 }  // namespace
-
-absl::StatusOr<OnMiss> ReadOnMiss(v1::OnMiss on_miss) {
-  if (!v1::OnMiss_IsValid(on_miss)) return Invalid("unknown on_miss ", static_cast<int>(on_miss));
-  return on_miss == v1::ON_MISS_UNSPECIFIED ? OnMiss::kDefault : static_cast<OnMiss>(on_miss);
-}
 
 absl::Status Execute(Node& node, const v1::ExecuteRequest& request, const Patience& patience,
                      v1::ExecuteResponse& response) {

@@ -9,6 +9,4 @@ namespace skud {
 absl::Status Execute(Node& node, const v1::ExecuteRequest& request, const Patience& patience,
                      v1::ExecuteResponse& response);
 
-absl::StatusOr<OnMiss> ReadOnMiss(v1::OnMiss on_miss);
-
 }  // namespace skud

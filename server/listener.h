@@ -1,10 +1,14 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "core/file.h"
+#include "core/tls.h"
 
 namespace grpc {
 class Server;
@@ -13,17 +17,23 @@ class Service;
 
 namespace skud {
 
+struct ListenerOptions {
+  std::string address;  // As for ResolveAddress.
+  std::string group;    // A name or number, which may use a Unix socket besides its owner.
+  Tls tls;              // Paths.
+};
+
 // One address, on which one service is offered with gRPC's health and reflection.
 class Listener {
  public:
-  // Makes sure that the address is free, and fit to listen on with no authentication: a Unix socket
-  // or loopback. AlreadyExists if another daemon has it.
-  static absl::StatusOr<std::unique_ptr<Listener>> Claim(const std::string& address);
+  // Makes sure that the address is free, and that only those who should can use it. AlreadyExists
+  // if another daemon has it.
+  static absl::StatusOr<std::unique_ptr<Listener>> Claim(const ListenerOptions& options);
 
-  Listener(std::string address, Descriptor lock);
+  Listener();
   ~Listener();
 
-  // A Unix socket is open to its owner alone. `service` must live until Stop.
+  // `service` must live until Stop.
   absl::Status Start(grpc::Service& service);
 
   // With the port that was chosen, if it was 0.
@@ -36,6 +46,8 @@ class Listener {
 
  private:
   std::string address_;
+  std::optional<gid_t> group_;
+  std::optional<Tls> tls_;
   Descriptor lock_;
   std::unique_ptr<grpc::Server> server_;
 };

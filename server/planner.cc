@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "absl/time/clock.h"
 #include "core/status.h"
 #include "core/text.h"
 #include "kernels/cublas/cublas_family.h"
@@ -14,13 +15,11 @@ namespace {
 // An unsettled plan is worked out afresh this often, which also keeps its tuning queued.
 constexpr std::chrono::seconds kUnsettledMemoLife(1);
 
-template <typename T>
-absl::StatusOr<T> Await(const std::shared_future<absl::StatusOr<T>>& future,
-                        const Patience& patience) {
-  while (future.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready)
-    SKUD_RETURN_IF_ERROR(patience());
-  return future.get();
-}
+// How long a miss waits for the fleet's answer.
+constexpr absl::Duration kReadThrough = absl::Milliseconds(500);
+
+// A pin, a stored winner and one that another node has just put in its place.
+constexpr int kMaxFailures = 3;
 
 std::string MemoKey(const PlanQuery& query) {
   return absl::StrCat(static_cast<int>(query.on_miss), ",", query.device.size(), ",",
@@ -33,17 +32,11 @@ size_t WeightOf(const ServedPlan& served) {
          2 * served.plan.problem.size();
 }
 
-// A variant that verification refuses. Its caller may well have another to try.
-absl::Status Rejected(const Trial& trial) {
-  return absl::FailedPreconditionError(absl::StrCat("variant ", trial.variant, " is rejected as ",
-                                                    NameOf(trial.outcome), ": ", trial.detail));
-}
-
 }  // namespace
 
 absl::StatusOr<const DeviceInfo*> Planner::FindDevice(absl::string_view name) const {
   std::string known;
-  for (const DeviceInfo& device : devices_) {
+  for (const DeviceInfo& device : parts_.devices) {
     if (name.empty() || absl::EqualsIgnoreCase(name, device.id) ||
         absl::EqualsIgnoreCase(name, device.uuid))
       return &device;
@@ -57,10 +50,10 @@ absl::StatusOr<Task> Planner::Check(const PlanQuery& query) const {
   SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(query.problem));
   SKUD_ASSIGN_OR_RETURN(Task task, MakeTask(std::move(problem), *device));
   if (query.variant.empty()) {
-    SKUD_RETURN_IF_ERROR(catalog_.Candidates(task, /*at_most=*/1).status());
+    SKUD_RETURN_IF_ERROR(parts_.catalog.Candidates(task, /*at_most=*/1).status());
   } else {
     SKUD_ASSIGN_OR_RETURN(const Variant variant, ParseVariant(query.variant));
-    SKUD_RETURN_IF_ERROR(catalog_.Find(task, variant).status());
+    SKUD_RETURN_IF_ERROR(parts_.catalog.Find(task, variant).status());
   }
   return task;
 }
@@ -69,19 +62,25 @@ std::shared_ptr<const ServedPlan> Planner::Recall(const PlanQuery& query) {
   const std::string key = MemoKey(query);
   const std::lock_guard lock(mutex_);
   const Memo* memo = memos_.Find(key);
-  const bool is_current =
-      memo != nullptr && memo->generation == store_.generation() && Clock::now() < memo->expires;
+  const bool is_current = memo != nullptr && memo->generation == parts_.store.generation() &&
+                          Clock::now() < memo->expires;
   return is_current ? memo->served : nullptr;
 }
 
 absl::StatusOr<std::shared_ptr<const ServedPlan>> Planner::Plan(const PlanQuery& query,
                                                                 const Patience& patience) {
-  if (auto recalled = Recall(query)) return recalled;
-  const uint64_t generation = store_.generation();
-  SKUD_ASSIGN_OR_RETURN(Ticket ticket, Begin(query));
+  if (auto recalled = Recall(query)) {
+    Count(*recalled);
+    const LaunchPlan& plan = recalled->plan;
+    if (plan.source == PlanSource::kDefault && query.variant.empty() && plan.variant != kNothing)
+      ++misses_;
+    return recalled;
+  }
+  const uint64_t generation = parts_.store.generation();
+  SKUD_ASSIGN_OR_RETURN(Ticket ticket, Begin(query, patience));
   SKUD_ASSIGN_OR_RETURN(ServedPlan finished, Finish(ticket, patience));
   auto served = std::make_shared<const ServedPlan>(std::move(finished));
-  if (!ticket.tuning.valid()) {
+  if (!ticket.has_waited) {
     const bool is_settled = ticket.named || (ticket.decision && !ticket.decision->provisional);
     std::string key = MemoKey(query);
     const size_t weight = key.size() + WeightOf(*served);
@@ -94,146 +93,135 @@ absl::StatusOr<std::shared_ptr<const ServedPlan>> Planner::Plan(const PlanQuery&
   return served;
 }
 
-absl::StatusOr<Planner::Ticket> Planner::Begin(const PlanQuery& query) {
+absl::Status Planner::LookUp(Ticket& ticket) const {
+  SKUD_ASSIGN_OR_RETURN(ticket.pin, parts_.store.Find(ticket.task.key, AnyEnvironment()));
+  SKUD_ASSIGN_OR_RETURN(ticket.decision, FindUsable(ticket.task, parts_.catalog, parts_.store));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Planner::Ticket> Planner::Begin(const PlanQuery& query, const Patience& patience) {
   Ticket ticket{.library = query.library};
   SKUD_ASSIGN_OR_RETURN(ticket.task, Check(query));
   const Task& task = ticket.task;
   if (task.is_empty()) return ticket;
-  if (!query.force) {
-    SKUD_ASSIGN_OR_RETURN(ticket.decision, FindUsable(task, catalog_, store_));
-  }
+  SKUD_RETURN_IF_ERROR(LookUp(ticket));
   if (!query.variant.empty()) {
     SKUD_ASSIGN_OR_RETURN(ticket.named, ParseVariant(query.variant));
+    if (ticket.pin && ticket.pin->variant != ticket.named) ticket.pin.reset();
     if (ticket.decision && ticket.decision->variant != ticket.named) ticket.decision.reset();
     return ticket;
   }
-  if (ticket.decision) {
-    if (ticket.decision->provisional) tuner_.Tune(task, Tuner::Urgency::kLater);
+
+  parts_.asked.Note(ToString(task.key), ToString(task.call.problem));
+  if (query.force) {
+    if (frozen_) return absl::FailedPreconditionError("the daemon is frozen, and never tunes");
+    ticket.on_miss = OnMiss::kWait;
+    ticket.decision.reset();
+    ticket.tuning = parts_.tuner.Tune(task, Urgency::kForced);
     return ticket;
   }
-  const OnMiss on_miss =
-      query.force ? OnMiss::kWait : task.call.problem.on_miss.value_or(query.on_miss);
-  if (on_miss == OnMiss::kFail)
-    return absl::NotFoundError(absl::StrCat(ToString(task.call.problem), " is not tuned"));
-  if (on_miss == OnMiss::kWait) {
-    ticket.tuning =
-        tuner_.Tune(task, query.force ? Tuner::Urgency::kForced : Tuner::Urgency::kWaited);
-  } else {
-    tuner_.Tune(task, Tuner::Urgency::kBackground);
+  ticket.on_miss = frozen_ ? OnMiss::kFail : task.call.problem.on_miss.value_or(query.on_miss);
+  if (!ticket.pin && !ticket.decision) {
+    // Only a caller who would otherwise fail waits long for a slow fleet. For the others, the
+    // tuning asks it again.
+    const absl::Duration allowed =
+        ticket.on_miss == OnMiss::kFail ? absl::InfiniteDuration() : kReadThrough;
+    parts_.fleet.Fetch(task, std::min(allowed, patience.settle_at - absl::Now()));
+    SKUD_RETURN_IF_ERROR(LookUp(ticket));
   }
+  if (ticket.pin) return ticket;
+  if (!ticket.decision) SKUD_RETURN_IF_ERROR(Miss(ticket, /*force=*/false));
+  if (ticket.decision && ticket.decision->provisional && !frozen_)
+    parts_.tuner.Tune(task, Urgency::kLater);
   return ticket;
+}
+
+absl::Status Planner::Miss(Ticket& ticket, bool force) {
+  if (!std::exchange(ticket.has_missed, true)) ++misses_;
+  const Task& task = ticket.task;
+  if (ticket.on_miss == OnMiss::kFail) {
+    return absl::NotFoundError(absl::StrCat(ToString(task.call.problem), " is not tuned",
+                                            frozen_ ? ", and the daemon is frozen" : ""));
+  }
+  const bool waits = ticket.on_miss == OnMiss::kWait;
+  const Urgency usual = waits ? Urgency::kWaited : Urgency::kBackground;
+  auto tuning = parts_.tuner.Tune(task, force ? Urgency::kForced : usual);
+  if (waits) ticket.tuning = std::move(tuning);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<ServedPlan> Planner::Finish(Ticket& ticket, const Patience& patience) {
   SKUD_ASSIGN_OR_RETURN(ServedPlan served, Choose(ticket, patience));
-  if (ticket.library.empty() || served.plan.sku.backend != Backend::kCublas ||
-      ticket.library == CublasVersion())
-    return served;
-  SKUD_ASSIGN_OR_RETURN(const Variant chosen, ParseVariant(served.plan.variant));
-  SKUD_ASSIGN_OR_RETURN(const Candidate portable,
-                        catalog_.Find(ticket.task, WithoutAlgorithm(chosen)));
-  SKUD_ASSIGN_OR_RETURN(served, Serve(ticket.task, portable, /*is_verified=*/false, patience));
-  served.plan.note = absl::StrCat("the daemon has ", CublasVersion(),
-                                  ", so this is the first suggestion of ", Quoted(ticket.library));
+  if (!ticket.library.empty() && served.plan.sku.backend == Backend::kCublas &&
+      ticket.library != CublasVersion()) {
+    SKUD_ASSIGN_OR_RETURN(const Variant chosen, ParseVariant(served.plan.variant));
+    SKUD_ASSIGN_OR_RETURN(served,
+                          serving_.OfVariant(ticket.task, WithoutAlgorithm(chosen), patience));
+    served.plan.note =
+        absl::StrCat("the daemon has ", CublasVersion(), ", so this is the first suggestion of ",
+                     Quoted(ticket.library));
+  }
+  Count(served);
   return served;
+}
+
+// Gives the reason if the caller must make do with a default.
+absl::StatusOr<std::string> Planner::AwaitTuning(Ticket& ticket, const Patience& patience) const {
+  if (!ticket.tuning.valid()) return "";
+  ticket.has_waited = true;
+  const absl::StatusOr<Decision> tuned = Await(std::exchange(ticket.tuning, {}), [&] {
+    const bool gives_up =
+        absl::Now() > patience.settle_at && parts_.tuner.IsHeldElsewhere(ticket.task);
+    return gives_up ? Tuning::HeldElsewhere() : patience.check();
+  });
+  if (absl::IsResourceExhausted(tuned.status()) || tuned.status() == Tuning::HeldElsewhere())
+    return absl::StrCat("not tuned: ", tuned.status().message());
+  SKUD_ASSIGN_OR_RETURN(ticket.decision, tuned);
+  return "";
 }
 
 absl::StatusOr<ServedPlan> Planner::Choose(Ticket& ticket, const Patience& patience) {
   const Task& task = ticket.task;
   std::string note;
-  if (ticket.tuning.valid()) {
-    const absl::StatusOr<Decision> tuned = Await(ticket.tuning, patience);
-    if (!tuned.ok() && !absl::IsResourceExhausted(tuned.status())) return tuned.status();
-    if (tuned.ok()) ticket.decision = *tuned;
-    if (!tuned.ok()) note = absl::StrCat("not tuned: ", tuned.status().message());
-  }
-  if (ticket.decision) {
-    absl::StatusOr<ServedPlan> served = ServeDecision(task, *ticket.decision, patience);
-    if (served.ok() && ticket.tuning.valid()) served->plan.source = PlanSource::kTuned;
+  for (int failures = 1;; ++failures) {
+    SKUD_ASSIGN_OR_RETURN(const std::string why_not, AwaitTuning(ticket, patience));
+    if (!why_not.empty()) note = why_not;
+    std::optional<Decision>& stored = ticket.pin ? ticket.pin : ticket.decision;
+    if (!stored) break;
+    const Decision tried = *stored;
+    absl::StatusOr<ServedPlan> served = serving_.OfDecision(task, tried, patience);
+    if (served.ok()) {
+      if (ticket.has_waited && tried.source() == PlanSource::kCache)
+        served->plan.source = PlanSource::kTuned;
+      served->plan.note = note;
+      ticket.decision = tried;
+    }
     if (!absl::IsFailedPrecondition(served.status()) || ticket.named) return served;
-    note = absl::StrCat("the stored winner failed: ", served.status().message());
-    ticket.decision.reset();
-    tuner_.Tune(task, Tuner::Urgency::kForced);
+
+    note = absl::StrCat(tried.is_pin() ? "the pin" : "the stored winner",
+                        " failed: ", served.status().message());
+    parts_.fleet.NoteWrong(tried, served.status());
+    stored.reset();
+    if (ticket.decision || failures == kMaxFailures) continue;
+    // One that is not condemned, such as one that does not build, would pass for a hit again.
+    SKUD_ASSIGN_OR_RETURN(const auto still, FindUsable(task, parts_.catalog, parts_.store));
+    SKUD_RETURN_IF_ERROR(InContext(note, Miss(ticket, still && still->variant == tried.variant)));
   }
-  if (ticket.named) {
-    SKUD_ASSIGN_OR_RETURN(const Candidate candidate, catalog_.Find(task, *ticket.named));
-    return Serve(task, candidate, /*is_verified=*/false, patience);
-  }
-  SKUD_ASSIGN_OR_RETURN(ServedPlan served, ServeDefault(task, patience));
+  if (ticket.named) return serving_.OfVariant(task, *ticket.named, patience);
+  SKUD_ASSIGN_OR_RETURN(ServedPlan served, serving_.OfDefault(task, patience));
   served.plan.note = note;
   return served;
 }
 
-absl::StatusOr<ServedPlan> Planner::ServeDecision(const Task& task, Decision& decision,
-                                                  const Patience& patience) {
-  SKUD_ASSIGN_OR_RETURN(const Candidate winner, catalog_.Find(task, decision.variant));
-  // A new driver calls for verifying again, not for tuning again, so a rolling upgrade changes no
-  // plan.
-  const bool is_same_driver = decision.driver == task.device.driver;
-  SKUD_ASSIGN_OR_RETURN(ServedPlan served, Serve(task, winner, is_same_driver, patience));
-  if (!is_same_driver) {
-    decision.driver = task.device.driver;
-    SKUD_RETURN_IF_ERROR(store_.Put(decision));
-  }
-  served.plan.source = PlanSource::kCache;
-  served.plan.provisional = decision.provisional;
-  served.plan.time_us = decision.time_us;
-  served.plan.bandwidth_share = decision.BandwidthShare(decision.time_us);
-  return served;
+void Planner::Count(const ServedPlan& served) {
+  ++plans_[static_cast<int>(served.plan.source) - 1];
 }
 
-absl::StatusOr<ServedPlan> Planner::ServeDefault(const Task& task, const Patience& patience) {
-  SKUD_ASSIGN_OR_RETURN(std::vector<Candidate> candidates, catalog_.Candidates(task));
-  SKUD_ASSIGN_OR_RETURN(const std::vector<Decision> relatives, store_.Relatives(task.key));
-  const std::optional<Variant> hint = NearestWinner(task.key, relatives);
-  std::ranges::stable_partition(candidates,
-                                [&](const Candidate& c) { return c.offer.variant == hint; });
-  absl::StatusOr<ServedPlan> served;
-  for (const Candidate& candidate : candidates) {
-    served = Serve(task, candidate, /*is_verified=*/task.is_empty(), patience);
-    if (!absl::IsFailedPrecondition(served.status())) break;
-  }
-  return served;
-}
-
-absl::StatusOr<ServedPlan> Planner::Serve(const Task& task, const Candidate& candidate,
-                                          bool is_verified, const Patience& patience) {
-  const Program& program = candidate.recipe.program;
-  const Environment environment = catalog_.EnvironmentOf(task);
-  SKUD_ASSIGN_OR_RETURN(const std::vector<Trial> condemned,
-                        store_.Condemned(task.key, environment));
-  if (const auto found = std::ranges::find(condemned, candidate.name(), &Trial::variant);
-      found != condemned.end()) {
-    return Rejected(*found);
-  }
-
-  const std::string id = VerificationOf(task, candidate);
-  std::optional<Binaries> binaries = binaries_.FindAll(program.steps);
-  std::unique_lock lock(mutex_);
-  if (!binaries || !(is_verified || verified_.Find(id) != nullptr)) {
-    lock.unlock();
-    SKUD_ASSIGN_OR_RETURN(const Trial trial, Await(tuner_.Verify(task, candidate), patience));
-    if (trial.outcome != Outcome::kTimed) return Rejected(trial);
-    binaries = binaries_.FindAll(program.steps);
-    if (!binaries)
-      return absl::InternalError(
-          absl::StrCat("verifying ", candidate.name(), " built other binaries"));
-    lock.lock();
-  }
-  verified_.Put(id, true);
-  lock.unlock();
-
-  return ServedPlan{.plan = {.problem = ToString(task.call.problem),
-                             .key = ToString(task.key),
-                             .environment = environment,
-                             .device = task.device.id,
-                             .sku = candidate.sku,
-                             .variant = candidate.name(),
-                             .tensors = task.call.tensors,
-                             .workspace_bytes = candidate.recipe.workspace_bytes,
-                             .steps = program.steps},
-                    .program = program,
-                    .binaries = *std::move(binaries)};
+Planner::Counts Planner::counts() const {
+  Counts counts{.misses = misses_};
+  for (size_t i = 0; i < plans_.size(); ++i)
+    counts.plans[static_cast<PlanSource>(i + 1)] = plans_[i];
+  return counts;
 }
 
 }  // namespace skud

@@ -1,26 +1,20 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <chrono>
-#include <functional>
-#include <future>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "core/lru_cache.h"
-#include "db/resilient_store.h"
-#include "tuner/tuner.h"
+#include "server/asked_log.h"
+#include "server/fleet.h"
+#include "server/serving.h"
 
 namespace skud {
-
-// A plan with all that running it takes. Immutable.
-struct ServedPlan {
-  LaunchPlan plan;
-  Program program;
-  Binaries binaries;
-};
 
 struct PlanQuery {
   std::string problem;
@@ -31,26 +25,44 @@ struct PlanQuery {
   std::string library;  // The cuBLASLt that will run the plan, if the caller says.
 };
 
-// Polled while a call waits. An error ends the wait, though not the work waited for.
-using Patience = std::function<absl::Status()>;
-
-// Turns problems into plans: from memory, from the store, by waiting for the tuner, or by a
-// verified default. Thread-safe.
+// Decides what serves a problem: a pin, a decision of the node's or the fleet's, a tuning that it
+// waits for, or a default. It remembers its answers. Thread-safe.
 class Planner {
  public:
+  // They must outlive it.
+  struct Parts {
+    const std::vector<DeviceInfo>& devices;
+    const Catalog& catalog;
+    ResilientStore& store;
+    Fleet& fleet;
+    Tuner& tuner;
+    BinaryCache& binaries;
+    AskedLog& asked;
+  };
+
   // A query that has been checked and looked up, and whose tuning is queued if it needs one.
   struct Ticket {
     Task task;
     std::optional<Variant> named;
     std::string library;
+    OnMiss on_miss = OnMiss::kDefault;
+    std::optional<Decision> pin;
     std::optional<Decision> decision;
-    std::shared_future<absl::StatusOr<Decision>> tuning;  // Valid if the query waits.
+    std::shared_future<absl::StatusOr<Decision>> tuning;  // Valid while there is one to wait for.
+    bool has_missed = false;
+    bool has_waited = false;
   };
 
-  // The references must outlive it.
-  Planner(const std::vector<DeviceInfo>& devices, const Catalog& catalog, ResilientStore& store,
-          Tuner& tuner, BinaryCache& binaries)
-      : devices_(devices), catalog_(catalog), store_(store), tuner_(tuner), binaries_(binaries) {}
+  struct Counts {
+    std::map<PlanSource, int64_t> plans;
+    int64_t misses = 0;
+  };
+
+  // A frozen one never tunes, and fails on every miss.
+  Planner(const Parts& parts, bool frozen)
+      : parts_(parts),
+        frozen_(frozen),
+        serving_(parts.catalog, parts.store, parts.tuner, parts.binaries) {}
 
   // By id or UUID. The first, if `name` is empty.
   absl::StatusOr<const DeviceInfo*> FindDevice(absl::string_view name) const;
@@ -65,9 +77,11 @@ class Planner {
                                                          const Patience& patience);
 
   // Plan in two halves, so that many tunings can be queued before the first is waited for. Finish
-  // leaves the decision that it served, if any, in the ticket.
-  absl::StatusOr<Ticket> Begin(const PlanQuery& query);
+  // leaves the decision or pin that it served, if any, as the ticket's `decision`.
+  absl::StatusOr<Ticket> Begin(const PlanQuery& query, const Patience& patience);
   absl::StatusOr<ServedPlan> Finish(Ticket& ticket, const Patience& patience);
+
+  Counts counts() const;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -78,22 +92,21 @@ class Planner {
     Clock::time_point expires;
   };
 
+  absl::Status LookUp(Ticket& ticket) const;
+  absl::Status Miss(Ticket& ticket, bool force);
+  absl::StatusOr<std::string> AwaitTuning(Ticket& ticket, const Patience& patience) const;
   absl::StatusOr<ServedPlan> Choose(Ticket& ticket, const Patience& patience);
-  absl::StatusOr<ServedPlan> ServeDecision(const Task& task, Decision& decision,
-                                           const Patience& patience);
-  absl::StatusOr<ServedPlan> ServeDefault(const Task& task, const Patience& patience);
-  absl::StatusOr<ServedPlan> Serve(const Task& task, const Candidate& candidate, bool is_verified,
-                                   const Patience& patience);
+  void Count(const ServedPlan& served);
 
-  const std::vector<DeviceInfo>& devices_;
-  const Catalog& catalog_;
-  ResilientStore& store_;
-  Tuner& tuner_;
-  BinaryCache& binaries_;
+  const Parts parts_;
+  const bool frozen_;
+  Serving serving_;
+
+  std::array<std::atomic<int64_t>, kNames<PlanSource>.size()> plans_{};
+  std::atomic<int64_t> misses_ = 0;
 
   std::mutex mutex_;
-  LruCache<Memo> memos_{32 << 20};    // By query, weighed in bytes.
-  LruCache<bool> verified_{1 << 16};  // By group and variant.
+  LruCache<Memo> memos_{32 << 20};  // By query, weighed in bytes.
 };
 
 }  // namespace skud

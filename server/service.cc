@@ -1,11 +1,15 @@
 #include "server/service.h"
 
 #include <algorithm>
+#include <map>
+#include <string_view>
 
 #include "core/status.h"
-#include "proto/conversions.h"
+#include "server/decision_calls.h"
 #include "server/executor.h"
-#include "server/queries.h"
+#include "server/plan_calls.h"
+#include "server/status_calls.h"
+#include "server/transfers.h"
 #include "skud/v1/service.grpc.pb.h"
 
 namespace skud {
@@ -16,15 +20,15 @@ using Context = grpc::ServerContext;
 // A status travels in a header, and clients refuse those past 8 KiB. Escaping may triple it.
 constexpr size_t kMaxMessageBytes = 2000;
 
-grpc::Status ToGrpc(const absl::Status& status) {
-  return {static_cast<grpc::StatusCode>(status.code()),
-          std::string(status.message().substr(0, kMaxMessageBytes))};
-}
+// Enough to compile and verify a default.
+constexpr absl::Duration kTimeForADefault = absl::Seconds(5);
 
 absl::Status Gone() { return absl::CancelledError("the client has gone"); }
 
 Patience PatienceOf(Context* context) {
-  return [context] { return context->IsCancelled() ? Gone() : absl::OkStatus(); };
+  const absl::Time deadline = absl::FromChrono(context->deadline());
+  return {[context] { return context->IsCancelled() ? Gone() : absl::OkStatus(); },
+          deadline - std::min(kTimeForADefault, (deadline - absl::Now()) / 2)};
 }
 
 template <typename Message>
@@ -36,172 +40,161 @@ Send<Message> Sender(grpc::ServerWriter<Message>* writer) {
 
 class Service final : public v1::Skud::Service {
  public:
-  explicit Service(Node& node) : node_(node) {}
+  explicit Service(Node& node) : node_(node) {
+    const auto& service = *v1::PingRequest::descriptor()->file()->service(0);
+    for (int i = 0; i < service.method_count(); ++i) {
+      const std::string method(service.method(i)->name());
+      latencies_.emplace(method, node.timings.OfRpc(method));
+    }
+  }
 
   grpc::Status Plan(Context* context, const v1::PlanRequest* request,
                     v1::PlanResponse* response) override {
-    return ToGrpc(FillPlan(*request, PatienceOf(context), *response));
+    return Timed(__func__,
+                 [&] { return skud::GetPlan(node_, *request, PatienceOf(context), *response); });
   }
 
   grpc::Status Tune(Context* context, const v1::TuneRequest* request,
                     grpc::ServerWriter<v1::TuneResponse>* writer) override {
-    return ToGrpc(skud::Tune(node_, *request, PatienceOf(context), Sender(writer)));
+    return Timed(__func__,
+                 [&] { return skud::Tune(node_, *request, PatienceOf(context), Sender(writer)); });
   }
 
   grpc::Status GetBinary(Context* /*context*/, const v1::GetBinaryRequest* request,
                          v1::GetBinaryResponse* response) override {
-    return ToGrpc(skud::GetBinary(node_, *request, *response));
+    return Timed(__func__, [&] { return skud::GetBinary(node_, *request, *response); });
   }
 
   grpc::Status Execute(Context* context, const v1::ExecuteRequest* request,
                        v1::ExecuteResponse* response) override {
-    return ToGrpc(skud::Execute(node_, *request, PatienceOf(context), *response));
+    return Timed(__func__,
+                 [&] { return skud::Execute(node_, *request, PatienceOf(context), *response); });
   }
 
   grpc::Status Attach(
       Context* context,
       grpc::ServerReaderWriter<v1::AttachResponse, v1::AttachRequest>* stream) override {
-    const absl::StatusOr<std::string> session =
-        node_.buffers.BeginSession([context] { context->TryCancel(); });
-    if (!session.ok()) return ToGrpc(session.status());
-    v1::AttachResponse response;
-    response.set_session(*session);
-    stream->Write(response);
-    for (v1::AttachRequest ignored; stream->Read(&ignored);) {
-    }
-    node_.buffers.EndSession(*session);
-    return grpc::Status::OK;
+    return Timed(__func__, [&]() -> absl::Status {
+      SKUD_ASSIGN_OR_RETURN(const std::string session,
+                            node_.buffers.BeginSession([context] { context->TryCancel(); }));
+      v1::AttachResponse response;
+      response.set_session(session);
+      stream->Write(response);
+      for (v1::AttachRequest ignored; stream->Read(&ignored);) {
+      }
+      node_.buffers.EndSession(session);
+      return absl::OkStatus();
+    });
   }
 
   grpc::Status CreateBuffer(Context* /*context*/, const v1::CreateBufferRequest* request,
                             v1::CreateBufferResponse* response) override {
-    const absl::StatusOr<const DeviceInfo*> device = node_.planner.FindDevice(request->device());
-    if (!device.ok()) return ToGrpc(device.status());
-    const absl::StatusOr<uint64_t> id =
-        node_.buffers.Create(request->session(), **device, request->bytes());
-    response->set_buffer(id.value_or(0));
-    return ToGrpc(id.status());
+    return Timed(__func__, [&]() -> absl::Status {
+      SKUD_ASSIGN_OR_RETURN(const DeviceInfo* device, node_.planner.FindDevice(request->device()));
+      SKUD_ASSIGN_OR_RETURN(const uint64_t id,
+                            node_.buffers.Create(request->session(), *device, request->bytes()));
+      response->set_buffer(id);
+      return absl::OkStatus();
+    });
   }
 
   grpc::Status ReleaseBuffer(Context* /*context*/, const v1::ReleaseBufferRequest* request,
                              v1::ReleaseBufferResponse* /*response*/) override {
-    return ToGrpc(node_.buffers.Release(request->session(), request->buffer()));
+    return Timed(__func__,
+                 [&] { return node_.buffers.Release(request->session(), request->buffer()); });
   }
 
   grpc::Status Upload(Context* /*context*/, grpc::ServerReader<v1::UploadRequest>* reader,
                       v1::UploadResponse* /*response*/) override {
-    return ToGrpc(Receive(*reader));
+    const auto read = [&](v1::UploadRequest& request) { return reader->Read(&request); };
+    return Timed(__func__, [&] { return skud::Upload(node_, read); });
   }
 
   grpc::Status Download(Context* /*context*/, const v1::DownloadRequest* request,
                         grpc::ServerWriter<v1::DownloadResponse>* writer) override {
-    return ToGrpc(Transmit(request->range(), Sender(writer)));
+    return Timed(__func__, [&] { return skud::Download(node_, *request, Sender(writer)); });
   }
 
   grpc::Status Describe(Context* /*context*/, const v1::ProblemRequest* request,
                         v1::DescribeResponse* response) override {
-    return ToGrpc(skud::Describe(node_, *request, *response));
+    return Timed(__func__, [&] { return skud::Describe(node_, *request, *response); });
   }
 
   grpc::Status Variants(Context* /*context*/, const v1::ProblemRequest* request,
                         v1::VariantsResponse* response) override {
-    return ToGrpc(skud::Variants(node_, *request, *response));
+    return Timed(__func__, [&] { return skud::Variants(node_, *request, *response); });
   }
 
   grpc::Status Explain(Context* context, const v1::ProblemRequest* request,
                        v1::ExplainResponse* response) override {
-    return ToGrpc(skud::Explain(node_, *request, PatienceOf(context), *response));
+    return Timed(__func__,
+                 [&] { return skud::Explain(node_, *request, PatienceOf(context), *response); });
   }
 
   grpc::Status List(Context* /*context*/, const v1::ListRequest* request,
                     grpc::ServerWriter<v1::ListResponse>* writer) override {
-    return ToGrpc(skud::List(node_, *request, Sender(writer)));
+    return Timed(__func__, [&] { return skud::List(node_, *request, Sender(writer)); });
   }
 
   grpc::Status Forget(Context* /*context*/, const v1::ForgetRequest* request,
                       v1::ForgetResponse* response) override {
-    return ToGrpc(skud::Forget(node_, *request, *response));
+    return Timed(__func__, [&] { return skud::Forget(node_, *request, *response); });
+  }
+
+  grpc::Status Pin(Context* context, const v1::PinRequest* request,
+                   v1::PinResponse* response) override {
+    return Timed(__func__,
+                 [&] { return skud::Pin(node_, *request, PatienceOf(context), *response); });
+  }
+
+  grpc::Status Import(Context* /*context*/, const v1::ImportRequest* request,
+                      v1::ImportResponse* response) override {
+    return Timed(__func__, [&] { return skud::Import(node_, *request, *response); });
+  }
+
+  grpc::Status GetWorkload(Context* /*context*/, const v1::GetWorkloadRequest* /*request*/,
+                           v1::GetWorkloadResponse* response) override {
+    return Timed(__func__, [&] { skud::GetWorkload(node_, *response); });
   }
 
   grpc::Status GetStatus(Context* /*context*/, const v1::GetStatusRequest* /*request*/,
                          v1::GetStatusResponse* response) override {
-    return ToGrpc(skud::GetStatus(node_, *response));
+    return Timed(__func__, [&] { return skud::GetStatus(node_, *response); });
   }
 
   grpc::Status ListDevices(Context* /*context*/, const v1::ListDevicesRequest* /*request*/,
                            v1::ListDevicesResponse* response) override {
-    skud::ListDevices(node_, *response);
-    return grpc::Status::OK;
+    return Timed(__func__, [&] { skud::ListDevices(node_, *response); });
   }
 
   grpc::Status ListOps(Context* /*context*/, const v1::ListOpsRequest* /*request*/,
                        v1::ListOpsResponse* response) override {
-    skud::ListOps(*response);
-    return grpc::Status::OK;
+    return Timed(__func__, [&] { skud::ListOps(*response); });
   }
 
   grpc::Status Ping(Context* /*context*/, const v1::PingRequest* /*request*/,
                     v1::PingResponse* /*response*/) override {
-    return grpc::Status::OK;
+    return Timed(__func__, [] {});
   }
 
  private:
-  absl::Status FillPlan(const v1::PlanRequest& request, const Patience& patience,
-                        v1::PlanResponse& response) {
-    SKUD_ASSIGN_OR_RETURN(const OnMiss on_miss, ReadOnMiss(request.on_miss()));
-    SKUD_ASSIGN_OR_RETURN(
-        const auto served,
-        node_.planner.Plan({request.problem(), request.device(), request.variant(), on_miss,
-                            /*force=*/false, request.library()},
-                           patience));
-    ToProto(served->plan, *response.mutable_plan());
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<std::shared_ptr<DeviceBuffer>> BufferOf(const v1::BufferRange& range) {
-    SKUD_ASSIGN_OR_RETURN(auto buffer, node_.buffers.Find(range.session(), range.buffer()));
-    if (range.offset() < 0 || range.bytes() < 0 || range.bytes() > buffer->bytes - range.offset()) {
-      return Invalid(range.bytes(), " bytes at offset ", range.offset(),
-                     " lie outside a buffer of ", buffer->bytes);
+  // `serve` returns a Status, or nothing if it cannot fail.
+  template <typename Serve>
+  grpc::Status Timed(std::string_view method, Serve serve) const {
+    const auto start = std::chrono::steady_clock::now();
+    absl::Status status;
+    if constexpr (std::is_void_v<decltype(serve())>) {
+      serve();
+    } else {
+      status = serve();
     }
-    return buffer;
-  }
-
-  absl::Status Receive(grpc::ServerReader<v1::UploadRequest>& reader) {
-    v1::UploadRequest request;
-    if (!reader.Read(&request)) return Invalid("the upload names no range");
-    const v1::BufferRange range = request.range();
-    SKUD_ASSIGN_OR_RETURN(const auto buffer, BufferOf(range));
-    int64_t done = 0;
-    for (bool more = true; more; more = reader.Read(&request)) {
-      if (std::ssize(request.data()) > range.bytes() - done)
-        return Invalid("the upload runs past its ", range.bytes(), " bytes");
-      SKUD_RETURN_IF_ERROR(node_.pool.Use(*buffer->device, [&](Device& device) {
-        return device.Upload(buffer->memory.get() + range.offset() + done, request.data());
-      }));
-      done += std::ssize(request.data());
-    }
-    return done == range.bytes()
-               ? absl::OkStatus()
-               : Invalid("the upload ended after ", done, " of ", range.bytes(), " bytes");
-  }
-
-  absl::Status Transmit(const v1::BufferRange& range, const Send<v1::DownloadResponse>& send) {
-    SKUD_ASSIGN_OR_RETURN(const auto buffer, BufferOf(range));
-    for (int64_t done = 0; done < range.bytes(); done += kChunkBytes) {
-      v1::DownloadResponse response;
-      SKUD_RETURN_IF_ERROR(node_.pool.Use(*buffer->device, [&](Device& device) -> absl::Status {
-        SKUD_ASSIGN_OR_RETURN(*response.mutable_data(),
-                              device.Download(buffer->memory.get() + range.offset() + done,
-                                              std::min(kChunkBytes, range.bytes() - done)));
-        return absl::OkStatus();
-      }));
-      SKUD_RETURN_IF_ERROR(send(response));
-    }
-    return absl::OkStatus();
+    latencies_.find(method)->second(absl::FromChrono(std::chrono::steady_clock::now() - start));
+    return {static_cast<grpc::StatusCode>(status.code()),
+            std::string(status.message().substr(0, kMaxMessageBytes))};
   }
 
   Node& node_;
+  std::map<std::string, Timings::Series, std::less<>> latencies_;  // By method.
 };
 
 }  // namespace

@@ -6,8 +6,11 @@ add_subdirectory(emulation)
 # Tests are many and run briefly, so they are compiled for the speed of compiling.
 add_compile_options(-O0)
 
+add_subdirectory(fuzz)
+
 skud_library(test_support
-  SOURCES support/daemon.cc support/kernel_checks.cc support/process.cc support/random_problem.cc
+  SOURCES support/daemon.cc support/decisions.cc support/kernel_checks.cc support/postgres.cc
+          support/process.cc support/random_problem.cc
   USES skud_tuner nlohmann_json::nlohmann_json GTest::gmock)
 
 # These need no GPU, real or emulated.
@@ -16,10 +19,12 @@ add_executable(unit_test
   runtime/arguments_test.cc
   kernels/cpu_test.cc kernels/key_test.cc kernels/nvrtc_test.cc kernels/ops_test.cc
   tuner/race_test.cc tuner/verification_test.cc
-  db/store_test.cc
+  db/fixtures_test.cc db/fleet_store_test.cc db/plan_set_test.cc db/store_test.cc
   proto/conversions_test.cc
   client/tensor_file_test.cc)
-target_link_libraries(unit_test PRIVATE skud_db skud_proto skud_tensor_files)
+target_link_libraries(unit_test PRIVATE skud_fleet_db skud_proto skud_tensor_files)
+set_source_files_properties(db/fixtures_test.cc PROPERTIES
+  COMPILE_DEFINITIONS SKUD_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 if(CUDAToolkit_FOUND)
   target_sources(unit_test PRIVATE runtime/cuda_abi_test.cc)
   target_include_directories(unit_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
@@ -27,14 +32,25 @@ endif()
 
 # These start real daemons, and reach them as users do.
 add_executable(daemon_test
-  server/lifecycle_test.cc server/planning_test.cc server/precision_test.cc
-  server/storage_test.cc
-  client/cli_test.cc client/client_test.cc)
+  server/access_test.cc server/fleet_test.cc server/lifecycle_test.cc server/metrics_test.cc
+  server/outage_test.cc server/planning_test.cc server/precision_test.cc server/storage_test.cc
+  client/cli_test.cc client/client_test.cc client/plan_sets_test.cc client/unruly_test.cc)
 target_link_libraries(daemon_test PRIVATE skud::client skud_db)
+
+add_executable(unruly_client client/unruly_client.cc)
+target_link_libraries(unruly_client PRIVATE skud::client skud_options)
+add_dependencies(daemon_test unruly_client)
 
 # Apart, since one process cannot hold both libskud and its own copy of the skud.v1 stubs.
 add_executable(grpc_test server/grpc_test.cc)
 target_link_libraries(grpc_test PRIVATE skud_v1 skud_db)
+
+add_executable(node_test server/node_test.cc)
+target_link_libraries(node_test PRIVATE skud_server)
+
+# They take many minutes, so only scripts/drills runs them.
+add_executable(drill_test drills/crowd_test.cc drills/kill_test.cc)
+target_link_libraries(drill_test PRIVATE skud_client_objects skud_db)
 
 # The tests of CUDA code are built once and linked twice: against the emulation, and against whatever
 # GPU the machine has.
@@ -48,17 +64,28 @@ target_link_libraries(gpu_test PRIVATE cuda_tests)
 # Tensors past 2^32 elements. They need about 10 GiB, so scripts/test leaves them out.
 add_executable(large_test kernels/large_test.cc)
 
-foreach(name unit_test daemon_test grpc_test emulated_test gpu_test large_test)
+foreach(name unit_test node_test daemon_test grpc_test emulated_test gpu_test large_test drill_test)
   target_link_libraries(${name} PRIVATE test_support GTest::gtest_main skud_options)
-  add_dependencies(${name} skud skuctl skud-emulated skud-sabotaged)
+  if(NOT name MATCHES "unit|node")
+    add_dependencies(${name} skud skuctl skud-emulated skud-sabotaged)
+  endif()
   skud_relocatable(${name})
   string(REPLACE _test "" label ${name})
-  gtest_discover_tests(${name} TEST_PREFIX ${label}/ DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-                       PROPERTIES LABELS ${label} TIMEOUT 900)
+  if(NOT label STREQUAL drill)
+    gtest_discover_tests(${name} TEST_PREFIX ${label}/ DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                         PROPERTIES LABELS ${label} TIMEOUT 900)
+  endif()
 endforeach()
 
 add_test(NAME library/ExportsOnlyItsOwnSymbols
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/client/check_exports $<TARGET_FILE:skud_client>)
+if(SKUD_INSTALL AND NOT SKUD_SANITIZE)
+  foreach(way install deb)
+    add_test(NAME package/${way} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check ${way}
+                                         ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+    set_tests_properties(package/${way} PROPERTIES RESOURCE_LOCK install_manifest)
+  endforeach()
+endif()
 add_test(NAME library/HeadersStandAlone
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/client/check_headers ${CMAKE_C_COMPILER}
                  ${CMAKE_CXX_COMPILER} ${PROJECT_SOURCE_DIR})

@@ -42,8 +42,8 @@ absl::Status Lab::Ask(const worker::Request& request, worker::Reply& reply,
                       absl::Duration timeout) {
   if (worker_ == nullptr) {
     std::vector<std::string> arguments{"--device", device_.id};
-    if (!options_.binary_folder.empty())
-      arguments.insert(arguments.end(), {"--binaries", options_.binary_folder});
+    if (!binaries_.folder().empty())
+      arguments.insert(arguments.end(), {"--binaries", binaries_.folder()});
     SKUD_ASSIGN_OR_RETURN(worker_, WorkerProcess::Start(arguments));
   }
   absl::Status status = worker_->Ask(request, reply, timeout, stop_);
@@ -107,6 +107,7 @@ absl::StatusOr<Trial> Lab::Try(Bench bench, const std::string& variant, bool tim
   SKUD_RETURN_IF_ERROR(Restore(bench));
   const Setup& setup = setups_[bench];
   if (setup.unbuilt.contains(variant)) {
+    ++rejections_[Outcome::kUnbuilt];
     return Trial{
         .variant = variant, .outcome = Outcome::kUnbuilt, .detail = setup.unbuilt.at(variant)};
   }
@@ -136,6 +137,7 @@ absl::StatusOr<Trial> Lab::Try(Bench bench, const std::string& variant, bool tim
     trial.outcome = Outcome::kWrong;
     trial.detail = reply.fault();
   }
+  if (trial.outcome != Outcome::kTimed) ++rejections_[trial.outcome];
   for (const auto& entry : reply.binaries()) {
     binaries_.Remember(entry.first, std::make_shared<const std::string>(entry.second));
   }

@@ -53,7 +53,13 @@ class Lab {
   void Dismiss();
 
   bool has_worker() const { return worker_ != nullptr; }
-  int64_t workers_lost() const { return workers_lost_; }
+
+  struct Counts {
+    int64_t workers = 0;  // Alive now.
+    int64_t workers_lost = 0;
+    std::map<Outcome, int64_t> rejections;
+  };
+  Counts counts() const { return {has_worker() ? 1 : 0, workers_lost_, rejections_}; }
 
  private:
   struct Setup {
@@ -81,6 +87,7 @@ class Lab {
   std::map<Bench, Setup> setups_;
   double best_bandwidth_ = 0;
   int64_t workers_lost_ = 0;
+  std::map<Outcome, int64_t> rejections_;
 };
 
 }  // namespace skud

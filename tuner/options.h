@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 
 #include "absl/time/time.h"
 
@@ -16,7 +15,6 @@ struct TunerOptions {
   absl::Duration idle_timeout = absl::Seconds(10);
   // How long a disturbed or failed tuning waits to be tried again. It doubles each time.
   absl::Duration retry_delay = absl::Minutes(1);
-  std::filesystem::path binary_folder;
 };
 
 }  // namespace skud

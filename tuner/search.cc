@@ -111,15 +111,22 @@ class Searcher {
                           store_.Condemned(task_.key, decision_.environment));
     SKUD_ASSIGN_OR_RETURN(const std::vector<Decision> relatives, store_.Relatives(task_.key));
     const std::optional<Variant> hint = NearestWinner(task_.key, relatives);
+    const auto verdict_on = [&](const std::string& name) {
+      return std::ranges::find(condemned, name, &Trial::variant);
+    };
+    for (const Candidate& candidate : candidates_) {
+      if (verdict_on(candidate.name()) == condemned.end()) guesses_.push_back(candidate.name());
+    }
+    PutFirst(hint, candidates_);
     std::array<std::vector<std::string>, 2> waves;
     for (const Candidate& candidate : candidates_) {
-      const auto known = std::ranges::find(condemned, candidate.name(), &Trial::variant);
-      if (known != condemned.end()) {
+      if (const auto known = verdict_on(candidate.name()); known != condemned.end()) {
         decision_.trials.push_back(*known);
         continue;
       }
       // The default is one of these two, and it is always timed.
-      const bool may_be_default = waves[0].empty() || candidate.offer.variant == hint;
+      const bool may_be_default =
+          candidate.name() == guesses_.front() || candidate.offer.variant == hint;
       const bool is_pruned = !candidate.offer.pruned.empty() && !may_be_default;
       decision_.trials.push_back(
           {.variant = candidate.name(),
@@ -140,8 +147,7 @@ class Searcher {
     trial.detail = result.detail;
     if (trial.error == 0 || result.outcome == Outcome::kWrong) trial.error = result.error;
     if (trial.outcome == Outcome::kTimed) return true;
-    LogWarning("rejected ", trial.variant, " for ", decision_.problem, " as ",
-               NameOf(trial.outcome), ": ", trial.detail);
+    LogRejection(decision_.problem, trial);
     std::erase_if(entrants_, [&](const Entrant& entrant) { return entrant.name == trial.variant; });
     if (trial.is_condemning())
       SKUD_RETURN_IF_ERROR(store_.Condemn(task_.key, decision_.environment, trial));
@@ -200,6 +206,10 @@ class Searcher {
       decision_.variant = candidate.offer.variant;
       decision_.workspace_bytes = candidate.recipe.workspace_bytes;
       decision_.time_us = TrialOf(name).time_us;
+      const auto is_timed = [&](const std::string& guess) {
+        return TrialOf(guess).outcome == Outcome::kTimed;
+      };
+      decision_.default_time_us = TrialOf(*std::ranges::find_if(guesses_, is_timed)).time_us;
       decision_.tuned_at = absl::FromUnixSeconds(absl::ToUnixSeconds(absl::Now()));
       return std::move(decision_);
     }
@@ -215,6 +225,7 @@ class Searcher {
   Store& store_;
   const std::function<absl::Status()>& pause_;
   Decision decision_;
+  std::vector<std::string> guesses_;  // The catalog's order, whatever other keys suggest.
   std::vector<Entrant> entrants_;
 };
 
@@ -254,6 +265,11 @@ absl::StatusOr<Trial> VerifyVariant(const Task& task, const std::string& variant
                         CheckOn(subject, /*special_values=*/false, variant, lab, kVerifying));
   if (trial.outcome != Outcome::kTimed) return trial;
   return CheckRagged(subject, variant, lab, kVerifying);
+}
+
+void LogRejection(const std::string& problem, const Trial& trial) {
+  LogWarning("rejected ", trial.variant, " for ", problem, " as ", NameOf(trial.outcome), ": ",
+             trial.detail);
 }
 
 std::string VerificationOf(const Task& task, const Candidate& candidate) {

@@ -25,6 +25,8 @@ absl::StatusOr<Decision> Search(const Task& task, const Catalog& catalog, Lab& l
 absl::StatusOr<Trial> VerifyVariant(const Task& task, const std::string& variant,
                                     const Catalog& catalog, Lab& lab);
 
+void LogRejection(const std::string& problem, const Trial& trial);
+
 // Equal for any two uses of a candidate that one verification covers.
 std::string VerificationOf(const Task& task, const Candidate& candidate);
 

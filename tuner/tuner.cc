@@ -2,11 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_format.h"
-#include "absl/time/clock.h"
 #include "core/log.h"
 #include "core/status.h"
-#include "tuner/race.h"
 #include "tuner/search.h"
 
 namespace skud {
@@ -17,8 +14,6 @@ constexpr int kMaxRetries = 5;
 
 absl::Status Stopping() { return absl::UnavailableError("the daemon is stopping"); }
 
-absl::Status Postponed() { return absl::AbortedError("the device is busy"); }
-
 template <typename Result>
 std::shared_future<absl::StatusOr<Result>> Failed(absl::Status status) {
   std::promise<absl::StatusOr<Result>> promise;
@@ -26,20 +21,10 @@ std::shared_future<absl::StatusOr<Result>> Failed(absl::Status status) {
   return promise.get_future().share();
 }
 
-// Whether other work or throttling would spoil a race on the device just now.
-bool IsBusy(const DeviceInfo& device, Lab& lab) {
-  const absl::StatusOr<double> bandwidth = lab.MeasureBandwidth();
-  return bandwidth.ok() && IsDisturbed({.is_gpu = device.is_gpu(),
-                                        .bandwidth = *bandwidth,
-                                        .best_bandwidth = lab.best_bandwidth(),
-                                        .peak_bandwidth = device.peak_bytes_per_s});
-}
-
 }  // namespace
 
-Tuner::Tuner(const std::vector<DeviceInfo>& devices, TunerOptions options, const Catalog& catalog,
-             Store& store, BinaryCache& binaries)
-    : options_(std::move(options)), catalog_(catalog), store_(store), binaries_(binaries) {
+Tuner::Tuner(const std::vector<DeviceInfo>& devices, const TunerOptions& options, Parts parts)
+    : options_(options), parts_(std::move(parts)) {
   for (const DeviceInfo& device : devices) gates_.try_emplace(device.id);
   for (const DeviceInfo& device : devices) {
     threads_.emplace_back([this, device](const std::stop_token& stop) { Serve(device, stop); });
@@ -61,23 +46,30 @@ std::shared_future<absl::StatusOr<Decision>> Tuner::Tune(const Task& task, Urgen
   std::string id = ToString(task.key);
   const std::lock_guard lock(mutex_);
   if (stopped_) return Failed<Decision>(Stopping());
-  auto job = std::ranges::find(tunings_, id, &Job<Decision>::id);
+  auto job = std::ranges::find(tunings_, id, &TuningJob::id);
   if (job == tunings_.end()) {
     // Half of the queue is kept for those who wait.
     if (tunings_.size() >= (urgency >= Urgency::kWaited ? kMaxQueued : kMaxQueued / 2)) {
       return Failed<Decision>(absl::ResourceExhaustedError(
           absl::StrCat(tunings_.size(), " tunings are queued already")));
     }
-    job = tunings_.insert(job, {.id = std::move(id), .task = task, .urgency = urgency});
+    job = tunings_.insert(job, {{std::move(id)}, Tuning(task), urgency});
     if (urgency == Urgency::kLater)
       job->not_before = Clock::now() + absl::ToChronoMilliseconds(options_.retry_delay);
   } else if (urgency >= Urgency::kWaited) {
     job->urgency = std::max(job->urgency, urgency);
-    job->not_before = {};
+    if (job->times_held == 0) job->not_before = {};
   }
   ++changes_;
   changed_.notify_all();
   return job->future;
+}
+
+bool Tuner::IsHeldElsewhere(const Task& task) const {
+  const std::string id = ToString(task.key);
+  const std::lock_guard lock(mutex_);
+  const auto job = std::ranges::find(tunings_, id, &TuningJob::id);
+  return job != tunings_.end() && job->times_held > 0;
 }
 
 std::shared_future<absl::StatusOr<Trial>> Tuner::Verify(const Task& task,
@@ -85,10 +77,9 @@ std::shared_future<absl::StatusOr<Trial>> Tuner::Verify(const Task& task,
   std::string id = VerificationOf(task, candidate);
   const std::lock_guard lock(mutex_);
   if (stopped_) return Failed<Trial>(Stopping());
-  auto job = std::ranges::find(verifications_, id, &Job<Trial>::id);
+  auto job = std::ranges::find(verifications_, id, &VerificationJob::id);
   if (job == verifications_.end())
-    job = verifications_.insert(job,
-                                {.id = std::move(id), .task = task, .variant = candidate.name()});
+    job = verifications_.insert(job, {{std::move(id)}, task, candidate.name()});
   ++changes_;
   changed_.notify_all();
   return job->future;
@@ -101,15 +92,27 @@ Tuner::Counts Tuner::counts() const {
     if (job.running || job.urgency != Urgency::kLater)
       ++(job.running ? counts.running : counts.queued);
   }
-  for (const auto& [device, state] : workers_) {
-    counts.workers += state.first ? 1 : 0;
-    counts.workers_lost += state.second;
+  for (const auto& [device, lab] : labs_) {
+    counts.labs.workers += lab.workers;
+    counts.labs.workers_lost += lab.workers_lost;
+    for (const auto& [outcome, count] : lab.rejections) counts.labs.rejections[outcome] += count;
   }
   return counts;
 }
 
 void Tuner::Serve(const DeviceInfo& device, const std::stop_token& stop) {
-  Lab lab(device, options_, catalog_, binaries_, gates_.at(device.id), stop);
+  Lab lab(device, options_, parts_.catalog, parts_.binaries, gates_.at(device.id), stop);
+  const auto pause = [&] {
+    RunVerifications(device, lab);
+    return stop.stop_requested() ? absl::CancelledError() : absl::OkStatus();
+  };
+  const auto on_raced = [&](absl::Duration took) {
+    parts_.on_raced(took);
+    const std::lock_guard lock(mutex_);
+    ++finished_;
+  };
+  const Tuning::Means means{device, parts_.catalog, parts_.store, parts_.peers,
+                            lab,    pause,          on_raced};
   Clock::time_point last_work = Clock::now();
   while (!stop.stop_requested()) {
     std::unique_lock lock(mutex_);
@@ -119,16 +122,16 @@ void Tuner::Serve(const DeviceInfo& device, const std::stop_token& stop) {
     const Clock::time_point idle_at = last_work + absl::ToChronoMilliseconds(options_.idle_timeout);
 
     lock.lock();
-    workers_[device.id] = {lab.has_worker(), lab.workers_lost()};
+    labs_[device.id] = lab.counts();
     Clock::time_point wake = lab.has_worker() ? idle_at : Clock::now() + std::chrono::hours(1);
     if (const auto job = NextTuning(device, wake); job != tunings_.end()) {
       job->running = true;
       const Urgency urgency = job->urgency;
       lock.unlock();
-      absl::StatusOr<Decision> result = RunTuning(job->task, urgency, device, lab, stop);
-      last_work = Clock::now();
+      absl::StatusOr<Decision> result = job->tuning.Attempt(urgency, means);
+      if (result.status() != Tuning::HeldElsewhere()) last_work = Clock::now();
       lock.lock();
-      workers_[device.id] = {lab.has_worker(), lab.workers_lost()};
+      labs_[device.id] = lab.counts();
       Finish(job, stop.stop_requested() ? Stopping() : std::move(result));
     } else if (lab.has_worker() && Clock::now() >= idle_at) {
       lock.unlock();
@@ -144,7 +147,7 @@ Tuner::Tunings::iterator Tuner::NextTuning(const DeviceInfo& device, Clock::time
   const Clock::time_point now = Clock::now();
   auto best = tunings_.end();
   for (auto job = tunings_.begin(); job != tunings_.end(); ++job) {
-    if (job->running || job->task.device.model != device.model) continue;
+    if (job->running || job->tuning.task().device.model != device.model) continue;
     if (job->not_before > now) {
       wake = std::min(wake, job->not_before);
     } else if (best == tunings_.end() || std::min(job->urgency, Urgency::kWaited) > best->urgency) {
@@ -157,71 +160,45 @@ Tuner::Tunings::iterator Tuner::NextTuning(const DeviceInfo& device, Clock::time
 bool Tuner::RunVerifications(const DeviceInfo& device, Lab& lab) {
   for (bool any = false;; any = true) {
     std::unique_lock lock(mutex_);
-    const auto job = std::ranges::find_if(verifications_, [&](const Job<Trial>& j) {
+    const auto job = std::ranges::find_if(verifications_, [&](const VerificationJob& j) {
       return !j.running && j.task.device.model == device.model;
     });
     if (job == verifications_.end()) return any;
     job->running = true;
     lock.unlock();
-    absl::StatusOr<Trial> trial = VerifyVariant(job->task, job->variant, catalog_, lab);
+    absl::StatusOr<Trial> trial = VerifyVariant(job->task, job->variant, parts_.catalog, lab);
+    if (trial.ok() && trial->outcome != Outcome::kTimed)
+      LogRejection(ToString(job->task.call.problem), *trial);
     if (trial.ok() && trial->is_condemning()) {
       const absl::Status stored =
-          store_.Condemn(job->task.key, catalog_.EnvironmentOf(job->task), *trial);
+          parts_.store.Condemn(job->task.key, parts_.catalog.EnvironmentOf(job->task), *trial);
       if (!stored.ok()) trial = stored;
     }
     lock.lock();
+    labs_[device.id] = lab.counts();
     job->promise.set_value(absl::IsCancelled(trial.status()) ? Stopping() : std::move(trial));
     verifications_.erase(job);
   }
 }
 
-absl::StatusOr<Decision> Tuner::RunTuning(const Task& task, Urgency urgency,
-                                          const DeviceInfo& device, Lab& lab,
-                                          const std::stop_token& stop) {
-  // The key may have been decided between its caller's lookup and the request.
-  SKUD_ASSIGN_OR_RETURN(std::optional<Decision> known, FindUsable(task, catalog_, store_));
-  const bool is_remeasuring = known && urgency == Urgency::kLater && known->provisional;
-  if (known && urgency != Urgency::kForced && !is_remeasuring) return *std::move(known);
-  if (is_remeasuring && IsBusy(device, lab)) return *std::move(known);
-  // With no one waiting, a busy GPU is passed over once: the job comes back as a retry.
-  if (urgency == Urgency::kBackground && device.is_gpu() && IsBusy(device, lab)) return Postponed();
-
-  const absl::Time start = absl::Now();
-  const auto pause = [&] {
-    RunVerifications(device, lab);
-    return stop.stop_requested() ? Stopping() : absl::OkStatus();
-  };
-  absl::StatusOr<Decision> decision = Search(task, catalog_, lab, store_, pause);
-  if (!decision.ok()) {
-    if (absl::IsResourceExhausted(decision.status())) lab.Dismiss();
-    if (!stop.stop_requested())
-      LogWarning("could not tune ", ToString(task.call.problem), ": ", decision.status().message());
-    return decision;
-  }
-  // Only a clean race may replace a winner that is being served.
-  if (is_remeasuring && decision->provisional) return *std::move(known);
-  SKUD_RETURN_IF_ERROR(store_.Put(*decision));
-  LogInfo(absl::StrFormat("tuned %s on %s in %.2f s: %s, %.4g us%s", decision->problem, device.id,
-                          absl::ToDoubleSeconds(absl::Now() - start), decision->variant.name(),
-                          decision->time_us, decision->provisional ? ", provisional" : ""));
-  const std::lock_guard lock(mutex_);
-  ++finished_;
-  return decision;
-}
-
 // A job that failed or was disturbed stays in the queue, and so holds off those who do not wait.
 void Tuner::Finish(Tunings::iterator job, absl::StatusOr<Decision> result) {
-  if (result.status() == Postponed() && job->urgency >= Urgency::kWaited) {
+  if (result.status() == Tuning::HeldElsewhere()) {
+    job->running = false;
+    job->not_before = Clock::now() + Tuning::PauseWhileHeld(job->times_held++);
+    return;
+  }
+  if (result.status() == Tuning::DeviceIsBusy() && job->urgency >= Urgency::kWaited) {
     job->running = false;  // Someone began to wait in the meantime.
     return;
   }
   if ((!result.ok() || result->provisional) && job->retries < kMaxRetries) {
     const auto delay = absl::ToChronoMilliseconds(options_.retry_delay * (1 << job->retries));
-    tunings_.push_back({.id = job->id,
-                        .task = std::move(job->task),
-                        .urgency = Urgency::kLater,
-                        .not_before = Clock::now() + delay,
-                        .retries = job->retries + 1});
+    tunings_.push_back({{job->id},
+                        Tuning(job->tuning.task()),
+                        Urgency::kLater,
+                        Clock::now() + delay,
+                        job->retries + 1});
   }
   job->promise.set_value(std::move(result));
   tunings_.erase(job);

@@ -4,19 +4,24 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "skud/client.h"
 
 namespace skud {
 
 // A command line, parsed. Each command reads the fields that it has flags for.
 struct Invocation {
   std::string address;
+  TlsFiles tls;
   std::string device;
   bool json = false;
   double timeout_s = 0;  // 0 means none.
 
   std::vector<std::string> words;  // The problem.
   std::string variant;
-  std::string workload;
+  std::string
+      file;  // A workload, plan set or report, to read or write; "-" is the standard stream.
+  std::string other_file;
+  bool exit_code = false;
   bool force = false;
   std::vector<std::string> outputs;
 
@@ -26,12 +31,16 @@ struct Invocation {
   std::string arch;
   std::string backend;
   std::string database;
+  bool pinned = false;
   bool all = false;
+  bool fleet = false;
 };
 
 using Command = absl::Status(const Invocation& invocation);
 
-Command StatusCommand, DevicesCommand, OpsCommand, ListCommand, ForgetCommand;
-Command TuneCommand, PlanCommand, VariantsCommand, ExplainCommand, RunCommand;
+Command StatusCommand, DevicesCommand, OpsCommand;
+Command TuneCommand, WorkloadCommand, PlanCommand, VariantsCommand, ExplainCommand, RunCommand;
+Command ListCommand, PinCommand, ForgetCommand;
+Command ExportCommand, ImportCommand, DiffCommand, ReportCommand;
 
 }  // namespace skud

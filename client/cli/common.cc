@@ -1,11 +1,15 @@
 #include "client/cli/common.h"
 
+#include <fstream>
+#include <iomanip>
 #include <iostream>
 
 #include "absl/strings/str_join.h"
 #include "client/cli/terminal.h"
+#include "core/file.h"
 #include "core/problem.h"
 #include "core/text.h"
+#include "db/json_rows.h"
 #include "proto/conversions.h"
 #include "proto/json.h"
 
@@ -14,12 +18,12 @@ namespace {
 
 constexpr size_t kMaxCellBytes = 96;
 
+}  // namespace
+
 std::string SourceOf(const v1::Plan& plan) {
   return Name(static_cast<PlanSource>(plan.source())) +
          (plan.provisional() ? " (provisional)" : "");
 }
-
-}  // namespace
 
 ClientOptions OptionsOf(const Invocation& invocation) {
   using std::chrono::milliseconds;
@@ -27,7 +31,8 @@ ClientOptions OptionsOf(const Invocation& invocation) {
           .connect_timeout = milliseconds(500),
           .timeout = invocation.timeout_s > 0
                          ? absl::ToChronoMilliseconds(absl::Seconds(invocation.timeout_s))
-                         : milliseconds::max()};
+                         : milliseconds::max(),
+          .tls = invocation.tls};
 }
 
 absl::StatusOr<v1::ProblemRequest> ProblemOf(const Invocation& invocation) {
@@ -36,6 +41,37 @@ absl::StatusOr<v1::ProblemRequest> ProblemOf(const Invocation& invocation) {
   request.set_device(invocation.device);
   SKUD_RETURN_IF_ERROR(ParseProblem(request.problem()).status());
   return request;
+}
+
+absl::StatusOr<std::string> ReadInput(const std::string& path, int64_t max_bytes) {
+  absl::StatusOr<std::string> text = ReadFile(path == "-" ? "/dev/stdin" : path, max_bytes);
+  if (!text.ok()) return Invalid(text.status().message());
+  return text;
+}
+
+absl::Status WriteOutput(const Invocation& invocation, const std::string& text, int64_t count,
+                         const char* noun) {
+  const std::string& path = invocation.file;
+  if (path == "-") {
+    std::cout << text;
+    return absl::OkStatus();
+  }
+  // The new file takes the old one's place, which would destroy a database or a device's name.
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::path target = fs::weakly_canonical(path, error);
+  if (fs::exists(path, error) && !fs::is_regular_file(path, error))
+    return Invalid(path, " is not a regular file; - is standard output");
+  std::string start;
+  std::ifstream(path) >> std::setw(6) >> start;
+  if (start == "SQLite") return Invalid(path, " is a database; to read from it, give it as --db");
+  SKUD_RETURN_IF_ERROR(WriteFile(target, {text}));
+  if (invocation.json) {
+    std::cout << Dump({{"file", path}, {absl::StrCat(noun, "s"), count}}) << "\n";
+  } else {
+    std::cout << Printable(path) << ": " << Counted(count, noun) << "\n";
+  }
+  return absl::OkStatus();
 }
 
 bool PrintedJson(const Invocation& invocation, const google::protobuf::Message& message) {

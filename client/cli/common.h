@@ -24,6 +24,14 @@ absl::StatusOr<Response> Ask(const Invocation& invocation,
 // The problem that the words spell, which is parsed here so that a typo needs no daemon.
 absl::StatusOr<v1::ProblemRequest> ProblemOf(const Invocation& invocation);
 
+// A file, or standard input for "-". InvalidArgument if it cannot be read.
+absl::StatusOr<std::string> ReadInput(const std::string& path, int64_t max_bytes);
+
+// Writes the invocation's file whole or not at all, and says how many of `noun` it holds. For "-"
+// it prints the text alone.
+absl::Status WriteOutput(const Invocation& invocation, const std::string& text, int64_t count,
+                         const char* noun);
+
 // Prints the message if --json was given, and says whether it was.
 bool PrintedJson(const Invocation& invocation, const google::protobuf::Message& message);
 
@@ -31,6 +39,9 @@ bool PrintedJson(const Invocation& invocation, const google::protobuf::Message& 
 void PrintPlans(const Invocation& invocation, const v1::ListResponse& plans);
 
 void PrintPlan(const v1::Plan& plan);
+
+// Such as "cache (provisional)".
+std::string SourceOf(const v1::Plan& plan);
 
 // So that a compiler's log or a problem of a thousand operands does not swamp a table.
 std::string Shortened(const std::string& text);

@@ -19,19 +19,52 @@ class CommandLine {
     app_.set_version_flag("--version", "skuctl " SKUD_VERSION);
     app_.require_subcommand(0, 1);
     app_.footer(
+        "Examples:\n"
+        "  skuctl tune permute bf16:8x2048x32x128 dims=0,2,1,3\n"
+        "  skuctl export --help\n\n"
         "A problem is OP OPERAND... [name=value]..., and an operand "
         "ELEMENT[:SHAPE[:STRIDES]][+OFFSET].\n"
         "The exit status is 0, 2 for a bad request, 3 if no daemon answers, or else 1.");
 
+    AddDaemonCommands();
+    AddProblemCommands();
+    AddDecisionCommands();
+    AddFileCommands();
+  }
+
+  int Run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : kBadRequest;
+    }
+    if (command_ == nullptr) {
+      std::cerr << app_.help();
+      return kBadRequest;
+    }
+    absl::Status status = CheckAscii(invocation_.device + invocation_.variant);
+    if (status.ok()) status = command_(invocation_);
+    if (status.ok() && !std::cout.flush())
+      status = absl::InternalError("cannot write to standard output");
+    if (status.ok()) return 0;
+    PrintWarning(status.message());
+    if (absl::IsInvalidArgument(status)) return kBadRequest;
+    return absl::IsUnavailable(status) ? kNoDaemon : 1;
+  }
+
+ private:
+  void AddDaemonCommands() {
     Add("status", StatusCommand, "Show the daemon's state and warnings", "");
     Add("devices", DevicesCommand, "List the devices that it serves", "");
     Add("ops", OpsCommand, "List the ops, with their operands and attributes", "");
+  }
 
+  void AddProblemCommands() {
     CLI::App& tune =
         Add("tune", TuneCommand, "Tune a problem or a workload, and wait for the winners",
             "-f workload.txt");
     AddProblem(tune);
-    tune.add_option("-f,--file", invocation_.workload, "One problem a line; - is standard input")
+    tune.add_option("-f,--file", invocation_.file, "One problem a line; - is standard input")
         ->type_name("WORKLOAD");
     tune.add_flag("--force", invocation_.force, "Measure again, even where there is a decision");
 
@@ -58,42 +91,57 @@ class CommandLine {
                    "A .npy, .safetensors or .bin file, once for each output")
         ->type_name("FILE")
         ->allow_extra_args(false);
+  }
 
-    CLI::App& list =
-        Add("list", ListCommand, "List stored decisions", "--op permute --element bf16");
-    AddFilters(list);
-    list.add_option("--db", invocation_.database, "Read this database, with no daemon")
-        ->type_name("FILE");
+  void AddDecisionCommands() {
+    AddListing(Add("list", ListCommand, "List stored decisions", "--op permute --element bf16"));
+
+    CLI::App& pin =
+        Add("pin", PinCommand, "Fix the variant of a problem's key, through upgrades too",
+            "flip u8:512x224 dims=1 --variant map/v16-u2-t256-pdl0 --fleet");
+    AddProblem(pin)->required();
+    pin.add_option("--variant", invocation_.variant, "By default, the key's winner")
+        ->type_name("NAME");
+    AddFleet(pin, "On every node of the daemon's fleet");
 
     CLI::App& forget =
-        Add("forget", ForgetCommand, "Remove the decision of a problem's key, or those that match",
-            "--op permute");
+        Add("forget", ForgetCommand,
+            "Remove the decision and pin of a problem's key, or those that match", "--op permute");
     AddProblem(forget);
     AddFilters(forget);
     forget.add_flag("--all", invocation_.all, "Remove every decision");
+    AddFleet(forget, "From the daemon's fleet, and so from every node");
   }
 
-  int Run(int argc, char** argv) {
-    try {
-      app_.parse(argc, argv);
-    } catch (const CLI::ParseError& error) {
-      return app_.exit(error) == 0 ? 0 : kBadRequest;
-    }
-    if (command_ == nullptr) {
-      std::cerr << app_.help();
-      return kBadRequest;
-    }
-    absl::Status status = CheckAscii(invocation_.device + invocation_.variant);
-    if (status.ok()) status = command_(invocation_);
-    if (status.ok() && !std::cout.flush())
-      status = absl::InternalError("cannot write to standard output");
-    if (status.ok()) return 0;
-    PrintWarning(status.message());
-    if (absl::IsInvalidArgument(status)) return kBadRequest;
-    return absl::IsUnavailable(status) ? kNoDaemon : 1;
+  void AddFileCommands() {
+    CLI::App& to_file = Add("export", ExportCommand,
+                            "Write decisions as a plan set, to keep in git", "plans.jsonl");
+    AddFile(to_file, "FILE", "- is standard output")->required();
+    AddListing(to_file);
+    AddFile(
+        Add("import", ImportCommand, "Merge a plan set into the daemon's decisions", "plans.jsonl"),
+        "FILE", "- is standard input")
+        ->required();
+
+    CLI::App& diff =
+        Add("diff", DiffCommand, "Compare the winners of two plan sets, with no daemon",
+            "before.jsonl after.jsonl");
+    AddFile(diff, "A", "A plan set")->required();
+    diff.add_option("B", invocation_.other_file, "Another")->type_name("")->required();
+    diff.add_flag("--exit-code", invocation_.exit_code, "Exit with 1 if they differ");
+
+    CLI::App& workload =
+        Add("workload", WorkloadCommand,
+            "Write the problems that the node was asked for, for tune -f", "-o asked.txt");
+    AddFile(workload, "-o,--output", "By default, standard output")->type_name("FILE");
+    workload.preparse_callback([this](size_t) { invocation_.file = "-"; });
+
+    CLI::App& report = Add("report", ReportCommand,
+                           "Write an HTML page of the winners and their races", "-o report.html");
+    AddFile(report, "-o,--output", "- is standard output")->type_name("FILE")->required();
+    AddListing(report);
   }
 
- private:
   CLI::App& Add(const char* name, Command* command, const char* summary, const char* example) {
     CLI::App& app = *app_.add_subcommand(name, summary);
     app.footer(absl::StrCat("Example:\n  skuctl ", name, " ", example));
@@ -105,6 +153,14 @@ class CommandLine {
     app.add_option("--address", invocation_.address,
                    "The daemon's (default: $SKUD_ADDRESS, or a private socket)")
         ->type_name("ADDRESS");
+    app.add_option("--tls-cert", invocation_.tls.certificate,
+                   "For HOST:PORT (default: $SKUD_TLS_CERT)")
+        ->type_name("FILE");
+    app.add_option("--tls-key", invocation_.tls.key, "Its private key (default: $SKUD_TLS_KEY)")
+        ->type_name("FILE");
+    app.add_option("--tls-ca", invocation_.tls.authority,
+                   "Who signs the daemon's certificate (default: $SKUD_TLS_CA)")
+        ->type_name("FILE");
     app.add_option("--timeout", invocation_.timeout_s, "Give up after this long")
         ->type_name("SECONDS")
         ->check(CLI::Range(0.001, 1e6).description(""));
@@ -127,6 +183,22 @@ class CommandLine {
     app.add_option("--element", invocation_.element, "Such as bf16");
     app.add_option("--arch", invocation_.arch, "Such as sm90a");
     app.add_option("--backend", invocation_.backend, "bespoke, cublas or cpu");
+    app.add_flag("--pinned", invocation_.pinned, "Only pins");
+  }
+
+  CLI::Option* AddFleet(CLI::App& app, const char* help) {
+    return app.add_flag("--fleet", invocation_.fleet, help);
+  }
+
+  void AddListing(CLI::App& app) {
+    AddFilters(app);
+    app.add_option("--db", invocation_.database, "Read this database, with no daemon")
+        ->type_name("FILE")
+        ->excludes(AddFleet(app, "Read the daemon's fleet"));
+  }
+
+  CLI::Option* AddFile(CLI::App& app, const char* name, const char* help) {
+    return app.add_option(name, invocation_.file, help)->type_name("");
   }
 
   CLI::App app_{"Asks a skud daemon to tune, explain and run GPU kernels.", "skuctl"};

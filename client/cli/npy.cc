@@ -1,8 +1,9 @@
 #include <algorithm>
-#include <regex>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "client/cli/formats.h"
 #include "core/arithmetic.h"
 #include "core/status.h"
@@ -22,19 +23,50 @@ constexpr std::pair<const char*, Element> kCodes[] = {
     {"i4", Element::kI32},  {"u4", Element::kU32}, {"i8", Element::kI64}, {"f2", Element::kF16},
     {"f4", Element::kF32},  {"f8", Element::kF64}, {"c8", Element::kC64}, {"c16", Element::kC128}};
 
-// The header is a Python dict. `value` matches the entry's value, and captures the part wanted.
-absl::StatusOr<std::string> Field(const std::string& header, const char* key, const char* value) {
-  std::smatch match;
-  if (std::regex_search(header, match, std::regex(absl::StrCat("['\"]", key, "['\"] *: *", value))))
-    return match.str(1);
-  return Invalid("its header has no readable '", key, "'");
+// The header is a Python dict. This gives what follows a key's colon, to the header's end.
+absl::StatusOr<absl::string_view> ValueOf(absl::string_view header, const char* key) {
+  for (const char* quote : {"'", "\""}) {
+    const std::string quoted = absl::StrCat(quote, key, quote);
+    absl::string_view rest = header.substr(std::min(header.find(quoted), header.size()));
+    if (!absl::ConsumePrefix(&rest, quoted)) continue;
+    rest = absl::StripLeadingAsciiWhitespace(rest);
+    if (absl::ConsumePrefix(&rest, ":")) return absl::StripLeadingAsciiWhitespace(rest);
+  }
+  return Invalid("its header has no '", key, "'");
+}
+
+absl::StatusOr<std::string> DescrOf(absl::string_view header) {
+  SKUD_ASSIGN_OR_RETURN(const absl::string_view value, ValueOf(header, "descr"));
+  if (absl::StartsWith(value, "[")) return Invalid("it holds a structured array");
+  const size_t end = value.find_first_of("'\"", 1);
+  if (end == absl::string_view::npos) return Invalid("its header's 'descr' is not a string");
+  return std::string(value.substr(1, end - 1));
+}
+
+absl::StatusOr<bool> IsFortranOrder(absl::string_view header) {
+  SKUD_ASSIGN_OR_RETURN(const absl::string_view value, ValueOf(header, "fortran_order"));
+  if (absl::StartsWith(value, "True")) return true;
+  if (absl::StartsWith(value, "False")) return false;
+  return Invalid("its header's 'fortran_order' is neither True nor False");
+}
+
+absl::StatusOr<Dims> ShapeOf(absl::string_view header) {
+  SKUD_ASSIGN_OR_RETURN(absl::string_view value, ValueOf(header, "shape"));
+  if (!absl::ConsumePrefix(&value, "(") || !absl::StrContains(value, ')'))
+    return Invalid("its header's 'shape' is not a tuple");
+  Dims shape;
+  // Python 2 wrote 3L.
+  for (const absl::string_view extent : absl::StrSplit(value.substr(0, value.find(')')),
+                                                       absl::ByAnyChar(", L"), absl::SkipEmpty())) {
+    SKUD_ASSIGN_OR_RETURN(shape.emplace_back(), InContext("its shape", ParseInteger(extent)));
+  }
+  return shape;
 }
 
 absl::StatusOr<Element> ElementOf(const std::string& descr) {
   for (const auto& [code, element] : kCodes) {
     if (descr.size() > 1 && descr.substr(1) == code) return element;
   }
-  if (descr == "[") return Invalid("it holds a structured array");
   if (descr == "|O") return Invalid("it holds an object array");
   return Invalid("skud has no element for its dtype ", Quoted(descr));
 }
@@ -60,20 +92,14 @@ absl::StatusOr<HostTensor> ReadNpy(InputFile& file) {
   SKUD_ASSIGN_OR_RETURN(const std::string header,
                         file.Read(8 + length_bytes, static_cast<int64_t>(length), "the header"));
 
-  SKUD_ASSIGN_OR_RETURN(const std::string descr,
-                        Field(header, "descr", R"(['"]?(\[|[^'"]{0,32}))"));
-  SKUD_ASSIGN_OR_RETURN(const std::string order, Field(header, "fortran_order", "(True|False)"));
-  SKUD_ASSIGN_OR_RETURN(const std::string extents, Field(header, "shape", R"(\(([^)]{0,1024})\))"));
+  SKUD_ASSIGN_OR_RETURN(const std::string descr, DescrOf(header));
   SKUD_ASSIGN_OR_RETURN(const Element element, ElementOf(descr));
-  Dims shape;
-  for (const absl::string_view extent :
-       absl::StrSplit(extents, absl::ByAnyChar(", L"), absl::SkipEmpty())) {
-    SKUD_ASSIGN_OR_RETURN(shape.emplace_back(), InContext("its shape", ParseInteger(extent)));
-  }
+  SKUD_ASSIGN_OR_RETURN(const bool is_fortran_order, IsFortranOrder(header));
+  SKUD_ASSIGN_OR_RETURN(const Dims shape, ShapeOf(header));
 
   HostTensor tensor;
   SKUD_ASSIGN_OR_RETURN(tensor.view, DenseOperand(element, shape));
-  if (order == "True") {
+  if (is_fortran_order) {
     tensor.view.strides = RowMajorStrides({shape.rbegin(), shape.rend()});
     std::ranges::reverse(tensor.view.strides);
   }

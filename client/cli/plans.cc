@@ -1,6 +1,7 @@
+#include <iostream>
+
 #include "client/cli/common.h"
 #include "client/cli/terminal.h"
-#include "core/file.h"
 #include "core/text.h"
 #include "core/workload.h"
 #include "proto/conversions.h"
@@ -8,25 +9,20 @@
 namespace skud {
 namespace {
 
-// With its lines' labels, it stays under the 4 MiB that a request may hold.
-constexpr int64_t kMaxWorkloadBytes = 2 << 20;
-
 absl::StatusOr<v1::TuneRequest> TuneRequestOf(const Invocation& invocation) {
-  if (invocation.words.empty() == invocation.workload.empty())
+  if (invocation.words.empty() == invocation.file.empty())
     return Invalid("give either a problem or -f WORKLOAD");
   v1::TuneRequest request;
   request.set_device(invocation.device);
   request.set_force(invocation.force);
-  if (invocation.workload.empty()) {
+  if (invocation.file.empty()) {
     SKUD_ASSIGN_OR_RETURN(const v1::ProblemRequest problem, ProblemOf(invocation));
     request.add_items()->set_problem(problem.problem());
     return request;
   }
-  const absl::StatusOr<std::string> text =
-      ReadFile(invocation.workload == "-" ? "/dev/stdin" : invocation.workload, kMaxWorkloadBytes);
-  if (!text.ok()) return Invalid(text.status().message());
+  SKUD_ASSIGN_OR_RETURN(const std::string text, ReadInput(invocation.file, kMaxWorkloadBytes));
   SKUD_ASSIGN_OR_RETURN(const std::vector<WorkloadLine> lines,
-                        InContext(invocation.workload, ParseWorkload(*text)));
+                        InContext(invocation.file, ParseWorkload(text)));
   for (const WorkloadLine& line : lines) {
     v1::TuneRequest::Item& item = *request.add_items();
     item.set_problem(line.problem);
@@ -55,8 +51,8 @@ absl::Status TuneCommand(const Invocation& invocation) {
                                                    show();
                                                    return absl::OkStatus();
                                                  });
-    const bool blames_file = absl::IsInvalidArgument(status) && !invocation.workload.empty();
-    SKUD_RETURN_IF_ERROR(blames_file ? InContext(invocation.workload, status) : status);
+    const bool blames_file = absl::IsInvalidArgument(status) && !invocation.file.empty();
+    SKUD_RETURN_IF_ERROR(blames_file ? InContext(invocation.file, status) : status);
   }
   PrintPlans(invocation, all);
   for (const v1::Plan& plan : all.plans()) {
@@ -64,6 +60,15 @@ absl::Status TuneCommand(const Invocation& invocation) {
       PrintWarning(absl::StrCat(Shortened(plan.problem()), ": ", plan.note()));
   }
   return absl::OkStatus();
+}
+
+absl::Status WorkloadCommand(const Invocation& invocation) {
+  SKUD_ASSIGN_OR_RETURN(const v1::GetWorkloadResponse response,
+                        Ask(invocation, &Connection::Stub::GetWorkload));
+  if (invocation.file == "-" && PrintedJson(invocation, response)) return absl::OkStatus();
+  std::string text;
+  for (const std::string& problem : response.problems()) absl::StrAppend(&text, problem, "\n");
+  return WriteOutput(invocation, text, response.problems_size(), "problem");
 }
 
 absl::Status PlanCommand(const Invocation& invocation) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 
 #include <nlohmann/json.hpp>
 
@@ -27,11 +28,19 @@ struct Entry {
   std::pair<int64_t, int64_t> offsets;
 };
 
+// The library would also convert floats and booleans, whatever their size.
+bool AreIntegers(const nlohmann::json& list) {
+  return list.is_array() &&
+         std::all_of(list.begin(), list.end(), std::mem_fn(&nlohmann::json::is_number_integer));
+}
+
 absl::StatusOr<Entry> FindEntry(const std::string& header, const std::string& name) try {
   nlohmann::json tensors = nlohmann::json::parse(header);
   tensors.erase("__metadata__");
   const auto found = name.empty() && tensors.size() == 1 ? tensors.begin() : tensors.find(name);
   if (found != tensors.end()) {
+    if (!AreIntegers(found->at("shape")) || !AreIntegers(found->at("data_offsets")))
+      return Invalid("its header is malformed: a shape or offset is not a list of integers");
     return Entry{found->at("dtype").get<std::string>(), found->at("shape").get<Dims>(),
                  found->at("data_offsets").get<std::pair<int64_t, int64_t>>()};
   }

@@ -97,6 +97,10 @@ std::string FormatShare(double fraction) {
   return fraction > 0 ? absl::StrFormat("%.0f%%", 100 * fraction) : "-";
 }
 
+std::string Counted(int64_t count, const char* noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
 void PrintWarning(absl::string_view message) {
   std::cerr << "skuctl: " << Printable(message) << "\n";
 }

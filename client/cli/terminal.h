@@ -46,6 +46,9 @@ std::string Printable(absl::string_view text);
 std::string FormatTime(double microseconds);
 std::string FormatShare(double fraction);
 
+// Such as "1 pin" or "2 pins".
+std::string Counted(int64_t count, const char* noun);
+
 void PrintWarning(absl::string_view message);
 
 }  // namespace skud

@@ -1,8 +1,11 @@
 #include <gmock/gmock.h>
 
 #include <filesystem>
+#include <map>
+#include <random>
 
 #include "db/resilient_store.h"
+#include "tests/support/decisions.h"
 #include "tests/support/kernel_checks.h"
 #include "tests/support/process.h"
 
@@ -13,36 +16,6 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-// With every optional field set, and text that would be dangerous as SQL.
-Decision Sample(int64_t extent = 64, const std::string& compiler = "NVRTC 13.0") {
-  const Key key{Category::kGemm,
-                3,
-                "gemm",
-                Element::kBf16,
-                Element::kF32,
-                Layout::kRcr,
-                Epilogue::kBiasSilu,
-                Arch::kSm90a,
-                "GPU'); DROP TABLE decisions; --",
-                "default",
-                "i32",
-                {2, extent}};
-  return {.key = key,
-          .environment = {"abc", compiler},
-          .driver = "CUDA 13.0",
-          .problem = "gemm bf16:2x2 bf16:2x2",
-          .sku = MakeSku(key, Backend::kCublas, {MathPrecision::kBf16, Element::kF32, false, true}),
-          .variant = {"map", {{"v", 16}, {"t", 256}}},
-          .workspace_bytes = 128,
-          .time_us = 1.25,
-          .bytes_moved = int64_t{1} << 40,
-          .bandwidth_bytes_per_s = 4.2e12,
-          .provisional = true,
-          .tuned_at = absl::FromUnixSeconds(1'700'000'000),
-          .trials = {{"map/v16-t256", Outcome::kTimed, 1.25, 0.01, 9, 0, 128, ""},
-                     {"map/v1-t1", Outcome::kWrong, 0, 0, 0, 0.5, 0, "why"}}};
-}
-
 std::optional<Decision> Find(Store& store, const Decision& like) {
   return Ok(store.Find(like.key, like.environment));
 }
@@ -50,7 +23,7 @@ std::optional<Decision> Find(Store& store, const Decision& like) {
 std::vector<Decision> ListAll(Store& store, const Filter& filter = {}) {
   std::vector<Decision> all;
   for (std::optional<std::string> from = ""; from;) {
-    const Page page = Ok(store.List(filter, *from));
+    const Page page = Ok(store.List(filter, {*from}));
     all.insert(all.end(), page.decisions.begin(), page.decisions.end());
     from = page.next;
   }
@@ -67,27 +40,27 @@ class Stores : public testing::Test {
 };
 
 TEST_F(Stores, KeepEveryFieldAcrossReopening) {
-  ASSERT_EQ(Open()->Put(Sample()), absl::OkStatus());
-  EXPECT_EQ(Find(*Open(), Sample()), Sample());
-  EXPECT_EQ(Find(*Open(), Sample(128)), std::nullopt);
+  ASSERT_EQ(Open()->Put(SampleDecision()), absl::OkStatus());
+  EXPECT_EQ(Find(*Open(), SampleDecision()), SampleDecision());
+  EXPECT_EQ(Find(*Open(), SampleDecision(128)), std::nullopt);
 }
 
 TEST_F(Stores, HaveColumnsThatAPersonCanQuery) {
-  ASSERT_EQ(Open()->Put(Sample()), absl::OkStatus());
+  ASSERT_EQ(Open()->Put(SampleDecision()), absl::OkStatus());
   EXPECT_EQ(Ok(Raw().Integer("SELECT value FROM decisions JOIN parameters ON decision = id WHERE "
                              "name = 't' AND element = 'bf16' "
                              "AND category = 'gemm' AND arch = 'sm90a' AND math_precision = 'bf16' "
                              "AND deterministic")),
             256);
   EXPECT_EQ(Ok(Raw().Integer("SELECT count(*) FROM trials WHERE outcome = 'wrong'")), 1);
-  EXPECT_EQ(Ok(Raw().Integer("PRAGMA user_version")), 1);
+  EXPECT_EQ(Ok(Raw().Integer("PRAGMA user_version")), 2);
   EXPECT_EQ(Ok(Raw().Integer("PRAGMA application_id")), 0x736B7564);
 }
 
 TEST_F(Stores, ReplaceADecisionWithItsTrials) {
-  Decision second = Sample();
+  Decision second = SampleDecision();
   second.trials.pop_back();
-  for (const Decision& decision : {Sample(), second})
+  for (const Decision& decision : {SampleDecision(), second})
     ASSERT_EQ(Open()->Put(decision), absl::OkStatus());
   EXPECT_EQ(Find(*Open(), second), second);
   EXPECT_EQ(Ok(Raw().Integer("SELECT count(*) FROM trials")), 1);
@@ -95,19 +68,21 @@ TEST_F(Stores, ReplaceADecisionWithItsTrials) {
 
 TEST_F(Stores, KeepAnotherEnvironmentsDecisionAsAHint) {
   const auto store = Open();
-  ASSERT_EQ(store->Put(Sample(64, "old")), absl::OkStatus());
-  EXPECT_EQ(Find(*store, Sample()), std::nullopt);
-  EXPECT_EQ(NearestWinner(Sample().key, Ok(store->Relatives(Sample().key))), Sample().variant);
-  EXPECT_EQ(NearestWinner(Sample(256).key, Ok(store->Relatives(Sample(256).key))),
-            Sample().variant);
-  EXPECT_EQ(NearestWinner(Sample(8192).key, Ok(store->Relatives(Sample(8192).key))), std::nullopt);
+  ASSERT_EQ(store->Put(SampleDecision(64, "old")), absl::OkStatus());
+  EXPECT_EQ(Find(*store, SampleDecision()), std::nullopt);
+  EXPECT_EQ(NearestWinner(SampleDecision().key, Ok(store->Relatives(SampleDecision().key))),
+            SampleDecision().variant);
+  EXPECT_EQ(NearestWinner(SampleDecision(256).key, Ok(store->Relatives(SampleDecision(256).key))),
+            SampleDecision().variant);
+  EXPECT_EQ(NearestWinner(SampleDecision(8192).key, Ok(store->Relatives(SampleDecision(8192).key))),
+            std::nullopt);
 }
 
 TEST_F(Stores, CondemnForAGroupUntilItIsForgotten) {
   const auto store = Open();
-  const Decision sample = Sample();
+  const Decision sample = SampleDecision();
   ASSERT_EQ(store->Condemn(sample.key, sample.environment, sample.trials[1]), absl::OkStatus());
-  EXPECT_THAT(Ok(store->Condemned(Sample(1024).key, sample.environment)),
+  EXPECT_THAT(Ok(store->Condemned(SampleDecision(1024).key, sample.environment)),
               ElementsAre(sample.trials[1]));
   EXPECT_THAT(Ok(store->Condemned(sample.key, {"other", "NVRTC 13.0"})), IsEmpty());
   EXPECT_EQ(Ok(store->Forget({.key = ToString(sample.key)})), 0);
@@ -117,10 +92,10 @@ TEST_F(Stores, CondemnForAGroupUntilItIsForgotten) {
 TEST(SqliteStore, ListsInPagesAndByFilter) {
   const auto store = Ok(SqliteStore::OpenInMemory());
   for (int i = 0; i < 1100; ++i)
-    ASSERT_EQ(store->Put(Sample(i / 2, i % 2 == 0 ? "a" : "b")), absl::OkStatus());
+    ASSERT_EQ(store->Put(SampleDecision(i / 2, i % 2 == 0 ? "a" : "b")), absl::OkStatus());
   EXPECT_EQ(ListAll(*store).size(), 1100);
   EXPECT_EQ(ListAll(*store, {Category::kGemm, "gemm", Element::kBf16, Arch::kSm90a,
-                             Backend::kCublas, ToString(Sample(7).key)})
+                             Backend::kCublas, ToString(SampleDecision(7).key)})
                 .size(),
             2);
   EXPECT_THAT(ListAll(*store, {.op_name = "' OR ''='"}), IsEmpty());
@@ -129,13 +104,14 @@ TEST(SqliteStore, ListsInPagesAndByFilter) {
 }
 
 TEST_F(Stores, SkipAndCountARowThatTheyCannotRead) {
-  for (const int extent : {1, 2, 4}) ASSERT_EQ(Open()->Put(Sample(extent)), absl::OkStatus());
+  for (const int extent : {1, 2, 4})
+    ASSERT_EQ(Open()->Put(SampleDecision(extent)), absl::OkStatus());
   ASSERT_EQ(Raw().Script("UPDATE decisions SET backend = 'quantum' WHERE extents = '2x2'"),
             absl::OkStatus());
-  const Page page = Ok(Open()->List({}, ""));
+  const Page page = Ok(Open()->List({}, {}));
   EXPECT_EQ(page.decisions.size(), 2);
   EXPECT_EQ(page.skipped, 1);
-  EXPECT_EQ(Find(*Open(), Sample(2)), std::nullopt);
+  EXPECT_EQ(Find(*Open(), SampleDecision(2)), std::nullopt);
 }
 
 TEST_F(Stores, AllowOneWriterByAnyName) {
@@ -153,51 +129,113 @@ TEST_F(Stores, LeaveAnotherProgramsDatabaseAlone) {
 }
 
 TEST_F(Stores, LeaveANewerReleasesFileAloneAndServeFromMemory) {
-  ASSERT_EQ(Open()->Put(Sample()), absl::OkStatus());
+  ASSERT_EQ(Open()->Put(SampleDecision()), absl::OkStatus());
   ASSERT_EQ(Raw().Script("PRAGMA user_version = 99"), absl::OkStatus());
   const std::string before = Slurp(path_);
   {
     const auto store = Open();
     EXPECT_THAT(store->warnings(), ElementsAre(HasSubstr("a newer skud wrote it, in format 99")));
-    ASSERT_EQ(store->Put(Sample(2)), absl::OkStatus());
-    EXPECT_EQ(Find(*store, Sample(2)), Sample(2));
+    ASSERT_EQ(store->Put(SampleDecision(2)), absl::OkStatus());
+    EXPECT_EQ(Find(*store, SampleDecision(2)), SampleDecision(2));
   }
   EXPECT_EQ(Slurp(path_), before);
 }
 
 TEST_F(Stores, SetACorruptFileAsideWhereverTheDamageIs) {
   for (const size_t intact : {0, 8192}) {
-    ASSERT_EQ(Open()->Put(Sample()), absl::OkStatus());
+    ASSERT_EQ(Open()->Put(SampleDecision()), absl::OkStatus());
     std::string damaged = Slurp(path_);
     std::fill(damaged.begin() + static_cast<int64_t>(intact), damaged.end(), 'x');
     folder_.Write("skud.db", damaged);
     {
       const auto store = Open();
-      EXPECT_EQ(Find(*store, Sample()), std::nullopt);
+      EXPECT_EQ(Find(*store, SampleDecision()), std::nullopt);
       ASSERT_THAT(store->warnings(), ElementsAre(HasSubstr("was corrupt")));
       const std::string warning = store->warnings()[0];
       EXPECT_EQ(Slurp(warning.substr(warning.rfind(' ') + 1)).substr(100), damaged.substr(100));
-      ASSERT_EQ(store->Put(Sample(2)), absl::OkStatus());
+      ASSERT_EQ(store->Put(SampleDecision(2)), absl::OkStatus());
     }
-    EXPECT_EQ(Find(*Open(), Sample(2)), Sample(2));
+    EXPECT_EQ(Find(*Open(), SampleDecision(2)), SampleDecision(2));
   }
 }
 
 TEST_F(Stores, MergeWhatCouldNotBeSavedIntoListings) {
   const auto store = Open();
-  for (const int extent : {1, 4}) ASSERT_EQ(store->Put(Sample(extent)), absl::OkStatus());
+  for (const int extent : {1, 4}) ASSERT_EQ(store->Put(SampleDecision(extent)), absl::OkStatus());
   ASSERT_EQ(Raw().Script("CREATE TRIGGER full BEFORE INSERT ON decisions BEGIN SELECT RAISE(FAIL, "
                          "'no room'); END"),
             absl::OkStatus());
-  Decision newer = Sample(4);
+  Decision newer = SampleDecision(4);
   newer.time_us = 7;
-  for (const Decision& decision : {Sample(2), newer})
+  for (const Decision& decision : {SampleDecision(2), newer})
     ASSERT_EQ(store->Put(decision), absl::OkStatus());
   EXPECT_THAT(store->warnings(), ElementsAre(HasSubstr("no room")));
   const std::vector<Decision> all = ListAll(*store);
   ASSERT_EQ(all.size(), 3);
-  EXPECT_EQ(all[1].key, Sample(2).key);
+  EXPECT_EQ(all[1].key, SampleDecision(2).key);
   EXPECT_EQ(all[2].time_us, 7);
+}
+
+TEST_F(Stores, AmendOnlyTheWinnerThatWasRead) {
+  const auto store = Open();
+  Decision newer = SampleDecision();
+  newer.variant = {"other"};
+  const auto verified = [](Decision& stored) { stored.driver = "CUDA 14"; };
+  ASSERT_EQ(store->Amend(newer, verified), absl::OkStatus());
+  EXPECT_EQ(Ok(store->Count()), 0);
+  ASSERT_EQ(store->Put(newer), absl::OkStatus());
+  ASSERT_EQ(store->Amend(SampleDecision(), verified), absl::OkStatus());
+  EXPECT_EQ(Find(*store, newer), newer);
+  ASSERT_EQ(store->Amend(newer, verified), absl::OkStatus());
+  verified(newer);
+  EXPECT_EQ(Find(*store, newer), newer);
+}
+
+TEST_F(Stores, ActAsAPlainMapWhateverIsDoneToThem) {
+  for (const int seed : {1, 2, 3}) {
+    std::mt19937 random(seed);
+    std::filesystem::remove(path_);
+    std::unique_ptr<ResilientStore> store = Open();
+    std::map<std::string, Decision> model;
+    for (int step = 0; step < 400; ++step) {
+      SCOPED_TRACE(testing::Message() << "seed " << seed << ", step " << step);
+      Decision decision = SampleDecision(1 << random() % 12, random() % 2 == 0 ? "a" : "b");
+      if (random() % 4 == 0) decision.environment = AnyEnvironment();
+      decision.time_us = step;
+      decision.measured_here = random() % 2 == 0;
+      decision.fleet = random() % 2 == 0 ? "" : "f";
+      decision.trials.resize(random() % 3);
+      Filter filter;
+      if (random() % 8 != 0) filter.key = ToString(decision.key);
+      if (random() % 2 == 0) filter.environment = decision.environment;
+      const auto matches = [&](const auto& entry) {
+        const std::string key = ToString(entry.second.key);
+        return filter.key.value_or(key) == key &&
+               filter.environment.value_or(entry.second.environment) == entry.second.environment;
+      };
+
+      const auto action = random() % 20;
+      if (action < 14) {
+        ASSERT_EQ(store->Put(decision), absl::OkStatus());
+        model[PlaceOf(decision)] = decision;
+      } else if (action < 17) {
+        ASSERT_EQ(Ok(store->Forget(filter)), std::erase_if(model, matches));
+      } else if (action == 17) {
+        store.reset();
+        store = Open();
+      }
+
+      const auto known = model.find(PlaceOf(decision));
+      ASSERT_EQ(Find(*store, decision),
+                known != model.end() ? std::optional(known->second) : std::nullopt);
+      std::vector<Decision> expected;
+      for (const auto& entry : model) {
+        if (matches(entry)) expected.push_back(entry.second);
+      }
+      ASSERT_EQ(Ok(store->List(filter, {.with_trials = true})).decisions, expected);
+      ASSERT_EQ(Ok(store->Count()), model.size());
+    }
+  }
 }
 
 }  // namespace

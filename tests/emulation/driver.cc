@@ -6,6 +6,7 @@
 //   SKUD_EMULATED_MEMORY    the bytes that each process may allocate on each (1 GiB)
 //   SKUD_EMULATED_DRIVER    its version (13000)
 //   SKUD_EMULATED_BUSY      a file; while it exists, launches take three times as long
+//   SKUD_EMULATED_PDL_NS    the overhead of a dependent launch (1500), where another's is 2000
 //   SKUD_EMULATED_CONTEXTS  a folder in which each live context has a file named PID.DEVICE
 
 #include <dlfcn.h>
@@ -269,7 +270,8 @@ Result LaunchKernelEx(const LaunchConfig* config, Function function, void** para
       sticky_error = kLaunchFailed;
     const char* busy = std::getenv("SKUD_EMULATED_BUSY");
     const double slowdown = busy != nullptr && std::filesystem::exists(busy) ? 3 : 1;
-    clock_us += slowdown * ((is_dependent ? 1.5 : 2) + 0.01 * blocks * threads);
+    const int64_t overhead_ns = is_dependent ? Setting("SKUD_EMULATED_PDL_NS", 1500) : 2000;
+    clock_us += slowdown * (1e-3 * static_cast<double>(overhead_ns) + 0.01 * blocks * threads);
   });
 }
 

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "absl/strings/ascii.h"
+#include "core/decision.h"
 #include "proto/json.h"
 #include "skud/v1/service.pb.h"
 #include "tests/core/sample_types.h"
@@ -74,7 +75,7 @@ TEST(Conversions, MayCastEnumsSinceTheirNumbersAgree) {
 }
 
 TEST(ToJson, PrintsZerosUnderTheirProtoNames) {
-  EXPECT_EQ(ToJson(v1::ListResponse(), false), R"({"plans":[],"skipped":0})");
+  EXPECT_EQ(ToJson(v1::ListResponse(), false), R"({"plans":[],"skipped":0,"races":[]})");
   EXPECT_THAT(ToJson(v1::PrecisionGuarantee(), false),
               testing::HasSubstr(R"("bit_stable_on_same_hardware":false)"));
 }

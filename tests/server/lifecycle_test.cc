@@ -39,9 +39,7 @@ TEST(Lifecycle, ListensOnLoopbackAndSharesNoPort) {
   Daemon first;
   first.address = "127.0.0.1:0";
   first.Restart();
-  const std::string log = first.process().err();
-  const size_t at = log.find("127.0.0.1:");
-  first.address = log.substr(at, log.find(',', at) - at);
+  first.address = "127.0.0.1:" + first.PortAfter("127.0.0.1:");
   EXPECT_EQ(first.Count("pid"), first.process().pid());
   EXPECT_EQ(Process({Sibling("skud"), "--listen", first.address, "--db", first.folder / "other.db"})
                 .Wait()
@@ -55,11 +53,15 @@ TEST(Lifecycle, RefusesABadCommandLineWithTheCause) {
       {{"--listen", "0.0.0.0:7000"}, "no authentication"},
       {{"--listen", "skud.sock"}, "neither unix:PATH nor HOST:PORT"},
       {{"--listen", "unix:/" + std::string(107, 'x')}, "107 bytes"},
+      {{"--group", "skud-no-such-group"}, "--listen unix:PATH"},
+      {{"--fleet", "postgres://me:hunter2@x@db/skud"}, "%40"},
+      {{"--flet", "postgres://me:hunter2@db/skud"}, "unknown argument \"--flet\""},
       {{"--scratch", "lots"}, "--scratch"}};
   for (const auto& [flag, message] : cases) {
     const Exit exit = Process({Sibling("skud"), flag[0], flag[1], "--db", folder / "db"}).Wait();
     EXPECT_EQ(exit.status, 2);
     EXPECT_THAT(exit.err, HasSubstr(message));
+    EXPECT_THAT(exit.err, testing::Not(HasSubstr("hunter2")));
   }
   EXPECT_TRUE(fs::is_empty(folder.path()));
 }

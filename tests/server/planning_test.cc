@@ -132,6 +132,22 @@ TEST(Planning, RebuildsADamagedBinary) {
   daemon.Restart();
   EXPECT_EQ(daemon.Ask("plan " + kProblem)["source"], "PLAN_SOURCE_CACHE");
   EXPECT_TRUE(Slurp(daemon.folder / binary) == good);
+  EXPECT_THAT(daemon.Ctl("status").out, HasSubstr(binary + " was damaged"));
+}
+
+TEST(Planning, PrunesTheBinariesThatWereUsedLongestAgo) {
+  Daemon daemon = Emulated();
+  const std::string folder = daemon.folder / "skud.db.kernels/";
+  const std::string winner =
+      folder + daemon.Tune(kProblem)["steps"][0]["binary"].get<std::string>();
+  daemon.Restart();
+  daemon.Ask("plan " + kProblem);
+  const auto files = [&] { return std::distance(std::filesystem::directory_iterator(folder), {}); };
+  ASSERT_GT(files(), 1);
+  daemon.flags = {"--kernel-cache", std::to_string(std::filesystem::file_size(winner))};
+  daemon.Restart();
+  EXPECT_TRUE(Eventually([&] { return files() == 1; }));
+  EXPECT_TRUE(std::filesystem::exists(winner));
 }
 
 TEST(Planning, PastTheScratchBudgetServesTheDefaultAndKeepsNothing) {

@@ -96,6 +96,18 @@ TEST(Storage, NoHomeFolderCostsDurabilityAndNotService) {
   ExpectServesFromMemory(daemon, "no home folder");
 }
 
+TEST(Storage, ANewerReleasesFileIsLeftAloneAndServiceGoesOn) {
+  Daemon daemon;
+  daemon.Tune(kProblem);
+  daemon.Stop();
+  ASSERT_EQ(Process({"sqlite3", daemon.database, "PRAGMA user_version = 99"}).Wait().status, 0);
+  const std::string before = Slurp(daemon.database);
+  daemon.Start();
+  ExpectServesFromMemory(daemon, "a newer skud wrote it");
+  daemon.Stop();
+  EXPECT_TRUE(Slurp(daemon.database) == before);
+}
+
 TEST(Storage, ACorruptFileIsSetAsideAndServiceGoesOn) {
   Daemon daemon;
   daemon.Stop();

@@ -33,7 +33,9 @@ Words Daemon::Command() const {
 }
 
 void Daemon::Start() {
-  process_ = std::make_unique<Process>(Command(), settings);
+  Words all{"SKUD_FLEET="};  // A developer's own fleet is no place for a test.
+  all.insert(all.end(), settings.begin(), settings.end());
+  process_ = std::make_unique<Process>(Command(), all);
   const auto is_listening = [&] { return absl::StrContains(process_->err(), "is listening"); };
   Eventually([&] { return is_listening() || process_->HasExited(); });
   if (!is_listening()) throw std::runtime_error("the daemon did not start: " + process_->err());
@@ -47,6 +49,11 @@ Exit Daemon::Stop(int signal) {
 void Daemon::Restart(int signal) {
   Stop(signal);
   Start();
+}
+
+std::string Daemon::PortAfter(const std::string& host) const {
+  const std::string log = process_->err();
+  return std::to_string(std::stoi(log.substr(log.find(host) + host.size())));
 }
 
 Exit Daemon::Ctl(const std::string& words) const {

@@ -26,9 +26,12 @@ class Daemon {
   void Start();
   Exit Stop(int signal = SIGTERM);
   void Restart(int signal = SIGTERM);
-  Process& process() { return *process_; }
+  Process& process() const { return *process_; }
 
   Words Command() const;
+
+  // The digits that follow the first `host` in its log, such as "127.0.0.1:".
+  std::string PortAfter(const std::string& host) const;
 
   // Runs skuctl against it. The words are split at spaces.
   Exit Ctl(const std::string& words) const;

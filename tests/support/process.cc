@@ -110,6 +110,11 @@ bool Process::HasExited() const {
 
 std::string Process::err() const { return Slurp(streams_ / "err"); }
 
+double Process::MemoryMb(const std::string& field) const {
+  const std::string status = Slurp("/proc/" + std::to_string(pid_) + "/status");
+  return std::stod(status.substr(status.find(field + ":") + field.size() + 1)) * 1024 / 1e6;
+}
+
 void Process::Signal(int signal) const {
   if (pid_ != 0) kill(pid_, signal);
 }

@@ -60,6 +60,7 @@ class Process {
   pid_t pid() const { return pid_; }
   bool HasExited() const;
   std::string err() const;
+  double MemoryMb(const std::string& field) const;  // Of /proc/PID/status, such as "VmRSS".
   void Signal(int signal) const;
   Exit Wait();
 

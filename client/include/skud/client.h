@@ -17,6 +17,14 @@
 
 namespace skud {
 
+// The PEM files for mutual TLS, which an address beyond loopback needs. Those that are empty are
+// taken from $SKUD_TLS_CERT, $SKUD_TLS_KEY and $SKUD_TLS_CA. A Unix socket uses none.
+struct TlsFiles {
+  std::string certificate;
+  std::string key;
+  std::string authority;  // Whose signature the daemon's certificate must bear.
+};
+
 struct ClientOptions {
   // "unix:PATH" or "HOST:PORT". Empty means $SKUD_ADDRESS, or else this user's private socket.
   std::string address;
@@ -26,6 +34,7 @@ struct ClientOptions {
   std::chrono::milliseconds timeout = std::chrono::minutes(5);
   // How many tuned plans the client remembers.
   size_t plan_cache_size = 4096;
+  TlsFiles tls;
 };
 
 struct CallOptions {
@@ -56,7 +65,10 @@ struct Operation {
 };
 
 // A connection to a daemon, which it makes again if the daemon restarts. Copies share it.
-// Thread-safe. A child of fork() must not use its parent's.
+// Thread-safe.
+//
+// Once a process has connected, a child that it forks cannot use skud until it calls exec: calls
+// there fail with kFailedPrecondition, and the parent's connections and buffers are unharmed.
 class SKUD_API Client {
  public:
   // Called as each problem's tuning ends.

@@ -12,7 +12,7 @@ enum class PlanSource : uint8_t {
   kDefault = 1,  // Not measured: a guess, or the variant that the caller named.
   kTuned = 2,    // Measured here, while this request waited.
   kCache = 3,    // Measured here, earlier.
-  kFleet = 4,    // Measured on another node.
+  kFleet = 4,    // Measured on another node: adopted from the fleet, or imported.
   kPinned = 5,   // Fixed by an operator.
 };
 

@@ -1,6 +1,4 @@
-#include "server/queries.h"
-
-#include <unistd.h>
+#include "server/plan_calls.h"
 
 #include <algorithm>
 #include <deque>
@@ -10,6 +8,7 @@
 #include "core/status.h"
 #include "core/text.h"
 #include "proto/conversions.h"
+#include "proto/decisions.h"
 #include "tuner/search.h"
 
 namespace skud {
@@ -17,12 +16,6 @@ namespace {
 
 // Enough of a workload is queued at once to keep every GPU busy, and too little to fill the queue.
 constexpr size_t kTuneWindow = 64;
-
-absl::StatusOr<Filter> ReadFilter(const v1::Filter& proto) {
-  SKUD_ASSIGN_OR_RETURN(Filter filter, FromProto(proto));
-  if (filter.op_name) SKUD_RETURN_IF_ERROR(FindOp(*filter.op_name).status());
-  return filter;
-}
 
 // Looks among the decisions of the same problem under looser contracts.
 absl::Status FindExcluded(Node& node, const Task& task, double time_us,
@@ -53,6 +46,22 @@ absl::Status FindExcluded(Node& node, const Task& task, double time_us,
 
 }  // namespace
 
+absl::StatusOr<OnMiss> ReadOnMiss(v1::OnMiss on_miss) {
+  if (!v1::OnMiss_IsValid(on_miss)) return Invalid("unknown on_miss ", static_cast<int>(on_miss));
+  return on_miss == v1::ON_MISS_UNSPECIFIED ? OnMiss::kDefault : static_cast<OnMiss>(on_miss);
+}
+
+absl::Status GetPlan(Node& node, const v1::PlanRequest& request, const Patience& patience,
+                     v1::PlanResponse& response) {
+  SKUD_ASSIGN_OR_RETURN(const OnMiss on_miss, ReadOnMiss(request.on_miss()));
+  SKUD_ASSIGN_OR_RETURN(const auto served,
+                        node.planner.Plan({request.problem(), request.device(), request.variant(),
+                                           on_miss, /*force=*/false, request.library()},
+                                          patience));
+  ToProto(served->plan, *response.mutable_plan());
+  return absl::OkStatus();
+}
+
 absl::Status Tune(Node& node, const v1::TuneRequest& request, const Patience& patience,
                   const Send<v1::TuneResponse>& send) {
   const auto labelled = [&](int i, const auto& result) {
@@ -72,7 +81,7 @@ absl::Status Tune(Node& node, const v1::TuneRequest& request, const Patience& pa
   for (int done = 0, begun = 0; done < request.items_size(); tickets.pop_front()) {
     for (; begun < request.items_size() && tickets.size() < kTuneWindow; ++begun) {
       SKUD_ASSIGN_OR_RETURN(tickets.emplace_back(),
-                            labelled(begun, node.planner.Begin(queries[begun])));
+                            labelled(begun, node.planner.Begin(queries[begun], patience)));
     }
     SKUD_ASSIGN_OR_RETURN(const ServedPlan served,
                           labelled(done, node.planner.Finish(tickets.front(), patience)));
@@ -89,7 +98,7 @@ absl::Status Explain(Node& node, const v1::ProblemRequest& request, const Patien
                      v1::ExplainResponse& response) {
   SKUD_ASSIGN_OR_RETURN(
       Planner::Ticket ticket,
-      node.planner.Begin({request.problem(), request.device(), "", OnMiss::kWait}));
+      node.planner.Begin({request.problem(), request.device(), "", OnMiss::kWait}, patience));
   SKUD_ASSIGN_OR_RETURN(const ServedPlan served, node.planner.Finish(ticket, patience));
   ToProto(served.plan, *response.mutable_plan());
   if (!ticket.decision) return absl::OkStatus();
@@ -137,67 +146,6 @@ absl::Status Variants(Node& node, const v1::ProblemRequest& request,
     listed.set_pruned(candidate.offer.pruned);
   }
   return absl::OkStatus();
-}
-
-absl::Status List(Node& node, const v1::ListRequest& request, const Send<v1::ListResponse>& send) {
-  SKUD_ASSIGN_OR_RETURN(const Filter filter, ReadFilter(request.filter()));
-  return ListAsProtos(*node.store, filter, send);
-}
-
-absl::Status Forget(Node& node, const v1::ForgetRequest& request, v1::ForgetResponse& response) {
-  SKUD_ASSIGN_OR_RETURN(const Filter filter, ReadFilter(request.filter()));
-  if (request.all() != (request.filter().ByteSizeLong() == 0)) {
-    return Invalid("say what to forget: a problem or filters, or else all");
-  }
-  SKUD_ASSIGN_OR_RETURN(const int64_t forgotten, node.store->Forget(filter));
-  response.set_forgotten(forgotten);
-  return absl::OkStatus();
-}
-
-absl::Status GetStatus(Node& node, v1::GetStatusResponse& response) {
-  const Tuner::Counts counts = node.tuner.counts();
-  SKUD_ASSIGN_OR_RETURN(const int64_t decisions, node.store->Count());
-  response.set_version(SKUD_VERSION);
-  response.set_pid(getpid());
-  response.set_address(node.address);
-  response.set_database(node.database);
-  response.set_uptime_s(absl::ToDoubleSeconds(absl::Now() - node.started));
-  response.set_decisions(decisions);
-  response.set_tunings_queued(counts.queued);
-  response.set_tunings_running(counts.running);
-  response.set_tunings_finished(counts.finished);
-  response.set_workers(static_cast<int>(counts.workers));
-  response.set_workers_lost(counts.workers_lost);
-  response.set_buffer_bytes(node.buffers.total_bytes());
-  response.set_open_devices(node.pool.open_count());
-  for (const std::string& warning : node.inventory.warnings) response.add_warnings(warning);
-  for (const std::string& warning : node.store->warnings()) response.add_warnings(warning);
-  return absl::OkStatus();
-}
-
-void ListDevices(const Node& node, v1::ListDevicesResponse& response) {
-  for (const DeviceInfo& info : node.inventory.devices) {
-    v1::ListDevicesResponse::Device& device = *response.add_devices();
-    device.set_id(info.id);
-    device.set_uuid(info.uuid);
-    device.set_model(info.model);
-    device.set_arch(Name(info.arch));
-    device.set_processors(info.processors);
-    device.set_memory_bytes(info.memory_bytes);
-    device.set_driver(info.driver);
-    device.set_compiler(info.compiler);
-  }
-}
-
-void ListOps(v1::ListOpsResponse& response) {
-  for (const Op& op : AllOps()) {
-    v1::ListOpsResponse::Op& listed = *response.add_ops();
-    listed.set_name(op.name);
-    listed.set_category(static_cast<v1::Category>(op.category));
-    listed.set_op(op.number);
-    listed.set_usage(op.usage);
-    listed.set_elements(op.elements.description);
-  }
 }
 
 }  // namespace skud

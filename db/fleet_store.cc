@@ -1,0 +1,245 @@
+#include "db/fleet_store.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "db/fleet_schema.h"
+#include "db/json_rows.h"
+
+namespace skud {
+namespace {
+
+// Named, so that a later release's columns get their defaults.
+constexpr char kColumns[] =
+    "key, kernels, compiler, category, op, op_name, element, arch, backend, math_precision, "
+    "accumulator, bit_stable_on_same_hardware, deterministic, variant, workspace_bytes, problem, "
+    "time_us, default_time_us, bytes_moved, bandwidth_bytes_per_s, provisional, tuned_at, trials, "
+    "node";
+
+constexpr size_t kMaxDetailBytes = 400;  // A compiler's complaint may be long.
+
+// The statements on leases take a Lease as $1 to $4.
+constexpr char kThisLease[] = " WHERE (key, kernels, compiler, holder) = ($1, $2, $3, $4)";
+constexpr char kAnothersLease[] =
+    "SELECT 1 FROM skud_leases WHERE (key, kernels, compiler) = ($1, $2, $3) AND holder <> $4 "
+    "AND expires_at > now()";
+
+std::vector<std::string> ValuesOf(const FleetStore::Lease& lease,
+                                  std::initializer_list<std::string> more = {}) {
+  std::vector<std::string> values{lease.key, lease.environment.kernels, lease.environment.compiler,
+                                  lease.holder};
+  values.insert(values.end(), more);
+  return values;
+}
+
+std::string Interval(absl::Duration duration) {
+  return absl::StrCat(absl::ToInt64Milliseconds(duration), " milliseconds");
+}
+
+std::string JsonOf(const Decision& decision, const std::string& node) {
+  JsonValue row = ToJsonRow(ColumnsOf(decision));
+  row["node"] = node;
+  JsonValue& trials = row["trials"] = JsonValue::array();
+  for (Trial trial : decision.trials) {
+    trial.detail = absl::StrReplaceAll(trial.detail.substr(0, kMaxDetailBytes), {{{"\0", 1}, ""}});
+    trials.push_back(ToJsonRow(ColumnsOf(trial)));
+  }
+  return Dump(row);
+}
+
+// Stores the decision that a parameter holds as JSON, if `condition` is true.
+std::string Upsert(const char* parameter, const char* condition) {
+  return absl::StrCat("INSERT INTO skud_decisions (", kColumns, ") SELECT ", kColumns,
+                      " FROM json_populate_record(NULL::skud_decisions, ", parameter, ") WHERE ",
+                      condition, " ON CONFLICT (key, kernels, compiler) DO UPDATE SET (", kColumns,
+                      ") = (excluded.", absl::StrReplaceAll(kColumns, {{", ", ", excluded."}}),
+                      ")");
+}
+
+// What follows SELECT's columns for one page of a filter's rows, with its parameters.
+std::pair<std::string, std::vector<std::string>> PageOf(const Filter& filter,
+                                                        const std::string& from) {
+  const std::array<std::string, 3> after = SplitPlace(from);
+  std::vector<std::string> values(after.begin(), after.end());
+  std::string sql = " FROM skud_decisions d WHERE (key, kernels, compiler) > ($1, $2, $3)";
+  for (const auto& [name, value] : ColumnsOf(filter)) {
+    values.push_back(std::get<std::string>(value));
+    absl::StrAppend(&sql, " AND ", name, " = $", values.size());
+  }
+  return {absl::StrCat(sql, " ORDER BY key, kernels, compiler LIMIT ", kPageRows), values};
+}
+
+// Hands `visit` each row of a result whose rows are JSON.
+absl::Status ForEachRow(const absl::StatusOr<std::vector<std::string>>& rows,
+                        const std::function<void(const JsonValue&, const Row&)>& visit) {
+  if (!rows.ok()) return rows.status();
+  for (const std::string& text : *rows) {
+    SKUD_ASSIGN_OR_RETURN(const JsonValue object, ParseRow(text));
+    SKUD_RETURN_IF_ERROR(Guarded([&] {
+      visit(object, JsonRow(object));
+      return absl::OkStatus();
+    }));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<FleetStore> FleetStore::Connect(const std::string& url, absl::Duration timeout) {
+  SKUD_ASSIGN_OR_RETURN(Postgres postgres, Postgres::Connect(url, timeout));
+  SKUD_RETURN_IF_ERROR(PrepareFleetSchema(postgres));
+  return FleetStore(std::move(postgres));
+}
+
+absl::StatusOr<bool> FleetStore::GivesARow(const std::string& sql,
+                                           const std::vector<std::string>& values) {
+  SKUD_ASSIGN_OR_RETURN(const std::vector<std::string> rows, postgres_.Run(sql, values));
+  return !rows.empty();
+}
+
+absl::StatusOr<FleetStore::State> FleetStore::GetState() {
+  State state;
+  SKUD_RETURN_IF_ERROR(ForEachRow(postgres_.Run(R"sql(
+        SELECT json_build_object(
+          'id', id,
+          'revision', (SELECT max(revision) FROM skud_changes),
+          'writable', has_table_privilege('skud_leases', 'INSERT') AND
+                      current_setting('transaction_read_only') = 'off')
+        FROM skud_fleet)sql"),
+                                  [&](const JsonValue&, const Row& row) {
+                                    state = {row.Text("id"), row.Integer("revision"),
+                                             row.Integer("writable") != 0};
+                                  }));
+  if (state.id.empty()) return absl::NotFoundError("its table skud_fleet is empty");
+  return state;
+}
+
+absl::StatusOr<FleetStore::Found> FleetStore::Find(const std::string& key) {
+  Found found;
+  SKUD_RETURN_IF_ERROR(
+      ForEachRow(postgres_.Run(R"sql(
+        (SELECT row_to_json(d) FROM skud_decisions d WHERE key = $1
+         ORDER BY kernels = '*' DESC, tuned_at DESC LIMIT 64)
+        UNION ALL
+        (SELECT row_to_json(c) FROM skud_condemned c WHERE key_group = $2 LIMIT 1024))sql",
+                               {key, GroupOf(key)}),
+                 [&](const JsonValue& object, const Row& row) {
+                   const Environment environment{row.Text("kernels"), row.Text("compiler")};
+                   if (object.contains("key")) {
+                     found.decisions.emplace_back(environment, ReadForeignDecision(object));
+                   } else if (const auto trial = Guarded([&] { return ReadTrial(row); });
+                              trial.ok() && trial->is_condemning()) {
+                     found.condemned.emplace_back(environment, *trial);
+                   }
+                 }));
+  return found;
+}
+
+absl::StatusOr<bool> FleetStore::Take(const Lease& lease, absl::Duration duration) {
+  // The first condition spares those who wait a write. The second settles a race.
+  return GivesARow(
+      absl::StrCat("INSERT INTO skud_leases AS held SELECT $1::text, $2::text, $3::text, $4::text, "
+                   "now() + $5::interval WHERE NOT EXISTS (",
+                   kAnothersLease,
+                   ") ON CONFLICT (key, kernels, compiler) DO UPDATE SET holder = $4, expires_at = "
+                   "excluded.expires_at WHERE held.holder = $4 OR held.expires_at <= now() "
+                   "RETURNING 1"),
+      ValuesOf(lease, {Interval(duration)}));
+}
+
+absl::StatusOr<bool> FleetStore::IsHeldByAnother(const Lease& lease) {
+  return GivesARow(kAnothersLease, ValuesOf(lease));
+}
+
+absl::Status FleetStore::Renew(const Lease& lease, absl::Duration duration) {
+  return postgres_
+      .Run(absl::StrCat("UPDATE skud_leases SET expires_at = now() + $5::interval", kThisLease,
+                        " AND expires_at > now()"),
+           ValuesOf(lease, {Interval(duration)}))
+      .status();
+}
+
+absl::Status FleetStore::Release(const Lease& lease) {
+  return postgres_.Run(absl::StrCat("DELETE FROM skud_leases", kThisLease), ValuesOf(lease))
+      .status();
+}
+
+absl::StatusOr<bool> FleetStore::Publish(const Decision& decision, const std::string& holder) {
+  return GivesARow(absl::StrCat("WITH lease AS (DELETE FROM skud_leases", kThisLease,
+                                " AND expires_at > now() RETURNING 1), stored AS (",
+                                Upsert("$5", "EXISTS (TABLE lease)"), R"sql(
+        RETURNING trials),
+        condemned AS (
+          INSERT INTO skud_condemned (key_group, kernels, compiler, variant, outcome, error, detail)
+          SELECT $6, $2, $3, t.* FROM stored,
+            json_to_recordset(trials) t(variant text, outcome text, error float8, detail text)
+          WHERE outcome IN ('wrong', 'faulted', 'hung')
+          ORDER BY variant ON CONFLICT DO NOTHING)
+        TABLE lease)sql"),
+                   ValuesOf({ToString(decision.key), decision.environment, holder},
+                            {JsonOf(decision, holder), GroupOf(decision.key)}));
+}
+
+absl::Status FleetStore::Pin(const Decision& pin, const std::string& node) {
+  return postgres_.Run(Upsert("$1", "true"), {JsonOf(pin, node)}).status();
+}
+
+absl::StatusOr<std::vector<FleetStore::Change>> FleetStore::ChangesAfter(int64_t revision) {
+  std::vector<Change> changes;
+  SKUD_RETURN_IF_ERROR(ForEachRow(postgres_.Run("SELECT row_to_json(c) FROM skud_changes c WHERE "
+                                                "revision > $1 ORDER BY revision LIMIT $2",
+                                                {absl::StrCat(revision), absl::StrCat(kPageRows)}),
+                                  [&](const JsonValue&, const Row& row) {
+                                    changes.push_back({row.Integer("revision"), row.Text("key")});
+                                  }));
+  return changes;
+}
+
+absl::StatusOr<Page> FleetStore::List(const Filter& filter, const PageRequest& request) {
+  const auto [rows, values] = PageOf(filter, request.from);
+  const char* columns = request.with_trials
+                            ? "*"
+                            : "key, kernels, compiler, op, backend, math_precision, accumulator, "
+                              "bit_stable_on_same_hardware, deterministic, variant, problem, "
+                              "workspace_bytes, time_us, bytes_moved, bandwidth_bytes_per_s, "
+                              "provisional";
+  Page page;
+  SKUD_RETURN_IF_ERROR(ForEachRow(
+      postgres_.Run(absl::StrCat("SELECT row_to_json(p) FROM (SELECT ", columns, rows, ") p"),
+                    values),
+      [&](const JsonValue& object, const Row& row) {
+        absl::StatusOr<Decision> decision = ReadForeignDecision(object);
+        if (decision.ok()) {
+          page.decisions.push_back(*std::move(decision));
+        } else {
+          ++page.skipped;
+        }
+        if (std::ssize(page.decisions) + page.skipped == kPageRows) page.next = PlaceOf(row);
+      }));
+  return page;
+}
+
+absl::StatusOr<FleetStore::Forgotten> FleetStore::Forget(const Filter& filter,
+                                                         const std::string& from) {
+  const auto [rows, values] = PageOf(filter, from);
+  Forgotten forgotten;
+  SKUD_RETURN_IF_ERROR(ForEachRow(postgres_.Run(absl::StrCat(R"sql(
+        WITH gone AS (
+          DELETE FROM skud_decisions WHERE (key, kernels, compiler) IN (
+            SELECT key, kernels, compiler)sql",
+                                                             rows, R"sql()
+          RETURNING key, kernels, compiler),
+        pardoned AS (
+          DELETE FROM skud_condemned WHERE key_group IN (
+            SELECT regexp_replace(key, '[^|]*$', '') FROM gone WHERE kernels <> '*'))
+        SELECT row_to_json(gone) FROM gone ORDER BY key, kernels, compiler)sql"),
+                                                values),
+                                  [&](const JsonValue&, const Row& row) {
+                                    if (++forgotten.count == kPageRows)
+                                      forgotten.next = PlaceOf(row);
+                                  }));
+  return forgotten;
+}
+
+}  // namespace skud

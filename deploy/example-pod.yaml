@@ -1,0 +1,24 @@
+# A pod that has a GPU of its own and uses its node's daemon.
+apiVersion: v1
+kind: Pod
+metadata:
+  name: skud-example
+spec:
+  runtimeClassName: nvidia
+  restartPolicy: Never
+  securityContext:
+    supplementalGroups: [10001]
+  containers:
+    - name: job
+      image: skud:0.1.0
+      command: [skuctl, tune, "permute bf16:8x2048x32x128 dims=0,2,1,3"]
+      env:
+        - {name: SKUD_ADDRESS, value: "unix:/run/skud/skud.sock"}
+      resources:
+        limits: {nvidia.com/gpu: "1"}
+      volumeMounts:
+        # The folder, since a restart makes a new socket. Read-only, so no pod can replace it.
+        - {name: skud, mountPath: /run/skud, readOnly: true}
+  volumes:
+    - name: skud
+      hostPath: {path: /run/skud, type: Directory}

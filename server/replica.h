@@ -1,0 +1,83 @@
+#pragma once
+
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "core/lru_cache.h"
+#include "db/fleet_store.h"
+#include "db/resilient_store.h"
+#include "server/vetting.h"
+
+namespace skud {
+
+// Keeps the keys in a node's store in step with the fleet's. It compares states and does not replay
+// events, so a step that is repeated, or cut short by a crash, does no harm.
+//
+// A stored decision is *shared* if its `fleet` is this fleet's id. One that is shared, and which
+// the fleet lacks, was forgotten there. One that is not shared is owed to the fleet.
+//
+// The members that take a FleetStore are for one thread. The others are thread-safe.
+class Replica {
+ public:
+  struct Counts {
+    int64_t adopted = 0;
+    int64_t published = 0;
+    int64_t skipped = 0;
+    int64_t unshared = 0;
+  };
+
+  // Tries to publish an owed decision. False if it is owed still.
+  using Offer = std::function<absl::StatusOr<bool>(FleetStore&, const Decision&)>;
+
+  // The references must outlive it.
+  Replica(ResilientStore& store, const Vetting& vetting) : store_(store), vetting_(vetting) {}
+
+  // Notes which fleet this is, and whether it has changes to catch up with.
+  void Observe(const FleetStore::State& state);
+
+  // A short piece of catching up, or of paying what is owed. False if none is due.
+  absl::StatusOr<bool> Step(FleetStore& fleet, const Offer& offer);
+
+  // Makes the store agree with the fleet on one key, and gives the decisions that are still owed.
+  // With a task, it also adopts what its group has condemned.
+  absl::StatusOr<std::vector<Decision>> Mirror(FleetStore& fleet, const std::string& key,
+                                               const Task* task = nullptr);
+
+  // As FleetStore's, and the decision is then in the node's store, as shared.
+  absl::StatusOr<bool> Publish(FleetStore& fleet, Decision decision, const std::string& holder);
+
+  // Has Step look at a key that was written to the store.
+  void Owe(std::string key);
+
+  // Counts and logs a row of the fleet's that is of no use, once for each key and variant.
+  void Skip(const std::string& key, const std::string& variant, const absl::Status& why);
+
+  Counts counts() const;
+
+ private:
+  absl::StatusOr<bool> Adopt(Decision theirs, const Decision* ours);
+  absl::Status CatchUp(FleetStore& fleet);
+  absl::Status Scan(const std::string& from);
+  absl::StatusOr<bool> PayNext(FleetStore& fleet, const Offer& offer);
+
+  ResilientStore& store_;
+  const Vetting& vetting_;
+
+  std::string fleet_id_;
+  int64_t seen_revision_ = 0;
+  int64_t latest_revision_ = 0;
+  std::deque<FleetStore::Change> changes_;
+  std::optional<std::string> scan_from_;  // While the store is being searched for what is owed.
+  std::string last_paid_;
+  int tries_left_ = 0;
+
+  mutable std::mutex mutex_;
+  Counts counts_;  // Its `unshared` is the key being paid, if any, which is not in owed_.
+  std::set<std::string> owed_;
+  LruCache<bool> skipped_{1 << 12};
+};
+
+}  // namespace skud

@@ -1,0 +1,95 @@
+#include "server/serving.h"
+
+#include <algorithm>
+
+#include "tuner/search.h"
+
+namespace skud {
+namespace {
+
+absl::Status Rejected(const Trial& trial) {
+  return absl::FailedPreconditionError(absl::StrCat("variant ", trial.variant, " is rejected as ",
+                                                    NameOf(trial.outcome), ": ", trial.detail));
+}
+
+}  // namespace
+
+absl::StatusOr<ServedPlan> Serving::OfDecision(const Task& task, const Decision& decision,
+                                               const Patience& patience) {
+  const absl::StatusOr<Candidate> winner = catalog_.Find(task, decision.variant);
+  if (!winner.ok()) return absl::FailedPreconditionError(winner.status().message());
+  // A new driver calls for verifying again, not for tuning again, so a rolling upgrade changes no
+  // plan. What came from elsewhere has no driver yet, and a pin, whose kernels may change under it,
+  // never gets one.
+  const bool is_verified = decision.driver == task.device.driver;
+  SKUD_ASSIGN_OR_RETURN(ServedPlan served, Serve(task, *winner, is_verified, patience));
+  if (!is_verified && !decision.is_pin()) {
+    SKUD_RETURN_IF_ERROR(
+        store_.Amend(decision, [&](Decision& stored) { stored.driver = task.device.driver; }));
+  }
+  served.plan.source = decision.source();
+  served.plan.provisional = decision.provisional;
+  served.plan.time_us = decision.time_us;
+  served.plan.bandwidth_share = decision.BandwidthShare(decision.time_us);
+  return served;
+}
+
+absl::StatusOr<ServedPlan> Serving::OfVariant(const Task& task, const Variant& variant,
+                                              const Patience& patience) {
+  SKUD_ASSIGN_OR_RETURN(const Candidate candidate, catalog_.Find(task, variant));
+  return Serve(task, candidate, /*is_verified=*/false, patience);
+}
+
+absl::StatusOr<ServedPlan> Serving::OfDefault(const Task& task, const Patience& patience) {
+  SKUD_ASSIGN_OR_RETURN(std::vector<Candidate> candidates, catalog_.Candidates(task));
+  SKUD_ASSIGN_OR_RETURN(const std::vector<Decision> relatives, store_.Relatives(task.key));
+  PutFirst(NearestWinner(task.key, relatives), candidates);
+  absl::StatusOr<ServedPlan> served;
+  for (const Candidate& candidate : candidates) {
+    served = Serve(task, candidate, /*is_verified=*/task.is_empty(), patience);
+    if (!absl::IsFailedPrecondition(served.status())) break;
+  }
+  return served;
+}
+
+absl::StatusOr<ServedPlan> Serving::Serve(const Task& task, const Candidate& candidate,
+                                          bool is_verified, const Patience& patience) {
+  const Program& program = candidate.recipe.program;
+  const Environment environment = catalog_.EnvironmentOf(task);
+  SKUD_ASSIGN_OR_RETURN(const std::vector<Trial> condemned,
+                        store_.Condemned(task.key, environment));
+  if (const auto found = std::ranges::find(condemned, candidate.name(), &Trial::variant);
+      found != condemned.end()) {
+    return Rejected(*found);
+  }
+
+  const std::string id = VerificationOf(task, candidate);
+  std::optional<Binaries> binaries = binaries_.FindAll(program.steps);
+  std::unique_lock lock(mutex_);
+  if (!binaries || !(is_verified || verified_.Find(id) != nullptr)) {
+    lock.unlock();
+    SKUD_ASSIGN_OR_RETURN(const Trial trial, Await(tuner_.Verify(task, candidate), patience.check));
+    if (trial.outcome != Outcome::kTimed) return Rejected(trial);
+    binaries = binaries_.FindAll(program.steps);
+    if (!binaries)
+      return absl::InternalError(
+          absl::StrCat("verifying ", candidate.name(), " built other binaries"));
+    lock.lock();
+  }
+  verified_.Put(id, true);
+  lock.unlock();
+
+  return ServedPlan{.plan = {.problem = ToString(task.call.problem),
+                             .key = ToString(task.key),
+                             .environment = environment,
+                             .device = task.device.id,
+                             .sku = candidate.sku,
+                             .variant = candidate.name(),
+                             .tensors = task.call.tensors,
+                             .workspace_bytes = candidate.recipe.workspace_bytes,
+                             .steps = program.steps},
+                    .program = program,
+                    .binaries = *std::move(binaries)};
+}
+
+}  // namespace skud

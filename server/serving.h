@@ -1,0 +1,69 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <future>
+#include <mutex>
+#include <string>
+
+#include "core/lru_cache.h"
+#include "core/status.h"
+#include "db/resilient_store.h"
+#include "tuner/tuner.h"
+
+namespace skud {
+
+// A plan with all that running it takes. Immutable.
+struct ServedPlan {
+  LaunchPlan plan;
+  Program program;
+  Binaries binaries;
+};
+
+// How long a caller will wait.
+struct Patience {
+  // Polled while it waits. An error ends the wait, though not the work waited for.
+  std::function<absl::Status()> check;
+  // When to stop waiting for other nodes, so that there is still time for a default.
+  absl::Time settle_at = absl::InfiniteFuture();
+};
+
+template <typename T>
+absl::StatusOr<T> Await(const std::shared_future<absl::StatusOr<T>>& future,
+                        const std::function<absl::Status()>& check) {
+  while (future.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready)
+    SKUD_RETURN_IF_ERROR(check());
+  return future.get();
+}
+
+// Turns a chosen variant into a plan, having it verified first unless it has been. Each call is
+// FailedPrecondition if the variant is refused, and its caller may well have another to try.
+// Thread-safe.
+class Serving {
+ public:
+  // The references must outlive it.
+  Serving(const Catalog& catalog, ResilientStore& store, Tuner& tuner, BinaryCache& binaries)
+      : catalog_(catalog), store_(store), tuner_(tuner), binaries_(binaries) {}
+
+  absl::StatusOr<ServedPlan> OfDecision(const Task& task, const Decision& decision,
+                                        const Patience& patience);
+  absl::StatusOr<ServedPlan> OfVariant(const Task& task, const Variant& variant,
+                                       const Patience& patience);
+
+  // The nearest key's winner, or else the best guess that passes.
+  absl::StatusOr<ServedPlan> OfDefault(const Task& task, const Patience& patience);
+
+ private:
+  absl::StatusOr<ServedPlan> Serve(const Task& task, const Candidate& candidate, bool is_verified,
+                                   const Patience& patience);
+
+  const Catalog& catalog_;
+  ResilientStore& store_;
+  Tuner& tuner_;
+  BinaryCache& binaries_;
+
+  std::mutex mutex_;
+  LruCache<bool> verified_{1 << 16};  // By group and variant.
+};
+
+}  // namespace skud

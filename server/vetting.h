@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "core/store.h"
+#include "kernels/catalog.h"
+
+namespace skud {
+
+// Judges decisions that come from the fleet or a plan set, before they are stored. Passing is no
+// licence to serve one: it must still be legal for the very problem, and be verified. Thread-safe.
+class Vetting {
+ public:
+  // The references must outlive it.
+  Vetting(const std::vector<DeviceInfo>& devices, const Catalog& catalog, Store& store)
+      : devices_(devices), catalog_(catalog), store_(store) {}
+
+  // True if it is for a device and an environment of this node, and then its SKU and workspace are
+  // worked out afresh. False if it is for others, and so at most a hint. InvalidArgument if it is
+  // inconsistent, or its variant is illegal or condemned.
+  absl::StatusOr<bool> Vet(Decision& decision) const;
+
+  // Stores what other nodes have condemned for the task's group, unless that would leave the task
+  // no candidate, which is InvalidArgument.
+  absl::Status AdoptCondemnations(
+      const Task& task, const std::vector<std::pair<Environment, Trial>>& condemned) const;
+
+  Environment EnvironmentOf(const Task& task) const { return catalog_.EnvironmentOf(task); }
+
+ private:
+  const std::vector<DeviceInfo>& devices_;
+  const Catalog& catalog_;
+  Store& store_;
+};
+
+}  // namespace skud

@@ -1,0 +1,93 @@
+// Each folder of tests/fixtures holds the same decisions as one release stored them: in a database,
+// in a plan set and in a fleet. A folder is never changed or removed.
+
+#include <gmock/gmock.h>
+
+#include <filesystem>
+
+#include "db/fleet_store.h"
+#include "db/plan_set.h"
+#include "db/resilient_store.h"
+#include "tests/support/kernel_checks.h"
+#include "tests/support/postgres.h"
+
+namespace skud::test {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::IsEmpty;
+
+class Fixtures : public testing::TestWithParam<const char*> {
+ protected:
+  std::string File(const char* name) const { return fs::path(SKUD_FIXTURES) / GetParam() / name; }
+
+  std::string CopyOfDatabase() const { return folder_.Write("skud.db", Slurp(File("skud.db"))); }
+
+  void ExpectWhole(const Page& page) const {
+    const PlanSet set = Ok(ParsePlanSet(Slurp(File("plans.jsonl"))));
+    EXPECT_THAT(set.skipped, IsEmpty());
+    EXPECT_EQ(page.skipped, 0);
+    ASSERT_EQ(set.lines.size(), 5);
+    ASSERT_EQ(page.decisions.size(), 5);
+    for (size_t i = 0; i < set.lines.size(); ++i) {
+      EXPECT_EQ(FormatPlanSet({&page.decisions[i], 1}), FormatPlanSet({&set.lines[i].decision, 1}));
+      EXPECT_EQ(page.decisions[i].time_us > 0, !page.decisions[i].is_pin());  // It was not raced.
+      EXPECT_THAT(page.decisions[i].trials, testing::Not(IsEmpty()));
+    }
+    EXPECT_EQ(std::ranges::count_if(page.decisions, &Decision::is_pin), 1);
+    EXPECT_EQ(page.decisions[0].problem, "gemm f16:8x16 f16:16x8:1x16 f16:8 epilogue=bias");
+    EXPECT_EQ(page.decisions[0].sku.layout, Layout::kRcr);
+    EXPECT_NEAR(page.decisions[0].default_time_us, 1, 0.01);
+  }
+
+  const TempFolder folder_;
+};
+
+INSTANTIATE_TEST_SUITE_P(Releases, Fixtures, testing::Values("0.1.0"));
+
+TEST_P(Fixtures, TheDatabaseOpensWholeToReadAndToWrite) {
+  const std::string path = CopyOfDatabase();
+  ExpectWhole(Ok(Ok(SqliteStore::OpenForReading(path))->List({}, {.with_trials = true})));
+  const auto store = Ok(ResilientStore::Open(path));
+  const Page page = Ok(store->List({}, {.with_trials = true}));
+  ExpectWhole(page);
+  EXPECT_THAT(store->warnings(), IsEmpty());
+  const Decision& fma = page.decisions.back();
+  EXPECT_THAT(Ok(store->Condemned(fma.key, fma.environment)),
+              testing::ElementsAre(testing::Field(&Trial::variant, "saboteur/off1")));
+}
+
+TEST_P(Fixtures, TheFleetOpensWhole) {
+  const PostgresServer server;
+  server.Sql(Slurp(File("fleet.sql")));
+  FleetStore fleet = Ok(FleetStore::Connect(server.Url(), absl::Minutes(1)));
+  const Page page = Ok(fleet.List({}, {.with_trials = true}));
+  ExpectWhole(page);
+  EXPECT_EQ(Ok(fleet.Find(ToString(page.decisions.back().key))).condemned.size(), 1);
+  EXPECT_EQ(Ok(fleet.Forget({}, "")).count, 5);
+  EXPECT_EQ(Ok(fleet.ChangesAfter(0)).size(), 4);
+}
+
+TEST(Migrations, BringFormatOneUpToDateAndLeaveAFileThatIsOnlyReadAlone) {
+  const TempFolder folder;
+  const std::string path = folder.Write("skud.db", Slurp(SKUD_FIXTURES "/0.1.0/skud.db"));
+  const auto winners = [](Store& store) {
+    std::vector<Decision> all =
+        Ok(store.List({.op_name = "gemm"}, {.with_trials = true})).decisions;
+    for (Decision& decision : all) decision.fleet.clear();
+    return all;
+  };
+  const std::vector<Decision> expected = winners(*Ok(SqliteStore::OpenForReading(path)));
+  ASSERT_EQ(
+      Ok(Sqlite::Open(path, /*writable=*/true))
+          .Script("ALTER TABLE decisions DROP default_time_us; ALTER TABLE decisions DROP fleet;"
+                  "ALTER TABLE decisions DROP measured_here; PRAGMA user_version = 1"),
+      absl::OkStatus());
+  const std::string old = Slurp(path);
+  EXPECT_EQ(winners(*Ok(SqliteStore::OpenForReading(path))), expected);
+  EXPECT_TRUE(Slurp(path) == old);
+  EXPECT_EQ(winners(*Ok(SqliteStore::OpenForWriting(path))), expected);
+}
+
+}  // namespace
+}  // namespace skud::test
