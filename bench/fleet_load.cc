@@ -136,9 +136,9 @@ class Starter {
         std::ranges::find_if(missing_, [&](const Job& j) { return j.not_before <= now; });
     if (job == missing_.end()) return std::ranges::min(missing_, {}, &Job::not_before).not_before;
     const Decision& decision = *job->decision;
-    if (!IsDecided(fleet, decision)) {
-      const FleetStore::Lease lease = LeaseOf(decision, node_);
-      if (!Count(fleet.Take(lease, kLease))) {
+    const FleetStore::Lease lease = LeaseOf(decision, node_);
+    if (const FleetStore::Found found = Count(fleet.Find(lease.key)); found.decisions.empty()) {
+      if (!found.leases.empty() || !Count(fleet.Take(lease, kLease))) {
         job->not_before = now + Tuning::PauseWhileHeld(job->times_held++);
         return now;
       }

@@ -9,9 +9,10 @@
 namespace skud {
 
 // Turns the storages of one Execute call into those of its request, and brings the results back.
-class Staging {
+class StorageTable {
  public:
-  Staging(Client::State& client, const CallOptions& options) : client_(client), options_(options) {}
+  StorageTable(Client::State& client, const CallOptions& options)
+      : client_(client), options_(options) {}
 
   // The storage's index in the request.
   uint32_t Add(const Storage& storage) {
@@ -84,7 +85,7 @@ class Staging {
 
 Result<std::vector<Plan>> Client::Execute(const std::vector<Operation>& operations,
                                           const CallOptions& options) const {
-  Staging staging(*state_, options);
+  StorageTable table(*state_, options);
   v1::ExecuteRequest request;
   request.set_device(options.device);
   request.set_on_miss(static_cast<v1::OnMiss>(options.on_miss.value_or(OnMiss::kDefault)));
@@ -93,9 +94,9 @@ Result<std::vector<Plan>> Client::Execute(const std::vector<Operation>& operatio
     v1::Operation& message = *request.add_operations();
     message.set_problem(operation.problem);
     message.set_variant(operation.variant);
-    for (const Storage& storage : operation.storages) message.add_storages(staging.Add(storage));
+    for (const Storage& storage : operation.storages) message.add_storages(table.Add(storage));
   }
-  SKUD_PUBLISH_IF_ERROR(staging.Send(request));
+  SKUD_PUBLISH_IF_ERROR(table.Send(request));
   // With no buffers the call changes nothing in the daemon, so it can safely be made again.
   const Connection& connection = *state_->connection;
   absl::StatusOr<v1::ExecuteResponse> response =
@@ -103,7 +104,7 @@ Result<std::vector<Plan>> Client::Execute(const std::vector<Operation>& operatio
           ? connection.Call(&Connection::Stub::Execute, request, options.timeout)
           : connection.CallOnce(&Connection::Stub::Execute, request, options.timeout);
   SKUD_PUBLISH_IF_ERROR(response.status());
-  SKUD_PUBLISH_IF_ERROR(staging.Fetch(*response));
+  SKUD_PUBLISH_IF_ERROR(table.Fetch(*response));
   std::vector<Plan> plans;
   for (v1::Plan& plan : *response->mutable_plans()) plans.push_back(MakePlan(std::move(plan)));
   return plans;

@@ -60,19 +60,19 @@ absl::Status CheckAscii(absl::string_view text) {
                  " holds a character that is not ASCII");
 }
 
-absl::StatusOr<std::vector<absl::string_view>> SplitLines(absl::string_view text) {
+absl::Status ForEachLine(absl::string_view text, const VisitLine& visit) {
   if (text.find('\0') != absl::string_view::npos)
     return Invalid("it holds NUL bytes, as UTF-16 does; save it as UTF-8 text");
-  std::vector<absl::string_view> lines;
-  while (!text.empty()) {
+  for (int number = 1; !text.empty(); ++number) {
     absl::ConsumePrefix(&text, "\xEF\xBB\xBF");  // On any line, since files get joined.
     const size_t end = std::min(text.find_first_of("\r\n"), text.size());
-    lines.push_back(absl::StripAsciiWhitespace(text.substr(0, end)));
+    const absl::string_view line = absl::StripAsciiWhitespace(text.substr(0, end));
+    if (!line.empty() && line.front() != '#') SKUD_RETURN_IF_ERROR(visit(number, line));
     text.remove_prefix(end);
     absl::ConsumePrefix(&text, "\r");
     absl::ConsumePrefix(&text, "\n");
   }
-  return lines;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<int64_t> ParseInteger(absl::string_view text) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -19,8 +20,10 @@ absl::Status UnknownName(absl::string_view what, absl::string_view name,
 // InvalidArgument, showing the place, if there is a byte that is not ASCII.
 absl::Status CheckAscii(absl::string_view text);
 
-// The lines of a text file, whatever ends them, with no byte-order mark or outer white space.
-absl::StatusOr<std::vector<absl::string_view>> SplitLines(absl::string_view text);
+// Visits the lines of a text file, whatever ends them, with no byte-order mark or outer white
+// space. It passes over those that are blank or begin with '#'. An error from `visit` ends it.
+using VisitLine = std::function<absl::Status(int number, absl::string_view line)>;
+absl::Status ForEachLine(absl::string_view text, const VisitLine& visit);
 
 // A decimal integer that fits an i64.
 absl::StatusOr<int64_t> ParseInteger(absl::string_view text);

@@ -8,16 +8,14 @@
 namespace skud {
 
 absl::StatusOr<std::vector<WorkloadLine>> ParseWorkload(absl::string_view text) {
-  SKUD_ASSIGN_OR_RETURN(const std::vector<absl::string_view> all, SplitLines(text));
   std::vector<WorkloadLine> lines;
-  int number = 0;
-  for (absl::string_view line : all) {
-    ++number;
+  SKUD_RETURN_IF_ERROR(ForEachLine(text, [&](int number, absl::string_view line) {
+    if (lines.size() == kMaxWorkloadProblems)
+      return Invalid("it has more than the limit of ", kMaxWorkloadProblems, " problems");
     line = absl::StripAsciiWhitespace(line.substr(0, line.find('#')));
-    if (line.empty()) continue;
-    SKUD_RETURN_IF_ERROR(InContext(absl::StrCat("line ", number), ParseProblem(line).status()));
     lines.push_back({number, std::string(line)});
-  }
+    return InContext(absl::StrCat("line ", number), ParseProblem(line).status());
+  }));
   return lines;
 }
 

@@ -7,8 +7,9 @@
 
 namespace skud {
 
-// Of a workload file.
+// Within both, a workload and its lines' labels fit in one request.
 inline constexpr int64_t kMaxWorkloadBytes = 2 << 20;
+inline constexpr size_t kMaxWorkloadProblems = 1 << 16;
 
 struct WorkloadLine {
   int number;  // From 1.

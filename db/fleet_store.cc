@@ -21,9 +21,6 @@ constexpr size_t kMaxDetailBytes = 400;  // A compiler's complaint may be long.
 
 // The statements on leases take a Lease as $1 to $4.
 constexpr char kThisLease[] = " WHERE (key, kernels, compiler, holder) = ($1, $2, $3, $4)";
-constexpr char kAnothersLease[] =
-    "SELECT 1 FROM skud_leases WHERE (key, kernels, compiler) = ($1, $2, $3) AND holder <> $4 "
-    "AND expires_at > now()";
 
 std::vector<std::string> ValuesOf(const FleetStore::Lease& lease,
                                   std::initializer_list<std::string> more = {}) {
@@ -122,11 +119,15 @@ absl::StatusOr<FleetStore::Found> FleetStore::Find(const std::string& key) {
         (SELECT row_to_json(d) FROM skud_decisions d WHERE key = $1
          ORDER BY kernels = '*' DESC, tuned_at DESC LIMIT 64)
         UNION ALL
-        (SELECT row_to_json(c) FROM skud_condemned c WHERE key_group = $2 LIMIT 1024))sql",
+        (SELECT row_to_json(c) FROM skud_condemned c WHERE key_group = $2 LIMIT 1024)
+        UNION ALL
+        SELECT row_to_json(l) FROM skud_leases l WHERE key = $1 AND expires_at > now())sql",
                                {key, GroupOf(key)}),
                  [&](const JsonValue& object, const Row& row) {
                    const Environment environment{row.Text("kernels"), row.Text("compiler")};
-                   if (object.contains("key")) {
+                   if (object.contains("holder")) {
+                     found.leases.push_back({key, environment, row.Text("holder")});
+                   } else if (object.contains("key")) {
                      found.decisions.emplace_back(environment, ReadForeignDecision(object));
                    } else if (const auto trial = Guarded([&] { return ReadTrial(row); });
                               trial.ok() && trial->is_condemning()) {
@@ -137,19 +138,14 @@ absl::StatusOr<FleetStore::Found> FleetStore::Find(const std::string& key) {
 }
 
 absl::StatusOr<bool> FleetStore::Take(const Lease& lease, absl::Duration duration) {
-  // The first condition spares those who wait a write. The second settles a race.
-  return GivesARow(
-      absl::StrCat("INSERT INTO skud_leases AS held SELECT $1::text, $2::text, $3::text, $4::text, "
-                   "now() + $5::interval WHERE NOT EXISTS (",
-                   kAnothersLease,
-                   ") ON CONFLICT (key, kernels, compiler) DO UPDATE SET holder = $4, expires_at = "
-                   "excluded.expires_at WHERE held.holder = $4 OR held.expires_at <= now() "
-                   "RETURNING 1"),
-      ValuesOf(lease, {Interval(duration)}));
-}
-
-absl::StatusOr<bool> FleetStore::IsHeldByAnother(const Lease& lease) {
-  return GivesARow(kAnothersLease, ValuesOf(lease));
+  return GivesARow(R"sql(
+        INSERT INTO skud_leases AS held (key, kernels, compiler, holder, expires_at)
+        VALUES ($1, $2, $3, $4, now() + $5::interval)
+        ON CONFLICT (key, kernels, compiler) DO UPDATE
+        SET holder = excluded.holder, expires_at = excluded.expires_at
+        WHERE held.holder = excluded.holder OR held.expires_at <= now()
+        RETURNING 1)sql",
+                   ValuesOf(lease, {Interval(duration)}));
 }
 
 absl::Status FleetStore::Renew(const Lease& lease, absl::Duration duration) {

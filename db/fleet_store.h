@@ -18,19 +18,22 @@ class FleetStore {
     bool writable = false;
   };
 
-  // All that is known of one key.
-  struct Found {
-    // For each environment, its decision with trials, or why its row cannot be read.
-    std::vector<std::pair<Environment, absl::StatusOr<Decision>>> decisions;
-    std::vector<std::pair<Environment, Trial>> condemned;  // For the key's group.
-  };
-
   // The sole right to publish a key's winner in an environment, until it expires by the database's
   // clock.
   struct Lease {
     std::string key;
     Environment environment;
     std::string holder;
+
+    friend bool operator==(const Lease&, const Lease&) = default;
+  };
+
+  // All that is known of one key.
+  struct Found {
+    // For each environment, its decision with trials, or why its row cannot be read.
+    std::vector<std::pair<Environment, absl::StatusOr<Decision>>> decisions;
+    std::vector<std::pair<Environment, Trial>> condemned;  // For the key's group.
+    std::vector<Lease> leases;                             // Those that have not expired.
   };
 
   struct Change {
@@ -52,7 +55,6 @@ class FleetStore {
   // False if another holder has it. A winner may have been published since the last Find, so look
   // again after it.
   absl::StatusOr<bool> Take(const Lease& lease, absl::Duration duration);
-  absl::StatusOr<bool> IsHeldByAnother(const Lease& lease);
   absl::Status Renew(const Lease& lease, absl::Duration duration);
   absl::Status Release(const Lease& lease);
 

@@ -72,19 +72,16 @@ std::string FormatPlanSet(std::span<const Decision> decisions) {
 }
 
 absl::StatusOr<PlanSet> ParsePlanSet(absl::string_view text) {
-  SKUD_ASSIGN_OR_RETURN(const std::vector<absl::string_view> lines, SplitLines(text));
   Parser parser;
   std::vector<std::string>& skipped = parser.set().skipped;
-  int number = 0;
-  for (const absl::string_view line : lines) {
-    ++number;
-    if (line.empty() || line.front() == '#') continue;
+  SKUD_RETURN_IF_ERROR(ForEachLine(text, [&](int number, absl::string_view line) {
     const absl::Status status = parser.Read(number, line);
     if (absl::IsFailedPrecondition(status)) return Invalid(status.message());
     if (!status.ok()) skipped.push_back(absl::StrCat("line ", number, ": ", status.message()));
     if (skipped.size() > kMaxSkipped)
       return Invalid("over ", kMaxSkipped, " lines are bad, such as ", skipped.front());
-  }
+    return absl::OkStatus();
+  }));
   if (!parser.has_header()) return Invalid("it is not a plan set: it lacks the line ", Header());
   return std::move(parser.set());
 }

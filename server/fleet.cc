@@ -49,13 +49,12 @@ Fleet::Fleet(const FleetOptions& options, ResilientStore& store, const Vetting& 
              }}) {}
 
 absl::Status Fleet::Poll(FleetStore& fleet, const FleetStore::State& state) {
-  writable_ = state.writable;
   replica_.Observe(state);
   std::unique_lock lock(mutex_);
   const auto leases = leases_;
   lock.unlock();
   for (const auto& [key, lease] : leases) {
-    if (writable_) SKUD_RETURN_IF_ERROR(fleet.Renew(lease, options_.lease));
+    if (state.writable) SKUD_RETURN_IF_ERROR(fleet.Renew(lease, options_.lease));
   }
   return absl::OkStatus();
 }
@@ -67,7 +66,7 @@ bool Fleet::Holds(const std::string& key) const {
 
 absl::StatusOr<bool> Fleet::Offer(FleetStore& fleet, const Decision& owed) {
   const FleetStore::Lease lease{ToString(owed.key), owed.environment, holder_};
-  if (!writable_ || Holds(lease.key)) return false;
+  if (state() != FleetLink::State::kUp || Holds(lease.key)) return false;
   SKUD_ASSIGN_OR_RETURN(const bool taken, fleet.Take(lease, options_.lease));
   if (!taken) return false;
   SKUD_ASSIGN_OR_RETURN(const std::vector<Decision> still, replica_.Mirror(fleet, lease.key));
@@ -77,33 +76,28 @@ absl::StatusOr<bool> Fleet::Offer(FleetStore& fleet, const Decision& owed) {
   return true;
 }
 
-void Fleet::Fetch(const Task& task, absl::Duration patience) {
-  if (state() == FleetLink::State::kOff) return;
-  link_
-      .Call(std::min(patience, options_.timeout),
-            [this, task](FleetStore& fleet) {
-              return replica_.Mirror(fleet, ToString(task.key), &task).status();
-            })
-      .IgnoreError();
+bool Fleet::Fetch(const Task& task, absl::Duration patience) {
+  if (state() == FleetLink::State::kOff) return false;
+  const auto leases =
+      link_.Call(std::min(patience, options_.timeout),
+                 [this, task](FleetStore& fleet) { return replica_.Mirror(fleet, task); });
+  return leases.ok() && std::ranges::any_of(*leases, [&](const FleetStore::Lease& lease) {
+           return lease.holder != holder_ && lease.environment == vetting_.EnvironmentOf(task);
+         });
 }
 
 bool Fleet::Claim(const Task& task) {
-  if (state() == FleetLink::State::kOff) return true;
+  // A node that cannot take a lease tunes for itself.
+  if (state() != FleetLink::State::kUp) return true;
   const FleetStore::Lease lease{ToString(task.key), vetting_.EnvironmentOf(task), holder_};
   const absl::StatusOr<bool> is_ours =
       link_.Call(kTimeoutsPerCall * options_.timeout,
                  [this, task, lease](FleetStore& fleet) -> absl::StatusOr<bool> {
-                   if (!writable_) {
-                     SKUD_ASSIGN_OR_RETURN(const bool is_held, fleet.IsHeldByAnother(lease));
-                     if (is_held) return false;
-                   } else {
-                     SKUD_ASSIGN_OR_RETURN(const bool taken, fleet.Take(lease, options_.lease));
-                     if (!taken) return false;
-                   }
-                   SKUD_RETURN_IF_ERROR(replica_.Mirror(fleet, lease.key, &task).status());
-                   return true;
+                   SKUD_ASSIGN_OR_RETURN(const bool taken, fleet.Take(lease, options_.lease));
+                   if (taken) SKUD_RETURN_IF_ERROR(replica_.Mirror(fleet, task).status());
+                   return taken;
                  });
-  if (is_ours.value_or(false) && state() == FleetLink::State::kUp) {
+  if (is_ours.value_or(false)) {
     const std::lock_guard lock(mutex_);
     leases_[lease.key] = lease;
   }

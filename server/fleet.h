@@ -25,7 +25,7 @@ class Fleet final : public Peers {
   // The references must outlive it.
   Fleet(const FleetOptions& options, ResilientStore& store, const Vetting& vetting);
 
-  void Fetch(const Task& task, absl::Duration patience) override;
+  bool Fetch(const Task& task, absl::Duration patience) override;
   bool Claim(const Task& task) override;
   void Release(const Task& task) override;
   absl::StatusOr<bool> Publish(const Decision& decision) override;
@@ -56,7 +56,6 @@ class Fleet final : public Peers {
   ResilientStore& store_;
   const Vetting& vetting_;
   Replica replica_;
-  bool writable_ = false;  // The link's thread's.
 
   mutable std::mutex mutex_;
   std::map<std::string, FleetStore::Lease> leases_;  // By key: those of the tunings under way.

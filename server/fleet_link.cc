@@ -93,7 +93,7 @@ absl::Status FleetLink::Poll() {
 void FleetLink::Note(const absl::Status& status) {
   if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) return GoDown(status);
   if (!status.ok() && std::exchange(last_logged_, status) != status)
-    LogWarning("the fleet refused a statement: ", status.message());
+    LogWarning("could not keep in step with the fleet: ", status.message());
 }
 
 void FleetLink::GoDown(const absl::Status& cause) {

@@ -93,13 +93,23 @@ absl::StatusOr<bool> Replica::PayNext(FleetStore& fleet, const Offer& offer) {
   return true;
 }
 
-absl::StatusOr<std::vector<Decision>> Replica::Mirror(FleetStore& fleet, const std::string& key,
-                                                      const Task* task) {
+absl::StatusOr<std::vector<Decision>> Replica::Mirror(FleetStore& fleet, const std::string& key) {
   SKUD_ASSIGN_OR_RETURN(const FleetStore::Found found, fleet.Find(key));
-  if (task != nullptr) {
-    const absl::Status adopted = vetting_.AdoptCondemnations(*task, found.condemned);
-    if (!adopted.ok()) Skip(GroupOf(key), "", adopted);
-  }
+  return Absorb(key, found);
+}
+
+absl::StatusOr<std::vector<FleetStore::Lease>> Replica::Mirror(FleetStore& fleet,
+                                                               const Task& task) {
+  const std::string key = ToString(task.key);
+  SKUD_ASSIGN_OR_RETURN(const FleetStore::Found found, fleet.Find(key));
+  const absl::Status adopted = vetting_.AdoptCondemnations(task, found.condemned);
+  if (!adopted.ok()) Skip(GroupOf(key), "", adopted);
+  SKUD_RETURN_IF_ERROR(Absorb(key, found).status());
+  return found.leases;
+}
+
+absl::StatusOr<std::vector<Decision>> Replica::Absorb(const std::string& key,
+                                                      const FleetStore::Found& found) {
   SKUD_ASSIGN_OR_RETURN(Page ours, store_.List({.key = key}, {.with_trials = true}));
   std::vector<Decision>& unsettled = ours.decisions;
   for (const auto& [environment, theirs] : found.decisions) {

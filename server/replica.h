@@ -42,9 +42,10 @@ class Replica {
   absl::StatusOr<bool> Step(FleetStore& fleet, const Offer& offer);
 
   // Makes the store agree with the fleet on one key, and gives the decisions that are still owed.
-  // With a task, it also adopts what its group has condemned.
-  absl::StatusOr<std::vector<Decision>> Mirror(FleetStore& fleet, const std::string& key,
-                                               const Task* task = nullptr);
+  absl::StatusOr<std::vector<Decision>> Mirror(FleetStore& fleet, const std::string& key);
+
+  // The same for a task's key, and it adopts what its group has condemned. Gives the key's leases.
+  absl::StatusOr<std::vector<FleetStore::Lease>> Mirror(FleetStore& fleet, const Task& task);
 
   // As FleetStore's, and the decision is then in the node's store, as shared.
   absl::StatusOr<bool> Publish(FleetStore& fleet, Decision decision, const std::string& holder);
@@ -58,6 +59,8 @@ class Replica {
   Counts counts() const;
 
  private:
+  absl::StatusOr<std::vector<Decision>> Absorb(const std::string& key,
+                                               const FleetStore::Found& found);
   absl::StatusOr<bool> Adopt(Decision theirs, const Decision* ours);
   absl::Status CatchUp(FleetStore& fleet);
   absl::Status Scan(const std::string& from);

@@ -14,10 +14,11 @@ class Peers {
   virtual ~Peers() = default;
 
   // Brings what they know of the task's key into the store, waiting for at most `patience`.
-  virtual void Fetch(const Task& task, absl::Duration patience) = 0;
+  // True if one of them is tuning it.
+  virtual bool Fetch(const Task& task, absl::Duration patience) = 0;
 
-  // False if another node is tuning the key. Otherwise this one may, until Release, and the store
-  // has any decision that came first.
+  // False if another node has just begun to tune the key. Otherwise this one may, until Release,
+  // and the store has any decision that came first.
   virtual bool Claim(const Task& task) = 0;
   virtual void Release(const Task& task) = 0;
 

@@ -32,11 +32,11 @@ std::chrono::milliseconds Tuning::PauseWhileHeld(int times_held) {
 }
 
 absl::StatusOr<Decision> Tuning::Attempt(Urgency urgency, const Means& means) {
-  means.peers.Fetch(task_, absl::InfiniteDuration());
+  const bool is_held = means.peers.Fetch(task_, absl::InfiniteDuration());
   SKUD_ASSIGN_OR_RETURN(auto known, FindUsable(task_, means.catalog, means.store));
   if (known && Suffices(*known, urgency)) return *std::move(known);
 
-  if (!means.peers.Claim(task_)) return HeldElsewhere();
+  if (is_held || !means.peers.Claim(task_)) return HeldElsewhere();
   const absl::Cleanup release = [&] { means.peers.Release(task_); };
   SKUD_ASSIGN_OR_RETURN(known, FindUsable(task_, means.catalog, means.store));
   if (known && Suffices(*known, urgency)) return *std::move(known);

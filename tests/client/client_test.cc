@@ -66,6 +66,19 @@ TEST_F(Clients, ApplyAnInPlaceOpOnceWithAnEmptyCache) {
   EXPECT_EQ(daemon_.Count("tunings_finished"), 2);
 }
 
+TEST_F(Clients, AddEachIndexedTermOnceWithAnEmptyCache) {
+  const std::vector<int32_t> x{10, 20};
+  const std::vector<int32_t> index{1, 1, 0};
+  const std::vector<int32_t> source{1, 2, 4};
+  std::vector<int32_t> sums(2);
+  Ok(client_.Execute(
+      {{"index_add i32:2 i32:3 i32:3 dim=0",
+        {Storage::In(x), Storage::In(index), Storage::In(source), Storage::Out(sums)}}},
+      {.on_miss = OnMiss::kWait}));
+  EXPECT_THAT(sums, ElementsAre(14, 23));
+  EXPECT_EQ(daemon_.Count("tunings_finished"), 1);
+}
+
 TEST_F(Clients, ChangeNothingIfAnyOperationIsBad) {
   const Buffer buffer = Ok(client_.CreateBuffer(8));
   const Buffer other = Ok(client_.CreateBuffer(8));

@@ -82,6 +82,9 @@ TEST_F(TensorFiles, ReadOneTensorOfASafetensorsFile) {
   EXPECT_THAT(Read("m.safetensors", model.substr(0, model.size() - 1), "", ":weight"),
               HasSubstr("too short"));
   EXPECT_THAT(Read("m.safetensors", Safetensors("{\"w\":7}", "")), HasSubstr("malformed"));
+  EXPECT_THAT(Read("m.safetensors",
+                   Safetensors(R"({"w":{"dtype":"U8","shape":[1.5],"data_offsets":[0,1]}})", "a")),
+              HasSubstr("not a list of integers"));
   EXPECT_THAT(
       Read("m.safetensors",
            Safetensors(R"({"w":{"dtype":"F32","shape":[2],"data_offsets":[0,4]}})", "abcd")),

@@ -97,6 +97,14 @@ TEST(ParseWorkload, ReadsAFileHoweverItWasSaved) {
   }
 }
 
+TEST(ParseWorkload, StopsAtItsLimit) {
+  std::string text;
+  for (size_t i = 0; i < kMaxWorkloadProblems; ++i) text += "neg f32\n";
+  EXPECT_EQ(Ok(ParseWorkload(text)).size(), kMaxWorkloadProblems);
+  EXPECT_THAT(std::string(ParseWorkload(text + "neg f32").status().message()),
+              HasSubstr("limit of 65536"));
+}
+
 TEST(ParseWorkload, NamesTheBadLineOrTheEncoding) {
   EXPECT_THAT(std::string(ParseWorkload("tril u8:2x2\n\nflip f33:2").status().message()),
               HasSubstr("line 3"));

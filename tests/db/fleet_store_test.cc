@@ -75,12 +75,13 @@ TEST_F(FleetStores, TurnAwayAResultWhoseLeaseHasExpired) {
   const FleetStore::Lease late = LeaseOf(decision, "late");
   const FleetStore::Lease heir = LeaseOf(decision, "heir");
   ASSERT_TRUE(Ok(fleet.Take(late, kLong)));
-  EXPECT_TRUE(Ok(fleet.IsHeldByAnother(heir)));
+  EXPECT_THAT(Ok(fleet.Find(late.key)).leases, testing::ElementsAre(late));
   EXPECT_FALSE(Ok(fleet.Take(heir, kLong)));
   EXPECT_FALSE(Ok(fleet.Publish(decision, "heir")));
 
   ASSERT_EQ(fleet.Renew(late, absl::ZeroDuration()), absl::OkStatus());
   ASSERT_EQ(fleet.Renew(late, kLong), absl::OkStatus());  // Too late.
+  EXPECT_THAT(Ok(fleet.Find(late.key)).leases, IsEmpty());
   EXPECT_FALSE(Ok(fleet.Publish(decision, "late")));
   EXPECT_TRUE(Ok(fleet.Take(heir, kLong)));
   EXPECT_FALSE(Ok(fleet.Publish(decision, "late")));

@@ -153,6 +153,11 @@ TEST_F(CudaKernels, TakeALongBatchOnAnyAxis) {
   for (const std::string& problem : LongAxisProblems()) ExpectRight({problem});
 }
 
+// The seeds are spread over the op table. On a GPU the next test does this for every op.
+TEST_F(CudaKernels, AreRightInEveryLegalVariantOfSomeRandomProblems) {
+  for (int seed = 1000; seed < 1072; seed += 12) ExpectRight({RandomProblem(seed)}, 1000);
+}
+
 // SKUD_TEST_SEEDS tries more.
 TEST_F(CudaKernels, AreRightOnRandomProblems) {
   const char* seeds = std::getenv("SKUD_TEST_SEEDS");

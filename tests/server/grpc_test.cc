@@ -138,6 +138,14 @@ TEST_F(Grpc, RefusesMalformedRequestsByName) {
   execute.mutable_operations(0)->add_storages(7);
   EXPECT_THAT(refusal(&v1::Skud::Stub::Execute, execute), HasSubstr("no storage 7"));
 
+  // Before the gigabyte is allocated.
+  storage.set_zeros(1 << 30);
+  execute.mutable_operations(0)->set_problem("fill u8:1x1x1x1x1x1x1x1x1 value=1");
+  EXPECT_THAT(refusal(&v1::Skud::Stub::Execute, execute), HasSubstr("rank"));
+  EXPECT_LT(daemon_.process().MemoryMb("VmHWM"), 1000);
+  storage.set_data(std::string(4 << 20, 'x'));
+  EXPECT_EQ(Call(&v1::Skud::Stub::Execute, execute).error_code(), grpc::RESOURCE_EXHAUSTED);
+
   v1::GetBinaryRequest binary;
   binary.set_binary("../skud.db");
   EXPECT_THAT(refusal(&v1::Skud::Stub::GetBinary, binary), HasSubstr("not a binary's digest"));

@@ -122,6 +122,22 @@ TEST(Nodes, StayRightAndConvergeUnderEveryKindOfCallAtOnce) {
   }
 }
 
+TEST(Nodes, BoundTheirQueueAndKeepHalfOfItForThoseWhoWait) {
+  const Catalog catalog;
+  Node node(catalog, {.tuner = {.scratch_bytes = 16 << 20, .retry_delay = absl::Hours(1)}},
+            Ok(ResilientStore::Open("")));
+  const auto tune = [&](size_t key, Urgency urgency) {
+    return node.tuner.Tune(
+        TaskOf(absl::StrCat(Flip(8), " workspace=", key), node.inventory.devices.back()), urgency);
+  };
+  for (size_t key = 0; key < Tuner::kMaxQueued / 2; ++key)
+    ASSERT_EQ(tune(key, Urgency::kLater).wait_for(std::chrono::seconds(0)),
+              std::future_status::timeout);
+  EXPECT_TRUE(
+      absl::IsResourceExhausted(tune(Tuner::kMaxQueued, Urgency::kBackground).get().status()));
+  EXPECT_TRUE(tune(Tuner::kMaxQueued, Urgency::kWaited).get().ok());
+}
+
 }  // namespace
 }  // namespace skud::test
 

@@ -123,6 +123,20 @@ TEST(Planning, ANewCompilerIsAMissButANewDriverOnlyVerifiesAgain) {
   EXPECT_EQ(restart_with({}), 0);  // A rollback finds the old decision.
 }
 
+TEST(Planning, AChangedKernelOrLibraryIsAMissForOnlyTheKeysThatItCompetesFor) {
+  const std::string gemm = "gemm f16:8x16 f16:16x8:1x16";
+  Daemon daemon = Emulated();
+  daemon.Tune(kProblem);
+  daemon.Tune(gemm);
+  for (const auto& [change, missed] : {std::pair("SKUD_SABOTEURS=honest", kProblem),
+                                       std::pair("SKUD_EMULATED_CUBLAS=130100", gemm)}) {
+    daemon.settings = {change};
+    daemon.Restart();
+    for (const std::string& problem : {kProblem, gemm})
+      EXPECT_EQ(daemon.Ctl("plan " + problem + " on_miss=fail").status, problem == missed ? 1 : 0);
+  }
+}
+
 TEST(Planning, RebuildsADamagedBinary) {
   Daemon daemon = Emulated();
   const std::string binary =

@@ -45,7 +45,7 @@ class Storage {
   }
 
  private:
-  friend class Staging;
+  friend class StorageTable;
   Storage(std::span<const std::byte> sent, std::span<std::byte> fetched)
       : sent_(sent), fetched_(fetched) {}
 
