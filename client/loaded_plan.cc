@@ -76,6 +76,19 @@ absl::StatusOr<Launcher> LoadSteps(const v1::Plan& plan, const Gpu& gpu,
   return Launcher::Create(gpu.context, steps, plan.tensors_size() + 1, binaries);
 }
 
+// Has the daemon plan the same kernel again, for this process's cuBLASLt if it uses that.
+absl::StatusOr<Plan> AskAfresh(const Plan& plan, const Connection& connection,
+                               const CallOptions& options) {
+  v1::PlanRequest request;
+  request.set_problem(plan.problem());
+  request.set_device(options.device);
+  request.set_variant(plan.variant());
+  if (plan.sku().backend == Backend::kCublas) request.set_library(CublasVersion());
+  SKUD_ASSIGN_OR_RETURN(v1::PlanResponse response,
+                        connection.Call(&Connection::Stub::Plan, request, options.timeout));
+  return MakePlan(std::move(*response.mutable_plan()));
+}
+
 absl::Status LaunchOn(const LoadedPlan::State& state, std::span<void* const> pointers,
                       cu::Stream stream) {
   const bool gives_workspace = pointers.size() == state.tensors + 1;
@@ -108,6 +121,7 @@ Result<LoadedPlan> Client::Load(std::string_view problem, const CallOptions& opt
     if (api.ok()) {
       SKUD_ASSIGN_OR_RETURN(gpu, CurrentGpu(**api));
     }
+    const Connection& connection = *state_->connection;
     CallOptions here = options;
     here.device = api.ok() ? gpu.uuid : "cpu";
     here.on_miss = options.on_miss.value_or(OnMiss::kWait);
@@ -115,15 +129,16 @@ Result<LoadedPlan> Client::Load(std::string_view problem, const CallOptions& opt
     // Asked only now, since it loads a large library.
     if (plan.sku().backend == Backend::kCublas &&
         !plan.state_->message.environment().compiler().ends_with(CublasVersion())) {
-      v1::PlanRequest request;
-      request.set_problem(plan.problem());
-      request.set_device(here.device);
-      request.set_variant(plan.variant());
-      request.set_library(CublasVersion());
-      SKUD_ASSIGN_OR_RETURN(
-          v1::PlanResponse response,
-          state_->connection->Call(&Connection::Stub::Plan, request, options.timeout));
-      plan = MakePlan(std::move(*response.mutable_plan()));
+      SKUD_ASSIGN_OR_RETURN(plan, AskAfresh(plan, connection, here));
+    }
+    std::optional<Launcher> launcher;
+    if (api.ok()) {
+      auto loaded = LoadSteps(plan.state_->message, gpu, connection, options.timeout);
+      if (absl::IsNotFound(loaded.status())) {  // Its binary has been pruned since it was planned.
+        SKUD_ASSIGN_OR_RETURN(plan, AskAfresh(plan, connection, here));
+        loaded = LoadSteps(plan.state_->message, gpu, connection, options.timeout);
+      }
+      SKUD_ASSIGN_OR_RETURN(launcher, std::move(loaded));
     }
 
     const v1::Plan& message = plan.state_->message;
@@ -133,11 +148,7 @@ Result<LoadedPlan> Client::Load(std::string_view problem, const CallOptions& opt
     }
     if (tensors.size() > kMaxTensors)
       return Invalid(tensors.size(), " tensors are over the limit of ", kMaxTensors);
-    LoadedPlan::State state{plan, PointerRules(tensors), tensors.size()};
-    if (api.ok()) {
-      SKUD_ASSIGN_OR_RETURN(state.launcher,
-                            LoadSteps(message, gpu, *state_->connection, options.timeout));
-    }
+    LoadedPlan::State state{plan, PointerRules(tensors), tensors.size(), std::move(launcher)};
     if (api.ok() && message.workspace_bytes() > 0) {
       SKUD_ASSIGN_OR_RETURN(state.workspace, AllocateIn(gpu.context, message.workspace_bytes()));
     }

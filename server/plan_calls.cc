@@ -119,8 +119,10 @@ absl::Status GetBinary(Node& node, const v1::GetBinaryRequest& request,
     return Invalid(Quoted(request.binary()), " is not a binary's digest");
   }
   const std::shared_ptr<const std::string> image = node.binaries.Find(request.binary());
-  if (image == nullptr)
+  if (image == nullptr) {
+    node.planner.ForgetAnswers();
     return absl::NotFoundError(absl::StrCat("there is no binary ", Quoted(request.binary())));
+  }
   response.set_image(*image);
   return absl::OkStatus();
 }

@@ -67,6 +67,11 @@ std::shared_ptr<const ServedPlan> Planner::Recall(const PlanQuery& query) {
   return is_current ? memo->served : nullptr;
 }
 
+void Planner::ForgetAnswers() {
+  const std::lock_guard lock(mutex_);
+  memos_.Clear();
+}
+
 absl::StatusOr<std::shared_ptr<const ServedPlan>> Planner::Plan(const PlanQuery& query,
                                                                 const Patience& patience) {
   if (auto recalled = Recall(query)) {

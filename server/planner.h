@@ -73,6 +73,9 @@ class Planner {
   // The plan that an equal query got, if that is still the answer.
   std::shared_ptr<const ServedPlan> Recall(const PlanQuery& query);
 
+  // So that each query is worked out afresh, and any binary that has gone is built again.
+  void ForgetAnswers();
+
   absl::StatusOr<std::shared_ptr<const ServedPlan>> Plan(const PlanQuery& query,
                                                          const Patience& patience);
 

@@ -6,6 +6,7 @@
 #include "core/arithmetic.h"
 #include "kernels/lowering/gemm.h"
 #include "kernels/lowering/structure.h"
+#include "kernels/ops/op.h"
 
 namespace skud {
 namespace {
@@ -58,7 +59,7 @@ class Stager {
                                              Function::kBiasGelu, Function::kBiasSilu};
       map.function =
           kFunctions[static_cast<int>(gemm.epilogue) - static_cast<int>(Epilogue::kBias)];
-      map.scalar_element = Bits(target.element) == 64 ? Element::kF64 : Element::kF32;
+      map.scalar_element = MathElement(target.element);
       map.inputs.emplace_back(*gemm.bias).strides = {0, 0, gemm.bias->strides[0]};
       panel.product.bias.reset();
       panel.product.epilogue = Epilogue::kIdentity;

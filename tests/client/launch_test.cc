@@ -4,9 +4,11 @@
 
 #include "runtime/cuda_device.h"
 #include "runtime/cuda_discovery.h"
+#include "skud/client.h"
 #include "skud/skud.h"
 #include "tests/support/daemon.h"
 #include "tests/support/kernel_checks.h"
+#include "tests/support/results.h"
 
 // Launching in the client's own process, through the C interface.
 
@@ -163,6 +165,20 @@ TEST_F(InProcess, AnotherCublasGetsALabelledDefault) {
   float* out = Counting(32);
   ASSERT_EQ(Launch(plan, {Counting(32), Counting(16), out}), 0) << skud_last_error();
   EXPECT_EQ(Read(out, 2), (Floats{56, 62}));
+}
+
+TEST_F(InProcess, ARememberedPlanLoadsAfterItsBinaryIsPruned) {
+  const char* problem = "floor f32:64";
+  const Client client = Ok(Client::Connect({daemon_->address}));
+  const Plan remembered =
+      Ok(client.GetPlan(problem, {FirstGpu().value_or(DeviceInfo{}).uuid, OnMiss::kWait}));
+  std::filesystem::remove_all(daemon_->database + ".kernels");
+  daemon_->Restart();
+  const LoadedPlan loaded = Ok(client.Load(problem));
+  EXPECT_EQ(loaded.plan().variant(), remembered.variant());
+  float* const out = Counting(64);
+  ASSERT_TRUE(loaded.Launch(std::vector<void*>{Counting(64, 7.5), out}, stream_).ok());
+  EXPECT_EQ(Read(out, 2), (Floats{7, 8}));
 }
 
 TEST_F(InProcess, AnEmptyProblemLaunchesNothing) {
