@@ -2,6 +2,7 @@
 // its request in protobuf's text form, with SESSION for a session that owns buffer 1. The node's
 // tuner is stopped, so a sound request ends as Unavailable where it would have run a kernel.
 
+#include <google/protobuf/stubs/logging.h>
 #include <google/protobuf/text_format.h>
 
 #include "absl/strings/str_replace.h"
@@ -71,6 +72,7 @@ class Target {
     return call(node_, Read<Request>(), patience_, response);
   }
 
+  const google::protobuf::LogSilencer silencer_;
   const Catalog catalog_;
   Node node_{catalog_, {.quota_bytes = 1 << 20}, ResilientStore::Open("").value()};
   const std::string session_ = node_.buffers.BeginSession([] {}).value();
