@@ -12,8 +12,9 @@
 namespace skud {
 namespace {
 
-// Sizes stay this far below 2^63, so that sums of a few of them cannot overflow.
-constexpr long double kMaxBytes = 0x1p60L;
+// Sizes stay this far below 2^63, so that estimates of a few of them, which may count a whole
+// memory sector for each element, cannot overflow.
+constexpr long double kMaxBytes = 0x1p56L;
 
 long double ElementBytes(Element element) { return std::max(Bits(element) / 8, 1); }
 

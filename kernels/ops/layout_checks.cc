@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "core/names.h"
@@ -81,6 +82,13 @@ absl::Status CheckConcat(AttributeReader& reader, Call& call) {
     Dims other = call.view(i).shape;
     if (__builtin_add_overflow(shape[dim], other[dim], &shape[dim])) {
       return Invalid("the output is too large along dim ", dim);
+    }
+    // Lowering reads each piece as if it began where the output does.
+    const double reach =
+        static_cast<double>(shape[dim]) * static_cast<double>(call.view(i).strides[dim]);
+    if (other[dim] > 1 && std::abs(reach) > 0x1p56) {
+      return Invalid("stride ", call.view(i).strides[dim], " is too large for an output of extent ",
+                     shape[dim]);
     }
     other[dim] = shape[dim];
     if (other != shape) {
