@@ -12,7 +12,7 @@ write_basic_package_version_file(skud-config-version.cmake COMPATIBILITY AnyNewe
 install(FILES ${PROJECT_BINARY_DIR}/skud-config-version.cmake DESTINATION ${package_folder})
 install(FILES deploy/skud.service DESTINATION lib/systemd/system)
 install(FILES deploy/sysusers.conf DESTINATION lib/sysusers.d RENAME skud.conf)
-install(FILES README.md TYPE DOC)
+install(FILES README.md CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 set(CPACK_GENERATOR DEB)
