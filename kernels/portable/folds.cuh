@@ -9,6 +9,7 @@
 //   State Of<kLanes>(x, low, high, first)   lanes [low, high) of x, whose lane 0 is element `first`
 //   State Join(a, b)                        a comes before b
 //
+// where Of reads no other lane, since on the CPU they may lie past the tensor's end;
 // and then, by its kind, `Finish(state, count)` for a reduction, `Prepare(state, count, eps)` and
 // `Apply(row, x, weight, bias)` for a row that is rewritten, or nothing more for a scan.
 
@@ -225,8 +226,9 @@ struct LayerNormFold {
     state.mean /= state.count;
     SKUD_UNROLL
     for (int j = 0; j < kLanes; ++j) {
+      if (j < low || j >= high) continue;
       const M deviation = Widen(x[j]) - state.mean;
-      if (j >= low && j < high) state.squares += deviation * deviation;
+      state.squares += deviation * deviation;
     }
     return state;
   }
