@@ -22,11 +22,12 @@ std::string DefaultDatabase() {
   return home.empty() ? "" : absl::StrCat(home, "/.local/state/skud/skud.db");
 }
 
-void AddSeconds(CLI::App& app, const char* flag, absl::Duration& duration, const char* help) {
+void AddSeconds(CLI::App& app, const char* flag, absl::Duration& duration, const char* help,
+                double least = 0.001) {
   app.add_option_function<double>(
          flag, [&duration](double seconds) { duration = absl::Seconds(seconds); }, help)
       ->type_name("SECONDS")
-      ->check(CLI::Range(0.001, 1e6).description(""))
+      ->check(CLI::Range(least, 1e6).description(""))
       ->default_str(absl::StrCat(absl::ToDoubleSeconds(duration)));
 }
 
@@ -78,7 +79,7 @@ void AddDecisions(CLI::App& app, DaemonOptions& options) {
       ->envname("SKUD_FLEET");
   AddSeconds(app, "--fleet-timeout", node.fleet.timeout, "When a slow fleet counts as down");
   AddSeconds(app, "--lease", node.fleet.lease,
-             "When the keys that a dead node was tuning are freed");
+             "When the keys that a dead node was tuning are freed", /*least=*/1);
 }
 
 void AddTuning(CLI::App& app, TunerOptions& tuner) {

@@ -61,6 +61,7 @@ absl::Status Pin(Node& node, const v1::PinRequest& request, const Patience& pati
   SKUD_ASSIGN_OR_RETURN(Planner::Ticket ticket, node.planner.Begin(query, patience));
   const Task& task = ticket.task;
   if (task.is_empty()) return Invalid("the problem is empty, so it has no kernel to pin");
+  node.fleet.Fetch(task, absl::InfiniteDuration());
   SKUD_ASSIGN_OR_RETURN(const auto old, node.store->Find(task.key, AnyEnvironment()));
   if (old && !old->fleet.empty() && !request.fleet() &&
       node.fleet.state() != FleetLink::State::kOff) {

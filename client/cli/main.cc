@@ -145,6 +145,7 @@ class CommandLine {
   CLI::App& Add(const char* name, Command* command, const char* summary, const char* example) {
     CLI::App& app = *app_.add_subcommand(name, summary);
     app.footer(absl::StrCat("Example:\n  skuctl ", name, " ", example));
+    app.set_version_flag("--version", "skuctl " SKUD_VERSION);
     app.callback([this, command] { command_ = command; });
     app.add_option("--device", invocation_.device,
                    "cpu or cuda:N (default: the first GPU, else the CPU)")

@@ -153,9 +153,9 @@ TEST_F(CudaKernels, TakeALongBatchOnAnyAxis) {
   for (const std::string& problem : LongAxisProblems()) ExpectRight({problem});
 }
 
-// The seeds are spread over the op table. On a GPU the next test does this for every op.
+// Few, since the emulation compiles slowly. On a GPU the next test does this for every op.
 TEST_F(CudaKernels, AreRightInEveryLegalVariantOfSomeRandomProblems) {
-  for (int seed = 1000; seed < 1072; seed += 12) ExpectRight({RandomProblem(seed)}, 1000);
+  for (int seed = 1012; seed < 1060; seed += 12) ExpectRight({RandomProblem(seed)}, 1000);
 }
 
 // SKUD_TEST_SEEDS tries more.

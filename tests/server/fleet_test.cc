@@ -220,7 +220,7 @@ TEST_F(Fleets, APinOrAForgetReachesRunningNodesInTenSecondsAndStoppedOnesLater) 
   operated.Ask("pin --fleet " + kOnCpu);
   EXPECT_EQ(other.Ask("plan " + kOnCpu)["source"], "PLAN_SOURCE_PINNED");
   EXPECT_EQ(other.Ask("list --fleet --pinned")["plans"].size(), 1);
-  EXPECT_THAT(other.Ctl("pin --variant loop/t1-b0 " + kOnCpu).err, HasSubstr("--fleet"));
+  EXPECT_THAT(Join().Ctl("pin --variant loop/t1-b0 " + kOnCpu).err, HasSubstr("--fleet"));
   other.Stop();
   operated.Ask("forget --fleet --all");
   other.Start();
