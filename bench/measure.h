@@ -21,7 +21,7 @@ inline double Median(std::vector<double> values) {
 
 // The mean of `count` calls.
 template <typename Call>
-double MicrosecondsPerCall(int count, Call call) {
+double MicrosecondsPerCall(int count, const Call& call) {
   const auto start = std::chrono::steady_clock::now();
   for (int i = 0; i < count; ++i) call();
   return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
