@@ -50,7 +50,7 @@ class FleetLink {
     const auto promise = std::make_shared<std::promise<Result>>();
     std::future<Result> future = promise->get_future();
     const Clock::time_point deadline = Clock::now() + absl::ToChronoMilliseconds(patience);
-    Post([=](const absl::StatusOr<FleetStore*>& fleet) {
+    Post([promise, deadline, work = std::move(work)](const absl::StatusOr<FleetStore*>& fleet) {
       if (Clock::now() > deadline) {  // Its caller has gone.
         promise->set_value(TooSlow());
         return absl::OkStatus();

@@ -77,7 +77,7 @@ TEST(PlanSets, AreReadHoweverTheyWereSavedOrJoined) {
   for (const std::string& text :
        {"\xEF\xBB\xBF" + absl::StrReplaceAll(kText, {{"\n", "\r\n"}}),
         "# reviewed\n\n" + absl::StrReplaceAll(kText, {{"\n{", " \n\n\t{"}}),
-        kText.substr(0, kText.size() - 1), kText + "\xEF\xBB\xBF" + kText,
+        kText.substr(0, kText.size() - 1), absl::StrCat(kText, "\xEF\xBB\xBF", kText),
         kText.substr(body) + kText.substr(0, body),
         absl::StrReplaceAll(kText, {{"{\"key\"", "{\"novel\":[1],\"key\""}})}) {
     EXPECT_EQ(Reformatted(text), kText);

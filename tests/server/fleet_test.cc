@@ -5,6 +5,7 @@
 #include <future>
 #include <thread>
 
+#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 
 // Tuning once, trusting nothing, and an operator's changes.
@@ -206,7 +207,7 @@ TEST_F(Fleets, APinOrAForgetReachesRunningNodesInTenSecondsAndStoppedOnesLater) 
   ASSERT_EQ(Served(other, kOnCpu), winner);
   const std::string pinned = winner == "loop/t1-b0" ? "loop/t1-b16" : "loop/t1-b0";
   for (const auto& [change, served] :
-       {std::pair("pin --fleet --variant " + pinned + " " + kOnCpu, pinned),
+       {std::pair(absl::StrCat("pin --fleet --variant ", pinned, " ", kOnCpu), pinned),
         std::pair("forget --fleet --pinned " + kOnCpu, winner),
         std::pair("forget --fleet " + kOnCpu, std::string())}) {
     const std::string expected = served;

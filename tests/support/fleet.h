@@ -36,9 +36,9 @@ class FleetTest : public testing::Test {
   }
 
   // The variant that a problem gets with no tuning, or else nothing.
-  static std::string Served(const Daemon& node, const std::string& problem) {
+  static Json Served(const Daemon& node, const std::string& problem) {
     const Exit exit = node.Ctl("plan --json " + problem + " on_miss=fail");
-    return exit.status == 0 ? Json::parse(exit.out)["variant"] : "";
+    return exit.status == 0 ? Json::parse(exit.out)["variant"] : Json("");
   }
 
   std::string Count(const std::string& rows) const {
