@@ -1,5 +1,7 @@
 #include "tuner/tuning.h"
 
+#include <future>
+
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
@@ -24,6 +26,16 @@ bool Suffices(const Decision& known, Urgency urgency) {
   return urgency != Urgency::kForced && !(urgency == Urgency::kLater && known.provisional);
 }
 
+// Makes a call to the peers. If they are slow, this thread verifies meanwhile, since callers wait
+// for that and no other thread may use the lab.
+template <typename Call>
+auto WhileVerifying(const Tuning::Means& means, Call call) {
+  auto answer = std::async(std::launch::async, call);
+  while (answer.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready)
+    means.pause().IgnoreError();
+  return answer.get();
+}
+
 }  // namespace
 
 // Most keys are tuned in a second or so. The ceiling bounds the load of a fleet that waits for one.
@@ -32,11 +44,13 @@ std::chrono::milliseconds Tuning::PauseWhileHeld(int times_held) {
 }
 
 absl::StatusOr<Decision> Tuning::Attempt(Urgency urgency, const Means& means) {
-  const bool is_held = means.peers.Fetch(task_, absl::InfiniteDuration());
+  const bool is_held =
+      WhileVerifying(means, [&] { return means.peers.Fetch(task_, absl::InfiniteDuration()); });
   SKUD_ASSIGN_OR_RETURN(auto known, FindUsable(task_, means.catalog, means.store));
   if (known && Suffices(*known, urgency)) return *std::move(known);
 
-  if (is_held || !means.peers.Claim(task_)) return HeldElsewhere();
+  if (is_held || !WhileVerifying(means, [&] { return means.peers.Claim(task_); }))
+    return HeldElsewhere();
   const absl::Cleanup release = [&] { means.peers.Release(task_); };
   SKUD_ASSIGN_OR_RETURN(known, FindUsable(task_, means.catalog, means.store));
   if (known && Suffices(*known, urgency)) return *std::move(known);
@@ -52,7 +66,8 @@ absl::StatusOr<Decision> Tuning::Attempt(Urgency urgency, const Means& means) {
   const Decision& decision = *measured_;  // NOLINT(bugprone-unchecked-optional-access)
   // Only a clean race may replace a winner that is being served.
   if (is_remeasuring && decision.provisional) return *std::move(known);
-  SKUD_ASSIGN_OR_RETURN(const bool stands, means.peers.Publish(decision));
+  SKUD_ASSIGN_OR_RETURN(const bool stands,
+                        WhileVerifying(means, [&] { return means.peers.Publish(decision); }));
   if (!stands) return HeldElsewhere();
   return decision;
 }
