@@ -64,11 +64,7 @@ class IndexAddKernels final : public Family {
     const IndexAdd add = task.lowered.index_add.value_or(IndexAdd{});
     Recipe recipe;
     if (variant.Get("a") != 0) {
-      AppendMap(recipe, task,
-                {.extents = add.extents,
-                 .output = add.output,
-                 .inputs = {add.x},
-                 .scalar_element = add.x.element});
+      AppendMap(recipe, task, add.copy());
       Dims source = add.extents;
       source[add.dim] = add.terms;
       Append(recipe, task, add, variant, "AddAtomically", source);

@@ -3,6 +3,8 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/lowering/access.h"
 #include "kernels/lowering/lower.h"
+#include "kernels/lowering/simplify.h"
+#include "kernels/lowering/structure.h"
 
 namespace skud {
 namespace {
@@ -53,9 +55,12 @@ Lowered LowerIndexAdd(const Call& call) {
   add.indices.strides.resize(1);
   Dims extents = add.extents;
   extents.push_back(add.terms);
+  Map copy = add.copy();
+  Simplify(copy);
   return {.index_add = add,
           .math = MathElement(call.element),
-          .structure = absl::StrCat("index_add r", add.extents.size(), "@", add.dim),
+          .structure = absl::StrCat("index_add r", add.extents.size(), "@", add.dim, ", ",
+                                    ToString(StructureOf(copy))),
           .key_extents = RoundedUp(extents)};
 }
 

@@ -37,6 +37,11 @@ struct IndexAdd {
   Access x;
   Access source;
   Access indices;  // With one stride.
+
+  // out = x, from which a variant that adds in place starts. It is not simplified.
+  Map copy() const {
+    return {.extents = extents, .output = output, .inputs = {x}, .scalar_element = x.element};
+  }
 };
 
 // Strides are of the batch, the rows and the columns. The output's columns are contiguous.

@@ -113,6 +113,11 @@ TEST(Binaries, AreTheSameThroughoutAGroup) {
   EXPECT_GT(compared, 300);
 }
 
+TEST(Key, TellsIndexAddsApartByHowTheyCopyX) {
+  EXPECT_NE(KeyText("index_add f32:64 i32:9 f32:9 dim=0"),
+            KeyText("index_add f32:64:3 i32:9 f32:9 dim=0"));
+}
+
 TEST(Catalog, PrunesByPhysicsButKeepsThePrunedLegal) {
   const Task task = TaskOf("flip u8:65536x4096 dims=0", PretendGpu());
   EXPECT_THAT(Ok(Catalog().Find(task, Ok(ParseVariant("map/v1-u1-t256-pdl0")))).offer.pruned,
