@@ -153,9 +153,12 @@ TEST_F(CudaKernels, TakeALongBatchOnAnyAxis) {
   for (const std::string& problem : LongAxisProblems()) ExpectRight({problem});
 }
 
-// Few, since the emulation compiles slowly. On a GPU the next test does this for every op.
+// Few, since the emulation compiles slowly and takes minutes over the large teams of a softmax, a
+// norm or a scan with many rows. On a GPU the next test does this for every op.
 TEST_F(CudaKernels, AreRightInEveryLegalVariantOfSomeRandomProblems) {
-  for (int seed = 1012; seed < 1060; seed += 12) ExpectRight({RandomProblem(seed)}, 1000);
+  uint64_t seed = 0;
+  for (const char* op : {"pad", "permute", "concat", "fma", "sum", "gather", "index_add", "gemm"})
+    ExpectRight({RandomProblem(*Ok(FindOp(op)), ++seed)}, 1000);
 }
 
 // SKUD_TEST_SEEDS tries more.

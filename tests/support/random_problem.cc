@@ -7,15 +7,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "kernels/ops/op.h"
 
 namespace skud::test {
 namespace {
 
 class Generator {
  public:
-  explicit Generator(uint64_t seed)
-      : random_(seed), op_(AllOps()[seed % AllOps().size()]), name_(op_.name) {
+  Generator(const Op& op, uint64_t seed) : random_(seed), op_(op), name_(op.name) {
     do {
       element_ = static_cast<Element>(Between(1, static_cast<int>(Element::kC128)));
     } while (!op_.elements.contains(element_));
@@ -194,13 +192,17 @@ class Generator {
 
 }  // namespace
 
-std::string RandomProblem(uint64_t seed) {
-  // The step keeps the op, and leaves the other seeds alone.
-  for (;; seed += AllOps().size() << 32) {
-    std::string text = AllOps()[seed % AllOps().size()].name + Generator(seed).Problem();
+std::string RandomProblem(const Op& op, uint64_t seed) {
+  // The step leaves the other seeds alone.
+  for (;; seed += uint64_t{1} << 32) {
+    std::string text = op.name + Generator(op, seed).Problem();
     const absl::StatusOr<Problem> problem = ParseProblem(text);
     if (problem.ok() && CheckProblem(*problem).ok()) return text;
   }
+}
+
+std::string RandomProblem(uint64_t seed) {
+  return RandomProblem(AllOps()[seed % AllOps().size()], seed);
 }
 
 std::vector<std::string> LongAxisProblems() {

@@ -4,11 +4,16 @@
 #include <string>
 #include <vector>
 
+#include "kernels/ops/op.h"
+
 namespace skud::test {
 
-// A valid problem of a few thousand elements at most, the same for the same seed. Consecutive seeds
-// go through the ops. Views may be permuted, sliced, reversed, broadcast and offset, and extents
-// cluster round the widths of vectors.
+// A valid problem of a few thousand elements at most, the same for the same op and seed. Views may
+// be permuted, sliced, reversed, broadcast and offset, and extents cluster round the widths of
+// vectors.
+std::string RandomProblem(const Op& op, uint64_t seed);
+
+// Consecutive seeds go through the ops, so a new op changes what a seed gives.
 std::string RandomProblem(uint64_t seed);
 
 // Every op, with 65,536 on each axis in turn: one more than a grid's y or z can be.
