@@ -64,6 +64,9 @@ target_link_libraries(gpu_test PRIVATE cuda_tests)
 # Tensors past 2^32 elements. They need about 10 GiB, so scripts/test leaves them out.
 add_executable(large_test kernels/large_test.cc)
 
+skud_precompile(test test_support unit_test node_test daemon_test grpc_test cuda_tests large_test
+                drill_test)
+
 foreach(name unit_test node_test daemon_test grpc_test emulated_test gpu_test large_test drill_test)
   target_link_libraries(${name} PRIVATE test_support GTest::gtest_main skud_options)
   if(NOT name MATCHES "unit|node")

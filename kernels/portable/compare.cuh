@@ -28,7 +28,7 @@ SKUD_INLINE void Compare(T got, T want, I64 from_end, Tolerance tolerance, Findi
   const F64 a = Widen(got);
   const F64 b = Widen(want);
   F64 error = (a - b) / b;
-  error = sizeof(T) == 1 || IsNan(error - error) ? 1 : Max(error, -error);
+  error = sizeof(T) == 1 || IsNan(error * 0) ? 1 : Max(error, -error);
   if (a == b || (IsNan(a) && IsNan(b))) error = 0;
   const bool is_near = tolerance.absolute > 0 && Max(a - b, b - a) <= tolerance.absolute;
   if (error > tolerance.relative && !is_near) findings.from_end = Max(findings.from_end, from_end);
