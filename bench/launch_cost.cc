@@ -33,7 +33,9 @@ class BareLaunch {
                             AllocateIn(context, tensor.view.storage_bytes()));
       pointers_.push_back(memory_.back().get() + tensor.view.first_byte());
     }
-    SKUD_ASSIGN_OR_RETURN(step_, FromProto(response.plan().steps(0)));
+    SKUD_ASSIGN_OR_RETURN(const Step step, FromProto(response.plan().steps(0)));
+    if (!std::holds_alternative<GpuKernel>(step)) return Invalid("its step is not a GPU kernel");
+    step_ = std::get<GpuKernel>(step);
     v1::GetBinaryRequest binary;
     binary.set_binary(step_.binary);
     SKUD_ASSIGN_OR_RETURN(const auto image, connection->Call(&Connection::Stub::GetBinary, binary));
@@ -64,7 +66,7 @@ class BareLaunch {
  private:
   std::vector<Memory> memory_;
   Pointers pointers_;
-  Step step_;
+  GpuKernel step_;
   cu::Function function_ = nullptr;
   unsigned shared_bytes_ = 0;
   alignas(16) std::byte buffer_[PackedArguments::kMaxBytes] = {};

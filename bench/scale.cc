@@ -8,7 +8,7 @@
 #include "core/status.h"
 #include "core/text.h"
 #include "db/sqlite_store.h"
-#include "runtime/cpu_device.h"
+#include "runtime/cpu_discovery.h"
 #include "skud/client.h"
 #include "tests/support/daemon.h"
 #include "tests/support/decisions.h"

@@ -35,6 +35,19 @@ int Report(Body body) {
   return static_cast<int>(status.code());
 }
 
+template <typename Load>
+int Plan(skud_client_t* client, const char* problem, skud_plan_t** plan, Load load) {
+  return Report([&] {
+    if (plan == nullptr) return Null("plan");
+    *plan = nullptr;
+    if (client == nullptr) return Null("client");
+    if (problem == nullptr) return Null("problem");
+    const skud::Result<skud::LoadedPlan> loaded = load();
+    if (loaded.ok()) *plan = new skud_plan_t{*loaded};
+    return loaded.status();
+  });
+}
+
 }  // namespace
 
 int skud_connect(const char* address, skud_client_t** client) {
@@ -49,15 +62,12 @@ int skud_connect(const char* address, skud_client_t** client) {
 void skud_disconnect(skud_client_t* client) { delete client; }
 
 int skud_plan(skud_client_t* client, const char* problem, skud_plan_t** plan) {
-  return Report([&] {
-    if (plan == nullptr) return Null("plan");
-    *plan = nullptr;
-    if (client == nullptr) return Null("client");
-    if (problem == nullptr) return Null("problem");
-    const auto loaded = client->client.Load(problem);
-    if (loaded.ok()) *plan = new skud_plan_t{*loaded};
-    return loaded.status();
-  });
+  return Plan(client, problem, plan, [&] { return client->client.Load(problem); });
+}
+
+int skud_plan_cpu(skud_client_t* client, const char* problem, int threads, skud_plan_t** plan) {
+  return Plan(client, problem, plan,
+              [&] { return client->client.LoadForCpu(problem, {}, {.threads = threads}); });
 }
 
 const char* skud_plan_json(const skud_plan_t* plan) {

@@ -16,36 +16,44 @@ Result<Client> Client::Connect(const ClientOptions& options) {
   }());
 }
 
-Result<Plan> Client::GetPlan(std::string_view problem, const CallOptions& options) const {
-  SKUD_PUBLISH_IF_ERROR(CheckNotForked());  // Another thread may have held the lock at the fork.
-  std::string key = absl::StrCat(options.device, "\n", options.variant, "\n",
-                                 absl::string_view(problem.data(), problem.size()));
+absl::StatusOr<Plan> Client::State::PlanFor(std::string_view problem, const CallOptions& options,
+                                            int threads, absl::string_view origin, const Ask& ask) {
+  SKUD_RETURN_IF_ERROR(CheckNotForked());  // Another thread may have held the lock at the fork.
+  std::string key = absl::StrCat(origin, "\n", threads, "\n", options.device, "\n", options.variant,
+                                 "\n", absl::string_view(problem.data(), problem.size()));
   {
-    const std::lock_guard lock(state_->mutex);
-    if (const Plan* known = state_->plans.Find(key)) return *known;
+    const std::lock_guard lock(mutex);
+    if (const Plan* known = plans.Find(key)) return *known;
   }
   v1::PlanRequest request;
   request.set_problem(problem.data(), problem.size());
   request.set_device(options.device);
   request.set_variant(options.variant);
+  request.set_threads(threads);
   request.set_on_miss(static_cast<v1::OnMiss>(options.on_miss.value_or(OnMiss::kDefault)));
-  SKUD_PUBLISH_IF_ERROR(CheckText({request.problem(), request.device(), request.variant()}));
-  absl::StatusOr<v1::PlanResponse> response =
-      state_->connection->Call(&Connection::Stub::Plan, request, options.timeout);
-  if (!response.ok()) return Publish(response.status());
+  SKUD_RETURN_IF_ERROR(CheckText({request.problem(), request.device(), request.variant()}));
+  SKUD_ASSIGN_OR_RETURN(v1::PlanResponse response, ask(request));
 
-  Plan plan = MakePlan(std::move(*response->mutable_plan()));
+  const bool was_tuned = response.plan().source() == v1::PLAN_SOURCE_TUNED;
+  v1::Plan later;
+  if (was_tuned) {  // The next caller will not have waited.
+    later = response.plan();
+    later.set_source(v1::PLAN_SOURCE_CACHE);
+  }
+  Plan plan = MakePlan(std::move(*response.mutable_plan()));
   if (plan.source() != PlanSource::kDefault && !plan.provisional()) {
-    Plan remembered = plan;
-    if (plan.source() == PlanSource::kTuned) {  // The next caller will not have waited.
-      v1::Plan message = plan.state_->message;
-      message.set_source(v1::PLAN_SOURCE_CACHE);
-      remembered = MakePlan(std::move(message));
-    }
-    const std::lock_guard lock(state_->mutex);
-    state_->plans.Put(std::move(key), std::move(remembered));
+    Plan remembered = was_tuned ? MakePlan(std::move(later)) : plan;
+    const std::lock_guard lock(mutex);
+    plans.Put(std::move(key), std::move(remembered));
   }
   return plan;
+}
+
+Result<Plan> Client::GetPlan(std::string_view problem, const CallOptions& options) const {
+  return Publish(state_->PlanFor(
+      problem, options, /*threads=*/0, /*origin=*/"", [&](const v1::PlanRequest& request) {
+        return state_->connection->Call(&Connection::Stub::Plan, request, options.timeout);
+      }));
 }
 
 void Client::ClearPlanCache() const {

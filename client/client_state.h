@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -53,6 +54,16 @@ struct Client::State {
 
   absl::StatusOr<std::shared_ptr<const Buffer::State>> CreateBuffer(size_t bytes,
                                                                     const CallOptions& options);
+
+  // Makes the call.
+  using Ask = std::function<absl::StatusOr<v1::PlanResponse>(const v1::PlanRequest&)>;
+
+  // The plan that was remembered for an equal request, or else the one that `ask` gets. `origin`
+  // keeps apart what has come by connections that are trusted differently.
+  [[gnu::visibility("hidden")]] absl::StatusOr<Plan> PlanFor(std::string_view problem,
+                                                             const CallOptions& options,
+                                                             int threads, absl::string_view origin,
+                                                             const Ask& ask);
 
   const std::shared_ptr<Connection> connection;
   std::mutex mutex;

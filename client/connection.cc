@@ -1,11 +1,13 @@
 #include "client/connection.h"
 
 #include <grpcpp/create_channel.h>
+#include <grpcpp/create_channel_posix.h>
 #include <grpcpp/security/credentials.h>
 
 #include <algorithm>
 
 #include "client/fork_guard.h"
+#include "client/trust.h"
 #include "core/address.h"
 #include "core/status.h"
 #include "core/text.h"
@@ -17,6 +19,8 @@ using std::chrono::system_clock;
 
 // Past this, a deadline is as good as none, and cannot overflow.
 constexpr std::chrono::milliseconds kForever = std::chrono::hours(24 * 365);
+
+constexpr int kMaxMessageBytes = 64 << 20;
 
 }  // namespace
 
@@ -50,15 +54,32 @@ Connection::Connection(ClientOptions options, const std::optional<Tls>& tls)
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 250);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetMaxReceiveMessageSize(64 << 20);
+  arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   const auto credentials = tls ? grpc::SslCredentials({tls->authority, tls->key, tls->certificate})
                                : grpc::InsecureChannelCredentials();
   channel_ = grpc::CreateCustomChannel(options_.address, credentials, arguments);
   stub_ = v1::Skud::NewStub(channel_);
 }
 
+absl::StatusOr<std::shared_ptr<Connection>> Connection::Trusted(const std::string& trusted_user,
+                                                                Timeout timeout) const {
+  // This waits for a daemon that is restarting.
+  SKUD_RETURN_IF_ERROR(Call(&Stub::Ping, v1::PingRequest(), timeout).status());
+  SKUD_ASSIGN_OR_RETURN(Descriptor socket, ConnectIfTrusted(options_.address, trusted_user));
+  return MakeParentOwned<Connection>(options_, std::move(socket));
+}
+
+Connection::Connection(ClientOptions options, Descriptor socket)
+    : options_(std::move(options)), is_one_socket_(true) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  channel_ = grpc::CreateCustomInsecureChannelFromFd(options_.address, socket.release(), arguments);
+  stub_ = v1::Skud::NewStub(channel_);
+}
+
 bool Connection::IsConnected() const {
-  return !IsForkedChild() && channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
+  return !IsForkedChild() && !is_one_socket_ &&
+         channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
 }
 
 // A daemon that is stopping refuses calls for a moment before it hangs up.
@@ -73,7 +94,8 @@ absl::Status Connection::Prepare(grpc::ClientContext& context, Timeout timeout) 
   const system_clock::time_point now = system_clock::now();
   context.set_deadline(now + allowed);
   // If it is still not connected after this, the call fails at once.
-  if (!IsConnected()) channel_->WaitForConnected(now + std::min(allowed, options_.connect_timeout));
+  if (!is_one_socket_ && !IsConnected())
+    channel_->WaitForConnected(now + std::min(allowed, options_.connect_timeout));
   return absl::OkStatus();
 }
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 
+#include "core/file.h"
 #include "core/status.h"
 #include "core/tls.h"
 #include "skud/client.h"
@@ -35,6 +36,12 @@ class Connection {
   // It does not connect until the first call.
   static absl::StatusOr<std::shared_ptr<Connection>> Create(ClientOptions options);
   Connection(ClientOptions options, const std::optional<Tls>& tls);
+
+  // Another connection, on one socket whose peer has passed ConnectIfTrusted. It is never made
+  // again, so no other daemon can take that one's place.
+  absl::StatusOr<std::shared_ptr<Connection>> Trusted(const std::string& trusted_user,
+                                                      Timeout timeout) const;
+  Connection(ClientOptions options, Descriptor socket);
 
   Stub& stub() const { return *stub_; }
 
@@ -88,7 +95,8 @@ class Connection {
   void AwaitDisconnection() const;
 
   ClientOptions options_;
-  bool has_tls_;
+  bool has_tls_ = false;
+  bool is_one_socket_ = false;  // Then its channel has no state to ask for.
   std::shared_ptr<grpc::Channel> channel_;
   std::unique_ptr<Stub> stub_;
 };

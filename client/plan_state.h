@@ -11,6 +11,8 @@ namespace skud {
 
 // What most callers never look at is worked out when it is first asked for.
 struct Plan::State {
+  static const State& Of(const Plan& plan) { return *plan.state_; }
+
   v1::Plan message;
 
   mutable std::once_flag json_once;
@@ -20,5 +22,7 @@ struct Plan::State {
 };
 
 Plan MakePlan(v1::Plan message);
+
+inline const v1::Plan& MessageOf(const Plan& plan) { return Plan::State::Of(plan).message; }
 
 }  // namespace skud

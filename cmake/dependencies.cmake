@@ -6,6 +6,7 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE REQUIRED)
 endif()
 find_package(gRPC CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(PostgreSQL 14 REQUIRED)  # libpq, with pipeline mode.
 find_package(prometheus-cpp CONFIG REQUIRED)

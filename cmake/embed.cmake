@@ -1,7 +1,10 @@
 # Run by skud_embed() in targets.cmake.
 set(digests "")
-foreach(file IN LISTS HEADERS SHAPED_BY)
-  file(SHA256 ${ROOT}/${file} digest)
+foreach(file IN LISTS HEADERS PREBUILT)
+  file(READ ${ROOT}/${file} code)
+  string(REGEX REPLACE "//[^\n]*" "" code "${code}")
+  string(REGEX REPLACE "[ \n]+" " " code "${code}")
+  string(SHA256 digest "${code}")
   string(APPEND digests ${digest})
 endforeach()
 string(SHA256 fingerprint "${digests}")

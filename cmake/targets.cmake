@@ -54,18 +54,18 @@ function(skud_proto_library name)
   target_link_libraries(${name} PUBLIC protobuf::libprotobuf)
 endfunction()
 
-# skud_embed(<target> <function> HEADERS ... SHAPED_BY ...): defines
+# skud_embed(<target> <function> HEADERS ... PREBUILT ...): defines
 # `const skud::SourceSet& skud::<function>()`, which holds the text of the HEADERS and a fingerprint
-# of them and of the host code that they are SHAPED_BY.
+# of them and of any kernels that are PREBUILT. Comments and layout do not change it.
 function(skud_embed target function)
-  cmake_parse_arguments(ARG "" "" "HEADERS;SHAPED_BY" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "HEADERS;PREBUILT" ${ARGN})
   set(out ${PROJECT_BINARY_DIR}/generated/embedded/${function}.cc)
   set(script ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
-  set(inputs ${ARG_HEADERS} ${ARG_SHAPED_BY})
+  set(inputs ${ARG_HEADERS} ${ARG_PREBUILT})
   list(TRANSFORM inputs PREPEND ${PROJECT_SOURCE_DIR}/)
   add_custom_command(OUTPUT ${out}
     COMMAND ${CMAKE_COMMAND} -DFUNCTION=${function} -DOUT=${out} -DROOT=${PROJECT_SOURCE_DIR}
-            "-DHEADERS=${ARG_HEADERS}" "-DSHAPED_BY=${ARG_SHAPED_BY}" -P ${script}
+            "-DHEADERS=${ARG_HEADERS}" "-DPREBUILT=${ARG_PREBUILT}" -P ${script}
     DEPENDS ${script} ${inputs} VERBATIM)
   target_sources(${target} PRIVATE ${out})
 endfunction()

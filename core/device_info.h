@@ -2,10 +2,20 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "skud/sku.h"
 
 namespace skud {
+
+// How kernels are compiled for a CPU.
+struct HostTarget {
+  std::string compiler;              // The program. Empty if there is none.
+  std::vector<std::string> options;  // Those that choose the instruction set.
+  int vector_bytes = 16;
+  int vector_registers = 16;
+  bool has_bf16_dot = false;
+};
 
 // What is known of a device without opening it.
 struct DeviceInfo {
@@ -18,7 +28,8 @@ struct DeviceInfo {
   int64_t cache_bytes = 0;      // Of the last level.
   double peak_bytes_per_s = 0;  // From the memory's clock and width; 0 if unknown.
   std::string driver;
-  std::string compiler;
+  std::string compiler;  // With its version, and for the CPU its target.
+  HostTarget host;
 
   bool is_gpu() const { return arch >= Arch::kSm75; }
 };

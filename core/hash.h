@@ -13,6 +13,9 @@ uint64_t Hash64(absl::string_view bytes);
 // The 128-bit form, as 32 hexadecimal digits.
 std::string Digest(absl::string_view bytes);
 
+// 64 hexadecimal digits, for what no one must be able to make collide.
+std::string Sha256(absl::string_view bytes);
+
 // 32 hexadecimal digits that no one can guess.
 std::string RandomToken();
 

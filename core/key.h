@@ -45,8 +45,8 @@ KernelSku MakeSku(const Key& key, Backend backend, const PrecisionGuarantee& gua
 
 // What a decision was measured with. Under another environment it is a hint, not a hit.
 struct Environment {
-  std::string kernels;   // A digest of the candidates' source, generators and lowering.
-  std::string compiler;  // With its version, and those of any libraries.
+  std::string kernels;   // A digest of the candidates' source and their host code's versions.
+  std::string compiler;  // With its version and target, and the versions of any libraries.
 
   friend bool operator==(const Environment&, const Environment&) = default;
 };

@@ -4,7 +4,10 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
+#include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "core/key.h"
@@ -64,9 +67,9 @@ struct Matmul {
   friend bool operator==(const Matmul&, const Matmul&) = default;
 };
 
-// One kernel launch, or else a Matmul. Grids are one-dimensional, since only x goes past 65,535.
-struct Step {
-  std::string binary;  // A digest of its source, options and compiler.
+// One launch on a GPU. Grids are one-dimensional, since only x goes past 65,535.
+struct GpuKernel {
+  std::string binary;  // The SHA-256 of its source, options and compiler.
   std::string entry;
   int64_t blocks = 1;
   int threads = 1;
@@ -74,14 +77,32 @@ struct Step {
   int shared_length = 0;
   bool dependent_launch = false;  // It may start while its predecessor drains, and waits for it.
   std::vector<Argument> arguments;
-  std::optional<Matmul> matmul;
 
   int64_t shared_bytes() const;
 
-  friend bool operator==(const Step&, const Step&) = default;
+  friend bool operator==(const GpuKernel&, const GpuKernel&) = default;
 };
 
-// Compiled kernels, by Step::binary.
+// A function in a shared object: entry(arguments, begin, end, scratch) does tasks [begin, end).
+// Tasks may be done in any order, by any threads, and give the same bits.
+struct HostKernel {
+  static constexpr int64_t kMaxScratchBytes = 2 << 20;
+
+  std::string binary;
+  std::string entry;
+  int64_t tasks = 1;
+  int64_t scratch_bytes = 0;  // What each thread needs for itself, as a block needs shared memory.
+  std::vector<Argument> arguments;
+
+  friend bool operator==(const HostKernel&, const HostKernel&) = default;
+};
+
+using Step = std::variant<GpuKernel, HostKernel, Matmul>;
+
+// The names of the binaries that some steps run.
+std::set<std::string> BinariesOf(std::span<const Step> steps);
+
+// Compiled kernels, by name.
 using Binaries = std::map<std::string, std::shared_ptr<const std::string>>;
 
 // What the caller passes in one slot: each operand, then each new output.
@@ -108,7 +129,7 @@ struct LaunchPlan {
   std::string note;  // Why it is not the plan that its caller would expect.
   std::vector<Tensor> tensors;
   int64_t workspace_bytes = 0;
-  std::vector<Step> steps;  // None on the CPU, or if there is nothing to do.
+  std::vector<Step> steps;  // None for the daemon's own loops, or if there is nothing to do.
 
   friend bool operator==(const LaunchPlan&, const LaunchPlan&) = default;
 };

@@ -8,6 +8,9 @@
 
 namespace skud {
 
+// The one variant of a problem that has nothing to write.
+inline constexpr char kNothing[] = "nothing";
+
 // A kernel family and its named parameters, written like "map/v16-u2-t256".
 struct Variant {
   std::string family;

@@ -3,7 +3,7 @@ set(lowering
   lowering/gemm.cc lowering/indexing.cc lowering/reduction.cc lowering/simplify.cc lowering/structure.cc)
 
 skud_library(skud_kernels
-  SOURCES binary_cache.cc catalog.cc comparison.cc compiler.cc task.cc ${lowering}
+  SOURCES binary_cache.cc catalog.cc comparison.cc compiler.cc signature.cc task.cc ${lowering}
           ops/attribute_reader.cc ops/layout_checks.cc ops/layout_reference.cc ops/table.cc
           ops/elementwise.cc ops/gemm.cc ops/indexing.cc ops/row_checks.cc ops/row_references.cc
           ops/ternary.cc
@@ -12,40 +12,55 @@ skud_library(skud_kernels
           cuda/gemm_family.cc cuda/index_add_family.cc cuda/reduce_family.cc
           cuda/channels_family.cc cuda/families.cc cuda/kernel_builder.cc cuda/map_family.cc
           cuda/map_reader_source.cc cuda/transpose_family.cc
+          simd/families.cc simd/fold_family.cc simd/gemm_family.cc simd/host_builder.cc
+          simd/index_add_family.cc simd/map_family.cc simd/runs.cc simd/space.cc
+          simd/transpose_family.cc
   USES skud_core skud_runtime)
 
-# A change to any file listed for a family makes the decisions that it competed for hints, not hits.
-list(TRANSFORM lowering PREPEND kernels/)
+# A change to the code in any file listed for a family makes the decisions that it competed for
+# hints, not hits.
 set(functions kernels/portable/edge.cuh kernels/portable/half.cuh kernels/portable/functions.cuh
   kernels/portable/math.cuh kernels/portable/cast.cuh kernels/portable/elementwise.cuh)
 set(folds kernels/portable/folds.cuh kernels/cuda/team.cuh)
 set(vectors kernels/portable/base.cuh kernels/cuda/prelude.cuh kernels/cuda/vector.cuh)
-set(generator ${lowering} kernels/cuda/kernel_builder.cc)
 
 skud_embed(skud_kernels MapSources
   HEADERS ${vectors} ${functions} kernels/portable/walk.cuh kernels/cuda/map_readers.cuh
-          kernels/cuda/map.cuh
-  SHAPED_BY ${generator} kernels/cuda/map_family.cc kernels/cuda/map_reader_source.cc)
+          kernels/cuda/map.cuh)
 skud_embed(skud_kernels TransposeSources
-  HEADERS ${vectors} kernels/cuda/transpose.cuh
-  SHAPED_BY ${generator} kernels/cuda/transpose_family.cc)
+  HEADERS ${vectors} kernels/cuda/transpose.cuh)
 skud_embed(skud_kernels ChannelsSources
-  HEADERS ${vectors} kernels/cuda/channels.cuh
-  SHAPED_BY ${generator} kernels/cuda/channels_family.cc)
+  HEADERS ${vectors} kernels/cuda/channels.cuh)
 skud_embed(skud_kernels ReduceSources
-  HEADERS ${vectors} ${functions} ${folds} kernels/cuda/reduce.cuh
-  SHAPED_BY ${generator} kernels/cuda/reduce_family.cc)
+  HEADERS ${vectors} ${functions} ${folds} kernels/cuda/reduce.cuh)
 skud_embed(skud_kernels IndexAddSources
-  HEADERS ${vectors} ${functions} kernels/cuda/index_add.cuh
-  SHAPED_BY ${generator} kernels/cuda/index_add_family.cc)
+  HEADERS ${vectors} ${functions} kernels/cuda/index_add.cuh)
 skud_embed(skud_kernels GemmSources
-  HEADERS ${vectors} ${functions} ${folds} kernels/cuda/gemm.cuh
-  SHAPED_BY ${generator} kernels/cuda/gemm_family.cc)
-skud_embed(skud_kernels CublasSources
-  SHAPED_BY ${lowering} kernels/cublas/cublas_family.cc kernels/cublas/staging.cc runtime/cublas.cc)
+  HEADERS ${vectors} ${functions} ${folds} kernels/cuda/gemm.cuh)
+skud_embed(skud_kernels CublasSources)
 skud_embed(skud_kernels CompareSources
   HEADERS ${vectors} kernels/portable/half.cuh kernels/portable/compare.cuh
           kernels/cuda/compare.cuh)
 skud_embed(skud_kernels LoopSources
-  SHAPED_BY ${lowering} ${functions} kernels/portable/folds.cuh kernels/cpu/loop_family.cc
-            kernels/cpu/row.cc kernels/cpu/sums.cc)
+  PREBUILT kernels/portable/base.cuh ${functions} kernels/portable/folds.cuh kernels/cpu/common.h
+           kernels/cpu/loop_family.cc kernels/cpu/row.cc kernels/cpu/sums.cc)
+
+# skud_embed_simd(<function> <portable headers> <headers of simd/source/>...)
+function(skud_embed_simd function portable)
+  set(own vector.h instructions.h memory.h nest.h ${ARGN})
+  list(TRANSFORM own PREPEND kernels/simd/source/)
+  skud_embed(skud_kernels ${function} HEADERS kernels/portable/base.cuh ${portable} ${own})
+endfunction()
+
+set(math elements.h coefficients.h math.h)
+set(runs writer.h run.h map.h)
+set(portable_folds kernels/portable/half.cuh kernels/portable/math.cuh kernels/portable/folds.cuh)
+set(gemm ${math} functions.h square.h panels.h epilogue.h)
+skud_embed_simd(SimdMapSources "${functions}" ${runs} ${math} functions.h cast.h piecewise.h)
+skud_embed_simd(SimdTransposeSources "" lookahead.h square.h transpose.h)
+skud_embed_simd(SimdChannelsSources "" ${runs} channels.h)
+skud_embed_simd(SimdRowsSources "${portable_folds}" ${math} folds.h folding.h writer.h rows.h)
+skud_embed_simd(SimdColumnsSources "${portable_folds}" ${math} folds.h folding.h columns.h)
+skud_embed_simd(SimdIndexAddSources kernels/portable/half.cuh elements.h index_add.h)
+skud_embed_simd(SimdTilesSources "${functions}" ${gemm} lookahead.h tiles.h)
+skud_embed_simd(SimdSkinnySources "${functions}" ${gemm} skinny.h)

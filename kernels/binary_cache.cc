@@ -47,10 +47,8 @@ std::shared_ptr<const std::string> BinaryCache::Find(const std::string& binary) 
 
 std::optional<Binaries> BinaryCache::FindAll(const std::vector<Step>& steps) {
   Binaries binaries;
-  for (const Step& step : steps) {
-    if (step.matmul) continue;
-    auto& image = binaries[step.binary] = Find(step.binary);
-    if (image == nullptr) return std::nullopt;
+  for (const std::string& name : BinariesOf(steps)) {
+    if ((binaries[name] = Find(name)) == nullptr) return std::nullopt;
   }
   return binaries;
 }

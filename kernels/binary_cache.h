@@ -11,7 +11,7 @@
 
 namespace skud {
 
-// Compiled kernels by Step::binary: the recent ones in memory, and all of them in a folder that
+// Compiled kernels by name: the recent ones in memory, and all of them in a folder that
 // several processes may share. A file that cannot be written or is damaged is only a miss.
 // Thread-safe.
 class BinaryCache {

@@ -8,6 +8,8 @@
 #include "kernels/cpu/loop_family.h"
 #include "kernels/cublas/cublas_family.h"
 #include "kernels/cuda/families.h"
+#include "kernels/lowering/lower.h"
+#include "kernels/simd/families.h"
 
 namespace skud {
 namespace {
@@ -19,7 +21,7 @@ Candidate Build(const Task& task, const Family* family, const Offer& offer) {
                 .guarantee = DeriveGuarantee(task.call.element, std::nullopt, {})};
   if (family != nullptr) recipe = family->Build(task, offer.variant);
   const KernelSku sku = MakeSku(task.key, recipe.backend, recipe.guarantee);
-  return {offer, std::move(recipe), sku};
+  return {offer, std::move(recipe), sku, family};
 }
 
 std::optional<std::string> BrokenTerm(const Task& task, const Candidate& candidate) {
@@ -28,15 +30,18 @@ std::optional<std::string> BrokenTerm(const Task& task, const Candidate& candida
 
 }  // namespace
 
-void PutFirst(const std::optional<Variant>& variant, std::vector<Candidate>& candidates) {
-  std::ranges::stable_partition(candidates,
-                                [&](const Candidate& c) { return c.offer.variant == variant; });
+bool PutFirst(const std::optional<Variant>& variant, std::vector<Candidate>& candidates) {
+  const auto rest = std::ranges::stable_partition(candidates, [&](const Candidate& c) {
+    return c.offer.variant == variant && c.offer.promise != Promise::kLastResort;
+  });
+  return rest.size() < candidates.size();
 }
 
 Catalog::Catalog(const std::vector<const Family*>& extra)
     : families_{&ChannelsFamily(), &TransposeFamily(), &MapFamily(),    &ColumnsFamily(),
                 &ReduceFamily(),   &IndexAddFamily(),  &SkinnyFamily(), &CublasFamily(),
                 &SimtFamily(),     &LoopFamily()} {
+  families_.insert(families_.end(), SimdFamilies().begin(), SimdFamilies().end());
   families_.insert(families_.begin(), extra.begin(), extra.end());
 }
 
@@ -56,6 +61,7 @@ absl::StatusOr<std::vector<Candidate>> Catalog::Candidates(const Task& task, siz
   std::vector<Candidate> candidates;
   std::string broken;
   for (const auto& [family, offer] : Entries(task)) {
+    if (!offer.listed) continue;
     Candidate candidate = Build(task, family, offer);
     if (const std::optional<std::string> term = BrokenTerm(task, candidate)) {
       broken = *term;
@@ -75,7 +81,7 @@ absl::StatusOr<std::vector<Candidate>> Catalog::Candidates(const Task& task, siz
 absl::StatusOr<Candidate> Catalog::Find(const Task& task, const Variant& variant) const {
   std::vector<Entry> entries = Entries(task);
   for (const Family* family : families_) {
-    if (family->MayDiscover(task, variant)) entries.push_back({family, {variant}});
+    if (family->Accepts(task, variant)) entries.push_back({family, {variant}});
   }
   for (const auto& [family, offer] : entries) {
     if (offer.variant != variant) continue;
@@ -98,19 +104,26 @@ std::vector<Variant> Catalog::Discover(const Task& task, Device& device) const {
   return variants;
 }
 
-Candidate Catalog::Plain(const Task& task) const {
-  const std::vector<Entry> entries = Entries(task);
-  const Entry& plain = *std::ranges::find_if(entries, [](const Entry& e) { return e.offer.plain; });
+Candidate Catalog::Plain(const Task& task, const std::optional<Variant>& subject) const {
+  std::vector<Entry> entries = Entries(task);
+  std::erase_if(entries, [](const Entry& entry) { return !entry.offer.plain; });
+  // An unlisted family's bits are its own, so it judges only itself. Otherwise a last resort is the
+  // best judge, since it shares least with the others.
+  const Entry& plain = *std::ranges::max_element(entries, {}, [&](const Entry& entry) {
+    const bool is_own = subject && subject->family == entry.offer.variant.family;
+    return std::pair(entry.offer.listed || is_own, entry.offer.promise == Promise::kLastResort);
+  });
   return Build(task, plain.family, plain.offer);
 }
 
 Environment Catalog::EnvironmentOf(const Task& task) const {
   // Only the families that compete for this key count, so a new one elsewhere costs no tuning.
-  std::string fingerprints;
+  std::string fingerprints = absl::StrCat(kLoweringVersion);
   std::string compiler = task.device.compiler;
   for (const Family* family : families_) {
     if (!task.is_empty() && !family->Offers(task).empty()) {
-      absl::StrAppend(&fingerprints, family->sources().fingerprint);
+      absl::StrAppend(&fingerprints, " ", family->name(), family->version(), " ",
+                      family->sources().fingerprint);
       if (!family->library().empty()) absl::StrAppend(&compiler, ", ", family->library());
     }
   }

@@ -7,20 +7,19 @@
 
 namespace skud {
 
-// The one variant of a task that has nothing to write.
-inline constexpr char kNothing[] = "nothing";
-
 // A variant that is legal for a task and meets its contract.
 struct Candidate {
   Offer offer;
   Recipe recipe;
   KernelSku sku;
+  const Family* family = nullptr;  // Null if there is nothing to write.
 
   std::string name() const { return offer.variant.name(); }
 };
 
-// Moves the candidate of that variant, if there is one, to the front.
-void PutFirst(const std::optional<Variant>& variant, std::vector<Candidate>& candidates);
+// Moves the candidate of that variant to the front, if there is one and it is no last resort. Says
+// whether it did.
+bool PutFirst(const std::optional<Variant>& variant, std::vector<Candidate>& candidates);
 
 // The kernel families that a daemon knows. Immutable.
 class Catalog {
@@ -33,17 +32,15 @@ class Catalog {
   absl::StatusOr<std::vector<Candidate>> Candidates(const Task& task,
                                                     size_t at_most = SIZE_MAX) const;
 
-  // InvalidArgument if the variant is not a
-  // candidate.
+  // InvalidArgument if the variant is not legal, or breaks the contract.
   absl::StatusOr<Candidate> Find(const Task& task, const Variant& variant) const;
 
-  // Further candidates, which take the device
-  // itself to find.
+  // Further candidates, which take the device itself to find.
   std::vector<Variant> Discover(const Task& task, Device& device) const;
 
-  // The variant that others are verified against,
-  // whatever the contract. `task` is not empty.
-  Candidate Plain(const Task& task) const;
+  // The variant that `subject`, or else any candidate, is verified against, whatever the contract.
+  // `task` is not empty.
+  Candidate Plain(const Task& task, const std::optional<Variant>& subject = {}) const;
 
   Environment EnvironmentOf(const Task& task) const;
 

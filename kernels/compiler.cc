@@ -6,28 +6,63 @@
 #include <vector>
 
 #include "core/status.h"
+#include "runtime/cpu_limits.h"
 #include "runtime/cuda_api.h"
+#include "runtime/host_compiler.h"
+#include "runtime/nvrtc.h"
 
 namespace skud {
 namespace {
 
 // A node's other work needs its cores too.
-constexpr unsigned kMaxThreads = 16;
+constexpr int kMaxThreads = 16;
 
-absl::Status Compile(const std::string& binary, const KernelSource& source, Arch arch,
-                     BinaryCache& cache) {
-  SKUD_ASSIGN_OR_RETURN(const cu::Api* api, cu::LoadApi());
-  SKUD_ASSIGN_OR_RETURN(const Nvrtc nvrtc, Nvrtc::Load(api->version));
-  SKUD_ASSIGN_OR_RETURN(Nvrtc::Output output,
-                        nvrtc.Compile(source.text, source.headers->headers, arch));
-  cache.RememberAndSave(binary, std::make_shared<const std::string>(std::move(output.cubin)));
+class CudaCompiler final : public Compiler {
+ public:
+  std::vector<std::string> Options(const DeviceInfo& device) const override {
+    return Nvrtc::Options(device.arch);
+  }
+
+  absl::StatusOr<std::string> Compile(const KernelSource& source,
+                                      const DeviceInfo& device) const override {
+    SKUD_ASSIGN_OR_RETURN(const cu::Api* api, cu::LoadApi());
+    SKUD_ASSIGN_OR_RETURN(const Nvrtc nvrtc, Nvrtc::Load(api->version));
+    SKUD_ASSIGN_OR_RETURN(Nvrtc::Output output,
+                          nvrtc.Compile(source.text, source.headers->headers, device.arch));
+    return std::move(output.cubin);
+  }
+};
+
+class CpuCompiler final : public Compiler {
+ public:
+  std::vector<std::string> Options(const DeviceInfo& device) const override {
+    return HostCompilerOptions(device.host);
+  }
+
+  absl::StatusOr<std::string> Compile(const KernelSource& source,
+                                      const DeviceInfo& device) const override {
+    return CompileForHost(device.host, source.text, source.headers->headers);
+  }
+};
+
+absl::Status Compile(const std::string& binary, const KernelSource& source,
+                     const DeviceInfo& device, BinaryCache& cache) {
+  SKUD_ASSIGN_OR_RETURN(std::string image, CompilerFor(device).Compile(source, device));
+  cache.RememberAndSave(binary, std::make_shared<const std::string>(std::move(image)));
   return absl::OkStatus();
 }
 
 }  // namespace
 
+const Compiler& CompilerFor(const DeviceInfo& device) {
+  static const CudaCompiler cuda;
+  static const CpuCompiler cpu;
+  if (device.is_gpu()) return cuda;
+  return cpu;
+}
+
 std::map<std::string, absl::Status> CompileMissing(std::span<const Recipe* const> recipes,
-                                                   Arch arch, BinaryCache& cache) {
+                                                   const DeviceInfo& device, BinaryCache& cache) {
   struct Job {
     const std::string* binary;
     const KernelSource* source;
@@ -44,12 +79,12 @@ std::map<std::string, absl::Status> CompileMissing(std::span<const Recipe* const
   }
   {
     std::atomic<size_t> next = 0;
-    const unsigned cores = std::clamp(std::thread::hardware_concurrency(), 1U, kMaxThreads);
+    const int cores = std::min(UsableThreads(), kMaxThreads);
     std::vector<std::jthread> threads(std::min<size_t>(jobs.size(), cores));
     for (std::jthread& thread : threads) {
       thread = std::jthread([&] {
         for (size_t i = next++; i < jobs.size(); i = next++) {
-          *jobs[i].result = Compile(*jobs[i].binary, *jobs[i].source, arch, cache);
+          *jobs[i].result = Compile(*jobs[i].binary, *jobs[i].source, device, cache);
         }
       });
     }

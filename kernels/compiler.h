@@ -3,15 +3,31 @@
 #include <map>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "kernels/binary_cache.h"
 #include "kernels/family.h"
 
 namespace skud {
 
+// Makes binaries for one kind of device. Thread-safe.
+class Compiler {
+ public:
+  virtual ~Compiler() = default;
+
+  // With the source and DeviceInfo::compiler, they decide the binary.
+  virtual std::vector<std::string> Options(const DeviceInfo& device) const = 0;
+
+  // Internal, with the compiler's log, if the source does not compile.
+  virtual absl::StatusOr<std::string> Compile(const KernelSource& source,
+                                              const DeviceInfo& device) const = 0;
+};
+
+const Compiler& CompilerFor(const DeviceInfo& device);
+
 // Compiles the recipes' binaries that `cache` lacks into it, in parallel, and returns the failures
 // by binary.
 std::map<std::string, absl::Status> CompileMissing(std::span<const Recipe* const> recipes,
-                                                   Arch arch, BinaryCache& cache);
+                                                   const DeviceInfo& device, BinaryCache& cache);
 
 }  // namespace skud

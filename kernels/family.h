@@ -20,14 +20,15 @@ struct KernelSource {
 // A variant, applied to one task.
 struct Recipe {
   Program program;
-  std::map<std::string, KernelSource> sources;  // By Step::binary.
+  std::map<std::string, KernelSource> sources;  // By the binary's name.
   Backend backend = Backend::kBespoke;
   PrecisionGuarantee guarantee;
   int64_t workspace_bytes = 0;
 };
 
-// How likely a variant is to win, before anything is measured.
-enum class Promise : uint8_t { kFavourite, kGood, kOutsider };
+// How likely a variant is to win, before anything is measured. A last resort is tried only if all
+// others have failed.
+enum class Promise : uint8_t { kFavourite, kGood, kOutsider, kLastResort };
 
 // A variant that is legal for a task.
 struct Offer {
@@ -35,6 +36,8 @@ struct Offer {
   Promise promise = Promise::kGood;
   std::string pruned;  // If it cannot win, why. It is still legal.
   bool plain = false;  // The simplest there is, which the others are verified against.
+  // If not, it is no candidate, and serves only those who name it or have pinned it.
+  bool listed = true;
 };
 
 // A kind of kernel, with parameters. All but Discover is pure, and needs no device.
@@ -45,20 +48,28 @@ class Family {
   virtual const char* name() const = 0;
   virtual const SourceSet& sources() const = 0;
 
-  // All that are legal, which must be the same for all tasks of one group of keys. `task` is not
-  // empty.
+  // Of its host code. Raise it when a change to Offers or Build calls for tuning again.
+  virtual int version() const { return 1; }
+
+  // All that are legal, which must be the same for all tasks of one key. `task` is not empty.
   virtual std::vector<Offer> Offers(const Task& task) const = 0;
 
   // The version of any library that its variants call, which is part of their environment.
   virtual std::string library() const { return ""; }
 
-  // More variants, which only the device can tell of, and whether a variant might be one of those.
+  // The variant that another version of that library can run.
+  virtual Variant ForAnyLibrary(Variant variant) const { return variant; }
+
+  // More variants, which only the device can tell of.
+  virtual bool discovers() const { return false; }
   virtual std::vector<Variant> Discover(const Task& /*task*/, Device& /*device*/) const {
     return {};
   }
-  virtual bool MayDiscover(const Task& /*task*/, const Variant& /*variant*/) const { return false; }
 
-  // For one that is offered or discovered.
+  // Whether a variant that is not offered is legal all the same, as a discovered one is.
+  virtual bool Accepts(const Task& /*task*/, const Variant& /*variant*/) const { return false; }
+
+  // For one that is offered or accepted.
   virtual Recipe Build(const Task& task, const Variant& variant) const = 0;
 };
 

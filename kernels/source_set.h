@@ -2,14 +2,13 @@
 
 #include <vector>
 
-#include "runtime/nvrtc.h"
+#include "runtime/header.h"
 
 namespace skud {
 
 // A family's kernel headers, embedded by skud_embed() in cmake/targets.cmake.
 struct SourceSet {
-  const char*
-      fingerprint;  // Of the headers, and of the host code that shapes the family's kernels.
+  const char* fingerprint;  // Of the code that is compiled, without its comments and layout.
   std::vector<Header> headers;
 };
 

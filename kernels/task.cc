@@ -1,5 +1,7 @@
 #include "kernels/task.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_join.h"
 #include "core/status.h"
 #include "kernels/lowering/lower.h"
@@ -34,6 +36,14 @@ Key KeyOf(const Task& task) {
 }
 
 }  // namespace
+
+bool Task::stays_in_cache() const {
+  // A share of the last level, which other cores and other data also use.
+  constexpr int64_t kMostBytesPerThread = 2 << 20;
+  return !device.is_gpu() &&
+         LeastBytes(lowered) <=
+             std::min(device.cache_bytes / 4, device.processors * kMostBytesPerThread);
+}
 
 absl::StatusOr<Task> MakeTask(Problem problem, const DeviceInfo& device, bool wide_index) {
   Task task{.device = device};

@@ -22,6 +22,9 @@ struct Task {
   int slots() const { return static_cast<int>(call.tensors.size()) + 1; }
   int workspace_slot() const { return slots() - 1; }
   bool is_empty() const { return lowered.maps.empty() && lowered.structure.empty(); }
+
+  // Whether it is for the CPU, and so small that its operands are in the cache when it is used.
+  bool stays_in_cache() const;
 };
 
 // With `wide_index`, the task uses 64-bit indices even if it need not, so that a small problem can

@@ -22,7 +22,8 @@ Matmul::Matrix ReadMatrix(const v1::Matmul::Matrix& proto) {
           proto.alignment()};
 }
 
-void ToProto(const Matmul& matmul, v1::Matmul& proto) {
+void ToProto(const Matmul& matmul, v1::Step& step) {
+  v1::Matmul& proto = *step.mutable_matmul();
   proto.set_element(static_cast<v1::Element>(matmul.element));
   proto.set_tensor_cores(matmul.tensor_cores);
   proto.set_batch(matmul.batch);
@@ -56,17 +57,11 @@ Matmul ReadMatmul(const v1::Matmul& proto) {
           {proto.algorithm().begin(), proto.algorithm().end()}};
 }
 
-void ToProto(const Step& step, v1::Step& proto) {
-  if (step.matmul) return ToProto(*step.matmul, *proto.mutable_matmul());
-  proto.set_binary(step.binary);
-  proto.set_entry(step.entry);
-  proto.set_blocks(step.blocks);
-  proto.set_threads(step.threads);
-  if (step.shared) skud::ToProto(*step.shared, *proto.mutable_shared());
-  proto.set_shared_length(step.shared_length);
-  proto.set_dependent_launch(step.dependent_launch);
-  for (const Argument& argument : step.arguments) {
-    v1::Argument& into = *proto.add_arguments();
+using ArgumentProtos = google::protobuf::RepeatedPtrField<v1::Argument>;
+
+void ToProto(const std::vector<Argument>& arguments, ArgumentProtos& protos) {
+  for (const Argument& argument : arguments) {
+    v1::Argument& into = *protos.Add();
     skud::ToProto(argument.type, *into.mutable_type());
     for (const Word& word : argument.words) {
       into.add_values(word.value);
@@ -75,30 +70,66 @@ void ToProto(const Step& step, v1::Step& proto) {
   }
 }
 
-}  // namespace
-
-absl::StatusOr<Step> FromProto(const v1::Step& proto) {
-  if (proto.has_matmul()) return Step{.matmul = ReadMatmul(proto.matmul())};
-  Step step{.binary = proto.binary(),
-            .entry = proto.entry(),
-            .blocks = proto.blocks(),
-            .threads = proto.threads(),
-            .shared_length = proto.shared_length(),
-            .dependent_launch = proto.dependent_launch()};
-  if (proto.has_shared()) {
-    SKUD_ASSIGN_OR_RETURN(step.shared, FromProto(proto.shared()));
-  }
-  for (const v1::Argument& argument : proto.arguments()) {
+absl::StatusOr<std::vector<Argument>> ReadArguments(const ArgumentProtos& protos) {
+  std::vector<Argument> arguments;
+  for (const v1::Argument& argument : protos) {
     if (argument.values_size() != argument.slots_size()) {
       return Invalid("an argument has ", argument.values_size(), " values and ",
                      argument.slots_size(), " slots");
     }
     SKUD_ASSIGN_OR_RETURN(const Type type, FromProto(argument.type()));
-    std::vector<Word>& words = step.arguments.emplace_back(Argument{type}).words;
+    std::vector<Word>& words = arguments.emplace_back(Argument{type}).words;
     for (int i = 0; i < argument.values_size(); ++i)
       words.push_back({argument.values(i), argument.slots(i)});
   }
-  return step;
+  return arguments;
+}
+
+void ToProto(const GpuKernel& kernel, v1::Step& proto) {
+  proto.set_binary(kernel.binary);
+  proto.set_entry(kernel.entry);
+  proto.set_blocks(kernel.blocks);
+  proto.set_threads(kernel.threads);
+  if (kernel.shared) skud::ToProto(*kernel.shared, *proto.mutable_shared());
+  proto.set_shared_length(kernel.shared_length);
+  proto.set_dependent_launch(kernel.dependent_launch);
+  ToProto(kernel.arguments, *proto.mutable_arguments());
+}
+
+absl::StatusOr<Step> ReadGpuKernel(const v1::Step& proto) {
+  GpuKernel kernel{.binary = proto.binary(),
+                   .entry = proto.entry(),
+                   .blocks = proto.blocks(),
+                   .threads = proto.threads(),
+                   .shared_length = proto.shared_length(),
+                   .dependent_launch = proto.dependent_launch()};
+  if (proto.has_shared()) {
+    SKUD_ASSIGN_OR_RETURN(kernel.shared, FromProto(proto.shared()));
+  }
+  SKUD_ASSIGN_OR_RETURN(kernel.arguments, ReadArguments(proto.arguments()));
+  return kernel;
+}
+
+void ToProto(const HostKernel& kernel, v1::Step& step) {
+  v1::HostKernel& proto = *step.mutable_host();
+  proto.set_binary(kernel.binary);
+  proto.set_entry(kernel.entry);
+  proto.set_tasks(kernel.tasks);
+  proto.set_scratch_bytes(kernel.scratch_bytes);
+  ToProto(kernel.arguments, *proto.mutable_arguments());
+}
+
+absl::StatusOr<Step> ReadHostKernel(const v1::HostKernel& proto) {
+  HostKernel kernel{proto.binary(), proto.entry(), proto.tasks(), proto.scratch_bytes()};
+  SKUD_ASSIGN_OR_RETURN(kernel.arguments, ReadArguments(proto.arguments()));
+  return kernel;
+}
+
+}  // namespace
+
+absl::StatusOr<Step> FromProto(const v1::Step& proto) {
+  if (proto.has_matmul()) return ReadMatmul(proto.matmul());
+  return proto.has_host() ? ReadHostKernel(proto.host()) : ReadGpuKernel(proto);
 }
 
 void ToProto(const Tensor& tensor, v1::Tensor& proto) {
@@ -128,7 +159,8 @@ void ToProto(const LaunchPlan& plan, v1::Plan& proto) {
   proto.set_device(plan.device);
   for (const Tensor& tensor : plan.tensors) ToProto(tensor, *proto.add_tensors());
   proto.set_workspace_bytes(plan.workspace_bytes);
-  for (const Step& step : plan.steps) ToProto(step, *proto.add_steps());
+  for (const Step& step : plan.steps)
+    std::visit([&](const auto& kind) { ToProto(kind, *proto.add_steps()); }, step);
 }
 
 }  // namespace skud

@@ -1,4 +1,7 @@
 skud_library(skud_runtime
-  SOURCES cpu_device.cc cublas.cc cuda_api.cc cuda_context.cc cuda_device.cc cuda_discovery.cc device.cc
-          launcher.cc nvrtc.cc packing.cc pointer_rules.cc
+  SOURCES device.cc packing.cc pointer_rules.cc
+          cpu_device.cc cpu_discovery.cc cpu_limits.cc host_compiler.cc host_launcher.cc
+          host_library.cc scratch_pool.cc team.cc thread_pool.cc
+          cublas.cc cuda_api.cc cuda_context.cc cuda_device.cc cuda_discovery.cc gpu_launcher.cc
+          nvrtc.cc
   USES skud_core ${CMAKE_DL_LIBS})

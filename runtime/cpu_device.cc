@@ -1,6 +1,5 @@
 #include "runtime/cpu_device.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,43 +10,56 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "core/status.h"
 #include "core/text.h"
+#include "runtime/host_launcher.h"
 
 namespace skud {
 namespace {
 
-#ifdef __aarch64__
-constexpr Arch kHostArch = Arch::kAarch64;
-#else
-constexpr Arch kHostArch = Arch::kX86_64;
-#endif
+using Clock = std::chrono::steady_clock;
 
-// For hosts that do not tell the size of their cache.
-constexpr int64_t kLeastCacheBytes = 4 << 20;
+// A sample repeats its launches until it is this long.
+constexpr std::chrono::microseconds kLeastSample(200);
 
-int64_t HostMemoryBytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+// A program of loops that are built into this one.
+class Prebuilt final : public Launcher {
+ public:
+  explicit Prebuilt(const Program& program) : run_(program.prebuilt) {}
 
-// The value on the first line of a /proc file that begins with `name`.
-std::string ProcField(const char* path, absl::string_view name) {
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) {
-    if (absl::StartsWith(line, name)) {
-      return std::string(absl::StripAsciiWhitespace(line.substr(line.find(':') + 1)));
-    }
+  absl::Status Launch(void* const* pointers, void* /*stream*/) const override {
+    run_(pointers);
+    return absl::OkStatus();
   }
-  return "";
+
+ private:
+  std::function<void(void* const* pointers)> run_;
+};
+
+absl::StatusOr<double> TimeSeries(const Launcher& launcher, std::span<const Pointers> series) {
+  // The threads have gone to sleep since the last sample, which a short launch would feel.
+  Clock::time_point start = Clock::now();
+  SKUD_RETURN_IF_ERROR(launcher.Launch(series.back().data(), nullptr));
+  Clock::duration elapsed = Clock::now() - start;
+  size_t launches = 1;
+  if (series.size() > 1) {
+    start = Clock::now();
+    launches = 0;
+    do {
+      for (const Pointers& pointers : series)
+        SKUD_RETURN_IF_ERROR(launcher.Launch(pointers.data(), nullptr));
+      launches += series.size();
+      elapsed = Clock::now() - start;
+    } while (elapsed < kLeastSample);
+  }
+  return std::chrono::duration<double, std::micro>(elapsed).count() / static_cast<double>(launches);
 }
 
 class CpuDevice final : public Device {
  public:
-  absl::StatusOr<Memory> Allocate(int64_t bytes) override {
-    void* memory = nullptr;
-    if (bytes > HostMemoryBytes() ||
-        posix_memalign(&memory, 256, std::max<int64_t>(bytes, 1)) != 0) {
-      return absl::ResourceExhaustedError(absl::StrCat("no room for ", FormatBytes(bytes)));
-    }
-    return Memory(static_cast<std::byte*>(memory), std::free);
-  }
+  explicit CpuDevice(int threads) : threads_(threads) {}
+
+  absl::StatusOr<Memory> Allocate(int64_t bytes) override { return AllocateOnHost(bytes); }
 
   absl::StatusOr<int64_t> FreeBytes() override {
     return std::strtoll(ProcField("/proc/meminfo", "MemAvailable").c_str(), nullptr, 10) * 1024;
@@ -71,42 +83,53 @@ class CpuDevice final : public Device {
     return absl::OkStatus();
   }
 
-  absl::Status Run(const Program& program, const Binaries& /*binaries*/,
+  absl::Status Run(const Program& program, const Binaries& binaries,
                    const Pointers& pointers) override {
-    if (program.host) program.host(pointers.data());
-    return absl::OkStatus();
+    SKUD_ASSIGN_OR_RETURN(const auto launcher, Load(program, binaries));
+    return launcher->Launch(pointers.data(), nullptr);
   }
 
   std::vector<Algorithm> Suggest(const Matmul& /*matmul*/, bool /*mutate*/) override { return {}; }
 
-  absl::StatusOr<Stopwatch> Record(const Program& program, const Binaries& /*binaries*/,
+  absl::StatusOr<Stopwatch> Record(const Program& program, const Binaries& binaries,
                                    std::span<const Pointers> series) override {
-    return [host = program.host, sets = std::vector(series.begin(), series.end())] {
-      const auto start = std::chrono::steady_clock::now();
-      for (const Pointers& pointers : sets) host(pointers.data());
-      const std::chrono::duration<double, std::micro> elapsed =
-          std::chrono::steady_clock::now() - start;
-      return elapsed.count() / static_cast<double>(sets.size());
+    SKUD_ASSIGN_OR_RETURN(const std::shared_ptr<Launcher> launcher, Load(program, binaries));
+    return [launcher, sets = std::vector(series.begin(), series.end())] {
+      return TimeSeries(*launcher, sets);
     };
   }
+
+ private:
+  absl::StatusOr<std::unique_ptr<Launcher>> Load(const Program& program,
+                                                 const Binaries& binaries) const {
+    if (program.prebuilt) return std::make_unique<Prebuilt>(program);
+    return LoadOnHost(Team::Own(threads_), program.steps, program.slots, binaries);
+  }
+
+  int threads_;
 };
 
 }  // namespace
 
-DeviceInfo DescribeCpu() {
-  cpu_set_t usable;
-  const int threads = sched_getaffinity(0, sizeof(usable), &usable) == 0 ? CPU_COUNT(&usable) : 1;
-  const std::string name = ProcField("/proc/cpuinfo", "model name");
-  return {.id = "cpu",
-          .model = absl::StrCat(name.empty() ? Name(kHostArch) : name, " (", threads, " threads)"),
-          .arch = kHostArch,
-          .processors = threads,
-          .memory_bytes = HostMemoryBytes(),
-          .cache_bytes = std::max<int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE), kLeastCacheBytes),
-          .driver = "none",
-          .compiler = "c++ " __VERSION__};
+std::unique_ptr<Device> OpenCpu(int threads) { return std::make_unique<CpuDevice>(threads); }
+
+absl::StatusOr<Memory> AllocateOnHost(int64_t bytes) {
+  void* memory = nullptr;
+  if (bytes > HostMemoryBytes() || posix_memalign(&memory, 256, std::max<int64_t>(bytes, 1)) != 0)
+    return absl::ResourceExhaustedError(absl::StrCat("no room for ", FormatBytes(bytes)));
+  return Memory(static_cast<std::byte*>(memory), std::free);
 }
 
-std::unique_ptr<Device> OpenCpu() { return std::make_unique<CpuDevice>(); }
+int64_t HostMemoryBytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+
+std::string ProcField(const char* path, absl::string_view name) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (absl::StartsWith(line, name)) {
+      return std::string(absl::StripAsciiWhitespace(line.substr(line.find(':') + 1)));
+    }
+  }
+  return "";
+}
 
 }  // namespace skud

@@ -39,7 +39,7 @@ bool CudaContext::HasLoaded(const std::string& binary) const {
   return modules_.contains(binary);
 }
 
-absl::StatusOr<cu::Function> CudaContext::Load(const Step& step, const Binaries& binaries) {
+absl::StatusOr<cu::Function> CudaContext::Load(const GpuKernel& step, const Binaries& binaries) {
   const Scope scope(*this);
   const std::lock_guard lock(mutex_);
   auto loaded = modules_.find(step.binary);

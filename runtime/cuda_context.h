@@ -44,7 +44,7 @@ class CudaContext {
   bool HasLoaded(const std::string& binary) const;
 
   // The step's kernel. Its binary is taken from `binaries` the first time, and then stays loaded.
-  absl::StatusOr<cu::Function> Load(const Step& step, const Binaries& binaries);
+  absl::StatusOr<cu::Function> Load(const GpuKernel& step, const Binaries& binaries);
 
   absl::StatusOr<std::shared_ptr<LoadedMatmul>> Load(const Matmul& matmul, int slots);
 

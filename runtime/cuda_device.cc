@@ -6,7 +6,7 @@
 
 #include "core/status.h"
 #include "runtime/cuda_discovery.h"
-#include "runtime/launcher.h"
+#include "runtime/gpu_launcher.h"
 
 namespace skud {
 namespace {
@@ -117,8 +117,8 @@ class CudaDevice final : public Device {
 
   absl::Status Run(const Program& program, const Binaries& binaries,
                    const Pointers& pointers) override {
-    SKUD_ASSIGN_OR_RETURN(const Launcher launcher, Load(program, binaries));
-    return Finish([&] { return launcher.Launch(pointers.data(), stream_); });
+    SKUD_ASSIGN_OR_RETURN(const auto launcher, Load(program, binaries));
+    return Finish([&] { return launcher->Launch(pointers.data(), stream_); });
   }
 
   std::vector<Algorithm> Suggest(const Matmul& matmul, bool mutate) override {
@@ -129,15 +129,15 @@ class CudaDevice final : public Device {
 
   absl::StatusOr<Stopwatch> Record(const Program& program, const Binaries& binaries,
                                    std::span<const Pointers> series) override {
-    SKUD_ASSIGN_OR_RETURN(const Launcher launcher, Load(program, binaries));
+    SKUD_ASSIGN_OR_RETURN(const auto launcher, Load(program, binaries));
     auto recording = std::make_shared<Recording>(context_, stream_);
-    SKUD_RETURN_IF_ERROR(recording->Capture(launcher, series));
+    SKUD_RETURN_IF_ERROR(recording->Capture(*launcher, series));
     return [recording] { return recording->Time(); };
   }
 
  private:
-  absl::StatusOr<Launcher> Load(const Program& program, const Binaries& binaries) {
-    return Launcher::Create(context_, program.steps, program.slots, binaries);
+  absl::StatusOr<std::unique_ptr<Launcher>> Load(const Program& program, const Binaries& binaries) {
+    return LoadOnGpu(context_, program.steps, program.slots, binaries);
   }
 
   // Queues work and waits for it, even for the part that was queued before a failure.

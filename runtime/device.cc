@@ -1,6 +1,7 @@
 #include "runtime/device.h"
 
 #include "runtime/cpu_device.h"
+#include "runtime/cpu_discovery.h"
 #include "runtime/cuda_device.h"
 #include "runtime/cuda_discovery.h"
 
@@ -8,13 +9,15 @@ namespace skud {
 
 Inventory FindDevices() {
   Inventory inventory = FindGpus();
-  inventory.devices.push_back(DescribeCpu());
+  const Inventory cpu = FindCpu();
+  inventory.devices.push_back(cpu.devices[0]);
+  inventory.warnings.insert(inventory.warnings.end(), cpu.warnings.begin(), cpu.warnings.end());
   return inventory;
 }
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const DeviceInfo& info) {
   if (info.is_gpu()) return OpenGpu(info.uuid);
-  return OpenCpu();
+  return OpenCpu(info.processors);
 }
 
 }  // namespace skud

@@ -21,11 +21,11 @@ using Memory = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 // One pointer for each slot of a program.
 using Pointers = std::vector<void*>;
 
-// What a variant does: steps on a GPU, or a function on the CPU.
+// What a variant does: its steps, or else loops that are built into this program.
 struct Program {
   int slots = 0;
   std::vector<Step> steps;
-  std::function<void(void* const* pointers)> host;
+  std::function<void(void* const* pointers)> prebuilt;
 };
 
 // Runs a recorded series of launches, and gives the microseconds that each took on average.
@@ -60,7 +60,7 @@ class Device {
 
 struct Inventory {
   std::vector<DeviceInfo> devices;    // The usable GPUs, then the CPU.
-  std::vector<std::string> warnings;  // Why any GPU is left out.
+  std::vector<std::string> warnings;  // Why any GPU is left out, or the CPU has no compiler.
 };
 
 // Makes no CUDA context, so it takes no GPU memory.

@@ -1,40 +1,18 @@
 #pragma once
 
-#include <memory>
-#include <span>
-#include <vector>
-
-#include "core/plan.h"
-#include "runtime/cuda_context.h"
-#include "runtime/packing.h"
+#include "absl/status/status.h"
 
 namespace skud {
 
-// A plan's steps, ready to launch. The worker, the daemon and the client all run plans through it.
+// A plan's steps, ready to launch. The worker, the daemon and the client all run plans through one.
 class Launcher {
  public:
-  // Loads the kernels and packs their arguments, whose pointers come from `slots` slots.
-  static absl::StatusOr<Launcher> Create(std::shared_ptr<CudaContext> context,
-                                         std::span<const Step> steps, int slots,
-                                         const Binaries& binaries);
+  virtual ~Launcher() = default;
 
-  // Queues the steps on `stream`. It neither allocates nor waits, so a graph can capture it.
-  // Thread-safe.
-  absl::Status Launch(void* const* pointers, cu::Stream stream) const;
-
- private:
-  struct Kernel {
-    cu::Function function;
-    unsigned blocks;
-    unsigned threads;
-    unsigned shared_bytes;
-    bool dependent_launch;
-    PackedArguments arguments;
-    std::shared_ptr<LoadedMatmul> matmul;  // If it is set, the rest is not.
-  };
-
-  std::shared_ptr<CudaContext> context_;
-  std::vector<Kernel> kernels_;
+  // Takes one pointer for each slot, and allocates nothing. On a GPU it queues the steps on
+  // `stream` and does not wait, so a graph can capture it. On the CPU they are done when it
+  // returns. Thread-safe.
+  virtual absl::Status Launch(void* const* pointers, void* stream) const = 0;
 };
 
 }  // namespace skud

@@ -5,15 +5,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "runtime/header.h"
 #include "skud/sku.h"
 
 namespace skud {
-
-// A file that a kernel's source may include.
-struct Header {
-  const char* name;
-  const char* text;
-};
 
 // NVIDIA's run-time compiler. It needs no GPU. Cheap to copy, and thread-safe.
 class Nvrtc {

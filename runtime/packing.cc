@@ -61,12 +61,16 @@ absl::Status PackedArguments::Append(Type type, std::span<const Word>& words, in
   return absl::OkStatus();
 }
 
-void PackedArguments::Bind(void* const* pointers, std::byte* buffer, void** addresses) const {
+void PackedArguments::Bind(void* const* pointers, std::byte* buffer) const {
   std::ranges::copy(bytes_, buffer);
   for (const Hole& hole : holes_) {
     const uintptr_t address = reinterpret_cast<uintptr_t>(pointers[hole.slot]) + hole.displacement;
     std::memcpy(buffer + hole.at, &address, sizeof(address));
   }
+}
+
+void PackedArguments::Bind(void* const* pointers, std::byte* buffer, void** addresses) const {
+  Bind(pointers, buffer);
   for (size_t i = 0; i < starts_.size(); ++i) addresses[i] = buffer + starts_[i];
 }
 

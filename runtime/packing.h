@@ -20,7 +20,10 @@ class PackedArguments {
   // type cannot be a parameter, or a limit is passed.
   static absl::StatusOr<PackedArguments> Pack(std::span<const Argument> arguments, int slots);
 
-  // Writes the arguments into `buffer`, and where each begins into `addresses`.
+  // Writes the arguments into `buffer`, as a struct of them would lie.
+  void Bind(void* const* pointers, std::byte* buffer) const;
+
+  // The same, and where each begins into `addresses`.
   void Bind(void* const* pointers, std::byte* buffer, void** addresses) const;
 
   size_t size_bytes() const { return bytes_.size(); }

@@ -5,6 +5,7 @@
 #include "core/log.h"
 #include "core/status.h"
 #include "proto/conversions.h"
+#include "runtime/cpu_discovery.h"
 #include "tuner/search.h"
 
 namespace skud {
@@ -14,6 +15,20 @@ absl::StatusOr<Filter> ReadFilter(const v1::Filter& proto) {
   SKUD_ASSIGN_OR_RETURN(Filter filter, FromProto(proto));
   if (filter.op_name) SKUD_RETURN_IF_ERROR(FindOp(*filter.op_name).status());
   return filter;
+}
+
+// A problem on the CPU has a key for each count of threads. In the fleet, the smaller counts are
+// also the keys of smaller nodes, so they are left.
+std::vector<Filter> ForEachThreadCount(const Node& node, const Filter& filter, bool in_fleet) {
+  const DeviceInfo& cpu = node.inventory.devices.back();
+  absl::StatusOr<Key> key = ParseKey(filter.key.value_or(""), /*op=*/0);
+  std::vector<Filter> filters{filter};
+  if (!key.ok() || key->device_model != cpu.model) return filters;
+  for (const std::string& model : in_fleet ? KindredModels(cpu, cpu.model) : AllModels(cpu)) {
+    key->device_model = model;
+    if (model != cpu.model) filters.emplace_back(filter).key = ToString(*key);
+  }
+  return filters;
 }
 
 // It keeps the key's race, if there has been one, to show what it costs.
@@ -48,8 +63,12 @@ absl::Status Forget(Node& node, const v1::ForgetRequest& request, v1::ForgetResp
   SKUD_ASSIGN_OR_RETURN(const Filter filter, ReadFilter(request.filter()));
   if (request.all() != (request.filter().ByteSizeLong() == 0))
     return Invalid("say what to forget: a problem or filters, or else all");
-  SKUD_ASSIGN_OR_RETURN(const int64_t forgotten,
-                        request.fleet() ? node.fleet.Forget(filter) : node.store->Forget(filter));
+  int64_t forgotten = 0;
+  for (const Filter& each : ForEachThreadCount(node, filter, request.fleet())) {
+    SKUD_ASSIGN_OR_RETURN(const int64_t count,
+                          request.fleet() ? node.fleet.Forget(each) : node.store->Forget(each));
+    forgotten += count;
+  }
   LogInfo("forgot ", forgotten, " of the ", request.fleet() ? "fleet's" : "node's", " decisions");
   response.set_forgotten(forgotten);
   return absl::OkStatus();

@@ -44,6 +44,15 @@ absl::Status FindExcluded(Node& node, const Task& task, double time_us,
   return absl::OkStatus();
 }
 
+// 0 for all but a GEMM.
+double FlopsOf(const Decision& decision, const DeviceInfo& device) {
+  absl::StatusOr<Problem> problem = ParseProblem(decision.problem);
+  if (!problem.ok()) return 0;
+  const absl::StatusOr<Task> task = MakeTask(*std::move(problem), device);
+  const Gemm gemm = task.ok() ? task->lowered.gemm.value_or(Gemm{}) : Gemm{};
+  return 2 * static_cast<double>(gemm.batch * gemm.m * gemm.n) * static_cast<double>(gemm.k);
+}
+
 }  // namespace
 
 absl::StatusOr<OnMiss> ReadOnMiss(v1::OnMiss on_miss) {
@@ -54,10 +63,11 @@ absl::StatusOr<OnMiss> ReadOnMiss(v1::OnMiss on_miss) {
 absl::Status GetPlan(Node& node, const v1::PlanRequest& request, const Patience& patience,
                      v1::PlanResponse& response) {
   SKUD_ASSIGN_OR_RETURN(const OnMiss on_miss, ReadOnMiss(request.on_miss()));
-  SKUD_ASSIGN_OR_RETURN(const auto served,
-                        node.planner.Plan({request.problem(), request.device(), request.variant(),
-                                           on_miss, /*force=*/false, request.library()},
-                                          patience));
+  SKUD_ASSIGN_OR_RETURN(
+      const auto served,
+      node.planner.Plan({request.problem(), request.device(), request.variant(), on_miss,
+                         /*force=*/false, request.library(), request.threads()},
+                        patience));
   ToProto(served->plan, *response.mutable_plan());
   return absl::OkStatus();
 }
@@ -107,6 +117,7 @@ absl::Status Explain(Node& node, const v1::ProblemRequest& request, const Patien
   response.set_tuned_at(
       absl::FormatTime(absl::RFC3339_sec, decision.tuned_at, absl::UTCTimeZone()));
   response.set_bytes_moved(decision.bytes_moved);
+  response.set_flops(FlopsOf(decision, ticket.task.device));
   response.set_bandwidth_bytes_per_s(decision.bandwidth_bytes_per_s);
   for (const Trial& trial : decision.trials) ToProto(decision, trial, *response.add_trials());
   return FindExcluded(node, ticket.task, decision.time_us, response);

@@ -6,7 +6,7 @@
 #include "absl/time/clock.h"
 #include "core/status.h"
 #include "core/text.h"
-#include "kernels/cublas/cublas_family.h"
+#include "runtime/cpu_discovery.h"
 #include "tuner/search.h"
 
 namespace skud {
@@ -22,8 +22,8 @@ constexpr absl::Duration kReadThrough = absl::Milliseconds(500);
 constexpr int kMaxFailures = 3;
 
 std::string MemoKey(const PlanQuery& query) {
-  return absl::StrCat(static_cast<int>(query.on_miss), ",", query.device.size(), ",",
-                      query.variant.size(), ",", query.library.size(), ",", query.device,
+  return absl::StrCat(static_cast<int>(query.on_miss), ",", query.threads, ",", query.device.size(),
+                      ",", query.variant.size(), ",", query.library.size(), ",", query.device,
                       query.variant, query.library, query.problem);
 }
 
@@ -45,10 +45,25 @@ absl::StatusOr<const DeviceInfo*> Planner::FindDevice(absl::string_view name) co
   return Invalid("unknown device ", Quoted(name), "; this daemon serves", known);
 }
 
+std::vector<Key> Planner::KindredKeys(const Key& key) const {
+  std::vector<Key> keys{key};
+  for (const DeviceInfo& device : parts_.devices) {
+    if (!AsModel(device, key.device_model)) continue;
+    for (const std::string& model : KindredModels(device, key.device_model))
+      keys.emplace_back(key).device_model = model;
+  }
+  return keys;
+}
+
 absl::StatusOr<Task> Planner::Check(const PlanQuery& query) const {
   SKUD_ASSIGN_OR_RETURN(const DeviceInfo* device, FindDevice(query.device));
   SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(query.problem));
-  SKUD_ASSIGN_OR_RETURN(Task task, MakeTask(std::move(problem), *device));
+  if (query.threads < 0) return Invalid("a plan cannot be for ", query.threads, " threads");
+  const bool has_fewer =
+      !device->is_gpu() && query.threads > 0 && query.threads < device->processors;
+  SKUD_ASSIGN_OR_RETURN(
+      Task task,
+      MakeTask(std::move(problem), has_fewer ? WithThreads(*device, query.threads) : *device));
   if (query.variant.empty()) {
     SKUD_RETURN_IF_ERROR(parts_.catalog.Candidates(task, /*at_most=*/1).status());
   } else {
@@ -99,8 +114,26 @@ absl::StatusOr<std::shared_ptr<const ServedPlan>> Planner::Plan(const PlanQuery&
 }
 
 absl::Status Planner::LookUp(Ticket& ticket) const {
-  SKUD_ASSIGN_OR_RETURN(ticket.pin, parts_.store.Find(ticket.task.key, AnyEnvironment()));
+  for (const Key& key : ticket.keys) {
+    SKUD_ASSIGN_OR_RETURN(ticket.pin, parts_.store.Find(key, AnyEnvironment()));
+    if (ticket.pin) break;
+  }
   SKUD_ASSIGN_OR_RETURN(ticket.decision, FindUsable(ticket.task, parts_.catalog, parts_.store));
+  return frozen_ && !ticket.decision ? LookUpFrozen(ticket) : absl::OkStatus();
+}
+
+// The newest decision from any environment whose winner is still legal.
+absl::Status Planner::LookUpFrozen(Ticket& ticket) const {
+  for (const Key& key : ticket.keys) {
+    SKUD_ASSIGN_OR_RETURN(Page page,
+                          parts_.store.List({.key = ToString(key)}, {.with_trials = true}));
+    std::erase_if(page.decisions, [&](const Decision& decision) {
+      return decision.is_pin() || !parts_.catalog.Find(ticket.task, decision.variant).ok();
+    });
+    if (page.decisions.empty()) continue;
+    ticket.decision = std::ranges::max(page.decisions, {}, &Decision::tuned_at);
+    break;
+  }
   return absl::OkStatus();
 }
 
@@ -109,6 +142,7 @@ absl::StatusOr<Planner::Ticket> Planner::Begin(const PlanQuery& query, const Pat
   SKUD_ASSIGN_OR_RETURN(ticket.task, Check(query));
   const Task& task = ticket.task;
   if (task.is_empty()) return ticket;
+  ticket.keys = KindredKeys(task.key);
   SKUD_RETURN_IF_ERROR(LookUp(ticket));
   if (!query.variant.empty()) {
     SKUD_ASSIGN_OR_RETURN(ticket.named, ParseVariant(query.variant));
@@ -131,7 +165,11 @@ absl::StatusOr<Planner::Ticket> Planner::Begin(const PlanQuery& query, const Pat
     // tuning asks it again.
     const absl::Duration allowed =
         ticket.on_miss == OnMiss::kFail ? absl::InfiniteDuration() : kReadThrough;
-    parts_.fleet.Fetch(task, std::min(allowed, patience.settle_at - absl::Now()));
+    Task kindred = task;
+    for (const Key& key : ticket.keys) {
+      kindred.key = key;
+      parts_.fleet.Fetch(kindred, std::min(allowed, patience.settle_at - absl::Now()));
+    }
     SKUD_RETURN_IF_ERROR(LookUp(ticket));
   }
   if (ticket.pin) return ticket;
@@ -157,14 +195,16 @@ absl::Status Planner::Miss(Ticket& ticket, bool force) {
 
 absl::StatusOr<ServedPlan> Planner::Finish(Ticket& ticket, const Patience& patience) {
   SKUD_ASSIGN_OR_RETURN(ServedPlan served, Choose(ticket, patience));
-  if (!ticket.library.empty() && served.plan.sku.backend == Backend::kCublas &&
-      ticket.library != CublasVersion()) {
-    SKUD_ASSIGN_OR_RETURN(const Variant chosen, ParseVariant(served.plan.variant));
-    SKUD_ASSIGN_OR_RETURN(served,
-                          serving_.OfVariant(ticket.task, WithoutAlgorithm(chosen), patience));
-    served.plan.note =
-        absl::StrCat("the daemon has ", CublasVersion(), ", so this is the first suggestion of ",
-                     Quoted(ticket.library));
+  if (!ticket.library.empty() && !ticket.task.is_empty()) {
+    SKUD_ASSIGN_OR_RETURN(const Variant variant, ParseVariant(served.plan.variant));
+    SKUD_ASSIGN_OR_RETURN(const Candidate chosen, parts_.catalog.Find(ticket.task, variant));
+    const std::string own = chosen.family->library();
+    if (!own.empty() && own != ticket.library) {
+      SKUD_ASSIGN_OR_RETURN(
+          served, serving_.OfVariant(ticket.task, chosen.family->ForAnyLibrary(variant), patience));
+      served.plan.note = absl::StrCat(
+          "the daemon has ", own, ", so this is the first suggestion of ", Quoted(ticket.library));
+    }
   }
   Count(served);
   return served;

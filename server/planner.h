@@ -22,7 +22,8 @@ struct PlanQuery {
   std::string variant;
   OnMiss on_miss = OnMiss::kDefault;
   bool force = false;
-  std::string library;  // The cuBLASLt that will run the plan, if the caller says.
+  std::string library;  // The version of the library that will run the plan, if the caller says.
+  int threads = 0;      // That will run a plan for the CPU. 0 for the daemon's own count.
 };
 
 // Decides what serves a problem: a pin, a decision of the node's or the fleet's, a tuning that it
@@ -43,6 +44,7 @@ class Planner {
   // A query that has been checked and looked up, and whose tuning is queued if it needs one.
   struct Ticket {
     Task task;
+    std::vector<Key> keys;  // The task's, and then the others whose pins hold for it.
     std::optional<Variant> named;
     std::string library;
     OnMiss on_miss = OnMiss::kDefault;
@@ -58,7 +60,8 @@ class Planner {
     int64_t misses = 0;
   };
 
-  // A frozen one never tunes, and fails on every miss.
+  // A frozen one never tunes, and fails on every miss. It also serves the decisions of other
+  // environments, once it has verified them.
   Planner(const Parts& parts, bool frozen)
       : parts_(parts),
         frozen_(frozen),
@@ -95,7 +98,9 @@ class Planner {
     Clock::time_point expires;
   };
 
+  std::vector<Key> KindredKeys(const Key& key) const;
   absl::Status LookUp(Ticket& ticket) const;
+  absl::Status LookUpFrozen(Ticket& ticket) const;
   absl::Status Miss(Ticket& ticket, bool force);
   absl::StatusOr<std::string> AwaitTuning(Ticket& ticket, const Patience& patience) const;
   absl::StatusOr<ServedPlan> Choose(Ticket& ticket, const Patience& patience);

@@ -14,16 +14,31 @@ absl::Status Rejected(const Trial& trial) {
 
 }  // namespace
 
+// As the problem that was measured. A key does not fix all that is compiled in.
+bool Serving::RunsTheSameBinaries(const Decision& decision, const Task& task,
+                                  const Candidate& winner) const {
+  if (decision.problem == ToString(task.call.problem)) return true;
+  absl::StatusOr<Problem> problem = ParseProblem(decision.problem);
+  const absl::StatusOr<Task> measured =
+      problem.ok() ? MakeTask(*std::move(problem), task.device) : problem.status();
+  const absl::StatusOr<Candidate> then =
+      measured.ok() ? catalog_.Find(*measured, decision.variant) : measured.status();
+  return then.ok() &&
+         BinariesOf(then->recipe.program.steps) == BinariesOf(winner.recipe.program.steps);
+}
+
 absl::StatusOr<ServedPlan> Serving::OfDecision(const Task& task, const Decision& decision,
                                                const Patience& patience) {
   const absl::StatusOr<Candidate> winner = catalog_.Find(task, decision.variant);
   if (!winner.ok()) return absl::FailedPreconditionError(winner.status().message());
   // A new driver calls for verifying again, not for tuning again, so a rolling upgrade changes no
-  // plan. What came from elsewhere has no driver yet, and a pin, whose kernels may change under it,
-  // never gets one.
-  const bool is_verified = decision.driver == task.device.driver;
+  // plan. What came from elsewhere has no driver yet. A pin, or a decision of another environment,
+  // says nothing of today's kernels.
+  const bool is_current = decision.environment == catalog_.EnvironmentOf(task) &&
+                          RunsTheSameBinaries(decision, task, *winner);
+  const bool is_verified = is_current && decision.driver == task.device.driver;
   SKUD_ASSIGN_OR_RETURN(ServedPlan served, Serve(task, *winner, is_verified, patience));
-  if (!is_verified && !decision.is_pin()) {
+  if (is_current && !is_verified) {
     SKUD_RETURN_IF_ERROR(
         store_.Amend(decision, [&](Decision& stored) { stored.driver = task.device.driver; }));
   }

@@ -54,6 +54,8 @@ class Serving {
   absl::StatusOr<ServedPlan> OfDefault(const Task& task, const Patience& patience);
 
  private:
+  bool RunsTheSameBinaries(const Decision& decision, const Task& task,
+                           const Candidate& winner) const;
   absl::StatusOr<ServedPlan> Serve(const Task& task, const Candidate& candidate, bool is_verified,
                                    const Patience& patience);
 

@@ -4,13 +4,17 @@
 
 #include "core/status.h"
 #include "core/text.h"
+#include "runtime/cpu_discovery.h"
 
 namespace skud {
 
 absl::StatusOr<bool> Vetting::Vet(Decision& decision) const {
   SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(decision.problem));
-  const auto device = std::ranges::find(devices_, decision.key.device_model, &DeviceInfo::model);
-  if (device == devices_.end()) return false;
+  std::optional<DeviceInfo> device;
+  for (const DeviceInfo& own : devices_) {
+    if (!device) device = AsModel(own, decision.key.device_model);
+  }
+  if (!device) return false;
   SKUD_ASSIGN_OR_RETURN(const Task task, MakeTask(std::move(problem), *device));
   const Environment environment = catalog_.EnvironmentOf(task);
   if (!decision.is_pin() && decision.environment != environment) return false;

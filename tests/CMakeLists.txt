@@ -30,6 +30,12 @@ if(CUDAToolkit_FOUND)
   target_include_directories(unit_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endif()
 
+# The CPU's vector kernels, for each instruction set and compiler. Some are built with ASan, whose
+# runtime must be there first.
+add_executable(simd_test simd/families_test.cc simd/fenced_cpu.cc simd/numbers_test.cc
+                         emulation/sanitizer_options.cc)
+target_link_options(simd_test PRIVATE -fsanitize=address)
+
 # These start real daemons, and reach them as users do.
 add_executable(daemon_test
   server/access_test.cc server/fleet_test.cc server/lifecycle_test.cc server/metrics_test.cc
@@ -64,12 +70,12 @@ target_link_libraries(gpu_test PRIVATE cuda_tests)
 # Tensors past 2^32 elements. They need about 10 GiB, so scripts/test leaves them out.
 add_executable(large_test kernels/large_test.cc)
 
-skud_precompile(test test_support unit_test node_test daemon_test grpc_test cuda_tests large_test
+skud_precompile(test test_support unit_test simd_test node_test daemon_test grpc_test cuda_tests large_test
                 drill_test)
 
-foreach(name unit_test node_test daemon_test grpc_test emulated_test gpu_test large_test drill_test)
+foreach(name unit_test simd_test node_test daemon_test grpc_test emulated_test gpu_test large_test drill_test)
   target_link_libraries(${name} PRIVATE test_support GTest::gtest_main skud_options)
-  if(NOT name MATCHES "unit|node")
+  if(NOT name MATCHES "unit|simd|node")
     add_dependencies(${name} skud skuctl skud-emulated skud-sabotaged)
   endif()
   skud_relocatable(${name})

@@ -28,7 +28,7 @@ Element WrittenElement(const Task& task) {
   return std::ranges::find_if(task.call.tensors, &Tensor::written)->view.element;
 }
 
-absl::StatusOr<Binaries> BinariesOf(const Recipe& recipe, BinaryCache& cache) {
+absl::StatusOr<Binaries> ImagesOf(const Recipe& recipe, BinaryCache& cache) {
   std::optional<Binaries> binaries = cache.FindAll(recipe.program.steps);
   if (!binaries) return absl::InternalError("a binary was not compiled");
   return *std::move(binaries);
@@ -36,11 +36,11 @@ absl::StatusOr<Binaries> BinariesOf(const Recipe& recipe, BinaryCache& cache) {
 
 }  // namespace
 
-Bench::Bench(Task task, const Catalog& catalog, Device& device, BinaryCache& binaries)
+Bench::Bench(Task task, Candidate plain, Device& device, BinaryCache& binaries)
     : task_(std::move(task)),
       device_(device),
       binaries_(binaries),
-      plain_(catalog.Plain(task_)),
+      plain_(std::move(plain)),
       comparison_(ComparisonRecipe(task_, WrittenElement(task_), kVectorBytes, {})),
       scratch_(task_, device) {}
 
@@ -98,7 +98,7 @@ absl::Status Bench::ReserveWorkspace(int64_t bytes) {
 }
 
 absl::Status Bench::Run(const Recipe& recipe, const Pointers& pointers) {
-  SKUD_ASSIGN_OR_RETURN(const Binaries binaries, BinariesOf(recipe, binaries_));
+  SKUD_ASSIGN_OR_RETURN(const Binaries binaries, ImagesOf(recipe, binaries_));
   return device_.Run(recipe.program, binaries, pointers);
 }
 
@@ -181,9 +181,10 @@ absl::Status Bench::PlanSeries() {
   const int64_t set_bytes = starts.back();
   const auto affordable =
       std::max<int64_t>(static_cast<int64_t>(kSliceSeconds / std::max(quickest_seconds_, 1e-6)), 1);
-  const int64_t sets = std::min({CeilDiv(kCacheMultiple * task_.device.cache_bytes,
-                                         std::max<int64_t>(LeastBytes(task_.lowered), 1)),
-                                 kMaxSets, 1 + spare_bytes_ / set_bytes, affordable});
+  const int64_t sets =
+      std::min({CeilDiv(kCacheMultiple * task_.device.cache_bytes,
+                        std::max<int64_t>(LeastBytes(task_.lowered), 1)),
+                task_.stays_in_cache() ? 1 : kMaxSets, 1 + spare_bytes_ / set_bytes, affordable});
 
   series_ = {scratch_.PointersOf(Scratch::kCandidate)};
   SKUD_ASSIGN_OR_RETURN(rotation_, device_.Allocate((sets - 1) * set_bytes));
@@ -206,7 +207,7 @@ absl::StatusOr<double> Bench::Time(const Candidate& candidate) {
   if (series_.empty()) SKUD_RETURN_IF_ERROR(PlanSeries());
   if (!stopwatches_.contains(candidate.name())) {
     SKUD_RETURN_IF_ERROR(ReserveWorkspace(candidate.recipe.workspace_bytes));
-    SKUD_ASSIGN_OR_RETURN(const Binaries binaries, BinariesOf(candidate.recipe, binaries_));
+    SKUD_ASSIGN_OR_RETURN(const Binaries binaries, ImagesOf(candidate.recipe, binaries_));
     std::vector<Pointers> series = series_;
     for (Pointers& pointers : series) pointers.push_back(workspace_.get());
     SKUD_ASSIGN_OR_RETURN(Stopwatch stopwatch,

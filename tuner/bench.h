@@ -23,7 +23,7 @@ struct Verdict {
 class Bench {
  public:
   // Takes no device memory yet. The references must outlive it.
-  Bench(Task task, const Catalog& catalog, Device& device, BinaryCache& binaries);
+  Bench(Task task, Candidate plain, Device& device, BinaryCache& binaries);
   Bench(const Bench&) = delete;
   Bench& operator=(const Bench&) = delete;
 
@@ -43,6 +43,7 @@ class Bench {
   absl::StatusOr<Verdict> Check(const Candidate& candidate);
 
   // One sample of the time of a launch, over operands that rotate so that no cache holds them.
+  // A small problem on the CPU keeps to one set, since in use its operands are in the cache.
   absl::StatusOr<double> Time(const Candidate& candidate);
 
  private:

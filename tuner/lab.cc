@@ -73,6 +73,9 @@ absl::Status Lab::Restore(Bench bench) {
   prepare.set_problem(setup.problem);
   prepare.set_wide_index(setup.wide_index);
   prepare.set_special_values(setup.special_values);
+  prepare.set_threads(setup.processors);
+  prepare.set_compiler(device_.compiler);
+  prepare.set_compiler_program(device_.host.compiler);
   prepare.set_budget_bytes(BudgetOf(bench, options_.scratch_bytes));
   for (const std::string& variant : setup.variants) {
     if (!setup.unbuilt.contains(variant)) prepare.add_variants(variant);
@@ -95,8 +98,8 @@ absl::Status Lab::Prepare(Bench bench, const Task& task, bool special_values,
   Setup& setup = setups_[bench];
   const std::string problem = ToString(task.call.problem);
   if (setup.problem != problem || setup.wide_index != task.lowered.wide_index ||
-      setup.special_values != special_values) {
-    setup = {problem, task.lowered.wide_index, special_values};
+      setup.special_values != special_values || setup.processors != task.device.processors) {
+    setup = {problem, task.lowered.wide_index, special_values, task.device.processors};
   }
   setup.variants.insert(variants.begin(), variants.end());
   setup.is_on_bench = false;

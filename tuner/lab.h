@@ -66,6 +66,7 @@ class Lab {
     std::string problem;
     bool wide_index = false;
     bool special_values = false;
+    int processors = 1;
     std::set<std::string> variants;
     bool is_on_bench = false;  // Of the present worker.
     std::map<std::string, std::string> unbuilt;

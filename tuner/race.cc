@@ -34,6 +34,8 @@ class Standings {
 
   size_t leader() const { return leader_; }
 
+  double Gap(size_t i) const { return times_[i] / times_[leader_] - 1; }
+
   // How far the measured gap to the leader may be from the true one.
   double Doubt(size_t i) const { return doubt_ * std::sqrt(1 / Count(i) + 1 / Count(leader_)); }
 
@@ -109,8 +111,10 @@ std::vector<size_t> NextRound(std::span<const Entrant> entrants) {
   return round;
 }
 
-std::optional<size_t> PickWinner(std::span<const Entrant> entrants) {
-  const std::vector<size_t> contenders = Standings(entrants).Contenders();
+std::optional<size_t> PickWinner(std::span<const Entrant> entrants, double widest_tie) {
+  const Standings standings(entrants);
+  std::vector<size_t> contenders = standings.Contenders();
+  std::erase_if(contenders, [&](size_t i) { return standings.Gap(i) > widest_tie; });
   if (contenders.empty()) return std::nullopt;
   return std::ranges::min(contenders, {}, [&](size_t i) {
     return std::tie(entrants[i].workspace_bytes, entrants[i].name);

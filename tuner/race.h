@@ -29,8 +29,9 @@ double Noise(std::span<const Entrant> entrants);
 std::vector<size_t> NextRound(std::span<const Entrant> entrants);
 
 // Of those that are not clearly slower than the fastest, the one with least workspace, and then the
-// first by name. So noise does not choose between equals. Empty if no one has a sample.
-std::optional<size_t> PickWinner(std::span<const Entrant> entrants);
+// first by name. So noise does not choose between equals. Empty if no one has a sample. One
+// that was measured more than `widest_tie` behind is not an equal, however noisy the race.
+std::optional<size_t> PickWinner(std::span<const Entrant> entrants, double widest_tie = 1);
 
 // The state of a device around a race.
 struct Conditions {

@@ -18,8 +18,16 @@ namespace {
 // At this share of a streaming copy's bandwidth, no outsider can win by more than a tie.
 constexpr double kAtTheLimit = 0.985;
 
-// A race that is still open after this long is too close to matter.
-constexpr std::chrono::seconds kRaceBudget(2);
+struct RaceRules {
+  std::chrono::milliseconds budget;  // A race that is still open after this is too close to matter.
+  double widest_tie;
+};
+
+// A CPU is too noisy for close races ever to settle.
+RaceRules RulesFor(const DeviceInfo& device) {
+  using std::chrono::milliseconds;
+  return device.is_gpu() ? RaceRules{milliseconds(2000), 1} : RaceRules{milliseconds(200), 0.01};
+}
 
 constexpr Lab::Bench kBench = Lab::Bench::kTuning;
 
@@ -64,19 +72,15 @@ class Searcher {
                   .bytes_moved = LeastBytes(task.lowered)} {}
 
   absl::StatusOr<Decision> Run() {
-    const auto calls_library = [](const Candidate& candidate) {
-      return candidate.sku.backend == Backend::kCublas;
-    };
-    if (std::ranges::any_of(candidates_, calls_library)) SKUD_RETURN_IF_ERROR(Discover());
+    const auto has_more = [](const Candidate& candidate) { return candidate.family->discovers(); };
+    if (std::ranges::any_of(candidates_, has_more)) SKUD_RETURN_IF_ERROR(Discover());
     SKUD_ASSIGN_OR_RETURN(const auto waves, FormWaves());
     SKUD_RETURN_IF_ERROR(Admit(waves[0]));
     SKUD_ASSIGN_OR_RETURN(const double before, lab_.MeasureBandwidth());
     decision_.bandwidth_bytes_per_s = before;
     SKUD_RETURN_IF_ERROR(Race());
-    if (!IsAtTheLimit() && !waves[1].empty()) {
-      SKUD_RETURN_IF_ERROR(Admit(waves[1]));
-      SKUD_RETURN_IF_ERROR(Race());
-    }
+    if (!IsAtTheLimit()) SKUD_RETURN_IF_ERROR(RaceAlso(waves[1]));
+    if (entrants_.empty()) SKUD_RETURN_IF_ERROR(RaceAlso(waves[2]));
     SKUD_ASSIGN_OR_RETURN(const double after, lab_.MeasureBandwidth());
     decision_.bandwidth_bytes_per_s = std::max(before, after);
     decision_.provisional = IsDisturbed({.is_gpu = task_.device.is_gpu(),
@@ -104,21 +108,21 @@ class Searcher {
     return absl::OkStatus();
   }
 
-  // Gives each candidate its trial. The likely ones race first, and the outsiders only if they
-  // must.
-  absl::StatusOr<std::array<std::vector<std::string>, 2>> FormWaves() {
+  // Gives each candidate its trial. The likely ones race first, the outsiders only if they must,
+  // and the last resorts only if all else has failed.
+  absl::StatusOr<std::array<std::vector<std::string>, 3>> FormWaves() {
     SKUD_ASSIGN_OR_RETURN(const std::vector<Trial> condemned,
                           store_.Condemned(task_.key, decision_.environment));
     SKUD_ASSIGN_OR_RETURN(const std::vector<Decision> relatives, store_.Relatives(task_.key));
-    const std::optional<Variant> hint = NearestWinner(task_.key, relatives);
+    std::optional<Variant> hint = NearestWinner(task_.key, relatives);
     const auto verdict_on = [&](const std::string& name) {
       return std::ranges::find(condemned, name, &Trial::variant);
     };
     for (const Candidate& candidate : candidates_) {
       if (verdict_on(candidate.name()) == condemned.end()) guesses_.push_back(candidate.name());
     }
-    PutFirst(hint, candidates_);
-    std::array<std::vector<std::string>, 2> waves;
+    if (!PutFirst(hint, candidates_)) hint.reset();
+    std::array<std::vector<std::string>, 3> waves;
     for (const Candidate& candidate : candidates_) {
       if (const auto known = verdict_on(candidate.name()); known != condemned.end()) {
         decision_.trials.push_back(*known);
@@ -133,6 +137,8 @@ class Searcher {
            .outcome = Outcome::kPruned,
            .workspace_bytes = candidate.recipe.workspace_bytes,
            .detail = is_pruned ? candidate.offer.pruned : "another had reached the memory limit"});
+      if (is_pruned && candidate.offer.promise == Promise::kLastResort)
+        waves[2].push_back(candidate.name());
       if (is_pruned) continue;
       waves[may_be_default || candidate.offer.promise != Promise::kOutsider ? 0 : 1].push_back(
           candidate.name());
@@ -165,11 +171,17 @@ class Searcher {
     return absl::OkStatus();
   }
 
+  absl::Status RaceAlso(const std::vector<std::string>& variants) {
+    if (variants.empty()) return absl::OkStatus();
+    SKUD_RETURN_IF_ERROR(Admit(variants));
+    return Race();
+  }
+
   absl::Status Race() {
     std::chrono::steady_clock::duration spent{};
     for (auto round = NextRound(entrants_); !round.empty(); round = NextRound(entrants_)) {
       const auto is_new = [&](size_t i) { return entrants_[i].samples_us.size() < 2; };
-      if (spent > kRaceBudget && std::ranges::none_of(round, is_new)) break;
+      if (spent > rules_.budget && std::ranges::none_of(round, is_new)) break;
       SKUD_RETURN_IF_ERROR(pause_());
       const auto start = std::chrono::steady_clock::now();
       for (const size_t i : round) {
@@ -190,15 +202,28 @@ class Searcher {
   }
 
   bool IsAtTheLimit() {
-    const std::optional<size_t> winner = PickWinner(entrants_);
-    return winner &&
+    const std::optional<size_t> winner = PickWinner(entrants_, rules_.widest_tie);
+    // Memory does not limit what stays in the cache.
+    return winner && !task_.stays_in_cache() &&
            decision_.BandwidthShare(TrialOf(entrants_[*winner].name).time_us) >= kAtTheLimit;
   }
 
+  absl::StatusOr<Trial> CheckWinner(const std::string& name) {
+    SKUD_ASSIGN_OR_RETURN(Trial ragged, CheckRagged(task_, name, lab_, kBench));
+    if (ragged.outcome != Outcome::kTimed) return ragged;
+    // A judge that is too slow for the task itself sees the winner on a miniature.
+    const Task small = Ragged(Miniature(task_));
+    const Variant& variant = std::ranges::find(candidates_, name, &Candidate::name)->offer.variant;
+    if (catalog_.Plain(small).family == catalog_.Plain(task_).family ||
+        !catalog_.Find(small, variant).ok())
+      return ragged;
+    return CheckOn(small, /*special_values=*/false, name, lab_, kBench);
+  }
+
   absl::StatusOr<Decision> Conclude() {
-    while (const std::optional<size_t> winner = PickWinner(entrants_)) {
+    while (const std::optional<size_t> winner = PickWinner(entrants_, rules_.widest_tie)) {
       const std::string name = entrants_[*winner].name;
-      SKUD_ASSIGN_OR_RETURN(const Trial result, CheckRagged(task_, name, lab_, kBench));
+      SKUD_ASSIGN_OR_RETURN(const Trial result, CheckWinner(name));
       SKUD_ASSIGN_OR_RETURN(const bool is_right, Note(result));
       if (!is_right) continue;
       const Candidate& candidate = *std::ranges::find(candidates_, name, &Candidate::name);
@@ -224,6 +249,7 @@ class Searcher {
   Lab& lab_;
   Store& store_;
   const std::function<absl::Status()>& pause_;
+  const RaceRules rules_ = RulesFor(task_.device);
   Decision decision_;
   std::vector<std::string> guesses_;  // The catalog's order, whatever other keys suggest.
   std::vector<Entrant> entrants_;

@@ -14,6 +14,11 @@ constexpr int kMaxRetries = 5;
 
 absl::Status Stopping() { return absl::UnavailableError("the daemon is stopping"); }
 
+// The one CPU also takes the work of callers with fewer threads.
+bool MayTake(const DeviceInfo& device, const Task& task) {
+  return device.is_gpu() ? task.device.model == device.model : task.device.id == device.id;
+}
+
 template <typename Result>
 std::shared_future<absl::StatusOr<Result>> Failed(absl::Status status) {
   std::promise<absl::StatusOr<Result>> promise;
@@ -147,7 +152,7 @@ Tuner::Tunings::iterator Tuner::NextTuning(const DeviceInfo& device, Clock::time
   const Clock::time_point now = Clock::now();
   auto best = tunings_.end();
   for (auto job = tunings_.begin(); job != tunings_.end(); ++job) {
-    if (job->running || job->tuning.task().device.model != device.model) continue;
+    if (job->running || !MayTake(device, job->tuning.task())) continue;
     if (job->not_before > now) {
       wake = std::min(wake, job->not_before);
     } else if (best == tunings_.end() || std::min(job->urgency, Urgency::kWaited) > best->urgency) {
@@ -161,7 +166,7 @@ bool Tuner::RunVerifications(const DeviceInfo& device, Lab& lab) {
   for (bool any = false;; any = true) {
     std::unique_lock lock(mutex_);
     const auto job = std::ranges::find_if(verifications_, [&](const VerificationJob& j) {
-      return !j.running && j.task.device.model == device.model;
+      return !j.running && MayTake(device, j.task);
     });
     if (job == verifications_.end()) return any;
     job->running = true;

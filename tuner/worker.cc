@@ -11,7 +11,8 @@
 
 #include "core/status.h"
 #include "kernels/compiler.h"
-#include "runtime/cpu_device.h"
+#include "runtime/cpu_discovery.h"
+#include "runtime/cuda_discovery.h"
 #include "tuner/bench.h"
 #include "tuner/worker.pb.h"
 
@@ -35,7 +36,7 @@ class Worker {
       return status;
     }
     if (request.has_discover() && station.bench != nullptr) {
-      for (const Variant& variant : catalog_.Discover(station.bench->task(), *device_))
+      for (const Variant& variant : catalog_.Discover(station.bench->task(), *station.device))
         reply.add_variants(variant.name());
       return absl::OkStatus();
     }
@@ -51,30 +52,51 @@ class Worker {
 
  private:
   struct Station {
-    std::tuple<std::string, bool, bool> scenario;
+    std::tuple<std::string, bool, bool, int, std::string> scenario;
+    Device* device = nullptr;
     std::unique_ptr<Bench> bench;
     std::map<std::string, Candidate> candidates;
   };
 
-  absl::Status OpenOnce() {
-    if (device_ != nullptr) return absl::OkStatus();
-    const std::vector<DeviceInfo> all =
-        device_id_ == "cpu" ? std::vector{DescribeCpu()} : FindDevices().devices;
+  struct Opened {
+    DeviceInfo info;
+    std::unique_ptr<Device> device;
+  };
+
+  absl::StatusOr<DeviceInfo> Describe(const worker::Prepare& request) const {
+    if (device_id_ == "cpu") {
+      DeviceInfo cpu = WithThreads(DescribeCpu(), request.threads());
+      cpu.compiler = request.compiler();
+      cpu.host.compiler = request.compiler_program();
+      return cpu;
+    }
+    const std::vector<DeviceInfo> all = FindGpus().devices;
     const auto found = std::ranges::find(all, device_id_, &DeviceInfo::id);
     if (found == all.end()) return absl::InternalError(absl::StrCat(device_id_, " has gone"));
-    info_ = *found;
-    SKUD_ASSIGN_OR_RETURN(device_, OpenDevice(info_));
-    return absl::OkStatus();
+    return *found;
   }
 
   absl::Status Prepare(Station& station, const worker::Prepare& request, worker::Reply& reply) {
-    SKUD_RETURN_IF_ERROR(OpenOnce());
-    const std::tuple scenario(request.problem(), request.wide_index(), request.special_values());
+    Opened& opened = opened_[request.threads()];
+    if (opened.device == nullptr) {
+      SKUD_ASSIGN_OR_RETURN(opened.info, Describe(request));
+      SKUD_ASSIGN_OR_RETURN(opened.device, OpenDevice(opened.info));
+    }
+    SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(request.problem()));
+    SKUD_ASSIGN_OR_RETURN(Task task,
+                          MakeTask(std::move(problem), opened.info, request.wide_index()));
+    std::optional<Variant> subject;
+    if (request.variants_size() == 1) {
+      SKUD_ASSIGN_OR_RETURN(subject, ParseVariant(request.variants(0)));
+    }
+    Candidate plain = catalog_.Plain(task, subject);
+    const std::tuple scenario(request.problem(), request.wide_index(), request.special_values(),
+                              request.threads(), plain.name());
     const bool is_new = station.bench == nullptr || station.scenario != scenario;
     if (is_new) {
-      SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(request.problem()));
-      SKUD_ASSIGN_OR_RETURN(Task task, MakeTask(std::move(problem), info_, request.wide_index()));
-      station = {scenario, std::make_unique<Bench>(std::move(task), catalog_, *device_, binaries_)};
+      station = {
+          scenario, opened.device.get(),
+          std::make_unique<Bench>(std::move(task), std::move(plain), *opened.device, binaries_)};
     }
     std::vector<const Recipe*> recipes = station.bench->OwnRecipes();
     for (const std::string& name : request.variants()) {
@@ -85,7 +107,7 @@ class Worker {
     }
 
     const std::map<std::string, absl::Status> failures =
-        CompileMissing(recipes, info_.arch, binaries_);
+        CompileMissing(recipes, opened.info, binaries_);
     const auto status_of = [&](const Recipe& recipe) {
       for (const auto& [binary, status] : failures) {
         if (recipe.sources.contains(binary)) return status;
@@ -120,8 +142,7 @@ class Worker {
   const Catalog& catalog_;
   const std::string device_id_;
   BinaryCache binaries_;
-  DeviceInfo info_;
-  std::unique_ptr<Device> device_;
+  std::map<int, Opened> opened_;  // A GPU once, and the CPU once for each count of threads.
   std::map<int, Station> stations_;
 };
 

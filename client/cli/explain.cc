@@ -15,12 +15,16 @@ constexpr int kBarWidth = 24;
 bool WasTimed(const v1::Trial& trial) { return trial.outcome() == v1::OUTCOME_TIMED; }
 
 void PrintRace(const v1::ExplainResponse& response, const std::vector<v1::Trial>& timed) {
-  Table table({"", "VARIANT", ">TIME", ">SPREAD", ">ERROR", ">BANDWIDTH", "SPEED"});
+  const bool is_gemm = response.flops() > 0;
+  Table table({"", "VARIANT", ">TIME", ">SPREAD", ">ERROR", ">BANDWIDTH", is_gemm ? ">GFLOP/S" : "",
+               "SPEED"});
   for (const v1::Trial& trial : timed) {
+    const std::string bar = Bar(timed.front().time_us() / trial.time_us(), kBarWidth);
+    const std::string rate = absl::StrFormat("%.1f", response.flops() / trial.time_us() / 1e3);
     table.Add({trial.variant() == response.plan().variant() ? "*" : "", trial.variant(),
                FormatTime(trial.time_us()), absl::StrFormat("%.1f%%", 100 * trial.spread()),
                absl::StrFormat("%.2g", trial.error()), FormatShare(trial.bandwidth_share()),
-               Bar(timed.front().time_us() / trial.time_us(), kBarWidth)});
+               is_gemm ? rate : "", bar});
   }
   table.Print();
   if (!timed.empty() && timed.front().variant() != response.plan().variant()) {

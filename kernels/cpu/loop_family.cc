@@ -56,6 +56,28 @@ void RunMap(const Map& map, int threads, int side, void* const* pointers) {
   });
 }
 
+// Up to these, a run takes a few milliseconds, and so may judge the vector kernels.
+constexpr int64_t kMostElementsToJudge = 1 << 19;
+constexpr int64_t kMostProductsToJudge = 1 << 24;
+
+// No one's pin has more.
+constexpr int kMostThreads = 4096;
+
+bool IsQuick(const Task& task) {
+  if (const std::optional<Gemm>& gemm = task.lowered.gemm)
+    return gemm->k <= kMostProductsToJudge / (gemm->batch * gemm->m * gemm->n);
+  return std::ranges::all_of(task.call.tensors, [](const Tensor& tensor) {
+    return tensor.view.elements() <= kMostElementsToJudge;
+  });
+}
+
+// Whether all candidates must give the same bits, which the C library's functions and this order of
+// summation do not share with the vector kernels.
+bool WouldChangeBits(const Task& task) {
+  if (task.lowered.gemm || task.lowered.reduction) return task.call.problem.contract.bit_stable;
+  return !task.lowered.maps.empty() && IsApproximate(task.lowered.maps[0].function);
+}
+
 class LoopKernels final : public Family {
  public:
   const char* name() const override { return "loop"; }
@@ -81,18 +103,36 @@ class LoopKernels final : public Family {
              .plain = threads == 1 && side == 0});
       }
     }
+    if (task.device.host.compiler.empty()) return offers;
+    for (Offer& offer : offers) {
+      offer.promise = Promise::kLastResort;
+      offer.pruned = "the vector kernels are many times faster";
+      offer.listed = !WouldChangeBits(task);
+      offer.plain = offer.plain && (!offer.listed || IsQuick(task));
+    }
     return offers;
   }
 
+  // A pin holds for a caller with any number of threads.
+  bool Accepts(const Task& task, const Variant& variant) const override {
+    const int threads = variant.Get("t");
+    return threads >= 1 && threads <= kMostThreads &&
+           std::ranges::any_of(Offers(task), [&](Offer offer) {
+             offer.variant.parameters[0].second = threads;
+             return offer.variant == variant;
+           });
+  }
+
   Recipe Build(const Task& task, const Variant& variant) const override {
-    const auto host = [lowered = task.lowered, threads = variant.Get("t"),
-                       side = variant.Get("b")](void* const* pointers) {
+    const auto run = [lowered = task.lowered,
+                      threads = std::min(variant.Get("t"), task.device.processors),
+                      side = variant.Get("b")](void* const* pointers) {
       for (const Map& map : lowered.maps) RunMap(map, threads, side, pointers);
       if (lowered.reduction) RunReduction(*lowered.reduction, threads, pointers);
       if (lowered.index_add) RunIndexAdd(*lowered.index_add, threads, pointers);
       if (lowered.gemm) RunGemm(*lowered.gemm, threads, pointers);
     };
-    return {.program = {.slots = task.slots(), .host = host},
+    return {.program = {.slots = task.slots(), .prebuilt = run},
             .backend = Backend::kCpu,
             .guarantee = DeriveGuarantee(task.call.element, task.lowered.math, {})};
   }

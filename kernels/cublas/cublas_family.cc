@@ -38,6 +38,14 @@ Matmul::Matrix MatrixOf(const Access& access, const MatrixForm& form) {
           static_cast<int>(alignment)};
 }
 
+// The variant that leaves the choice of algorithm to whichever version of the library runs it.
+Variant WithoutAlgorithm(Variant variant) {
+  std::erase_if(variant.parameters, [](const auto& parameter) {
+    return std::ranges::count(kAlgorithmParameters, parameter.first) > 0;
+  });
+  return variant;
+}
+
 Matmul MatmulOf(const Task& task, const Gemm& gemm, const Variant& variant) {
   Matmul matmul{.element = gemm.a.element,
                 .tensor_cores = variant.Get("x") != 0,
@@ -80,6 +88,8 @@ class CublasKernels final : public Family {
   const char* name() const override { return "cublas"; }
   const SourceSet& sources() const override { return CublasSources(); }
   std::string library() const override { return CublasVersion(); }
+  Variant ForAnyLibrary(Variant variant) const override { return WithoutAlgorithm(variant); }
+  bool discovers() const override { return true; }
 
   std::vector<Offer> Offers(const Task& task) const override {
     if (!task.device.is_gpu() || !task.lowered.gemm || task.lowered.gemm->k == 0 ||
@@ -141,7 +151,7 @@ class CublasKernels final : public Family {
     return found;
   }
 
-  bool MayDiscover(const Task& task, const Variant& variant) const override {
+  bool Accepts(const Task& task, const Variant& variant) const override {
     const auto has = [&](const char* parameter) {
       return std::ranges::count(variant.parameters, parameter,
                                 &std::pair<std::string, int>::first) == 1;
@@ -165,7 +175,7 @@ class CublasKernels final : public Family {
                   .workspace_bytes = staging.workspace_bytes};
     for (const Map& map : staging.before) AppendMap(recipe, task, map);
     for (const Staging::Panel& panel : staging.panels) {
-      recipe.program.steps.push_back({.matmul = MatmulOf(task, panel.product, variant)});
+      recipe.program.steps.emplace_back(MatmulOf(task, panel.product, variant));
       for (const Map& map : panel.after) AppendMap(recipe, task, map);
     }
     if (staging.tail) AppendSimt(recipe, task, *staging.tail);
@@ -186,13 +196,6 @@ bool CublasMayServe(const Task& task) {
   const Contract& contract = task.call.problem.contract;
   return !contract.bit_stable && contract.backend.value_or(Backend::kCublas) == Backend::kCublas &&
          !CublasVersion().empty();
-}
-
-Variant WithoutAlgorithm(Variant variant) {
-  std::erase_if(variant.parameters, [](const auto& parameter) {
-    return std::ranges::count(kAlgorithmParameters, parameter.first) > 0;
-  });
-  return variant;
 }
 
 }  // namespace skud

@@ -15,7 +15,4 @@ const Family& CublasFamily();
 // Whether the library is installed, and the task's contract lets it compete.
 bool CublasMayServe(const Task& task);
 
-// The variant that leaves the choice of algorithm to whichever version of the library runs it.
-Variant WithoutAlgorithm(Variant variant);
-
 }  // namespace skud

@@ -4,59 +4,18 @@
 #include <bit>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
-#include "core/hash.h"
 
 namespace skud {
 
-std::string Spell(Element element) {
-  std::string name = Name(element);
-  name[0] = absl::ascii_toupper(name[0]);
-  return name;
-}
-
-const char* Spell(bool value) { return value ? "true" : "false"; }
-
-std::string Spell(Type type) {
-  const std::optional<Type> inner = type.inner();
-  if (!inner) return Spell(type.element().value_or(Element::kU8));
-  switch (type.kind()) {
-    case TypeKind::kVector:
-      return absl::StrCat("Vec<", Spell(*inner), ", ", type.vector_size(), ">");
-    case TypeKind::kArray:
-      return absl::StrCat("Array<", Spell(*inner), ", ", type.array_size().value_or(0), ">");
-    case TypeKind::kAggregate:
-      return absl::StrCat("Span<", Spell(*inner), ">");
-    case TypeKind::kAtomic:
-      return Spell(*inner);
-    default:
-      return absl::StrCat(Spell(*inner), "*");
-  }
-}
-
 KernelBuilder::KernelBuilder(const Task& task, std::string name, const SourceSet& headers,
                              bool dependent_launch)
-    : task_(task),
+    : Signature(task.lowered.wide_index ? Element::kI64 : Element::kI32),
+      task_(task),
       name_(std::move(name)),
       headers_(headers),
-      index_(Type::Scalar(task.lowered.wide_index ? Element::kI64 : Element::kI32)),
       step_{.entry = absl::StrCat("skud_", name_), .dependent_launch = dependent_launch} {}
-
-std::string KernelBuilder::Add(const std::string& name, Type type, std::vector<Word> words) {
-  // Without __grid_constant__, a parameter that is indexed at run time is copied to local memory.
-  const bool is_table = !type.is_value() && !type.is_pointer();
-  parameters_.push_back(
-      absl::StrCat(is_table ? "const __grid_constant__ " : "", Spell(type), " ", name));
-  step_.arguments.push_back({type, std::move(words)});
-  return name;
-}
-
-std::string KernelBuilder::Pointer(const std::string& name, const Access& access) {
-  return Add(name, Type::Pointer(Type::Scalar(access.element)),
-             {{access.displacement(), access.slot}});
-}
 
 Type KernelBuilder::SpanType(Element element) {
   return Type::Aggregate(Type::Pointer(Type::Scalar(element)));
@@ -71,28 +30,18 @@ std::string KernelBuilder::Span(const std::string& name, const Access& access) {
   return Add(name, SpanType(access.element), SpanWords(access));
 }
 
-std::string KernelBuilder::Index(const std::string& name, int64_t value) {
-  return Add(name, index_, {{value}});
-}
-
-std::string KernelBuilder::Indices(const std::string& name, const Dims& values) {
-  std::vector<Word> words;
-  for (const int64_t value : values) words.push_back({value});
-  return Add(name, Type::Array(index_, static_cast<int>(values.size())), std::move(words));
-}
-
 // Division by multiplication, after Granlund and Montgomery. With W the index's bits and s the
 // least shift with d <= 2^s, let m = floor(2^W * (2^s - d) / d) + 1. Then n / d is
 // (high_half(n * m) + n) >> s for all n below 2^(W - 1).
 std::vector<Word> KernelBuilder::DivisorWords(int64_t divisor) const {
   const auto d = static_cast<uint64_t>(divisor);
   const int shift = std::countr_zero(std::bit_ceil(d));
-  const __uint128_t multiplier = (__uint128_t{std::bit_ceil(d) - d} << index_.size_bits()) / d + 1;
+  const __uint128_t multiplier = (__uint128_t{std::bit_ceil(d) - d} << index().size_bits()) / d + 1;
   return {{divisor}, {static_cast<int64_t>(multiplier)}, {shift}};
 }
 
 std::string KernelBuilder::Divisor(const std::string& name, int64_t value) {
-  return Add(name, Type::Array(index_, 3), DivisorWords(value));
+  return Add(name, Type::Array(index(), 3), DivisorWords(value));
 }
 
 std::string KernelBuilder::Divisors(const std::string& name, const Dims& values) {
@@ -100,7 +49,7 @@ std::string KernelBuilder::Divisors(const std::string& name, const Dims& values)
   for (const int64_t value : values) {
     for (const Word& word : DivisorWords(value)) words.push_back(word);
   }
-  return Add(name, Type::Array(Type::Array(index_, 3), static_cast<int>(values.size())),
+  return Add(name, Type::Array(Type::Array(index(), 3), static_cast<int>(values.size())),
              std::move(words));
 }
 
@@ -118,6 +67,13 @@ void KernelBuilder::AppendTo(Recipe& recipe, int64_t blocks, int threads, const 
   std::string bounds = absl::StrCat(threads);
   if (registers_ > 0)
     absl::StrAppend(&bounds, ", ", std::max(kRegistersPerSm / registers_ / threads, 1));
+  std::vector<std::string> declarations;
+  for (const auto& [name, type] : parameters()) {
+    // Without __grid_constant__, a parameter that is indexed at run time is copied to local memory.
+    const bool is_table = !type.is_value() && !type.is_pointer();
+    declarations.push_back(
+        absl::StrCat(is_table ? "const __grid_constant__ " : "", Spell(type), " ", name));
+  }
   std::string text =
       absl::Substitute(R"(#include "$0"
 using namespace skud::device;
@@ -128,19 +84,19 @@ $4  AwaitProducer();
 }
 )",
                        header != nullptr ? header : absl::StrCat("kernels/cuda/", name_, ".cuh"),
-                       bounds, step_.entry, absl::StrJoin(parameters_, ",\n    "), locals_, body);
+                       bounds, step_.entry, absl::StrJoin(declarations, ",\n    "), locals_, body);
   step_.blocks = blocks;
   step_.threads = threads;
-  step_.binary = Digest(absl::StrCat(text, headers_.fingerprint, task_.device.compiler,
-                                     absl::StrJoin(Nvrtc::Options(task_.device.arch), " ")));
-  recipe.sources[step_.binary] = {std::move(text), &headers_};
-  recipe.program.slots = task_.slots();
-  recipe.program.steps.push_back(std::move(step_));
+  step_.arguments = arguments();
+  step_.binary = AddSource(recipe, task_, {std::move(text), &headers_});
+  recipe.program.steps.emplace_back(std::move(step_));
 
   std::vector<Type> types;
   for (const Step& step : recipe.program.steps) {
-    for (const Argument& argument : step.arguments) types.push_back(argument.type);
-    if (step.shared) types.push_back(*step.shared);
+    const auto* kernel = std::get_if<GpuKernel>(&step);
+    if (kernel == nullptr) continue;
+    for (const Argument& argument : kernel->arguments) types.push_back(argument.type);
+    if (const std::optional<Type> shared = kernel->shared) types.push_back(*shared);
   }
   recipe.guarantee = DeriveGuarantee(task_.call.element, task_.lowered.math, types);
 }

@@ -3,34 +3,19 @@
 #include <string>
 #include <vector>
 
-#include "kernels/family.h"
+#include "kernels/signature.h"
 
 namespace skud {
 
-// How a type is written in kernel source.
-std::string Spell(Type type);
-std::string Spell(Element element);
-const char* Spell(bool value);
-
-// Declares a kernel's parameters by their Types. From them come both the signature in its source
-// and the arguments of its step, so the two cannot disagree. Each function that adds a parameter
-// returns its name, for use in the body.
-class KernelBuilder {
+// Makes a CUDA kernel's source and its step. Its index is i32, or i64 if the task needs it.
+class KernelBuilder : public Signature {
  public:
   KernelBuilder(const Task& task, const Family& family, const Variant& variant)
       : KernelBuilder(task, family.name(), family.sources(), variant.Get("pdl") != 0) {}
   KernelBuilder(const Task& task, std::string name, const SourceSet& headers,
                 bool dependent_launch);
 
-  // i32, or i64 if the task needs it.
-  Type index() const { return index_; }
-
-  std::string Add(const std::string& name, Type type, std::vector<Word> words);
-
-  std::string Pointer(const std::string& name, const Access& access);
   std::string Span(const std::string& name, const Access& access);
-  std::string Index(const std::string& name, int64_t value);
-  std::string Indices(const std::string& name, const Dims& values);
   std::string Divisor(const std::string& name, int64_t value);
   std::string Divisors(const std::string& name, const Dims& values);
 
@@ -55,9 +40,7 @@ class KernelBuilder {
   const Task& task_;
   std::string name_;
   const SourceSet& headers_;
-  Type index_;
-  Step step_;
-  std::vector<std::string> parameters_;
+  GpuKernel step_;
   std::string locals_;
   int registers_ = 0;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 
 // clang-format off
 // What a map computes from its reads. Each is a struct in kernels/portable/.
@@ -38,6 +39,16 @@ enum class Function : uint8_t {
 };
 enum class Fold : uint8_t { SKUD_FOLDS(SKUD_ENUMERATOR) };
 #undef SKUD_ENUMERATOR
+
+// Whether two good math libraries may give different bits for it.
+inline bool IsApproximate(Function function) {
+  using enum Function;
+  for (const Function each : {kExp, kLog, kSin, kCos, kTanh, kErf, kPow, kGelu, kGeluTanh, kSilu,
+                              kSigmoid, kGlu, kSwiglu, kGeglu, kBiasGelu, kBiasSilu}) {
+    if (function == each) return true;
+  }
+  return false;
+}
 
 #define SKUD_SPELLING(name, ...) #name,
 inline const char* Name(Function function) {

@@ -5,6 +5,9 @@
 
 namespace skud {
 
+// Raise it when a change to lowering calls for tuning every key again.
+inline constexpr int kLoweringVersion = 1;
+
 // The call in the form that kernels take.
 Lowered Lower(const Call& call);
 

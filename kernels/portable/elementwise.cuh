@@ -3,6 +3,7 @@
 #include "kernels/portable/cast.cuh"
 
 // The unary, binary and gated functions of a map. Each is computed in Math<T>, and rounded once.
+// `Of` also takes the CPU's vectors.
 
 namespace skud::portable {
 
@@ -19,14 +20,28 @@ namespace skud::portable {
     }                                                            \
   };
 
-#define SKUD_BINARY(Name, ...)                                           \
-  struct Name {                                                          \
-    template <typename T>                                                \
-    static SKUD_INLINE auto Apply(Math<T>, T first, T second, Nothing) { \
-      const Math<T> a = Widen(first);                                    \
-      const Math<T> b = Widen(second);                                   \
-      return __VA_ARGS__;                                                \
-    }                                                                    \
+#define SKUD_BINARY(Name, ...)                               \
+  struct Name {                                              \
+    template <typename M>                                    \
+    static SKUD_INLINE M Of(M a, M b) {                      \
+      return __VA_ARGS__;                                    \
+    }                                                        \
+    template <typename T>                                    \
+    static SKUD_INLINE T Apply(Math<T>, T a, T b, Nothing) { \
+      return Narrow<T>(Of(Widen(a), Widen(b)));              \
+    }                                                        \
+  };
+
+#define SKUD_COMPARISON(Name, ...)                              \
+  struct Name {                                                 \
+    template <typename M>                                       \
+    static SKUD_INLINE auto Of(M a, M b) {                      \
+      return __VA_ARGS__;                                       \
+    }                                                           \
+    template <typename T>                                       \
+    static SKUD_INLINE Bool Apply(Math<T>, T a, T b, Nothing) { \
+      return {Of(Widen(a), Widen(b))};                          \
+    }                                                           \
   };
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -47,38 +62,40 @@ SKUD_UNARY(Ceil, math::Ceil(x))
 SKUD_UNARY(Round, math::Round(x))
 SKUD_UNARY(Erf, math::Erf(x))
 SKUD_UNARY(Relu, x < 0 ? 0 : x)
-SKUD_UNARY(Gelu, x / 2 * (1 + math::Erf(x * static_cast<M>(0.70710678118654752440))))
+SKUD_UNARY(Gelu, math::Gelu(x))
 // (1 + tanh(u)) / 2 is the sigmoid of 2u, which does not cancel where u is negative.
-SKUD_UNARY(GeluTanh, x / (1 + math::Exp(x * (static_cast<M>(-1.5957691216057307118) +
-                                             static_cast<M>(-0.071354816272600248) * x * x))))
+SKUD_UNARY(GeluTanh,
+           x / (1 + math::Exp(x * (static_cast<math::Real<M>>(-1.5957691216057307118) +
+                                   static_cast<math::Real<M>>(-0.071354816272600248) * x * x))))
 SKUD_UNARY(Silu, x / (1 + math::Exp(-x)))
 SKUD_UNARY(Sigmoid, 1 / (1 + math::Exp(-x)))
 
-SKUD_BINARY(Add, Narrow<T>(math::Plus(a, b)))
-SKUD_BINARY(Sub, Narrow<T>(math::Plus(a, math::Negated(b))))
-SKUD_BINARY(Mul, Narrow<T>(math::Times(a, b)))
-SKUD_BINARY(Div, Narrow<T>(a / b))
-SKUD_BINARY(Pow, Narrow<T>(math::Pow(a, b)))
-SKUD_BINARY(Minimum, Narrow<T>(math::Smaller(a, b)))
-SKUD_BINARY(Maximum, Narrow<T>(math::Larger(a, b)))
-SKUD_BINARY(Eq, Bool{a == b})
-SKUD_BINARY(Ne, Bool{a != b})
-SKUD_BINARY(Gt, Bool{a > b})
-SKUD_BINARY(Ge, Bool{a >= b})
-SKUD_BINARY(Lt, Bool{a < b})
-SKUD_BINARY(Le, Bool{a <= b})
+SKUD_BINARY(Add, math::Plus(a, b))
+SKUD_BINARY(Sub, math::Plus(a, math::Negated(b)))
+SKUD_BINARY(Mul, math::Times(a, b))
+SKUD_BINARY(Div, a / b)
+SKUD_BINARY(Pow, math::Pow(a, b))
+SKUD_BINARY(Minimum, math::Smaller(a, b))
+SKUD_BINARY(Maximum, math::Larger(a, b))
+SKUD_COMPARISON(Eq, a == b)
+SKUD_COMPARISON(Ne, a != b)
+SKUD_COMPARISON(Gt, a > b)
+SKUD_COMPARISON(Ge, a >= b)
+SKUD_COMPARISON(Lt, a < b)
+SKUD_COMPARISON(Le, a <= b)
 
-SKUD_BINARY(Glu, Narrow<T>(a* Sigmoid::Of(b)))
-SKUD_BINARY(Reglu, Narrow<T>(a* Relu::Of(b)))
-SKUD_BINARY(Swiglu, Narrow<T>(a* Silu::Of(b)))
-SKUD_BINARY(Geglu, Narrow<T>(a* Gelu::Of(b)))
+SKUD_BINARY(Glu, a* Sigmoid::Of(b))
+SKUD_BINARY(Reglu, a* Relu::Of(b))
+SKUD_BINARY(Swiglu, a* Silu::Of(b))
+SKUD_BINARY(Geglu, a* Gelu::Of(b))
 
 // A GEMM's epilogues, for when they are not fused.
-SKUD_BINARY(BiasRelu, Narrow<T>(Relu::Of(a + b)))
-SKUD_BINARY(BiasGelu, Narrow<T>(GeluTanh::Of(a + b)))
-SKUD_BINARY(BiasSilu, Narrow<T>(Silu::Of(a + b)))
+SKUD_BINARY(BiasRelu, Relu::Of(a + b))
+SKUD_BINARY(BiasGelu, GeluTanh::Of(a + b))
+SKUD_BINARY(BiasSilu, Silu::Of(a + b))
 
 #undef SKUD_UNARY
 #undef SKUD_BINARY
+#undef SKUD_COMPARISON
 
 }  // namespace skud::portable

@@ -33,6 +33,19 @@ SKUD_WRAP(Round, rint)
 SKUD_INLINE F32 Pow(F32 x, F32 y) { return SKUD_BUILTIN(powf)(x, y); }
 SKUD_INLINE F64 Pow(F64 x, F64 y) { return SKUD_BUILTIN(pow)(x, y); }
 
+// What M's constants are: itself, or for one of the CPU's vectors, its lane.
+template <typename M>
+struct RealOf {
+  using Type = M;
+};
+template <typename M>
+using Real = typename RealOf<M>::Type;
+
+template <typename M>
+SKUD_INLINE M Gelu(M x) {
+  return x / 2 * (1 + Erf(x * static_cast<M>(0.70710678118654752440)));
+}
+
 // For a result that will be rounded to T. The hardware's approximation is off by about |x| ulps of
 // an f32, which 16 bits cannot show.
 template <typename T, typename M>

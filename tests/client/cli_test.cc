@@ -32,8 +32,7 @@ TEST_F(Skuctl, PrintsAlignedTables) {
   EXPECT_THAT(Ctl("status").out, HasSubstr("\ndecisions  0\n"));
   EXPECT_THAT(Ctl("variants flip u8:9 dims=0").out,
               ContainsRegex("loop/t1-b0 +cpu +exact, bit-stable, deterministic"));
-  EXPECT_THAT(Ctl("explain flip u8:9 dims=0").out,
-              ContainsRegex("\n\\*  loop/t1-b[0-9]+ .* us .*█"));
+  EXPECT_THAT(Ctl("explain flip u8:9 dims=0").out, ContainsRegex("\n\\*  map/g0-[^ ]+ .* us .*█"));
 }
 
 TEST_F(Skuctl, PrintsAPlanAsJsonWithAllNineFieldsOfItsSku) {

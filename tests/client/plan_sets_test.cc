@@ -101,7 +101,7 @@ TEST_F(PlanSetCommands, DiffShowsChangedWinnersAndNeedsNoDaemon) {
 
   const Exit exit = tuner_.Ctl("diff " + file_ + " " + later);
   EXPECT_EQ(exit.status, 0);
-  EXPECT_THAT(exit.out, ContainsRegex("\n-  flip u8:64 dims=0 .* loop/[^ ]+ +-\n"));
+  EXPECT_THAT(exit.out, ContainsRegex("\n-  flip u8:64 dims=0 .* map/[^ ]+ +-\n"));
   EXPECT_THAT(exit.out, ContainsRegex("\n~  fma .* " + winner_ + " +" + kPlain + "\n"));
   EXPECT_THAT(exit.out,
               ContainsRegex("\n\\+  fma .* - +" + winner_ + " \\(pinned\\)\n3 differences"));

@@ -2,7 +2,7 @@
 
 #include "core/workload.h"
 #include "kernels/catalog.h"
-#include "runtime/cpu_device.h"
+#include "runtime/cpu_discovery.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace skud::test {

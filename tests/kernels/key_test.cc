@@ -21,7 +21,7 @@ std::vector<Candidate> CandidatesOf(const std::string& problem) {
 std::set<std::string> BinariesOf(const std::string& problem) {
   std::set<std::string> binaries;
   for (const Candidate& candidate : CandidatesOf(problem)) {
-    for (const Step& step : candidate.recipe.program.steps) binaries.insert(step.binary);
+    binaries.merge(skud::BinariesOf(candidate.recipe.program.steps));
   }
   return binaries;
 }

@@ -1,5 +1,5 @@
 #include "kernels/compiler.h"
-#include "runtime/cpu_device.h"
+#include "runtime/cpu_discovery.h"
 #include "tests/support/kernel_checks.h"
 #include "tuner/reference_check.h"
 
@@ -15,7 +15,7 @@ class LargeTensors : public testing::TestWithParam<const char*> {
     const std::unique_ptr<Device> device = Ok(OpenDevice(info));
     const Recipe recipe = Ok(Catalog().Candidates(task)).front().recipe;
     BinaryCache cache("");
-    ASSERT_TRUE(CompileMissing(std::vector{&recipe}, info.arch, cache).empty());
+    ASSERT_TRUE(CompileMissing(std::vector{&recipe}, info, cache).empty());
     Scratch scratch(task, *device);
     ASSERT_EQ(scratch.Open(/*special_values=*/false), absl::OkStatus());
     ASSERT_EQ(scratch.ResetOutputs(Scratch::kPlain), absl::OkStatus());

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "runtime/cpu_device.h"
+#include "runtime/cpu_discovery.h"
 #include "tests/support/kernel_checks.h"
 
 namespace skud::test {

@@ -43,14 +43,24 @@ testing::AssertionResult VariantsAreRight(const Task& task, int others) {
     if (std::getenv("SKUD_TEST_ALL_VARIANTS") == nullptr)
       candidates.resize(std::min<size_t>(candidates.size(), 1 + others));
   }
+  return CandidatesAreRight(task, candidates, *Ok(OpenDevice(task.device)));
+}
 
+BinaryCache& TestBinaries() {
   static BinaryCache binaries("");
-  const std::unique_ptr<Device> device = Ok(OpenDevice(task.device));
+  return binaries;
+}
+
+testing::AssertionResult CandidatesAreRight(const Task& task,
+                                            const std::vector<Candidate>& candidates,
+                                            Device& device) {
+  const std::string problem = ToString(task.call.problem);
+  BinaryCache& binaries = TestBinaries();
   for (const bool special_values : {false, true}) {
-    Bench bench(task, catalog, *device, binaries);
+    Bench bench(task, Catalog().Plain(task), device, binaries);
     std::vector<const Recipe*> recipes = bench.OwnRecipes();
     for (const Candidate& candidate : candidates) recipes.push_back(&candidate.recipe);
-    const auto failures = CompileMissing(recipes, task.device.arch, binaries);
+    const auto failures = CompileMissing(recipes, task.device, binaries);
     if (!failures.empty())
       return testing::AssertionFailure() << problem << ": " << failures.begin()->second;
     if (const absl::Status opened = bench.Open(special_values, int64_t{1} << 32); !opened.ok()) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "kernels/binary_cache.h"
 #include "kernels/catalog.h"
 
 namespace skud::test {
@@ -29,5 +30,13 @@ Task TaskOf(const std::string& problem, const DeviceInfo& device, bool wide_inde
 // in this process. The emulation compiles slowly, so unless SKUD_TEST_ALL_VARIANTS is set it tries
 // only the default and `others` more, chosen by the problem.
 testing::AssertionResult VariantsAreRight(const Task& task, int others = 1);
+
+// The same for these candidates, on this device.
+testing::AssertionResult CandidatesAreRight(const Task& task,
+                                            const std::vector<Candidate>& candidates,
+                                            Device& device);
+
+// What this process has compiled.
+BinaryCache& TestBinaries();
 
 }  // namespace skud::test

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "runtime/cpu_device.h"
+#include "runtime/cpu_discovery.h"
 #include "tests/support/kernel_checks.h"
 #include "tests/support/random_problem.h"
 #include "tuner/reference_check.h"
@@ -58,11 +59,11 @@ TEST(Agrees, AllowsOneRoundingAndNoMore) {
 // Runs the plain variant, changes one byte of what it wrote, and returns the check's complaint.
 std::string ComplaintAfterChanging(const std::string& problem, int slot, int64_t byte) {
   const Task task = TaskOf(problem, DescribeCpu());
-  const std::unique_ptr<Device> cpu = OpenCpu();
+  const std::unique_ptr<Device> cpu = OpenCpu(1);
   Scratch scratch(task, *cpu);
   EXPECT_EQ(scratch.Open(/*special_values=*/false), absl::OkStatus());
   EXPECT_EQ(scratch.ResetOutputs(Scratch::kPlain), absl::OkStatus());
-  Catalog().Plain(task).recipe.program.host(scratch.PointersOf(Scratch::kPlain).data());
+  Catalog().Plain(task).recipe.program.prebuilt(scratch.PointersOf(Scratch::kPlain).data());
   EXPECT_EQ(ReferenceSamples(task, scratch, *cpu).CheckPlain(), absl::OkStatus());
   scratch.Storage(Scratch::kPlain, slot)[byte] ^= std::byte{0x40};
   return std::string(ReferenceSamples(task, scratch, *cpu).CheckPlain().message());

@@ -49,6 +49,16 @@ struct CallOptions {
   std::optional<std::chrono::milliseconds> timeout;
 };
 
+// For LoadForCpu.
+struct CpuOptions {
+  // The most threads that will run the plan. 0 means those of PyTorch or OpenMP if this process has
+  // loaded one, and else as many as the affinity mask and the cgroup quota allow.
+  int threads = 0;
+  // A user, by name or number, whose daemon may send this process native code, besides this
+  // process's own user and root. Empty means $SKUD_TRUSTED_USER.
+  std::string trusted_user;
+};
+
 // One op of an Execute call.
 struct Operation {
   // `bound` has a storage for each operand, and then for each new output.
@@ -83,8 +93,16 @@ class SKUD_API Client {
   void ClearPlanCache() const;
 
   // The plan for the calling thread's current GPU, ready to launch; `options.device` is not used. A
-  // process with no GPU gets the CPU's plan, which only Execute can run.
+  // process with no GPU gets what LoadForCpu gives, or else a plan that only Execute can run, whose
+  // Launch says why.
   Result<LoadedPlan> Load(std::string_view problem, const CallOptions& options = {}) const;
+
+  // The plan for the CPU, ready to launch, whether or not there is a GPU; `options.device` is not
+  // used. Its kernels are native code, so the daemon must be a trusted user's, on a Unix socket:
+  // otherwise it is kPermissionDenied. kFailedPrecondition if the plan is one of the daemon's own
+  // loops, because it has no compiler or that was pinned.
+  Result<LoadedPlan> LoadForCpu(std::string_view problem, const CallOptions& options = {},
+                                const CpuOptions& cpu = {}) const;
 
   // Waits for the winners. If any problem is bad, none is tuned.
   Result<std::vector<Plan>> Tune(const std::vector<std::string>& problems,

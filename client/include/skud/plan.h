@@ -51,7 +51,6 @@ class SKUD_API Plan {
   const std::string& json() const;
 
  private:
-  friend class Client;
   std::shared_ptr<const State> state_;
 };
 
@@ -66,6 +65,7 @@ class SKUD_API LoadedPlan {
   const Plan& plan() const;
 
   // Queues the kernels on `stream`, a cudaStream_t, with no RPC, allocation or synchronisation.
+  // A plan for the CPU takes host pointers, ignores `stream`, and is done when the call returns.
   //
   // `pointers` holds the first element of each of plan().tensors(). Storage is taken to start on a
   // 16-byte boundary, so an operand's OFFSET states its alignment. A pointer that is null, aligned
@@ -75,7 +75,7 @@ class SKUD_API LoadedPlan {
   //
   // One more pointer may give the workspace, on a 256-byte boundary. Thread-safe, except that a
   // plan that needs workspace and is given none uses its own, and so must run on one stream at a
-  // time.
+  // time. On the CPU such launches take turns by themselves.
   Status Launch(std::span<void* const> pointers, void* stream) const;
 
  private:

@@ -23,9 +23,17 @@ SKUD_API int skud_connect(const char* address, skud_client_t** client);
 SKUD_API void skud_disconnect(skud_client_t* client);
 
 /* For the calling thread's current GPU. Waits for tuning unless the problem's on_miss says
- * otherwise, and loads what launching needs. A process with no GPU gets the CPU's plan, which can
- * be read but not launched. */
+ * otherwise, and loads what launching needs. A process with no GPU gets what skud_plan_cpu gives,
+ * or else a plan that can be read but not launched. */
 SKUD_API int skud_plan(skud_client_t* client, const char* problem, skud_plan_t** plan);
+
+/* The same for the CPU, whether or not there is a GPU. Its kernels are native code, so the daemon
+ * must be on a Unix socket, and be run by this user, by root or by $SKUD_TRUSTED_USER.
+ *
+ * It will run on at most `threads`. 0 means those of PyTorch or OpenMP if this process has loaded
+ * one, and else as many as the affinity mask and the cgroup quota allow. */
+SKUD_API int skud_plan_cpu(skud_client_t* client, const char* problem, int threads,
+                           skud_plan_t** plan);
 
 /* Valid until the plan is freed. */
 SKUD_API const char* skud_plan_json(const skud_plan_t* plan);
@@ -33,7 +41,8 @@ SKUD_API size_t skud_plan_workspace_bytes(const skud_plan_t* plan);
 SKUD_API void skud_plan_free(skud_plan_t* plan);
 
 /* In this process, on the caller's stream: no RPC, allocation or synchronisation, so it can be
- * captured in a CUDA graph.
+ * captured in a CUDA graph. A plan for the CPU takes host pointers, ignores `stream`, and is done
+ * when the call returns.
  *
  * `pointers` holds each operand's first element, then each new output's. Storage is taken to start
  * on a 16-byte boundary, so OFFSET states an operand's alignment. A pointer that is null, aligned
@@ -42,7 +51,8 @@ SKUD_API void skud_plan_free(skud_plan_t* plan);
  * An index that is out of range reads zeros, or adds nothing.
  *
  * One more pointer may give the workspace, on a 256-byte boundary. Without it a plan that needs
- * workspace uses its own, and so must run on one stream at a time. */
+ * workspace uses its own, and so must run on one stream at a time. On the CPU such launches take
+ * turns by themselves. */
 SKUD_API int skud_launch(const skud_plan_t* plan, void* const* pointers, size_t count,
                          void* stream);
 

@@ -1,0 +1,246 @@
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "client/client_state.h"
+#include "client/fork_guard.h"
+#include "client/loaded_plan_state.h"
+#include "client/plan_state.h"
+#include "client/results.h"
+#include "core/status.h"
+#include "core/variant.h"
+#include "proto/conversions.h"
+#include "runtime/cpu_device.h"
+#include "runtime/cuda_device.h"
+#include "runtime/cuda_discovery.h"
+#include "runtime/gpu_launcher.h"
+#include "runtime/host_launcher.h"
+#include "runtime/host_library.h"
+
+namespace skud {
+namespace {
+
+using Launchable = absl::StatusOr<std::unique_ptr<Launcher>>;
+
+// Where in this process a plan will run.
+struct Place {
+  std::string device;
+  int threads = 0;
+  bool is_synchronous = false;
+  std::string origin;  // As for Client::State::PlanFor.
+  std::function<absl::StatusOr<std::shared_ptr<Connection>>()> connect;
+  std::function<bool(const std::string& binary)> has_loaded;
+  std::function<Launchable(std::span<const Step> steps, int slots, const Binaries& binaries)> load;
+  std::function<absl::StatusOr<Memory>(int64_t bytes)> allocate;
+};
+
+struct Gpu {
+  std::shared_ptr<CudaContext> context;
+  std::string uuid;
+};
+
+// The GPU of this thread's current context, or else the first, as the CUDA runtime would choose.
+absl::StatusOr<Gpu> CurrentGpu(const cu::Api& api) {
+  cu::Context handle = nullptr;
+  cu::Device device = 0;
+  std::shared_ptr<CudaContext> context;
+  SKUD_RETURN_IF_ERROR(SKUD_CU(api, CtxGetCurrent, &handle));
+  if (handle != nullptr) {
+    SKUD_RETURN_IF_ERROR(SKUD_CU(api, CtxGetDevice, &device));
+    context = std::make_shared<CudaContext>(api, handle, std::nullopt);
+  } else {
+    SKUD_RETURN_IF_ERROR(SKUD_CU(api, DeviceGet, &device, 0));
+    SKUD_ASSIGN_OR_RETURN(context, CudaContext::RetainPrimary(api, device));
+  }
+  // By id, since a destroyed context's handle may be used again. They are never freed: a graph may
+  // hold a kernel for longer than any plan does.
+  static auto& known = *new std::map<uint64_t, std::shared_ptr<CudaContext>>;
+  static std::mutex mutex;
+  uint64_t id = 0;
+  SKUD_RETURN_IF_ERROR(SKUD_CU(api, CtxGetId, context->handle(), &id));
+  SKUD_ASSIGN_OR_RETURN(std::string uuid, UuidOf(api, device));
+  const std::lock_guard lock(mutex);
+  return Gpu{known.try_emplace(id, context).first->second, std::move(uuid)};
+}
+
+Place OnGpu(const Gpu& gpu, const std::shared_ptr<Connection>& connection) {
+  return {.device = gpu.uuid,
+          .connect = [connection] { return connection; },
+          .has_loaded = std::bind_front(&CudaContext::HasLoaded, gpu.context),
+          .load = std::bind_front(LoadOnGpu, gpu.context),
+          .allocate = std::bind_front(AllocateIn, gpu.context)};
+}
+
+// A kernel's arguments can do as much harm as its code, so the plan too comes by the trusted
+// socket.
+Place OnCpu(const CpuOptions& cpu, const std::shared_ptr<Connection>& connection,
+            Connection::Timeout timeout) {
+  const Team team = Team::OfThisProcess(cpu.threads);
+  return {.device = "cpu",
+          .threads = team.size(),
+          .is_synchronous = true,
+          .origin = absl::StrCat("trusting ", cpu.trusted_user),
+          .connect = [=] { return connection->Trusted(cpu.trusted_user, timeout); },
+          .has_loaded = HostHasLoaded,
+          .load = std::bind_front(LoadOnHost, team),
+          .allocate = AllocateOnHost};
+}
+
+// Gets one plan, and loads it in a place.
+class Loading {
+ public:
+  Loading(Client::State& client, Place place, CallOptions options)
+      : client_(client), place_(std::move(place)), options_(std::move(options)) {
+    options_.device = place_.device;
+    options_.on_miss = options_.on_miss.value_or(OnMiss::kWait);
+  }
+
+  // The plan's `launcher` may say that only Execute can run it.
+  absl::StatusOr<std::shared_ptr<LoadedPlan::State>> Run(std::string_view problem) {
+    SKUD_ASSIGN_OR_RETURN(Plan plan,
+                          client_.PlanFor(problem, options_, place_.threads, place_.origin,
+                                          [&](const v1::PlanRequest& request) {
+                                            return Call(&Connection::Stub::Plan, request);
+                                          }));
+    SKUD_ASSIGN_OR_RETURN(const std::vector<Step> steps, StepsOf(plan));
+    const std::string library = LibraryCalledBy(steps);
+    if (!MessageOf(plan).environment().compiler().ends_with(library)) {
+      SKUD_ASSIGN_OR_RETURN(plan, AskAfresh(plan, library));
+    }
+    Launchable launcher = Load(plan);
+    if (absl::IsNotFound(launcher.status())) {  // Its binary has been pruned since it was planned.
+      SKUD_ASSIGN_OR_RETURN(plan, AskAfresh(plan, library));
+      launcher = Load(plan);
+    }
+    if (!IsPrebuilt(plan)) SKUD_RETURN_IF_ERROR(launcher.status());
+    SKUD_ASSIGN_OR_RETURN(auto state, StateOf(plan));
+    state->launcher = std::move(launcher);
+    state->is_synchronous = place_.is_synchronous;
+    if (plan.workspace_bytes() > 0) {
+      SKUD_ASSIGN_OR_RETURN(state->workspace,
+                            place_.allocate(static_cast<int64_t>(plan.workspace_bytes())));
+    }
+    return state;
+  }
+
+  static absl::StatusOr<std::shared_ptr<LoadedPlan::State>> StateOf(const Plan& plan) {
+    std::vector<Tensor> tensors;
+    for (const v1::Tensor& tensor : MessageOf(plan).tensors()) {
+      SKUD_ASSIGN_OR_RETURN(tensors.emplace_back(), FromProto(tensor));
+    }
+    constexpr size_t kMost = LoadedPlan::State::kMaxTensors;
+    if (tensors.size() > kMost)
+      return Invalid(tensors.size(), " tensors are over the limit of ", kMost);
+    return MakeParentOwned<LoadedPlan::State>(plan, tensors);
+  }
+
+ private:
+  // If the daemon goes away under the call, it is made once more, on a new connection if need be.
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(Connection::Unary<Request, Response> method,
+                                const Request& request) {
+    if (connection_ == nullptr) {
+      SKUD_ASSIGN_OR_RETURN(connection_, place_.connect());
+    }
+    absl::StatusOr<Response> response = connection_->Call(method, request, options_.timeout);
+    if (!absl::IsUnavailable(response.status()) || connection_ == client_.connection)
+      return response;
+    SKUD_ASSIGN_OR_RETURN(connection_, place_.connect());
+    return connection_->Call(method, request, options_.timeout);
+  }
+
+  static absl::StatusOr<std::vector<Step>> StepsOf(const Plan& plan) {
+    std::vector<Step> steps;
+    for (const v1::Step& step : MessageOf(plan).steps()) {
+      SKUD_ASSIGN_OR_RETURN(steps.emplace_back(), FromProto(step));
+    }
+    return steps;
+  }
+
+  // It has something to write, and no steps to do it with.
+  static bool IsPrebuilt(const Plan& plan) {
+    return MessageOf(plan).steps().empty() && plan.variant() != kNothing;
+  }
+
+  Launchable Load(const Plan& plan) {
+    if (IsPrebuilt(plan)) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "variant ", plan.variant(),
+          " is built into the daemon, so it runs only through Execute. It was pinned or named, or "
+          "the daemon has no compiler; see skuctl status"));
+    }
+    SKUD_ASSIGN_OR_RETURN(const std::vector<Step> steps, StepsOf(plan));
+    Binaries binaries;
+    for (const std::string& name : BinariesOf(steps)) {
+      if (place_.has_loaded(name)) continue;
+      v1::GetBinaryRequest request;
+      request.set_binary(name);
+      SKUD_ASSIGN_OR_RETURN(v1::GetBinaryResponse response,
+                            Call(&Connection::Stub::GetBinary, request));
+      binaries[name] = std::make_shared<const std::string>(std::move(*response.mutable_image()));
+    }
+    return place_.load(steps, MessageOf(plan).tensors_size() + 1, binaries);
+  }
+
+  // Has the daemon plan the same kernel again, for this process's version of any library.
+  absl::StatusOr<Plan> AskAfresh(const Plan& plan, const std::string& library) {
+    v1::PlanRequest request;
+    request.set_problem(plan.problem());
+    request.set_device(place_.device);
+    request.set_threads(place_.threads);
+    request.set_variant(plan.variant());
+    request.set_library(library);
+    SKUD_ASSIGN_OR_RETURN(v1::PlanResponse response, Call(&Connection::Stub::Plan, request));
+    return MakePlan(std::move(*response.mutable_plan()));
+  }
+
+  Client::State& client_;
+  const Place place_;
+  CallOptions options_;
+  std::shared_ptr<Connection> connection_;
+};
+
+}  // namespace
+
+Result<LoadedPlan> Client::Load(std::string_view problem, const CallOptions& options) const {
+  return Publish([&]() -> absl::StatusOr<LoadedPlan> {
+    SKUD_RETURN_IF_ERROR(CheckNotForked());
+    const absl::StatusOr<const cu::Api*> api = cu::LoadApi();
+    if (!absl::IsNotFound(api.status())) {
+      SKUD_RETURN_IF_ERROR(api.status());
+      SKUD_ASSIGN_OR_RETURN(const Gpu gpu, CurrentGpu(**api));
+      SKUD_ASSIGN_OR_RETURN(auto state,
+                            Loading(*state_, OnGpu(gpu, state_->connection), options).Run(problem));
+      return LoadedPlan(std::move(state));
+    }
+    auto loaded =
+        Loading(*state_, OnCpu({}, state_->connection, options.timeout), options).Run(problem);
+    if (!absl::IsPermissionDenied(loaded.status())) {
+      SKUD_RETURN_IF_ERROR(loaded.status());
+      return LoadedPlan(*std::move(loaded));
+    }
+    // The plan can still be read, and given to Execute.
+    CallOptions here = options;
+    here.device = "cpu";
+    here.on_miss = options.on_miss.value_or(OnMiss::kWait);
+    SKUD_ASSIGN_OR_RETURN(const Plan plan, Adopt(GetPlan(problem, here)));
+    SKUD_ASSIGN_OR_RETURN(auto state, Loading::StateOf(plan));
+    state->launcher = absl::FailedPreconditionError(loaded.status().message());
+    return LoadedPlan(std::move(state));
+  }());
+}
+
+Result<LoadedPlan> Client::LoadForCpu(std::string_view problem, const CallOptions& options,
+                                      const CpuOptions& cpu) const {
+  return Publish([&]() -> absl::StatusOr<LoadedPlan> {
+    SKUD_RETURN_IF_ERROR(CheckNotForked());
+    if (cpu.threads < 0) return Invalid("a plan cannot be for ", cpu.threads, " threads");
+    SKUD_ASSIGN_OR_RETURN(
+        auto state,
+        Loading(*state_, OnCpu(cpu, state_->connection, options.timeout), options).Run(problem));
+    SKUD_RETURN_IF_ERROR(state->launcher.status());
+    return LoadedPlan(std::move(state));
+  }());
+}
+
+}  // namespace skud

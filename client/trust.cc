@@ -1,0 +1,61 @@
+#include "client/trust.h"
+
+#include <pwd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+#include "absl/strings/numbers.h"
+#include "core/address.h"
+#include "core/status.h"
+#include "core/text.h"
+
+namespace skud {
+namespace {
+
+absl::StatusOr<uid_t> FindUser(const std::string& name) {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::string room(64 << 10, 0);
+  getpwnam_r(name.c_str(), &entry, room.data(), room.size(), &found);
+  if (found != nullptr) return found->pw_uid;
+  if (uid_t number = 0; absl::SimpleAtoi(name, &number)) return number;
+  return absl::PermissionDeniedError(absl::StrCat("there is no user ", Quoted(name), " to trust"));
+}
+
+}  // namespace
+
+absl::StatusOr<Descriptor> ConnectIfTrusted(const std::string& address, std::string trusted_user) {
+  constexpr char kWhy[] = "a plan for the CPU is native code, which is taken only ";
+  const std::optional<std::filesystem::path> path = SocketPath(address);
+  if (!path) {
+    return absl::PermissionDeniedError(
+        absl::StrCat(kWhy, "over a Unix socket, and not from ", address, "; use Execute"));
+  }
+  Descriptor connected(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  sockaddr_un place{.sun_family = AF_UNIX};
+  path->native().copy(place.sun_path, sizeof(place.sun_path) - 1);
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  if (connect(connected.get(), reinterpret_cast<sockaddr*>(&place), sizeof(place)) != 0 ||
+      getsockopt(connected.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
+    return absl::UnavailableError(
+        absl::StrCat("no daemon answers at ", address, " (", std::strerror(errno), ")"));
+  }
+  if (peer.uid == 0 || peer.uid == geteuid()) return connected;
+  if (trusted_user.empty())
+    trusted_user = std::string(absl::NullSafeStringView(std::getenv("SKUD_TRUSTED_USER")));
+  if (!trusted_user.empty()) {
+    SKUD_ASSIGN_OR_RETURN(const uid_t trusted, FindUser(trusted_user));
+    if (peer.uid == trusted) return connected;
+  }
+  return absl::PermissionDeniedError(
+      absl::StrCat(kWhy, "from a trusted daemon, and the one at ", address, " is run by user ",
+                   peer.uid, "; if you trust that user, set SKUD_TRUSTED_USER=", peer.uid));
+}
+
+}  // namespace skud

@@ -1,0 +1,280 @@
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+
+#include "absl/strings/substitute.h"
+#include "core/arithmetic.h"
+#include "kernels/simd/families.h"
+#include "kernels/simd/host_builder.h"
+#include "kernels/simd/space.h"
+
+namespace skud {
+
+const SourceSet& SimdRowsSources();
+const SourceSet& SimdColumnsSources();
+
+namespace {
+
+// As source/folding.h and source/rows.h have them.
+enum Phase : uint8_t { kWholeRows, kFirstOfTwo, kSecondOfTwo };
+constexpr int64_t kBlockVectors = 128;
+constexpr int64_t kMostStateVectors = 3;
+
+constexpr int kMostParts = 64;
+constexpr int64_t kLeastPartElements = 4096;  // Over all the rows of a task.
+constexpr int64_t kMostPartialBytes = 4 << 20;
+
+// A longer row would not stay in the second cache, as kept values or to be prefetched.
+constexpr int64_t kMostKeptBytes = 512 << 10;
+
+// A reduction's loops, innermost first. Their tensors are the output and the input.
+struct Folding {
+  explicit Folding(const Task& task)
+      : reduction(task.lowered.reduction.value_or(Reduction{})),
+        length(Product(reduction.inner)),
+        size(reduction.input.element_bytes()),
+        vector_bytes(task.device.host.vector_bytes),
+        lanes(vector_bytes * 8 / Bits(task.lowered.math.value_or(Element::kF32))) {
+    Dims extents = reduction.outer;
+    extents.insert(extents.end(), reduction.inner.begin(), reduction.inner.end());
+    inner = LoopsOver(extents, {reduction.output.strides, reduction.input.strides});
+    outer.assign(inner.begin() + std::ssize(reduction.inner), inner.end());
+    inner.resize(reduction.inner.size());
+  }
+
+  // The outer loop along which the input moves least.
+  size_t across() const {
+    const auto distance = [](const Loop& loop) { return std::abs(loop.strides[1]) - 1ULL; };
+    return std::ranges::min_element(outer, {}, distance) - outer.begin();
+  }
+
+  // The share of each vector that holds elements, less for those that must be gathered.
+  double Fill(const Loop& loop) const {
+    constexpr double kGathered = 0.1;
+    return static_cast<double>(std::min(loop.extent, 2 * lanes)) *
+           (loop.strides[1] == 1 ? 1 : kGathered);
+  }
+  double RowsOverColumns() const { return Fill(inner[0]) / Fill(outer[across()]); }
+
+  const Reduction reduction;
+  const int64_t length;
+  const int64_t size;
+  const int64_t vector_bytes;
+  const int64_t lanes;
+  std::vector<Loop> outer;
+  std::vector<Loop> inner;
+};
+
+// How one family lays a fold's rows out in tasks.
+struct Cut {
+  std::vector<Loop> outer;
+  int tensors = 2;
+  int64_t rows_per_task = 1;
+  int64_t state_bytes = 0;  // Of one task.
+};
+
+// It follows from the problem and these two alone, so under bit_stable it is fixed.
+int64_t PartLength(const Task& task, const Folding& f, const Cut& cut, int most_parts) {
+  const int64_t room = std::min(task.call.problem.contract.workspace_bytes, kMostPartialBytes);
+  const int64_t parts =
+      std::min({int64_t{most_parts}, f.length / CeilDiv(kLeastPartElements, cut.rows_per_task),
+                room / cut.state_bytes / StepsOf(cut.outer)});
+  return parts <= 1 ? f.length : RoundUp(CeilDiv(f.length, parts), 64);
+}
+
+Knob PartsKnob(const Task& task, const Folding& f, const Cut& cut) {
+  if (task.call.problem.contract.bit_stable) return {"k", {{kMostParts}}};
+  const int threads = task.device.processors;
+  const int64_t tasks = StepsOf(cut.outer);
+  const bool is_short = tasks < threads;
+  Knob knob{"k", {{1, is_short ? Promise::kGood : Promise::kFavourite}}};
+  int64_t last_length = f.length;
+  for (const int parts : {8, kMostParts}) {
+    const int64_t length = PartLength(task, f, cut, parts);
+    Choice& choice =
+        knob.choices.emplace_back(Choice{parts, is_short ? Promise::kFavourite : Promise::kGood});
+    if (length == last_length) choice.pruned = "its rows cannot be cut any finer";
+    if (threads == 1 || tasks * (parts / 8) >= 8 * threads)
+      choice.pruned = "the threads have enough rows";
+    last_length = length;
+  }
+  if (!knob.choices[1].pruned.empty()) knob.choices[0].promise = Promise::kFavourite;
+  return knob;
+}
+
+Knob StoresKnob(const Task& task, const Folding& f) {
+  return f.reduction.rewrites ? StreamKnob(task) : Knob{"s", {{0}}};
+}
+
+// Under bit_stable one family alone is offered, as the key says. Otherwise the better leads.
+std::vector<Offer> Ranked(const Task& task, const Folding& f, bool is_rows,
+                          std::vector<Offer> offers) {
+  const double lead = is_rows ? f.RowsOverColumns() : 1 / f.RowsOverColumns();
+  const bool is_stable = task.call.problem.contract.bit_stable;
+  if (is_stable && (f.reduction.lanes > 1) != is_rows) return {};
+  if (is_stable || lead > 1 || (lead == 1 && is_rows)) {
+    ChoosePlain(offers);
+  } else {
+    Demote(offers, Promise::kGood,
+           lead < 0.2 ? "its vectors would be gathered, or mostly empty" : "");
+  }
+  return offers;
+}
+
+// One step, or two if the rows are cut into parts. `kernel` has its family's own arguments.
+Recipe BuildPhases(const Task& task, const Folding& f, const Cut& cut, int64_t part_length,
+                   HostBuilder kernel, const char* header, const std::string& body,
+                   int64_t scratch_bytes) {
+  const Reduction& r = f.reduction;
+  const int64_t parts = CeilDiv(f.length, part_length);
+  const int64_t tasks = StepsOf(cut.outer);
+  const Element math = MathElement(r.input.element);
+  kernel.Pointer("out", r.output);
+  kernel.Pointer("in", r.input);
+  Dims steps;
+  for (const char* name : {"weight", "bias"}) {
+    const bool exists = steps.size() < r.parameters.size();
+    kernel.Pointer(name, exists ? r.parameters[steps.size()] : r.input);
+    steps.push_back(exists ? r.parameters[steps.size()].strides[0] : 0);
+  }
+  kernel.Indices("steps", steps);
+  kernel.Pointer("partials", {.slot = parts > 1 ? task.workspace_slot() : r.output.slot});
+  kernel.Nest("outer", cut.outer, cut.tensors);
+  kernel.Nest("inner", f.inner, 2);
+  kernel.Index("length", f.length);
+  kernel.Index("parts", parts);
+  kernel.Index("part_length", part_length);
+  kernel.Index("rewrites", r.rewrites ? 1 : 0);
+  kernel.Scalar("eps", math, Encode(math, r.eps).value_or(ElementBits{}));
+
+  Recipe recipe{.workspace_bytes = parts > 1 ? tasks * parts * cut.state_bytes : 0};
+  for (const Phase phase :
+       parts > 1 ? std::vector{kFirstOfTwo, kSecondOfTwo} : std::vector{kWholeRows}) {
+    HostBuilder step = kernel;
+    step.Index("phase", phase);
+    const bool only_joins = phase == kSecondOfTwo && !r.rewrites;
+    step.AppendTo(recipe, {header}, body, only_joins ? tasks : tasks * parts,
+                  only_joins ? parts * cut.state_bytes
+                             : cut.rows_per_task * part_length * f.size * (r.rewrites ? 2 : 1),
+                  scratch_bytes);
+  }
+  return recipe;
+}
+
+std::string SpellFold(const Reduction& reduction) {
+  return absl::StrCat("folds::", Name(reduction.fold), "<", Spell(reduction.input.element), ">");
+}
+
+class RowsKernels final : public Family {
+ public:
+  const char* name() const override { return "rows"; }
+  const SourceSet& sources() const override { return SimdRowsSources(); }
+
+  std::vector<Offer> Offers(const Task& task) const override {
+    if (!TakesSimd(task) || !task.lowered.reduction) return {};
+    const Folding f(task);
+    return Ranked(task, f, /*is_rows=*/true,
+                  Combinations(name(), {PartsKnob(task, f, CutOf(f)), GrainKnob(task),
+                                        StoresKnob(task, f), PrefetchKnob(task)}));
+  }
+
+  Recipe Build(const Task& task, const Variant& variant) const override {
+    const Folding f(task);
+    const Reduction& r = f.reduction;
+    const int64_t part_length = PartLength(task, f, CutOf(f), variant.Get("k"));
+    const int64_t blocks = CeilDiv(f.length, kBlockVectors * f.lanes);
+    const int64_t block_bytes = (kBlockVectors + kMostStateVectors) * f.vector_bytes;
+    const bool fits = part_length == f.length && blocks <= kMostKeptBytes / block_bytes;
+    const bool is_softmax = r.fold == Fold::kSoftmax;
+    const auto is_unit = [](const Access& parameter) { return parameter.strides[0] == 1; };
+    const bool is_contiguous = f.inner[0].strides[1] == 1 &&
+                               std::ranges::all_of(r.parameters, is_unit) &&
+                               (!r.rewrites || f.inner[0].strides[0] == 1);
+
+    HostBuilder kernel(task, *this, variant);
+    kernel.Index("streams", variant.Get("s"));
+    kernel.Index("keeps", is_softmax && fits ? 1 : 0);
+    kernel.Index("ahead", variant.Get("p"));
+    kernel.Index("rewrite_ahead", fits ? f.outer[0].strides[1] * f.size : variant.Get("p"));
+    return BuildPhases(task, f, CutOf(f), part_length, kernel, "rows.h",
+                       absl::Substitute("FoldRows<$0, $1>(a, begin, end, scratch)", SpellFold(r),
+                                        Spell(!is_contiguous)),
+                       is_softmax ? (fits ? blocks : 1) * block_bytes : 0);
+  }
+
+ private:
+  static Cut CutOf(const Folding& f) {
+    return {.outer = f.outer, .state_bytes = kMostStateVectors * f.vector_bytes};
+  }
+};
+
+class ColumnsKernels final : public Family {
+ public:
+  const char* name() const override { return "columns"; }
+  const SourceSet& sources() const override { return SimdColumnsSources(); }
+
+  std::vector<Offer> Offers(const Task& task) const override {
+    if (!TakesSimd(task) || !task.lowered.reduction) return {};
+    const Folding f(task);
+    const Loop& across = f.outer[f.across()];
+    Knob widths{"w", {{kUsualWidth}}};
+    for (const int width : {16, 128}) {
+      if (task.call.problem.contract.bit_stable) break;
+      const bool differs = across.extent > std::min(width, kUsualWidth) * f.lanes;
+      widths.choices.push_back(
+          {width, Promise::kGood, differs ? "" : "there are too few rows to differ"});
+    }
+    return Ranked(task, f, /*is_rows=*/false,
+                  Combinations(name(), {widths, PartsKnob(task, f, CutOf(f, kUsualWidth)),
+                                        GrainKnob(task), StoresKnob(task, f)}));
+  }
+
+  Recipe Build(const Task& task, const Variant& variant) const override {
+    const Folding f(task);
+    const Cut cut = CutOf(f, variant.Get("w"));
+    const Loop& across = f.outer[f.across()];
+    const int64_t width = RoundUp(cut.rows_per_task, f.lanes);
+    const int64_t levels = std::bit_width(static_cast<uint64_t>(f.length));
+
+    HostBuilder kernel(task, *this, variant);
+    kernel.Index("streams", across.strides[0] == 1 ? variant.Get("s") : 0);
+    kernel.Index("rows", across.extent);
+    kernel.Index("width", width);
+    kernel.Index("levels", levels);
+    kernel.Indices("across", across.strides);
+    kernel.Index("ahead", kBlockDepth * f.inner[0].strides[1] * f.size);
+    return BuildPhases(
+        task, f, cut, PartLength(task, f, cut, variant.Get("k")), kernel, "columns.h",
+        absl::Substitute("FoldColumns<$0>(a, begin, end, scratch)", SpellFold(f.reduction)),
+        (levels + 1) * cut.state_bytes);
+  }
+
+ private:
+  static constexpr int kUsualWidth = 64;
+  static constexpr int64_t kBlockDepth = 8;  // As source/columns.h has it.
+
+  static Cut CutOf(const Folding& f, int vectors) {
+    Cut cut{.outer = f.outer, .tensors = 3};
+    const Loop across = f.outer[f.across()];
+    cut.rows_per_task = std::min(across.extent, vectors * f.lanes);
+    const int64_t width = RoundUp(cut.rows_per_task, f.lanes);
+    cut.outer[f.across()] = {CeilDiv(across.extent, width),
+                             {width * across.strides[0], width * across.strides[1], width}};
+    cut.state_bytes = width / f.lanes * kMostStateVectors * f.vector_bytes;
+    return cut;
+  }
+};
+
+}  // namespace
+
+const Family& SimdRowsFamily() {
+  static const RowsKernels family;
+  return family;
+}
+
+const Family& SimdColumnsFamily() {
+  static const ColumnsKernels family;
+  return family;
+}
+
+}  // namespace skud

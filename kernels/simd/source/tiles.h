@@ -1,0 +1,137 @@
+#pragma once
+
+#include "kernels/simd/source/epilogue.h"
+#include "kernels/simd/source/lookahead.h"
+#include "kernels/simd/source/nest.h"
+#include "kernels/simd/source/panels.h"
+
+// GEMM by register tiles of kRows rows and kVectors vectors.
+//
+// A task owns a block of the output, and goes through K `depth` terms at a time. It packs that much
+// of B into panels, which stay in the second cache. Then it packs kRows rows of A, which stay in
+// the first, and runs them along every panel. Each stretch of K is summed from zero and then added
+// to the rest, so the order of summation depends on `depth` alone.
+//
+// The nest's tensors are the output, A, B, and the block's first row and column. `a_strides` and
+// `b_strides` are of the rows and the columns.
+
+namespace skud::simd {
+
+// The most words of K at a time.
+constexpr I64 kMostDepth = 512;
+
+template <typename T, int kRows, int kVectors, bool kPairs, typename Activation>
+struct Tiles {
+  using Pack = Packer<T, kPairs>;
+  using Word = typename Pack::Word;
+  using M = Math<T>;
+  using V = Vec<M>;
+  static constexpr int kCount = kLanes<V>;
+  static constexpr int kWidth = kVectors * kCount;
+  static constexpr I64 kPitch = kMostDepth + kLineBytes / kSize<Word>;  // Of A's packed rows.
+  static constexpr I64 kStretch = 32;  // Words of K between two steps of the lookaheads.
+
+  // Adds the tile's products to `sums`, or if `is_first` sets them.
+  static SKUD_APART void Multiply(const Word* a, const Word* b, I64 words, M* sums, I64 pitch,
+                                  bool is_first, Lookahead& next_a, Lookahead& next_b) {
+    V tile[kRows][kVectors];
+    SKUD_UNROLLED
+    for (int i = 0; i < kRows * kVectors; ++i) tile[i / kVectors][i % kVectors] = V{};
+    while (words > 0) {
+      next_a.Step();
+      next_b.Step();
+      const Word* const stop = a + Min(words, kStretch);
+      words -= kStretch;
+      do {
+        Vec<Word> columns[kVectors];
+        SKUD_UNROLLED
+        for (int v = 0; v < kVectors; ++v) {
+          if (v * kBytes % kLineBytes == 0) Prefetch(b + v * kCount, 8 * kWidth * kSize<Word>);
+          columns[v] = Load<Vec<Word>>(b + v * kCount);
+        }
+        SKUD_UNROLLED
+        for (int i = 0; i < kRows; ++i) {
+          const auto factor = Splat<Vec<Word>>(a[i * kPitch]);
+          SKUD_UNROLLED
+          for (int v = 0; v < kVectors; ++v) {
+            if constexpr (kPairs) {
+              tile[i][v] = AddPairProducts(factor, columns[v], tile[i][v]);
+            } else {
+              tile[i][v] = MulAdd(factor, columns[v], tile[i][v]);
+            }
+          }
+        }
+        b += kWidth;
+      } while (++a < stop);
+    }
+    SKUD_UNROLLED
+    for (int i = 0; i < kRows; ++i, sums += pitch) {
+      SKUD_UNROLLED
+      for (int v = 0; v < kVectors; ++v)
+        Store(sums + v * kCount, is_first ? tile[i][v] : Load<V>(sums + v * kCount) + tile[i][v]);
+    }
+  }
+
+  // A block of `rows` by `columns`, if either of its dims is contiguous.
+  static SKUD_FORCED Lookahead Ahead(const T* first, const I64 (&strides)[2], I64 rows, I64 columns,
+                                     I64 steps) {
+    if (strides[1] == 1) return {first, rows, columns * kSize<T>, strides[0] * kSize<T>, steps};
+    if (strides[0] == 1) return {first, columns, rows * kSize<T>, strides[1] * kSize<T>, steps};
+    return {};
+  }
+
+  // Scratch memory holds A's rows, B's panels and the block's sums.
+  template <typename Arguments>
+  static SKUD_FORCED void Run(const Arguments& a, I64 begin, I64 end, void* scratch) {
+    Word* const packed_a = static_cast<Word*>(scratch);
+    Word* const packed_b = packed_a + kRows * kPitch;
+    const I64 panel_pitch = a.depth / Pack::kTermsPerWord * kWidth;
+    M* const all_sums = reinterpret_cast<M*>(packed_b + a.block_columns / kWidth * panel_pitch);
+    const I64 pitch = a.block_columns;
+
+    Odometer<5> next(a.nest, 0, begin);
+    for (I64 task = begin; task < end; ++task) {
+      T* const out = a.out + next.position(0);
+      const T* const left = a.a + next.position(1);
+      const T* const right = a.b + next.position(2);
+      const T* const bias = a.bias + next.position(4) * a.bias_step;
+      const I64 rows = Min(a.block_rows, a.m - next.position(3));
+      const I64 columns = Min(a.block_columns, a.n - next.position(4));
+      next.Next();
+      I64 k = 0;
+      do {
+        const I64 terms = Min(a.depth, a.k - k);
+        const I64 words = CeilDiv(terms, Pack::kTermsPerWord);
+        const bool is_last = k + terms == a.k;
+        const I64 steps = CeilDiv(columns, kWidth) * Max<I64>(CeilDiv(words, kStretch), 1);
+        const I64 later_terms = Min(a.depth, is_last ? a.k : a.k - k - terms);
+        Pack::template Panels<kWidth>(right + k * a.b_strides[0], a.b_strides[0], a.b_strides[1],
+                                      terms, columns, packed_b, panel_pitch);
+        Lookahead next_b =
+            Ahead(is_last ? a.b + next.position(2) : right + (k + terms) * a.b_strides[0],
+                  a.b_strides, later_terms, columns, steps * CeilDiv(rows, kRows));
+        for (I64 i = 0; i < rows; i += kRows) {
+          const T* const from = left + i * a.a_strides[0] + k * a.a_strides[1];
+          const I64 some = Min<I64>(rows - i, kRows);
+          Pack::Rows(from, a.a_strides[0], a.a_strides[1], some, terms, packed_a, kPitch, kRows);
+          const T* const after = i + kRows < rows ? from + kRows * a.a_strides[0]
+                                 : is_last        ? a.a + next.position(1)
+                                                  : left + (k + terms) * a.a_strides[1];
+          Lookahead next_a = Ahead(after, a.a_strides, kRows, terms, steps);
+          M* const sums = all_sums + (a.k > a.depth ? i * pitch : 0);
+          for (I64 j = 0; j < columns; j += kWidth) {
+            Multiply(packed_a, packed_b + j / kWidth * panel_pitch, words, sums + j, pitch, k == 0,
+                     next_a, next_b);
+          }
+          for (I64 r = 0; is_last && r < some; ++r) {
+            FinishSums<Activation>(sums + r * pitch, columns, bias, a.bias_step,
+                                   out + (i + r) * a.n, 1);
+          }
+        }
+        k += terms;
+      } while (k < a.k);
+    }
+  }
+};
+
+}  // namespace skud::simd

@@ -1,0 +1,82 @@
+#include "kernels/simd/space.h"
+
+#include <algorithm>
+
+#include "kernels/lowering/lower.h"
+
+namespace skud {
+namespace {
+
+// Handing work to another thread costs about a microsecond, in which one moves this much in its
+// cache.
+constexpr int64_t kLeastToShare = 16 << 10;
+constexpr int64_t kLikelyToShare = 128 << 10;
+constexpr int64_t kMostForOneThread = 1 << 20;
+
+auto Rank(const Offer& offer) { return std::pair(!offer.pruned.empty(), offer.promise); }
+
+}  // namespace
+
+bool TakesSimd(const Task& task) { return !task.device.host.compiler.empty(); }
+
+std::vector<Offer> Combinations(const char* family, const std::vector<Knob>& knobs) {
+  std::vector<Offer> offers{{.variant = {family}, .promise = Promise::kFavourite}};
+  for (const Knob& knob : knobs) {
+    std::vector<Offer> longer;
+    for (const Offer& offer : offers) {
+      for (const Choice& choice : knob.choices) {
+        Offer& next = longer.emplace_back(offer);
+        next.variant.parameters.emplace_back(knob.name, choice.value);
+        const bool are_both_doubtful =
+            std::min(offer.promise, choice.promise) > Promise::kFavourite;
+        next.promise =
+            are_both_doubtful ? Promise::kOutsider : std::max(offer.promise, choice.promise);
+        if (next.pruned.empty()) next.pruned = choice.pruned;
+      }
+    }
+    offers = std::move(longer);
+  }
+  return offers;
+}
+
+void ChoosePlain(std::vector<Offer>& offers) {
+  std::ranges::min_element(offers, {}, Rank)->plain = true;
+}
+
+void Demote(std::vector<Offer>& offers, Promise promise, const std::string& pruned) {
+  for (Offer& offer : offers) {
+    offer.promise = offer.promise == Promise::kFavourite ? promise : Promise::kOutsider;
+    if (!pruned.empty()) offer.pruned = pruned;
+  }
+}
+
+Knob GrainKnob(const Task& task, int64_t work_bytes) {
+  Choice alone{0};
+  Choice shared{16};
+  (work_bytes < kLikelyToShare ? shared : alone).promise = Promise::kGood;
+  if (task.device.processors == 1) {
+    alone.promise = Promise::kFavourite;
+    shared.pruned = "there is only one thread";
+  } else if (work_bytes < kLeastToShare) {
+    shared.pruned = "handing out the tasks takes longer than the work";
+  } else if (work_bytes > kMostForOneThread) {
+    alone.pruned = "it would leave the other threads idle";
+  }
+  return {"g", {shared, alone}};
+}
+
+Knob GrainKnob(const Task& task) { return GrainKnob(task, LeastBytes(task.lowered)); }
+
+Knob StreamKnob(const Task& task) {
+  if (task.stays_in_cache())
+    return {"s",
+            {{0}, {1, Promise::kGood, "the next op would have to read its output from memory"}}};
+  return {"s", {{1}, {0, Promise::kGood}}};
+}
+
+Knob PrefetchKnob(const Task& task) {
+  const char* pruned = task.stays_in_cache() ? "its operands are in the cache" : "";
+  return {"p", {{2048}, {512, Promise::kGood, pruned}, {8192, Promise::kGood, pruned}}};
+}
+
+}  // namespace skud

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels/family.h"
+
+// How the CPU's families list their variants: as every combination of a few choices.
+
+namespace skud {
+
+// One value of a parameter. A variant is as promising as its least promising choice.
+struct Choice {
+  int value = 0;
+  Promise promise = Promise::kFavourite;
+  std::string pruned;
+};
+
+struct Knob {
+  const char* name;
+  std::vector<Choice> choices;
+};
+
+// Whether the task is for a CPU that has a compiler.
+bool TakesSimd(const Task& task);
+
+// A variant with more than one choice that is no favourite is an outsider.
+std::vector<Offer> Combinations(const char* family, const std::vector<Knob>& knobs);
+
+// Marks the most promising.
+void ChoosePlain(std::vector<Offer>& offers);
+
+// Lowers them all to at most this promise, or with a reason prunes them.
+void Demote(std::vector<Offer>& offers, Promise promise, const std::string& pruned = "");
+
+// The common parameters; see families.h. `work_bytes` is what the task would move in the time that
+// it takes.
+Knob GrainKnob(const Task& task, int64_t work_bytes);
+Knob GrainKnob(const Task& task);
+Knob StreamKnob(const Task& task);
+Knob PrefetchKnob(const Task& task);
+
+}  // namespace skud

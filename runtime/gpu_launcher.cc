@@ -1,0 +1,95 @@
+#include "runtime/gpu_launcher.h"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+#include <utility>
+
+#include "core/status.h"
+#include "runtime/packing.h"
+
+namespace skud {
+namespace {
+
+static_assert(PackedArguments::kMaxBytes <= cu::kMaxParameterBytes);
+
+using LoadedStep = std::function<absl::Status(void* const* pointers, cu::Stream stream)>;
+
+// Loads each kind of step.
+struct Loader {
+  absl::StatusOr<LoadedStep> operator()(const GpuKernel& kernel) const {
+    if (kernel.blocks > std::numeric_limits<int32_t>::max()) {
+      return Invalid(kernel.blocks, " blocks are more than a grid holds");
+    }
+    SKUD_ASSIGN_OR_RETURN(const cu::Function function, context.Load(kernel, binaries));
+    SKUD_ASSIGN_OR_RETURN(PackedArguments packed, PackedArguments::Pack(kernel.arguments, slots));
+    const cu::LaunchConfig shape{.grid = {static_cast<unsigned>(kernel.blocks), 1, 1},
+                                 .block = {static_cast<unsigned>(kernel.threads), 1, 1},
+                                 .shared_bytes = static_cast<unsigned>(kernel.shared_bytes()),
+                                 .attribute_count = kernel.dependent_launch ? 1U : 0U};
+    return [&api = context.api(), function, shape, arguments = std::move(packed)](
+               void* const* pointers, cu::Stream stream) {
+      // The driver copies the arguments before the call returns.
+      alignas(16) std::byte buffer[PackedArguments::kMaxBytes];
+      void* addresses[PackedArguments::kMaxCount];
+      arguments.Bind(pointers, buffer, addresses);
+      cu::LaunchAttribute dependent{.id = cu::kProgrammaticStreamSerialization, .value = {1}};
+      cu::LaunchConfig config = shape;
+      config.stream = stream;
+      config.attributes = &dependent;
+      return SKUD_CU(api, LaunchKernelEx, &config, function, addresses, nullptr);
+    };
+  }
+
+  absl::StatusOr<LoadedStep> operator()(const Matmul& matmul) const {
+    SKUD_ASSIGN_OR_RETURN(std::shared_ptr<LoadedMatmul> loaded, context.Load(matmul, slots));
+    return [loaded](void* const* pointers, cu::Stream stream) {
+      return loaded->Launch(pointers, stream);
+    };
+  }
+
+  absl::StatusOr<LoadedStep> operator()(const HostKernel& /*kernel*/) const {
+    return Invalid("a GPU cannot run a step for the CPU");
+  }
+
+  CudaContext& context;
+  int slots;
+  const Binaries& binaries;
+};
+
+class GpuLauncher final : public Launcher {
+ public:
+  GpuLauncher(std::shared_ptr<CudaContext> context, std::vector<LoadedStep> steps)
+      : context_(std::move(context)), steps_(std::move(steps)) {}
+
+  absl::Status Launch(void* const* pointers, void* stream) const override {
+    const CudaContext::Scope scope(*context_);
+    for (const LoadedStep& step : steps_)
+      SKUD_RETURN_IF_ERROR(step(pointers, static_cast<cu::Stream>(stream)));
+    return absl::OkStatus();
+  }
+
+ private:
+  std::shared_ptr<CudaContext> context_;
+  std::vector<LoadedStep> steps_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Launcher>> LoadOnGpu(std::shared_ptr<CudaContext> context,
+                                                    std::span<const Step> steps, int slots,
+                                                    const Binaries& binaries) {
+  std::vector<LoadedStep> loaded;
+  for (const Step& step : steps) {
+    SKUD_ASSIGN_OR_RETURN(loaded.emplace_back(),
+                          std::visit(Loader{*context, slots, binaries}, step));
+  }
+  return std::make_unique<GpuLauncher>(std::move(context), std::move(loaded));
+}
+
+std::string LibraryCalledBy(std::span<const Step> steps) {
+  const auto is_call = [](const Step& step) { return std::holds_alternative<Matmul>(step); };
+  return std::ranges::any_of(steps, is_call) ? CublasVersion() : "";
+}
+
+}  // namespace skud

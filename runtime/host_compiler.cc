@@ -1,0 +1,149 @@
+#include "runtime/host_compiler.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
+#include "core/file.h"
+#include "core/status.h"
+#include "core/text.h"
+
+namespace skud {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t kMaxOutputBytes = 64 << 20;
+constexpr size_t kMaxLogBytes = 2000;
+
+// It leaves the compiler's name in the binary, after kMark.
+constexpr absl::string_view kMark = "skud compiler: ";
+constexpr char kProbe[] = R"(
+#if !__has_builtin(__builtin_shufflevector)
+#error it is too old
+#endif
+#define TEXT(a, b, c) #a "." #b "." #c
+#define VERSION(a, b, c) TEXT(a, b, c)
+extern "C" __attribute__((visibility("default"))) const char* skud_probe() {
+#ifdef __clang__
+  return "skud compiler: clang " VERSION(__clang_major__, __clang_minor__, __clang_patchlevel__);
+#else
+  return "skud compiler: gcc " VERSION(__GNUC__, __GNUC_MINOR__, __GNUC_PATCHLEVEL__);
+#endif
+}
+)";
+
+// Runs a program in `folder`, with its output in the file "log" there.
+absl::Status Run(std::vector<std::string> words, const fs::path& folder) {
+  std::vector<char*> argv(words.size() + 1);
+  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "log", O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  // Or a worker's socket would outlive the worker.
+  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+  pid_t pid = 0;
+  const int error = posix_spawnp(&pid, argv[0], &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return absl::ErrnoToStatus(error, absl::StrCat("cannot run ", Quoted(words[0])));
+  int status = 0;
+  while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
+  }
+  if (status == 0) return absl::OkStatus();
+  std::string log = ReadFile(folder / "log", kMaxOutputBytes).value_or("");
+  // Many lines of context may come before the first error.
+  if (const size_t first = log.find("error"); first != std::string::npos)
+    log.erase(0, log.rfind('\n', first) + 1);
+  log.resize(std::min(log.size(), kMaxLogBytes));
+  // It goes in messages, which are valid UTF-8.
+  std::erase_if(log, [](char c) { return !absl::ascii_isascii(c); });
+  return absl::InternalError(absl::StrCat(words[0], " failed: ", absl::StripAsciiWhitespace(log)));
+}
+
+absl::Status Put(const fs::path& path, absl::string_view text) {
+  std::error_code reported_by_the_write;
+  fs::create_directories(path.parent_path(), reported_by_the_write);
+  if (std::ofstream(path) << text << std::flush) return absl::OkStatus();
+  return absl::ErrnoToStatus(errno, absl::StrCat("cannot write ", path.string()));
+}
+
+absl::StatusOr<std::string> Compile(const HostTarget& target, const std::string& source,
+                                    std::span<const Header> headers) {
+  std::error_code error;
+  std::string name = fs::temp_directory_path(error) / "skud-compile-XXXXXX";
+  if (error || mkdtemp(name.data()) == nullptr)
+    return absl::ErrnoToStatus(errno, "cannot make a temporary folder");
+  const fs::path folder = name;
+  const absl::Cleanup remove = [&] { fs::remove_all(folder, error); };
+  SKUD_RETURN_IF_ERROR(Put(folder / "kernel.cc", source));
+  for (const Header& header : headers) SKUD_RETURN_IF_ERROR(Put(folder / header.name, header.text));
+
+  std::vector<std::string> words = HostCompilerOptions(target);
+  words.insert(words.begin(), target.compiler);
+  words.insert(words.end(),
+               {"-I.", "kernel.cc", "-o", "kernel.so", "-Wl,--as-needed", "-lm", "-lc"});
+  SKUD_RETURN_IF_ERROR(Run(std::move(words), folder));
+  return ReadFile(folder / "kernel.so", kMaxOutputBytes);
+}
+
+}  // namespace
+
+std::vector<std::string> HostCompilerOptions(const HostTarget& target) {
+  std::vector<std::string> options{"-std=c++20",
+                                   "-O2",
+                                   "-pipe",
+                                   "-shared",
+                                   "-fPIC",
+                                   "-nostdlib",
+                                   "-fvisibility=hidden",
+                                   "-fno-exceptions",
+                                   "-fno-stack-protector",
+                                   "-fno-strict-aliasing",
+                                   "-fno-math-errno",
+                                   "-ffp-contract=off",
+                                   "-fwrapv",
+                                   "-Wno-psabi"};
+  options.insert(options.end(), target.options.begin(), target.options.end());
+  return options;
+}
+
+absl::StatusOr<std::string> CompileForHost(const HostTarget& target, const std::string& source,
+                                           std::span<const Header> headers) {
+  absl::StatusOr<std::string> image = Compile(target, source, headers);
+  if (image.ok()) return image;
+  return absl::InternalError(image.status().message());
+}
+
+absl::StatusOr<HostCompiler> FindHostCompiler(HostTarget target) {
+  const std::string chosen(absl::NullSafeStringView(std::getenv("SKUD_CXX")));
+  std::string reasons;
+  for (const std::string& program :
+       chosen.empty() ? std::vector<std::string>{"g++", "clang++"} : std::vector{chosen}) {
+    // It is run in another folder.
+    target.compiler =
+        program.find('/') == std::string::npos ? program : fs::absolute(program).string();
+    const absl::StatusOr<std::string> image = Compile(target, kProbe, {});
+    const size_t mark = image.ok() ? image->find(std::string(kMark)) : std::string::npos;
+    if (mark != std::string::npos)
+      return HostCompiler{target.compiler, image->c_str() + mark + kMark.size()};
+    absl::StrAppend(&reasons, reasons.empty() ? "" : "; ", image.status().message().substr(0, 200));
+  }
+  return absl::NotFoundError(absl::StrCat(
+      "the CPU has only slow loops, which run only through Execute. For its vector kernels, "
+      "install "
+      "g++ 12 or clang++ 14 or later, or name one in SKUD_CXX, and restart the daemon (",
+      reasons, ")"));
+}
+
+}  // namespace skud

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/device_info.h"
+#include "runtime/header.h"
+
+// The system's C++ compiler, which makes the CPU's kernels.
+
+namespace skud {
+
+struct HostCompiler {
+  std::string program;
+  std::string name;  // Such as "gcc 12.2.0".
+};
+
+// $SKUD_CXX, or else g++ or clang++, whichever first compiles a small kernel for `target`.
+// NotFound, with what to install, if none does.
+absl::StatusOr<HostCompiler> FindHostCompiler(HostTarget target);
+
+std::vector<std::string> HostCompilerOptions(const HostTarget& target);
+
+// A shared object. Internal, with the compiler's log, if the source does not compile.
+absl::StatusOr<std::string> CompileForHost(const HostTarget& target, const std::string& source,
+                                           std::span<const Header> headers);
+
+}  // namespace skud

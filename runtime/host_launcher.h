@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "core/plan.h"
+#include "runtime/launcher.h"
+#include "runtime/team.h"
+
+namespace skud {
+
+// Loads the steps into this process and packs their arguments, whose pointers come from `slots`
+// slots. Their tasks will be spread over the team.
+absl::StatusOr<std::unique_ptr<Launcher>> LoadOnHost(Team team, std::span<const Step> steps,
+                                                     int slots, const Binaries& binaries);
+
+}  // namespace skud

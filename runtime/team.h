@@ -1,0 +1,31 @@
+#pragma once
+
+#include "runtime/thread_pool.h"
+
+namespace skud {
+
+// The threads that run the CPU's kernels. Cheap to copy, and thread-safe.
+class Team {
+ public:
+  // So many of skud's own one pool.
+  static Team Own(int threads);
+
+  // PyTorch's threads, or those of another OpenMP runtime that this process has loaded, since two
+  // pools would spin against each other. Otherwise skud's own. It has no more than the affinity
+  // mask and the cgroup quota allow, nor than `at_most` unless that is 0.
+  static Team OfThisProcess(int at_most = 0);
+
+  int size() const { return size_; }
+  bool is_borrowed() const { return parallel_ != nullptr; }
+
+  // The caller takes part. It allocates nothing.
+  void Run(SharedWork work, void* context) const;
+
+ private:
+  int size_ = 1;
+  // GOMP_parallel and omp_get_thread_num, which LLVM's and Intel's runtimes also have.
+  void (*parallel_)(void (*body)(void*), void* data, unsigned threads, unsigned flags) = nullptr;
+  int (*thread_number_)() = nullptr;
+};
+
+}  // namespace skud

@@ -1,0 +1,109 @@
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "core/hash.h"
+#include "tests/simd/builds.h"
+#include "tests/simd/fenced_cpu.h"
+#include "tests/support/kernel_checks.h"
+#include "tests/support/random_problem.h"
+
+namespace skud::test {
+namespace {
+
+class VectorKernels : public BuildTest {
+ protected:
+  // Tries every variant that runs the default's binaries, or those of one other variant.
+  void ExpectRight(const std::string& problem) const {
+    const Task task = TaskOf(problem, cpu_);
+    if (task.is_empty()) return;
+    std::vector<Candidate> candidates = Ok(Catalog().Candidates(task));
+    std::erase_if(candidates, [](const Candidate& c) { return c.recipe.program.steps.empty(); });
+    ASSERT_FALSE(candidates.empty()) << problem;
+    const auto binaries = [](const Candidate& c) { return BinariesOf(c.recipe.program.steps); };
+    const uint64_t random = Hash64(problem + cpu_.compiler);
+    const std::set chosen{binaries(candidates[0]),
+                          binaries(candidates[random % candidates.size()])};
+    std::erase_if(candidates, [&](const Candidate& c) { return !chosen.contains(binaries(c)); });
+    for (const bool fence_before : {false, true})
+      EXPECT_TRUE(CandidatesAreRight(task, candidates, *OpenFencedCpu(fence_before)));
+  }
+
+  // The builds take turns, unless SKUD_TEST_ALL_VARIANTS is set.
+  void ExpectShareRight(const std::vector<std::string>& problems) const {
+    const bool wants_all = std::getenv("SKUD_TEST_ALL_VARIANTS") != nullptr;
+    for (size_t i = 0; i < problems.size(); ++i) {
+      if (wants_all || (i + Hash64(GetParam().isa) + (GetParam().is_sanitized ? 1 : 0)) % 2 == 0)
+        ExpectRight(problems[i]);
+    }
+  }
+};
+
+// Each build has its own seeds. SKUD_TEST_SEEDS tries more.
+TEST_P(VectorKernels, AreRightOnRandomProblems) {
+  const char* seeds = std::getenv("SKUD_TEST_SEEDS");
+  const uint64_t count = seeds != nullptr ? std::stoul(seeds) : AllOps().size();
+  const uint64_t first = Hash64(cpu_.compiler) % 1000000;
+  for (uint64_t seed = first; seed < first + count; ++seed) ExpectRight(RandomProblem(seed));
+}
+
+// Random problems are too small for more than one task, tile or block.
+TEST_P(VectorKernels, CopyAcrossTasksAndCacheLines) {
+  ExpectShareRight({"contiguize u8:100003+3",
+                    "contiguize f16:67x1001:4096x2+1",
+                    "flip u8:301x225 dims=1",
+                    "permute bf16:3x50x7x64 dims=0,2,1,3",
+                    "permute u8:1100x1031 dims=1,0",
+                    "permute i16:2x515x131 dims=0,2,1",
+                    "permute f32:320x272 dims=1,0",
+                    "permute c128:70x130 dims=1,0",
+                    "permute u8:3x9001x3 dims=0,2,1",
+                    "permute f16:5000x3:4x1 dims=1,0",
+                    "permute f32:7x5x1999 dims=0,2,1",
+                    "permute c128:2x999 dims=1,0",
+                    "pad f16:9x50x113 pad=1,2,3,1",
+                    "pad f32:3x40x700 pad=3,300,2,2 mode=reflect",
+                    "roll i64:30x999 shifts=7,-400 dims=0,1",
+                    "roll f32:130x300:1x130 shifts=1234",
+                    "concat u8:99x257 u8:99x13 u8:99x2500 dim=1",
+                    "triu i32:3x100x401 diagonal=2",
+                    "fill f16:60x1000:1003x1 value=2",
+                    "write_slice f32:50x900:1800x2 f32:40x800 starts=3,5",
+                    "contiguize s4:301x203:1x301",
+                    "embedding f32:100x700 i64:61",
+                    "gather f64:50x999 i32:50x777 dim=1",
+                    "where bool:1x9999 c128:3x9999 c128"});
+}
+
+TEST_P(VectorKernels, FoldAcrossBlocksAndParts) {
+  ExpectShareRight(
+      {"sum f32:2x70001 dims=1", "sum i32:9x37x1001 dims=0,2", "mean bf16:1003x2100 dims=0",
+       "argmax f16:3x50001 dim=1", "argmin i64:2001x45 dim=0", "logsumexp f64:3x20001 dims=1",
+       "softmax f32:2x150001 dim=1", "softmax bf16:5x9001 dim=1", "softmax f32:700x83 dim=0",
+       "log_softmax f16:2x30001:60002x2 dim=1", "layer_norm f32:3x20011 f32:20011 f32:20011",
+       "layer_norm f16:40x999:1x40 f16:999 f16:999:2", "rms_norm f64:7x3001 f64:3001",
+       "cumsum f32:2x60001 dim=1", "cumsum i32:3001x35 dim=0",
+       "max f32:5x10001 dims=1 bit_stable=true",
+       "index_add bf16:700x1100 i64:90 bf16:90x1100 dim=0",
+       "index_add f32:9x5000 i32:3000 f32:9x3000 dim=1"});
+}
+
+TEST_P(VectorKernels, MultiplyAcrossBlocks) {
+  ExpectShareRight({"gemm f32:37x600 f32:600x301",
+                    "gemm f32:2x29x530 f32:2x530x70:37100x1x530 f32:70 epilogue=bias_gelu",
+                    "gemm bf16:19x1101 bf16:1101x83:1x1101",
+                    "gemm bf16:19x1056 bf16:1056x99:1x1056 bf16:99 epilogue=bias_relu",
+                    "gemm bf16:33x1031:1x33 bf16:1031x131", "gemm f64:1100x20 f64:20x70:140x2",
+                    "gemm f16:3x5001 f16:5001x70:1x5001 f16:70 epilogue=bias_silu",
+                    "gemm f32:1x603 f32:603x4201", "gemm f64:301x300 f64:300x2 f64:2 epilogue=bias",
+                    "gemm f32:9x700 f32:700x50 bit_stable=true"});
+}
+
+INSTANTIATE_TEST_SUITE_P(, VectorKernels,
+                         testing::Values(Build{"avx512", "g++", true}, Build{"avx2", "g++", true},
+                                         Build{"generic", "g++", true}, Build{"avx512", "clang++"},
+                                         Build{"avx2", "clang++"}, Build{"generic", "clang++"}),
+                         [](const auto& test) { return test.param.name(); });
+
+}  // namespace
+}  // namespace skud::test
