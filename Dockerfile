@@ -9,6 +9,10 @@ COPY . .
 RUN scripts/bundle /opt/skud
 
 FROM ${RUNTIME}
+# The daemon compiles the CPU's kernels when it first needs them.
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends g++ \
+ && rm -rf /var/lib/apt/lists/*
 RUN groupadd --gid 10001 skud \
  && useradd --uid 10001 --gid skud --home-dir /var/lib/skud --shell /usr/sbin/nologin skud \
  && install -d -o skud -g skud /run/skud /var/lib/skud

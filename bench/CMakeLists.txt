@@ -15,14 +15,16 @@ target_link_libraries(launch_cost PRIVATE launch_cost_objects skud_client_object
 add_executable(launch_cost-emulated)
 target_link_libraries(launch_cost-emulated PRIVATE launch_cost_objects skud_client_objects emulated_gpu)
 
-# These two start their own daemons and PostgreSQL, as the tests do.
+# These start their own daemons and PostgreSQL, as the tests do.
+add_executable(cpu_latency cpu_latency.cc)
+target_link_libraries(cpu_latency PRIVATE test_support skud::client)
 add_executable(scale scale.cc)
 target_link_libraries(scale PRIVATE test_support skud_db skud::client)
 add_executable(fleet_load fleet_load.cc)
 target_link_libraries(fleet_load PRIVATE test_support skud_fleet_db)
 
 add_custom_target(benchmarks DEPENDS launch_cost-emulated)
-foreach(name kernel_report steadiness plan_latency launch_cost scale fleet_load)
+foreach(name kernel_report steadiness plan_latency launch_cost cpu_latency scale fleet_load)
   add_dependencies(benchmarks ${name})
   target_link_libraries(${name} PRIVATE skud_options)
   skud_relocatable(${name})

@@ -15,6 +15,7 @@
 #include "core/names.h"
 #include "core/workload.h"
 #include "kernels/catalog.h"
+#include "runtime/nvrtc.h"
 
 namespace skud {
 namespace {

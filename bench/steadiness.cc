@@ -26,10 +26,10 @@ absl::StatusOr<std::vector<double>> TimeAtLength(const Task& task,
                                                  const std::vector<Candidate>& candidates,
                                                  Device& device) {
   static BinaryCache binaries("");
-  Bench bench(task, Catalog(), device, binaries);
+  Bench bench(task, Catalog().Plain(task), device, binaries);
   std::vector<const Recipe*> recipes = bench.OwnRecipes();
   for (const Candidate& candidate : candidates) recipes.push_back(&candidate.recipe);
-  for (const auto& [binary, failure] : CompileMissing(recipes, task.device.arch, binaries))
+  for (const auto& [binary, failure] : CompileMissing(recipes, task.device, binaries))
     SKUD_RETURN_IF_ERROR(failure);
   SKUD_RETURN_IF_ERROR(bench.Open(/*special_values=*/false, int64_t{8} << 30));
   std::vector<std::vector<double>> samples(candidates.size());

@@ -63,9 +63,12 @@ Connection::Connection(ClientOptions options, const std::optional<Tls>& tls)
 
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Trusted(const std::string& trusted_user,
                                                                 Timeout timeout) const {
-  // This waits for a daemon that is restarting.
-  SKUD_RETURN_IF_ERROR(Call(&Stub::Ping, v1::PingRequest(), timeout).status());
-  SKUD_ASSIGN_OR_RETURN(Descriptor socket, ConnectIfTrusted(options_.address, trusted_user));
+  absl::StatusOr<Descriptor> connected = ConnectIfTrusted(options_.address, trusted_user);
+  if (absl::IsUnavailable(connected.status())) {  // A call waits for a daemon that is restarting.
+    SKUD_RETURN_IF_ERROR(Call(&Stub::Ping, v1::PingRequest(), timeout).status());
+    connected = ConnectIfTrusted(options_.address, trusted_user);
+  }
+  SKUD_ASSIGN_OR_RETURN(Descriptor socket, std::move(connected));
   return MakeParentOwned<Connection>(options_, std::move(socket));
 }
 

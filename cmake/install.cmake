@@ -19,10 +19,12 @@ set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "The skud developers")
 set(CPACK_PACKAGE_DESCRIPTION
-    "Verifies and races candidate GPU kernels, remembers the winners and serves them over gRPC.
+    "Verifies and races GPU and CPU kernels, remembers the winners and serves them over gRPC.
 This package has the daemon, skuctl, and libskud with its headers.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# The daemon compiles the CPU's kernels when it first needs them.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++ (>= 4:12) | clang (>= 1:14)")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/deploy/postinst)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 include(CPack)

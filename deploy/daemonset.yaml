@@ -66,7 +66,10 @@ spec:
           volumeMounts:
             - {name: socket, mountPath: /run/skud}
             - {name: state, mountPath: /var/lib/skud}
+            - {name: tmp, mountPath: /tmp}  # For the compiler of the CPU's kernels.
       volumes:
+        - name: tmp
+          emptyDir: {}
         - name: socket
           hostPath: {path: /run/skud, type: DirectoryOrCreate}
         - name: state

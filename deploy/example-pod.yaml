@@ -14,6 +14,8 @@ spec:
       command: [skuctl, tune, "permute bf16:8x2048x32x128 dims=0,2,1,3"]
       env:
         - {name: SKUD_ADDRESS, value: "unix:/run/skud/skud.sock"}
+        # So that the job may load the CPU's kernels, which are native code, from the daemon's user.
+        - {name: SKUD_TRUSTED_USER, value: "10001"}
       resources:
         limits: {nvidia.com/gpu: "1"}
       volumeMounts:

@@ -11,6 +11,9 @@ add_executable(example_execute execute.cc)
 skud_example(execute)
 
 # It runs its block in this process too, if it is built with the toolkit and finds a GPU.
+add_executable(example_launch_cpu launch_cpu.cc)
+skud_example(launch_cpu)
+
 add_executable(example_mlp mlp.cc)
 if(CUDAToolkit_FOUND)
   target_compile_definitions(example_mlp PRIVATE HAVE_CUDA)

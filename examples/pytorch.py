@@ -25,14 +25,12 @@ check(skud.skud_connect(None, ctypes.byref(client)))
 check(skud.skud_plan(client, b"permute u8:64x224x224x3 dims=0,3,1,2", ctypes.byref(plan)))
 print("The winner is", json.loads(skud.skud_plan_json(plan))["variant"])
 
-if images.is_cuda:
-    pointers = (ctypes.c_void_p * 2)(images.data_ptr(), planes.data_ptr())
-    stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
-    check(skud.skud_launch(plan, pointers, ctypes.c_size_t(2), stream))
-    assert torch.equal(planes, images.permute(0, 3, 1, 2))
-    print("The result is right.")
-else:
-    print("There is no GPU to launch it on.")
+# On the CPU there is no stream, and the kernel runs on PyTorch's own threads.
+pointers = (ctypes.c_void_p * 2)(images.data_ptr(), planes.data_ptr())
+stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream if images.is_cuda else None)
+check(skud.skud_launch(plan, pointers, ctypes.c_size_t(2), stream))
+assert torch.equal(planes, images.permute(0, 3, 1, 2))
+print("The result is right.")
 
 skud.skud_plan_free(plan)
 skud.skud_disconnect(client)

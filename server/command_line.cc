@@ -94,7 +94,8 @@ void AddTuning(CLI::App& app, TunerOptions& tuner) {
 }  // namespace
 
 int SkudMain(int argc, char** argv, const Catalog& catalog) {
-  CLI::App app("Tunes, remembers and runs GPU kernels for every process on this node.", "skud");
+  CLI::App app("Tunes, remembers and runs GPU and CPU kernels for every process on this node.",
+               "skud");
   app.set_version_flag("--version", "skud " SKUD_VERSION);
   app.footer(
       "Examples:\n"

@@ -115,7 +115,9 @@ absl::Status Import(Node& node, const v1::ImportRequest& request, v1::ImportResp
       skipped.set_reason(std::string(is_usable.status().message()));
       continue;
     }
-    if (!*is_usable) response.set_unusable(response.unusable() + 1);
+    const bool may_be_served =
+        *is_usable || (node.options.frozen && node.vetting.DeviceFor(decision->key));
+    if (!may_be_served) response.set_unusable(response.unusable() + 1);
     SKUD_ASSIGN_OR_RETURN(const auto old, node.store->Find(decision->key, decision->environment));
     if (old && old->variant == decision->variant && old->provisional <= decision->provisional) {
       response.set_unchanged(response.unchanged() + 1);

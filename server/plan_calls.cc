@@ -117,6 +117,7 @@ absl::Status Explain(Node& node, const v1::ProblemRequest& request, const Patien
   response.set_tuned_at(
       absl::FormatTime(absl::RFC3339_sec, decision.tuned_at, absl::UTCTimeZone()));
   response.set_bytes_moved(decision.bytes_moved);
+  response.set_default_time_us(decision.default_time_us);
   response.set_flops(FlopsOf(decision, ticket.task.device));
   response.set_bandwidth_bytes_per_s(decision.bandwidth_bytes_per_s);
   for (const Trial& trial : decision.trials) ToProto(decision, trial, *response.add_trials());

@@ -186,15 +186,18 @@ absl::Status Planner::Miss(Ticket& ticket, bool force) {
     return absl::NotFoundError(absl::StrCat(ToString(task.call.problem), " is not tuned",
                                             frozen_ ? ", and the daemon is frozen" : ""));
   }
-  const bool waits = ticket.on_miss == OnMiss::kWait;
-  const Urgency usual = waits ? Urgency::kWaited : Urgency::kBackground;
-  auto tuning = parts_.tuner.Tune(task, force ? Urgency::kForced : usual);
-  if (waits) ticket.tuning = std::move(tuning);
+  if (ticket.on_miss == OnMiss::kWait) {
+    ticket.tuning = parts_.tuner.Tune(task, force ? Urgency::kForced : Urgency::kWaited);
+  } else {
+    ticket.deferred = force ? Urgency::kForced : Urgency::kBackground;
+  }
   return absl::OkStatus();
 }
 
 absl::StatusOr<ServedPlan> Planner::Finish(Ticket& ticket, const Patience& patience) {
-  SKUD_ASSIGN_OR_RETURN(ServedPlan served, Choose(ticket, patience));
+  absl::StatusOr<ServedPlan> choice = Choose(ticket, patience);
+  if (ticket.deferred) parts_.tuner.Tune(ticket.task, *ticket.deferred);
+  SKUD_ASSIGN_OR_RETURN(ServedPlan served, std::move(choice));
   if (!ticket.library.empty() && !ticket.task.is_empty()) {
     SKUD_ASSIGN_OR_RETURN(const Variant variant, ParseVariant(served.plan.variant));
     SKUD_ASSIGN_OR_RETURN(const Candidate chosen, parts_.catalog.Find(ticket.task, variant));

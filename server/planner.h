@@ -41,7 +41,7 @@ class Planner {
     AskedLog& asked;
   };
 
-  // A query that has been checked and looked up, and whose tuning is queued if it needs one.
+  // A query that has been checked and looked up, and whose tuning is queued if it waits for one.
   struct Ticket {
     Task task;
     std::vector<Key> keys;  // The task's, and then the others whose pins hold for it.
@@ -51,6 +51,9 @@ class Planner {
     std::optional<Decision> pin;
     std::optional<Decision> decision;
     std::shared_future<absl::StatusOr<Decision>> tuning;  // Valid while there is one to wait for.
+    // Of a tuning that no one waits for. It is queued last, so that it does not hold the default
+    // up.
+    std::optional<Urgency> deferred;
     bool has_missed = false;
     bool has_waited = false;
   };

@@ -8,12 +8,16 @@
 
 namespace skud {
 
+std::optional<DeviceInfo> Vetting::DeviceFor(const Key& key) const {
+  for (const DeviceInfo& own : devices_) {
+    if (std::optional<DeviceInfo> device = AsModel(own, key.device_model)) return device;
+  }
+  return std::nullopt;
+}
+
 absl::StatusOr<bool> Vetting::Vet(Decision& decision) const {
   SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(decision.problem));
-  std::optional<DeviceInfo> device;
-  for (const DeviceInfo& own : devices_) {
-    if (!device) device = AsModel(own, decision.key.device_model);
-  }
+  const std::optional<DeviceInfo> device = DeviceFor(decision.key);
   if (!device) return false;
   SKUD_ASSIGN_OR_RETURN(const Task task, MakeTask(std::move(problem), *device));
   const Environment environment = catalog_.EnvironmentOf(task);

@@ -15,6 +15,9 @@ class Vetting {
   Vetting(const std::vector<DeviceInfo>& devices, const Catalog& catalog, Store& store)
       : devices_(devices), catalog_(catalog), store_(store) {}
 
+  // Empty if the key is for a model that this node lacks.
+  std::optional<DeviceInfo> DeviceFor(const Key& key) const;
+
   // True if it is for a device and an environment of this node, and then its SKU and workspace are
   // worked out afresh. False if it is for others, and so at most a hint. InvalidArgument if it is
   // inconsistent, or its variant is illegal or condemned.

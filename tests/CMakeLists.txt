@@ -16,14 +16,15 @@ skud_library(test_support
 # These need no GPU, real or emulated.
 add_executable(unit_test
   core/number_test.cc core/problem_test.cc core/type_test.cc core/vocabulary_test.cc
-  runtime/arguments_test.cc
+  runtime/arguments_test.cc runtime/threads_test.cc
   kernels/cpu_test.cc kernels/key_test.cc kernels/nvrtc_test.cc kernels/ops_test.cc
+  simd/offers_test.cc
   tuner/race_test.cc tuner/verification_test.cc
   db/fixtures_test.cc db/fleet_store_test.cc db/plan_set_test.cc db/store_test.cc
   proto/conversions_test.cc
   client/tensor_file_test.cc)
 target_link_libraries(unit_test PRIVATE skud_fleet_db skud_proto skud_tensor_files)
-set_source_files_properties(db/fixtures_test.cc PROPERTIES
+set_source_files_properties(db/fixtures_test.cc server/upgrade_test.cc PROPERTIES
   COMPILE_DEFINITIONS SKUD_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 if(CUDAToolkit_FOUND)
   target_sources(unit_test PRIVATE runtime/cuda_abi_test.cc)
@@ -35,12 +36,16 @@ endif()
 add_executable(simd_test simd/families_test.cc simd/fenced_cpu.cc simd/numbers_test.cc
                          emulation/sanitizer_options.cc)
 target_link_options(simd_test PRIVATE -fsanitize=address)
+add_library(simd_headers OBJECT simd/headers.cc)
+target_link_libraries(simd_headers PRIVATE skud_options)
 
 # These start real daemons, and reach them as users do.
 add_executable(daemon_test
   server/access_test.cc server/fleet_test.cc server/lifecycle_test.cc server/metrics_test.cc
   server/outage_test.cc server/planning_test.cc server/precision_test.cc server/storage_test.cc
-  client/cli_test.cc client/client_test.cc client/plan_sets_test.cc client/unruly_test.cc)
+  server/upgrade_test.cc
+  client/cli_test.cc client/client_test.cc client/cpu_launch_test.cc client/plan_sets_test.cc
+  client/unruly_test.cc support/allocations.cc)
 target_link_libraries(daemon_test PRIVATE skud::client skud_db)
 
 add_executable(unruly_client client/unruly_client.cc)
@@ -86,6 +91,8 @@ foreach(name unit_test simd_test node_test daemon_test grpc_test emulated_test g
   endif()
 endforeach()
 
+add_test(NAME environment/IgnoresCommentsAndLayout
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernels/fingerprint_test ${CMAKE_COMMAND} ${PROJECT_SOURCE_DIR})
 add_test(NAME library/ExportsOnlyItsOwnSymbols
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/client/check_exports $<TARGET_FILE:skud_client>)
 if(SKUD_INSTALL AND NOT SKUD_SANITIZE)

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
@@ -151,6 +152,11 @@ absl::StatusOr<std::string> Bench::Describe(int slot, const Findings& findings) 
 
 absl::StatusOr<Verdict> Bench::Check(const Candidate& candidate) {
   SKUD_RETURN_IF_ERROR(ReserveWorkspace(candidate.recipe.workspace_bytes));
+  if (!std::exchange(has_checked_, true) && !series_.empty()) {  // Timing wrote on the plain side.
+    series_.clear();
+    stopwatches_.clear();
+    SKUD_RETURN_IF_ERROR(RunOn(Scratch::kPlain, plain_.recipe));
+  }
   Verdict verdict;
   uint64_t checksums[2] = {};
   for (const int run : {0, 1}) {
@@ -186,13 +192,15 @@ absl::Status Bench::PlanSeries() {
                         std::max<int64_t>(LeastBytes(task_.lowered), 1)),
                 task_.stays_in_cache() ? 1 : kMaxSets, 1 + spare_bytes_ / set_bytes, affordable});
 
-  series_ = {scratch_.PointersOf(Scratch::kCandidate)};
+  // With nothing to check, as for a copy that measures bandwidth, the other side is never touched.
+  const Scratch::Side side = has_checked_ ? Scratch::kCandidate : Scratch::kPlain;
+  series_ = {scratch_.PointersOf(side)};
   SKUD_ASSIGN_OR_RETURN(rotation_, device_.Allocate((sets - 1) * set_bytes));
   for (int64_t set = 1; set < sets; ++set) {
     Pointers pointers;
     for (int slot = 0; slot < std::ssize(task_.call.tensors); ++slot) {
       std::byte* const copy = rotation_.get() + (set - 1) * set_bytes + starts[slot];
-      const std::byte* const original = scratch_.Storage(Scratch::kCandidate, slot);
+      const std::byte* const original = scratch_.Storage(side, slot);
       SKUD_RETURN_IF_ERROR(device_.Copy(copy, original, task_.call.view(slot).storage_bytes()));
       pointers.push_back(copy + (static_cast<const std::byte*>(series_[0][slot]) - original));
     }

@@ -61,6 +61,7 @@ class Bench {
   const Candidate plain_;
   const Recipe comparison_;  // For its binary, which all comparisons of the task share.
   bool special_values_ = false;
+  bool has_checked_ = false;
   int64_t spare_bytes_ = 0;
   double plain_seconds_ = 0;
   double quickest_seconds_ = 1e9;  // Of any run so far.

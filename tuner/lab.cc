@@ -170,9 +170,11 @@ absl::StatusOr<std::vector<std::string>> Lab::Discover(Bench bench) {
 absl::StatusOr<double> Lab::MeasureBandwidth() {
   // Our own default copy kernel, since a memcpy falls far short of what memory can do. It needs an
   // input and two outputs.
+  // A CPU's memory is slow to touch for the first time, and streaming stores pass its cache by.
+  const int64_t caches = device_.is_gpu() ? 4 : 2;
   const int64_t bytes =
-      std::min(4 * device_.cache_bytes, BudgetOf(Bench::kProbe, options_.scratch_bytes) / 4) / 16 *
-      16;
+      std::min(caches * device_.cache_bytes, BudgetOf(Bench::kProbe, options_.scratch_bytes) / 4) /
+      16 * 16;
   SKUD_ASSIGN_OR_RETURN(Problem problem,
                         ParseProblem(absl::StrCat("contiguize c128:", bytes / 16)));
   SKUD_ASSIGN_OR_RETURN(const Task task, MakeTask(std::move(problem), device_));

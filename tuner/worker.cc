@@ -2,6 +2,7 @@
 
 #include <google/protobuf/io/zero_copy_stream_impl.h>
 #include <google/protobuf/util/delimited_message_util.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -18,6 +19,8 @@
 
 namespace skud {
 namespace {
+
+constexpr int kMostKeptBytes = 512 << 20;
 
 class Worker {
  public:
@@ -156,6 +159,13 @@ int RunWorker(const Catalog& catalog, const std::string& device_id,
   // Crashing is part of the job, and a core file of the scratch operands would help no one.
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
+
+  if (device_id == "cpu") {
+    // Fresh pages cost more than the kernels that run on them, so what one tuning frees is kept for
+    // the next, until the worker is idle and exits.
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, kMostKeptBytes);
+  }
 
   namespace protobuf = google::protobuf;
   Worker worker(catalog, device_id, binary_folder);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <iostream>
+#include <set>
 
 #include "absl/strings/str_format.h"
 #include "client/cli/common.h"
@@ -31,12 +32,25 @@ void PrintRace(const v1::ExplainResponse& response, const std::vector<v1::Trial>
     std::cout
         << "Those ahead of * were too close to call; ties go to less workspace, then by name.\n";
   }
+  if (const double time_us = response.plan().time_us(); timed.size() > 1 && time_us > 0) {
+    std::cout << absl::StreamFormat(
+        "* is %.2f times as fast as the default, and %.2f times as fast as the slowest.\n",
+        response.default_time_us() / time_us, timed.back().time_us() / time_us);
+  }
 }
 
+// Those that were pruned for one reason share a line.
 void PrintOthers(const std::vector<v1::Trial>& others) {
   Table table({"", "VARIANT", "OUTCOME", ">ERROR", "WHY"});
+  std::set<std::string> reasons;
   for (const v1::Trial& trial : others) {
-    table.Add({" ", trial.variant(), NameOf(static_cast<Outcome>(trial.outcome())),
+    std::string name = trial.variant();
+    if (trial.outcome() == v1::OUTCOME_PRUNED) {
+      if (!reasons.insert(trial.detail()).second) continue;
+      const auto alike = std::ranges::count(others, trial.detail(), &v1::Trial::detail);
+      if (alike > 1) absl::StrAppend(&name, " and ", alike - 1, " more");
+    }
+    table.Add({" ", name, NameOf(static_cast<Outcome>(trial.outcome())),
                trial.error() > 0 ? absl::StrFormat("%.2g", trial.error()) : "-",
                Shortened(trial.detail())});
   }

@@ -3,14 +3,14 @@
 #include "kernels/portable/cast.cuh"
 
 // The unary, binary and gated functions of a map. Each is computed in Math<T>, and rounded once.
-// `Of` also takes the CPU's vectors.
+// `Of` also takes the CPU's vectors, and may be less exact if it is told of a narrow Result.
 
 namespace skud::portable {
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define SKUD_UNARY(Name, ...)                                    \
   struct Name {                                                  \
-    template <typename M>                                        \
+    template <typename Result = F64, typename M>                 \
     static SKUD_INLINE M Of(M x) {                               \
       return __VA_ARGS__;                                        \
     }                                                            \
@@ -22,7 +22,7 @@ namespace skud::portable {
 
 #define SKUD_BINARY(Name, ...)                               \
   struct Name {                                              \
-    template <typename M>                                    \
+    template <typename Result = F64, typename M>             \
     static SKUD_INLINE M Of(M a, M b) {                      \
       return __VA_ARGS__;                                    \
     }                                                        \
@@ -34,7 +34,7 @@ namespace skud::portable {
 
 #define SKUD_COMPARISON(Name, ...)                              \
   struct Name {                                                 \
-    template <typename M>                                       \
+    template <typename Result = F64, typename M>                \
     static SKUD_INLINE auto Of(M a, M b) {                      \
       return __VA_ARGS__;                                       \
     }                                                           \
@@ -65,10 +65,11 @@ SKUD_UNARY(Relu, x < 0 ? 0 : x)
 SKUD_UNARY(Gelu, math::Gelu(x))
 // (1 + tanh(u)) / 2 is the sigmoid of 2u, which does not cancel where u is negative.
 SKUD_UNARY(GeluTanh,
-           x / (1 + math::Exp(x * (static_cast<math::Real<M>>(-1.5957691216057307118) +
-                                   static_cast<math::Real<M>>(-0.071354816272600248) * x * x))))
-SKUD_UNARY(Silu, x / (1 + math::Exp(-x)))
-SKUD_UNARY(Sigmoid, 1 / (1 + math::Exp(-x)))
+           x / (1 + math::ExpFor<Result>(x * (static_cast<math::Real<M>>(-1.5957691216057307118) +
+                                              static_cast<math::Real<M>>(-0.071354816272600248) *
+                                                  x * x))))
+SKUD_UNARY(Silu, x / (1 + math::ExpFor<Result>(-x)))
+SKUD_UNARY(Sigmoid, 1 / (1 + math::ExpFor<Result>(-x)))
 
 SKUD_BINARY(Add, math::Plus(a, b))
 SKUD_BINARY(Sub, math::Plus(a, math::Negated(b)))
@@ -84,9 +85,9 @@ SKUD_COMPARISON(Ge, a >= b)
 SKUD_COMPARISON(Lt, a < b)
 SKUD_COMPARISON(Le, a <= b)
 
-SKUD_BINARY(Glu, a* Sigmoid::Of(b))
+SKUD_BINARY(Glu, a* Sigmoid::Of<Result>(b))
 SKUD_BINARY(Reglu, a* Relu::Of(b))
-SKUD_BINARY(Swiglu, a* Silu::Of(b))
+SKUD_BINARY(Swiglu, a* Silu::Of<Result>(b))
 SKUD_BINARY(Geglu, a* Gelu::Of(b))
 
 // A GEMM's epilogues, for when they are not fused.

@@ -80,10 +80,10 @@ def coefficients(element: str) -> None:
     if is_single:
         fit(
             "Exp2",
-            "2^r = 1 + r P(r)",
+            "From 0 to 1, 2^r = 1 + r P(r)",
             lambda r: (2**r - 1) / r,
             lambda r: abs(r) / 2**r + 0.05,
-            (-0.5, 0.5),
+            (0, 1),
             (5, 0),
         )
         fit("Tail", "The normal distribution's tail past x is 2^(x P(x) - 1)",

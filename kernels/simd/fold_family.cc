@@ -173,9 +173,10 @@ class RowsKernels final : public Family {
   std::vector<Offer> Offers(const Task& task) const override {
     if (!TakesSimd(task) || !task.lowered.reduction) return {};
     const Folding f(task);
-    return Ranked(task, f, /*is_rows=*/true,
-                  Combinations(name(), {PartsKnob(task, f, CutOf(f)), GrainKnob(task),
-                                        StoresKnob(task, f), PrefetchKnob(task)}));
+    return Ranked(
+        task, f, /*is_rows=*/true,
+        Combinations(name(), {PartsKnob(task, f, CutOf(f)), GrainKnob(task), StoresKnob(task, f),
+                              PrefetchKnob(task, /*likeliest=*/8192)}));
   }
 
   Recipe Build(const Task& task, const Variant& variant) const override {
@@ -218,7 +219,7 @@ class ColumnsKernels final : public Family {
     const Folding f(task);
     const Loop& across = f.outer[f.across()];
     Knob widths{"w", {{kUsualWidth}}};
-    for (const int width : {16, 128}) {
+    for (const int width : {16, 64}) {
       if (task.call.problem.contract.bit_stable) break;
       const bool differs = across.extent > std::min(width, kUsualWidth) * f.lanes;
       widths.choices.push_back(
@@ -250,7 +251,7 @@ class ColumnsKernels final : public Family {
   }
 
  private:
-  static constexpr int kUsualWidth = 64;
+  static constexpr int kUsualWidth = 256;
   static constexpr int64_t kBlockDepth = 8;  // As source/columns.h has it.
 
   static Cut CutOf(const Folding& f, int vectors) {

@@ -85,7 +85,7 @@ void HostBuilder::AppendTo(Recipe& recipe, const std::vector<std::string>& heade
   std::string text = absl::Substitute(R"($0namespace skud::simd {
 struct Arguments {
 $1};
-extern "C" __attribute__((visibility("default"))) void $2(
+extern "C" __attribute__((visibility("default"))) SKUD_APART void $2(
     const Arguments& __restrict a, I64 begin, I64 end, [[maybe_unused]] void* scratch) {
   begin *= a.units_per_task;
   end = Min(end * a.units_per_task, a.units);

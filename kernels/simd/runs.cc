@@ -23,9 +23,12 @@ int64_t BytesAhead(const std::vector<Loop>& loops, int tensor, int64_t element_b
   const int64_t row_bytes = loops[0].extent * std::abs(step) * element_bytes;
   if (loops.size() == 1 || row_bytes == 0 || row_bytes > kShortRowBytes)
     return step < 0 ? -distance : distance;
-  const int64_t rows =
-      std::min(CeilDiv(distance, row_bytes), std::max<int64_t>(loops[1].extent / 2, 1));
-  return rows * loops[1].strides[tensor] * element_bytes;
+  // The first loop that is long enough for most of its steps to look ahead within it.
+  size_t d = 1;
+  int64_t step_bytes = row_bytes;
+  for (; d + 1 < loops.size() && 4 * CeilDiv(distance, step_bytes) > loops[d].extent; ++d)
+    step_bytes *= loops[d].extent;
+  return CeilDiv(distance, step_bytes) * loops[d].strides[tensor] * element_bytes;
 }
 
 void AppendRuns(Recipe& recipe, HostBuilder& kernel, const Variant& variant,

@@ -74,9 +74,12 @@ Knob StreamKnob(const Task& task) {
   return {"s", {{1}, {0, Promise::kGood}}};
 }
 
-Knob PrefetchKnob(const Task& task) {
+Knob PrefetchKnob(const Task& task, int likeliest) {
   const char* pruned = task.stays_in_cache() ? "its operands are in the cache" : "";
-  return {"p", {{2048}, {512, Promise::kGood, pruned}, {8192, Promise::kGood, pruned}}};
+  return {"p",
+          {{likeliest},
+           {likeliest / 4, Promise::kGood, pruned},
+           {likeliest * 4, Promise::kGood, pruned}}};
 }
 
 }  // namespace skud

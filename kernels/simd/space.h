@@ -38,6 +38,6 @@ void Demote(std::vector<Offer>& offers, Promise promise, const std::string& prun
 Knob GrainKnob(const Task& task, int64_t work_bytes);
 Knob GrainKnob(const Task& task);
 Knob StreamKnob(const Task& task);
-Knob PrefetchKnob(const Task& task);
+Knob PrefetchKnob(const Task& task, int likeliest = 2048);
 
 }  // namespace skud

@@ -52,7 +52,7 @@ class TransposeKernels final : public Family {
     if (!IsTransposing(task)) return {};
     std::vector<Offer> offers =
         Combinations(name(), {{"r", {{512}, {256, Promise::kGood}, {1024, Promise::kGood}}},
-                              {"c", {{512}, {256, Promise::kGood}, {1024, Promise::kGood}}},
+                              {"c", {{256}, {512, Promise::kGood}}},
                               GrainKnob(task),
                               StreamKnob(task)});
     if (Matrices(task).has_channels()) {

@@ -181,6 +181,17 @@ TEST_F(InProcess, ARememberedPlanLoadsAfterItsBinaryIsPruned) {
   EXPECT_EQ(Read(out, 2), (Floats{7, 8}));
 }
 
+TEST_F(InProcess, TheCpusPlanIsGivenOnlyToThoseWhoAskForIt) {
+  const Client client = Ok(Client::Connect({daemon_->address}));
+  EXPECT_NE(Ok(client.Load("neg f32:4", {.device = "cpu"})).plan().device(), "cpu");
+  Floats x{1, 2, 3, 4};
+  Floats y(4);
+  ASSERT_TRUE(Ok(client.LoadForCpu("neg f32:4"))
+                  .Launch(std::array<void*, 2>{x.data(), y.data()}, stream_)
+                  .ok());
+  EXPECT_EQ(y, (Floats{-1, -2, -3, -4}));
+}
+
 TEST_F(InProcess, AnEmptyProblemLaunchesNothing) {
   EXPECT_EQ(Launch(PlanOf("flip f32:0 dims=0"), {nullptr, nullptr}), 0);
 }

@@ -5,7 +5,7 @@
 namespace skud::test {
 namespace {
 
-// With several threads, whatever this machine has.
+// With several threads, whatever this machine has, and no compiler, so these test the loops.
 DeviceInfo Cpu() {
   DeviceInfo cpu = DescribeCpu();
   cpu.processors = 3;

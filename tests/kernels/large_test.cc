@@ -26,7 +26,7 @@ class LargeTensors : public testing::TestWithParam<const char*> {
   }
 };
 
-TEST_P(LargeTensors, AreRightOnTheCpu) { ExpectRightOn(DescribeCpu()); }
+TEST_P(LargeTensors, AreRightOnTheCpu) { ExpectRightOn(FindCpu().devices[0]); }
 
 TEST_P(LargeTensors, AreRightOnAGpu) {
   const std::optional<DeviceInfo> gpu = FirstGpu();

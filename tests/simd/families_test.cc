@@ -47,6 +47,18 @@ TEST_P(VectorKernels, AreRightOnRandomProblems) {
   for (uint64_t seed = first; seed < first + count; ++seed) ExpectRight(RandomProblem(seed));
 }
 
+TEST_P(VectorKernels, TakeExtremeAttributesAndCounts) {
+  std::string concat = "concat";
+  for (int i = 0; i < 300; ++i) concat += i % 3 == 0 ? " u8:2x0" : " u8:2x3";
+  ExpectShareRight(
+      {concat + " dim=1", "roll i32:5 shifts=-9223372036854775808,9223372036854775807 dims=0,0",
+       "triu u8:5x5 diagonal=-9223372036854775808", "tril u8:5x5 diagonal=9223372036854775807",
+       "pad u8:3 pad=1000000000000,-1000000000001 mode=replicate",
+       "contiguize f32:1x3:4611686018427387904x1", "addcmul f32:99 f32:99 f32:99 value=3e38",
+       "repeat u8:2x2x2x2x2x2x2x2:3x7x16x40x90x200x500x1100 repeats=2,2,2,2,2,2,2,2",
+       "gemm f32:5x0 f32:0x7 f32:7 epilogue=bias", "index_add f32:5 i64:0 f32:0 dim=0"});
+}
+
 // Random problems are too small for more than one task, tile or block.
 TEST_P(VectorKernels, CopyAcrossTasksAndCacheLines) {
   ExpectShareRight({"contiguize u8:100003+3",

@@ -33,9 +33,9 @@ struct Coefficients<F32> {
   static constexpr F32 kLargeErf[] = {-1.84960556e+00F, -2.63896608e+00F, -8.43127310e-01F,
                                       -4.14596796e-02F, 9.81261767e-03F,  -1.76205870e-03F,
                                       1.67112797e-04F};
-  // 2^r = 1 + r P(r), within 0.90 epsilon.
-  static constexpr F32 kExp2[] = {6.93147004e-01F, 2.40222543e-01F, 5.55067249e-02F,
-                                  9.67093743e-03F, 1.32817263e-03F};
+  // From 0 to 1, 2^r = 1 + r P(r), within 0.96 epsilon.
+  static constexpr F32 kExp2[] = {6.93149447e-01F, 2.40180999e-01F, 5.57522886e-02F,
+                                  9.07198060e-03F, 1.84506795e-03F};
   // The normal distribution's tail past x is 2^(x P(x) - 1), within 0.30 epsilon.
   static constexpr F32 kTail[] = {
       -1.15110826e+00F, -4.59174335e-01F, -5.26173227e-02F, 7.25563616e-03F, -2.87915551e-04F,

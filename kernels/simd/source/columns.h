@@ -8,14 +8,16 @@
 
 namespace skud::simd {
 
-template <typename F>
+constexpr I64 kBlockDepth = 8;
+
+// With kIsWhole it has all kBlockDepth elements of each row, and stays in registers.
+template <typename F, bool kIsWhole>
 struct ColumnBlock {
   using V = typename F::V;
-  static constexpr I64 kMost = 8;
 
   I64 first;
   I64 count;
-  V values[kMost];
+  V values[kBlockDepth];
 
   SKUD_FORCED V Front() const { return values[0]; }
   SKUD_FORCED Ints<V> Offsets(I64 at) const {
@@ -25,7 +27,12 @@ struct ColumnBlock {
 
   template <int kChains, typename Sum, typename Step, typename Join>
   SKUD_FORCED Sum Reduce(Sum sum, Step add, Join /*join*/) const {
-    for (I64 i = 0; i < count; ++i) sum = add(sum, values[i], i);
+    if constexpr (kIsWhole) {
+      SKUD_UNROLLED
+      for (I64 i = 0; i < kBlockDepth; ++i) sum = add(sum, values[i], i);
+    } else {
+      for (I64 i = 0; i < count; ++i) sum = add(sum, values[i], i);
+    }
     return sum;
   }
 };
@@ -36,7 +43,6 @@ class ColumnFolder {
   using V = typename F::V;
   using T = typename F::Element;
   using State = typename F::State;
-  using Block = ColumnBlock<F>;
   static constexpr int kCount = kLanes<V>;
 
   // Scratch memory has a cascade for each vector of the strip.
@@ -60,7 +66,7 @@ class ColumnFolder {
                           SKUD_LAMBDA { CascadeOf(v).Add(count_, partials[count_ * pitch_ + v]); });
       }
     } else if (!kScans || a_.phase == kFirstOfTwo) {
-      ForEachBlockOf(first, last, [&](const Block& block, I64 v, I64 /*some*/) SKUD_LAMBDA {
+      ForEachBlockOf(first, last, [&](const auto& block, I64 v, I64 /*some*/) SKUD_LAMBDA {
         CascadeOf(v).Add(count_, F::Of(block));
       });
     }
@@ -92,24 +98,28 @@ class ColumnFolder {
   SKUD_FORCED void ForEachBlockOf(I64 first, I64 last, Visit visit) {
     const I64 stride = a_.inner[0][2];
     const I64 ahead = a_.ahead;
-    ForEachBlock(a_, first, last, Block::kMost, [&](I64 position, I64 at, I64 count) SKUD_LAMBDA {
+    ForEachBlock(a_, first, last, kBlockDepth, [&](I64 position, I64 at, I64 count) SKUD_LAMBDA {
       ForEachVector([&](I64 v, I64 some) SKUD_LAMBDA {
         const T* const x = x_ + position + v * kCount * step_;
-        Block block;
-        block.first = at;
-        block.count = count;
-        if (step_ == 1 && some == kCount && count == Block::kMost) {
+        if (step_ == 1 && some == kCount && count == kBlockDepth) {
+          ColumnBlock<F, true> block;
+          block.first = at;
+          block.count = kBlockDepth;
           SKUD_UNROLLED
-          for (int i = 0; i < Block::kMost; ++i) {
-            PrefetchFar(x + i * stride, ahead);
+          for (int i = 0; i < kBlockDepth; ++i) {
+            Prefetch(x + i * stride, ahead);
             block.values[i] = LoadTerms<F>(x + i * stride, 1, kCount);
           }
+          visit(block, v, kCount);
         } else {
+          ColumnBlock<F, false> block;
+          block.first = at;
+          block.count = count;
           SKUD_ROLLED
           for (I64 i = 0; i < count; ++i)
             block.values[i] = LoadTerms<F>(x + i * stride, step_, some);
+          visit(block, v, some);
         }
-        visit(block, v, some);
       });
       ++count_;
     });
@@ -136,14 +146,14 @@ class ColumnFolder {
       const V bias = F::kParameters > 1 ? Splat<V>(Widen(a_.bias[at * a_.steps[1]])) : V{};
       ForEachVector([&](I64 v, I64 some) SKUD_LAMBDA {
         const T* const x = x_ + at * a_.inner[0][2] + v * kCount * step_;
-        PrefetchFar(x, a_.ahead);
+        Prefetch(x, a_.ahead);
         Write(at, v, some, F::Apply(rows[v], LoadTerms<F>(x, step_, some), weight, bias));
       });
     }
   }
 
   SKUD_FORCED void Scan(I64 first, I64 last) {
-    ForEachBlockOf(first, last, [&](const Block& block, I64 v, I64 some) SKUD_LAMBDA {
+    ForEachBlockOf(first, last, [&](const auto& block, I64 v, I64 some) SKUD_LAMBDA {
       const V carry = count_ > 0 ? CascadeOf(v).Total(count_) : V{};
       V running{};
       for (I64 i = 0; i < block.count; ++i) {

@@ -11,7 +11,7 @@ template <typename T, Vector V>
 SKUD_FORCED Vec<Math<T>, kLanes<V>> Widened(V stored) {
   using Wide = Vec<Math<T>, kLanes<V>>;
   if constexpr (kIsSame<T, Bf16>) {
-    return BitCast<Wide>(Convert<U32>(stored) << 16);
+    return BitCast<Wide>(AsUpperHalves(stored));
   } else if constexpr (kIsSame<T, F16> && kHasAvx2) {
     Wide wide;
     asm("vcvtph2ps %1, %0" : "=v"(wide) : "v"(InRegister(stored)));
@@ -55,8 +55,8 @@ SKUD_FORCED Vec<U16, kLanes<V>> ToBf16(V x) {
   }
 #endif
   const auto bits = BitCast<Bits<V>>(x);
-  const Bits<V> rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
-  return Convert<U16>(x != x ? 0x7FFF : rounded);  // NOLINT(misc-redundant-expression)
+  const Bits<V> up = x == x ? bits + 0x7FFF : 0x7FFF0000;  // NOLINT(misc-redundant-expression)
+  return UpperHalves((bits & 0x10000) != 0 ? up + 1 : up);
 }
 
 template <Vector V>

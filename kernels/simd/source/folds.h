@@ -25,7 +25,6 @@
 
 namespace skud::simd::folds {
 
-// Long steps need no more than one chain of sums to keep the CPU busy.
 template <int kChains = 4, typename Block, typename Term>
 SKUD_FORCED auto SumOver(const Block& block, Term term) {
   using V = typename Block::V;
@@ -147,8 +146,8 @@ struct Logsumexp : Folding<T> {
         [](V best, V x, I64 /*at*/) SKUD_LAMBDA { return Higher(x, best); },
         [](V a, V b) SKUD_LAMBDA { return Higher(a, b); });
     const V shift = largest * 0 == 0 ? largest : V{};
-    return {largest, SumOver<1>(block, [&](V sum, V x, I64 at) SKUD_LAMBDA {
-              const V weight = math::Exp(x - shift);
+    return {largest, SumOver<kInterleaved>(block, [&](V sum, V x, I64 at) SKUD_LAMBDA {
+              const V weight = math::ExpFor<T>(x - shift);
               block.Keep(weight, at);
               return sum + weight;
             })};
@@ -182,7 +181,7 @@ struct Softmaxing : Logsumexp<T> {
     if constexpr (kLog) {
       return x - row.shift - row.scale;
     } else {
-      return math::Exp(x - row.shift) * row.scale;
+      return math::ExpFor<T>(x - row.shift) * row.scale;
     }
   }
   // What turns the values that a block kept into results.

@@ -56,7 +56,7 @@ struct Computing {
     } else if constexpr (kIsSame<Out, Bool>) {
       return Convert<U8>(F::Of(Widened<T>(inputs)...)) & 1;
     } else {
-      return Narrowed<T>(F::Of(Widened<T>(inputs)...));
+      return Narrowed<T>(F::template Of<T>(Widened<T>(inputs)...));
     }
   }
 };

@@ -78,6 +78,31 @@ SKUD_FORCED Vec<To, kLanes<V>> Convert(V v) {
   }
 }
 
+// From 16-bit lanes to the upper halves of 32-bit ones, and back.
+template <Vector V>
+SKUD_FORCED Vec<U32, kLanes<V>> AsUpperHalves(V v) {
+  if constexpr (kSize<V> == 32) {
+    Vec<U32, kLanes<V>> out;
+    asm("vpermw %g1, %2, %0%{%3%}%{z%}"
+        : "=v"(out)
+        : "v"(v), "v"(Iota<Vec<U32, kLanes<V>>>() << 16), "Yk"(0xAAAAAAAAU));
+    return out;
+  } else {
+    return Convert<U32>(v) << 16;
+  }
+}
+
+template <Vector V>
+SKUD_FORCED Vec<U16, kLanes<V>> UpperHalves(V v) {
+  if constexpr (kSize<V> == 64) {
+    Vec<U16, kLanes<V>> out;
+    asm("vpermw %1, %2, %g0" : "=v"(out) : "v"(v), "v"(2 * Iota<Vec<U16, 2 * kLanes<V>>>() + 1));
+    return out;
+  } else {
+    return Convert<U16>(v >> 16);
+  }
+}
+
 // a * b + c, rounded once.
 template <Vector V>
 SKUD_FORCED V FusedMultiplyAdd(V a, V b, V c) {
@@ -177,6 +202,14 @@ SKUD_FORCED V Scale(V x, V n) {
     return x * BitCast<V>(BitCast<Bits<V>>(half) << kFractionBits<Real>) *
            BitCast<V>(BitCast<Bits<V>>(rest) << kFractionBits<Real>);
   }
+}
+
+// x less its floor, and 0 for an infinity. With it, Scale may take x itself. It needs AVX-512.
+template <Vector V>
+SKUD_FORCED V Fraction(V x) {
+  V out;
+  SKUD_FLOAT_ASM(V, "vreduce", "$9, %1, %0" : "=v"(out) : "v"(x))
+  return out;
 }
 
 // Adds to each lane the products of a pair of bf16 in `a` and a pair in `b`. Subnormal operands and

@@ -20,7 +20,7 @@ class Lookahead {
 
   SKUD_FORCED void Step() {
     for (I64 i = 0; i < lines_ && rows_ > 0; ++i) {
-      PrefetchFar(nullptr, at_);
+      Prefetch(nullptr, at_);
       at_ += kLineBytes;
       if (at_ >= row_ + row_bytes_) {
         row_ += stride_bytes_;

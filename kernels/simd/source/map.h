@@ -57,7 +57,8 @@ SKUD_FORCED void MapAffine(const Arguments& a, I64 begin, I64 end, Operands... o
                 some);
       }
     } else {
-      WriteRun<kCount>(writer, to + column, count, make, operands.At(a, row, column)...);
+      WriteRun<kCount, kIsSame<F, Copying> || kIsSame<F, void> ? 1 : kInterleaved>(
+          writer, to + column, count, make, operands.At(a, row, column)...);
     }
   });
 }

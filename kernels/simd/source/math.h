@@ -57,6 +57,20 @@ struct Exponential {
   V p;
 };
 
+// 2^x, for f32.
+template <Vector V>
+SKUD_FORCED V Exp2(V x) {
+  V r;
+  if constexpr (kHasAvx512) {
+    r = Fraction(x);
+  } else {
+    const V held = Lower(Constant<V>(200), Higher(Constant<V>(-200), x));
+    x = held - 0.5F + kShifter<F32> - kShifter<F32>;
+    r = held - x;
+  }
+  return Scale(MulAdd(r, Polynomial(r, Coefficients<F32>::kExp2), Constant<V>(1)), x);
+}
+
 // The sine, or with kQuarterTurns of 1 the cosine. Only an argument so large that reducing it
 // would lose bits goes to the C library.
 template <int kQuarterTurns, Vector V>
@@ -162,6 +176,16 @@ SKUD_FORCED V Exp(V x) {
   return simd::Scale(MulAdd(MulAdd(e.p, e.r, one), e.r, one), e.n);
 }
 
+// For a 16-bit result it may be off by |x| ulps of an f32, as on a GPU.
+template <typename T, Vector V>
+SKUD_FORCED V ExpFor(V x) {
+  if constexpr (sizeof(T) == 2) {
+    return simd::Exp2(x * 1.44269504F);
+  } else {
+    return Exp(x);
+  }
+}
+
 template <Vector V>
 SKUD_FORCED V Tanh(V x) {
   using simd::MulAdd;
@@ -213,10 +237,7 @@ SKUD_FORCED V Gelu(V x) {
     using C = simd::Coefficients<F32>;
     const V a = simd::Lower(simd::Constant<V>(14.5), Abs(x));  // There the tail is 0.
     const V power = simd::MulAdd(a, simd::Polynomial(a, C::kTail), simd::Constant<V>(-1));
-    const V n = power + simd::kShifter<F32> - simd::kShifter<F32>;
-    const V r = power - n;
-    const V tail =
-        simd::Scale(simd::MulAdd(r, simd::Polynomial(r, C::kExp2), simd::Constant<V>(1)), n);
+    const V tail = simd::Exp2(power);
     return x * (x < 0 ? tail : 1 - tail);
   } else {
     return x / 2 * (1 + Erf(x * 0.70710678118654752440));

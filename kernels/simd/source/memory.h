@@ -53,14 +53,15 @@ SKUD_FORCED void FinishStreaming() {
 #endif
 }
 
-// The address need not be valid.
+// Into the second cache, which can wait for many more lines at once than the first. The address
+// need not be valid.
 SKUD_FORCED void Prefetch(const void* at, I64 bytes_ahead = 0) {
-  __builtin_prefetch(BitCast<const void*>(BitCast<I64>(at) + bytes_ahead));
+  __builtin_prefetch(BitCast<const void*>(BitCast<I64>(at) + bytes_ahead), 0, 2);
 }
 
-// For what is needed later, and would push out of the first cache what is needed now.
-SKUD_FORCED void PrefetchFar(const void* at, I64 bytes_ahead = 0) {
-  __builtin_prefetch(BitCast<const void*>(BitCast<I64>(at) + bytes_ahead), 0, 2);
+// From there into the first.
+SKUD_FORCED void PrefetchNear(const void* at, I64 bytes_ahead) {
+  __builtin_prefetch(BitCast<const void*>(BitCast<I64>(at) + bytes_ahead));
 }
 
 // Up to twice kPiece bytes, as two moves that overlap.

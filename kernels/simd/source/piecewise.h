@@ -18,6 +18,7 @@ template <int kStep, Edge kInnerEdge, Edge... kOuterEdges, typename Arguments>
 SKUD_FORCED void MapRemapped(const Arguments& a, I64 begin, I64 end) {
   using T = decltype(ValueOf(a.scalar));
   static constexpr Edge kEdges[] = {kInnerEdge, kOuterEdges...};
+  Writer through;
   Writer writer(a.streams != 0);
   ForEachRunOfTasks(a, begin, end, [&](const auto& row, I64 column, I64 count) SKUD_LAMBDA {
     I64 position = 0;
@@ -31,24 +32,39 @@ SKUD_FORCED void MapRemapped(const Arguments& a, I64 begin, I64 end) {
     const Input<T, kStep> input{a.in + position, a.nest[0][2], a.ahead[0]};
     const I64 length = a.axes[0][1];
     T* to = a.out + row.position(0) + column;
-    for (I64 at = column + a.axes[0][0]; count > 0;) {
-      const Source<I64> source = Resolve(kInnerEdge, at, length);
-      I64 run = live ? Min(count, source.run) : count;
-      if (!live || !source.live) {
-        FillRun(writer, to, run, a.scalar);
-      } else if ((kInnerEdge == Edge::kReflect || kInnerEdge == Edge::kReplicate) &&
-                 !IsWithin(at, length)) {
-        run = at < 0 ? Min(count, -at) : count;
-        WriteEach(writer, to, run, [&](I64 i) SKUD_LAMBDA {
+    if (!live) return FillRun(writer, to, count, a.scalar);
+    I64 at = column + a.axes[0][0];
+    if constexpr (kInnerEdge == Edge::kNone) return CopyRun(writer, to, count, input.From(at));
+
+    // A short row asks the writer once for all its three pieces.
+    const bool is_short = count * kSize<T> < Writer::kLongBytes;
+    if (is_short) to = writer.Stage(to, count);
+    Writer& pieces = is_short ? through : writer;
+    const auto beyond = [&](I64 run) SKUD_LAMBDA {
+      if constexpr (kInnerEdge == Edge::kConstant) {
+        FillRun(pieces, to, run, a.scalar);
+      } else if constexpr (kInnerEdge == Edge::kWrap) {
+        CopyRun(pieces, to, run, input.From(Resolve(kInnerEdge, at, length).at));
+      } else {
+        WriteEach(pieces, to, run, [&](I64 i) SKUD_LAMBDA {
           return *input.From(Resolve(kInnerEdge, at + i, length).at).first;
         });
-      } else {
-        CopyRun(writer, to, run, input.From(source.at));
       }
+    };
+    const auto pass = [&](I64 run) SKUD_LAMBDA {
       to += run;
       at += run;
       count -= run;
+    };
+    if (const I64 before = Min(count, -at); before > 0) {
+      beyond(before);
+      pass(before);
     }
+    if (const I64 within = Min(count, length - at); within > 0) {
+      CopyRun(pieces, to, within, input.From(at));
+      pass(within);
+    }
+    if (count > 0) beyond(count);
   });
 }
 

@@ -41,8 +41,11 @@ struct RowBlock {
     for (Sum& sum : sums) sum = empty;
     I64 i = 0;
     for (; i + kChains * kCount <= count; i += kChains * kCount) {
+      V xs[kChains];
       SKUD_UNROLLED
-      for (int c = 0; c < kChains; ++c) sums[c] = add(sums[c], At(i + c * kCount), i + c * kCount);
+      for (int c = 0; c < kChains; ++c) xs[c] = At(i + c * kCount);
+      SKUD_UNROLLED
+      for (int c = 0; c < kChains; ++c) sums[c] = add(sums[c], xs[c], i + c * kCount);
     }
     SKUD_UNROLLED
     for (int c = 1; c < kChains; ++c) sums[0] = join(sums[0], sums[c]);
@@ -112,8 +115,8 @@ class RowFolder {
   }
 
  private:
-  SKUD_FORCED void Add(State state) { Cascade<F>{levels_, 1}.Add(count_++, state); }
-  SKUD_FORCED State Total() { return Cascade<F>{levels_, 1}.Total(count_); }
+  SKUD_APART void Add(const State& state) { Cascade<F>{levels_, 1}.Add(count_++, state); }
+  SKUD_APART State Total() { return Cascade<F>{levels_, 1}.Total(count_); }
   SKUD_FORCED I64 Step(I64 stride) const { return kStrided ? stride : 1; }
   SKUD_FORCED State* kept_states() const {
     return reinterpret_cast<State*>(kept_ + CeilDiv(a_.length, Block::kMost) * Block::kMost);
@@ -130,25 +133,26 @@ class RowFolder {
   }
 
   // Writes make(i, some) at each i of [first, last), in order.
-  template <typename Make>
+  template <int kAtOnce = kInterleaved, typename Make>
   SKUD_FORCED void Write(T* out, I64 first, I64 last, Make make) {
     const I64 step = Step(a_.inner[0][1]);
     const auto fill = [&](Writer::Piece<T> piece, I64 done) SKUD_LAMBDA {
       I64 i = 0;
       if constexpr (!kStrided) {
-        for (; i + kCount <= piece.count; i += kCount) {
-          const auto v = Narrowed<T>(make(first + done + i, kCount));
-          if (piece.streams) {
-            Stream(piece.place + i, v);
-          } else {
-            Store(piece.place + i, v);
-          }
-        }
+        const auto whole = [&](I64 at)
+                               SKUD_LAMBDA { return Narrowed<T>(make(first + done + at, kCount)); };
+        for (; i + kAtOnce * kCount <= piece.count; i += kAtOnce * kCount)
+          piece.template Put<kCount, kAtOnce>(i, whole);
       }
       SKUD_ROLLED
       for (; i < piece.count; i += kCount) {
         const I64 some = Min<I64>(piece.count - i, kCount);
-        StoreSome(piece.place + i * step, step, Narrowed<T>(make(first + done + i, some)), some);
+        const auto v = Narrowed<T>(make(first + done + i, some));
+        if (piece.streams) {
+          Stream(piece.place + i, v);
+        } else {
+          StoreSome(piece.place + i * step, step, v, some);
+        }
       }
     };
     writer_.Write(out + first * step, last - first, fill);
@@ -163,7 +167,7 @@ class RowFolder {
         for (I64 at = 0; at < last; at += Block::kMost) {
           const V scale = F::ScaleOfKept(row, kept_states()[at / Block::kMost]);
           Write(out, at, Min(at + Block::kMost, last), [&](I64 i, I64 /*some*/) SKUD_LAMBDA {
-            PrefetchFar(x + i, later);
+            Prefetch(x + i, later);
             return Load<V>(kept + i) * scale;
           });
         }
@@ -173,8 +177,8 @@ class RowFolder {
     const I64 steps[] = {Step(a_.inner[0][2]), Step(a_.steps[0]), Step(a_.steps[1])};
     const T* const weights = a_.weight;
     const T* const biases = a_.bias;
-    Write(out, first, last, [&](I64 i, I64 some) SKUD_LAMBDA {
-      PrefetchFar(x + i, later);
+    Write<2>(out, first, last, [&](I64 i, I64 some) SKUD_LAMBDA {
+      Prefetch(x + i, later);
       V weight{};
       V bias{};
       if constexpr (F::kParameters > 0)

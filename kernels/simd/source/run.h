@@ -85,45 +85,41 @@ struct Input {
 
 // Fills a piece with make(a vector of each input), kCount elements at a time. The last vector may
 // overlap the one before, which is safe since no output is also an input.
-template <int kCount, typename T, typename Make, typename... Inputs>
+template <int kCount, int kAtOnce, typename T, typename Make, typename... Inputs>
 SKUD_FORCED void FillPiece(Writer::Piece<T> piece, Make make, Inputs... inputs) {
   if (piece.count < kCount) {
     StorePart(piece.place, make(inputs.template Part<kCount>(piece.count)...),
               piece.count * kSize<T>);
     return;
   }
-  const I64 last = piece.count - kCount;
-  for (I64 i = 0;; i = Min(i + kCount, last)) {
-    const Stored<T, kCount> v = make(inputs.template Whole<kCount>(i)...);
-    if (piece.streams) {
-      Stream(piece.place + i, v);
-    } else {
-      Store(piece.place + i, v);
-    }
-    if (i == last) break;
+  const auto whole = [&](I64 i) SKUD_LAMBDA { return make(inputs.template Whole<kCount>(i)...); };
+  I64 i = 0;
+  if constexpr (kAtOnce > 1) {
+    for (; i + kAtOnce * kCount <= piece.count; i += kAtOnce * kCount)
+      piece.template Put<kCount, kAtOnce>(i, whole);
   }
+  for (; i < piece.count; i += kCount)
+    piece.template Put<kCount, 1>(Min(i, piece.count - kCount), whole);
 }
 
-template <int kCount, typename T, typename Make, typename... Inputs>
+template <int kCount, int kAtOnce, typename T, typename Make, typename... Inputs>
 SKUD_FORCED void WriteRun(Writer& writer, T* to, I64 count, Make make, Inputs... inputs) {
   writer.Write(to, count, [&](Writer::Piece<T> piece, [[maybe_unused]] I64 done) SKUD_LAMBDA {
-    FillPiece<kCount>(piece, make, inputs.From(done)...);
+    FillPiece<kCount, kAtOnce>(piece, make, inputs.From(done)...);
   });
 }
 
 template <typename T, int kStep>
 SKUD_FORCED void CopyRun(Writer& writer, T* to, I64 count, Input<T, kStep> input) {
-  WriteRun<kBytes / kSize<T>>(writer, to, count, [](auto v) SKUD_LAMBDA { return v; }, input);
+  WriteRun<kBytes / kSize<T>, 1>(writer, to, count, [](auto v) SKUD_LAMBDA { return v; }, input);
 }
 
 // For what no vector can do: element i is find(i).
 template <typename T, typename Find>
 SKUD_FORCED void WriteEach(Writer& writer, T* to, I64 count, Find find) {
   for (I64 done = 0; done < count;) {
-    // One element short of whole lines, so that the piece is not for streaming.
-    I64 asked = Min(count - done, Writer::kLongBytes / 2 / kSize<T>);
-    if (asked * kSize<T> % kLineBytes == 0) --asked;
-    T* const place = writer.Next(to + done, asked).place;
+    const I64 asked = Min(count - done, Writer::kLongBytes / 2 / kSize<T>);
+    T* const place = writer.Stage(to + done, asked);
     SKUD_ROLLED
     for (I64 i = 0; i < asked; ++i) place[i] = find(done + i);
     done += asked;

@@ -62,9 +62,10 @@ SKUD_FORCED void TransposeWithinGroups(V (&rows)[kRows]) {
   }
 }
 
-// Strides count elements.
+// Strides count elements. It `streams` only to whole vectors.
 template <typename T>
-SKUD_APART void TransposeSquare(const T* from, I64 from_stride, T* to, I64 to_stride) {
+SKUD_APART void TransposeSquare(const T* from, I64 from_stride, T* to, I64 to_stride,
+                                bool streams = false) {
   using V = Stored<T, kBytes / kSize<T>>;
   constexpr int kGroups = kBytes / 16;
   constexpr int kPerGroup = 16 / kSize<T>;
@@ -85,7 +86,13 @@ SKUD_APART void TransposeSquare(const T* from, I64 from_stride, T* to, I64 to_st
     for (int i = 0; i < kPerGroup; ++i) rows[i] = moved[g][i];
     TransposeWithinGroups(rows);
     SKUD_UNROLLED
-    for (int i = 0; i < kPerGroup; ++i, to += to_stride) Store(to, rows[i]);
+    for (int i = 0; i < kPerGroup; ++i, to += to_stride) {
+      if (streams) {
+        Stream(to, rows[i]);
+      } else {
+        Store(to, rows[i]);
+      }
+    }
   }
 }
 

@@ -46,7 +46,7 @@ struct Tiles {
         Vec<Word> columns[kVectors];
         SKUD_UNROLLED
         for (int v = 0; v < kVectors; ++v) {
-          if (v * kBytes % kLineBytes == 0) Prefetch(b + v * kCount, 8 * kWidth * kSize<Word>);
+          if (v * kBytes % kLineBytes == 0) PrefetchNear(b + v * kCount, 8 * kWidth * kSize<Word>);
           columns[v] = Load<Vec<Word>>(b + v * kCount);
         }
         SKUD_UNROLLED

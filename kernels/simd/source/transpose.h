@@ -49,7 +49,10 @@ SKUD_FORCED void Transpose(const Arguments& a, I64 begin, I64 end, void* scratch
   T* const strip = static_cast<T*>(scratch);
   const I64 pitch = a.tile_rows + 3 * kLineBytes / kSize<T>;
   const bool is_aligned = a.keeps_lines != 0 && BitCast<I64>(a.out) % kLineBytes == 0;
-  const I64 overlap = a.streams != 0 && !is_aligned ? kLineBytes / kSize<T> : 0;
+  const bool streams = a.streams != 0;
+  const I64 overlap = streams && !is_aligned ? kLineBytes / kSize<T> : 0;
+  // A square may skip the strip if it has few rows, which can be written as they are.
+  const bool is_direct = kSide <= 16 && (!streams || (is_aligned && kBytes == kLineBytes));
   const auto rows_of = [&](const Odometer<4>& tile) SKUD_LAMBDA {
     return Min(a.tile_rows + overlap, a.rows - tile.position(2));
   };
@@ -64,26 +67,31 @@ SKUD_FORCED void Transpose(const Arguments& a, I64 begin, I64 end, void* scratch
     const I64 columns = columns_of(next);
     const bool is_first = next.position(2) == 0;
     next.Next();
-    Lookahead lookahead(a.in + next.position(1), a.prefetches * rows_of(next),
-                        columns_of(next) * kSize<T>, a.in_stride * kSize<T>,
-                        columns + CeilDiv(columns, kSide) * CeilDiv(rows, kSide));
+    const I64 direct_rows = is_direct ? rows / kSide * kSide : 0;
+    Lookahead lookahead(
+        a.in + next.position(1), a.prefetches * rows_of(next), columns_of(next) * kSize<T>,
+        a.in_stride * kSize<T>,
+        (direct_rows < rows ? columns : 0) + CeilDiv(columns, kSide) * CeilDiv(rows, kSide));
     for (I64 c = 0; c < columns; c += kSide) {
       const I64 width = Min(columns - c, kSide);
+      const I64 done = width == kSide ? direct_rows : 0;
       for (I64 r = 0; r < rows; r += kSide) {
         const T* const from = in + r * a.in_stride + c;
-        if (width == kSide && r + kSide <= rows) {
+        if (r < done) {
+          TransposeSquare(from, a.in_stride, out + c * a.out_stride + r, a.out_stride, streams);
+        } else if (width == kSide && r + kSide <= rows) {
           TransposeSquare(from, a.in_stride, strip + r, pitch);
         } else {
           TransposeCorner(from, a.in_stride, Min(rows - r, kSide), width, strip + r, pitch);
         }
         lookahead.Step();
       }
-      for (I64 i = 0; i < width; ++i) {
+      for (I64 i = 0; i < width && done < rows; ++i) {
         T* const to = out + (c + i) * a.out_stride;
         const I64 shift = overlap > 0 ? -BitCast<I64>(to) & (kLineBytes - 1) : 0;
         const I64 high = Min(rows * kSize<T>, a.tile_rows * kSize<T> + shift);
         CopyBytes(reinterpret_cast<U8*>(to), reinterpret_cast<const U8*>(strip + i * pitch),
-                  is_first ? 0 : Min(shift, high), high, a.streams != 0);
+                  Max(done * kSize<T>, is_first ? 0 : Min(shift, high)), high, streams);
         lookahead.Step();
       }
     }

@@ -6,9 +6,16 @@
 // include no system header, since immintrin.h alone would take longer than all the rest. Integers
 // wrap (-fwrapv), and nothing is contracted.
 
-#define SKUD_FORCED inline __attribute__((always_inline))
+// Everything is inlined into a kernel's entry, or into a function that is SKUD_APART. Clang's
+// `flatten` goes only one call deep, and GCC would optimise an `always_inline` function again at
+// each level, which doubles its time.
+#ifdef __clang__
 #define SKUD_LAMBDA __attribute__((always_inline))
-#define SKUD_APART __attribute__((noinline))
+#else
+#define SKUD_LAMBDA
+#endif
+#define SKUD_FORCED inline SKUD_LAMBDA
+#define SKUD_APART __attribute__((noinline, flatten))
 #define SKUD_UNROLLED _Pragma("GCC unroll 64")
 #define SKUD_ROLLED _Pragma("GCC unroll 1")
 
@@ -26,6 +33,9 @@ constexpr int kBytes = 16;
 #endif
 
 constexpr I64 kLineBytes = 64;
+
+// So many vectors are computed at once, since the steps for one would each wait for the last.
+constexpr int kInterleaved = kBytes == 64 ? 4 : 2;
 
 template <typename T>
 constexpr I64 kSize = sizeof(T);

@@ -1,0 +1,106 @@
+#include <gmock/gmock.h>
+
+#include <map>
+#include <set>
+
+#include "tests/support/kernel_checks.h"
+#include "tests/support/random_problem.h"
+
+// What the CPU's families offer. Nothing here is compiled.
+
+namespace skud::test {
+namespace {
+
+using testing::Each;
+using testing::Not;
+using testing::StartsWith;
+
+DeviceInfo PretendCpu() {
+  return {
+      .id = "cpu",
+      .model = "Pretend CPU (8 threads)",
+      .processors = 8,
+      .cache_bytes = 32 << 20,
+      .compiler = "pretend",
+      .host = {
+          .compiler = "pretend", .vector_bytes = 64, .vector_registers = 32, .has_bf16_dot = true}};
+}
+
+std::vector<Candidate> CandidatesOf(const std::string& problem) {
+  return Ok(Catalog().Candidates(TaskOf(problem, PretendCpu())));
+}
+
+std::vector<std::string> NamesOf(const std::string& problem) {
+  std::vector<std::string> names;
+  for (const Candidate& candidate : CandidatesOf(problem)) names.push_back(candidate.name());
+  return names;
+}
+
+TEST(CpuOffers, AreTheSameForAllProblemsOfAKey) {
+  std::map<std::string, std::set<std::string>> by_key;
+  for (int seed = 0; seed < 3000; ++seed) {
+    const std::string problem = RandomProblem(seed);
+    const std::vector<std::string> names = NamesOf(problem);
+    const std::set<std::string> offered(names.begin(), names.end());
+    ASSERT_EQ(
+        by_key.try_emplace(ToString(TaskOf(problem, PretendCpu()).key), offered).first->second,
+        offered)
+        << problem;
+    ASSERT_THAT(names[0], Not(StartsWith("loop"))) << problem;
+  }
+}
+
+TEST(CpuOffers, IgnoreAlignment) {
+  const auto default_of = [](const char* problem) {
+    const Candidate first = CandidatesOf(problem)[0];
+    return std::pair(first.name(), BinariesOf(first.recipe.program.steps));
+  };
+  EXPECT_EQ(default_of("permute u8:4096x3 dims=1,0"), default_of("permute u8:4099x3+1 dims=1,0"));
+  EXPECT_EQ(default_of("add f32:64x64 f32:64"), default_of("add f32:63x61+1 f32:61+2"));
+  EXPECT_EQ(default_of("sum f16:512x256 dims=0"), default_of("sum f16:511x257+3 dims=0"));
+}
+
+TEST(CpuOffers, LeaveOutLoopsWhoseBitsWouldDiffer) {
+  for (const char* problem : {"exp f32:99", "sum f32:9x99 dims=1 bit_stable=true"}) {
+    EXPECT_THAT(NamesOf(problem), Each(Not(StartsWith("loop"))));
+    EXPECT_TRUE(Catalog().Find(TaskOf(problem, PretendCpu()), Ok(ParseVariant("loop/t1-b0"))).ok());
+  }
+}
+
+TEST(CpuOffers, AreJudgedByALoopOnlyWhileThatIsQuick) {
+  const auto judge_of = [](const char* problem) {
+    return Catalog().Plain(TaskOf(problem, PretendCpu())).offer.variant.family;
+  };
+  EXPECT_EQ(judge_of("gemm f32:64x64 f32:64x64"), "loop");
+  EXPECT_EQ(judge_of("gemm f32:1024x1024 f32:1024x1024"), "tiles");
+  EXPECT_EQ(judge_of("softmax f32:4096x4096 dim=1"), "rows");
+}
+
+TEST(CpuOffers, StateWhenTheyUseBf16DotProducts) {
+  const std::string problem = "gemm bf16:64x64 bf16:64x64";
+  const PrecisionGuarantee dots = CandidatesOf(problem)[0].sku.precision_guarantee;
+  EXPECT_EQ(dots.math_precision, MathPrecision::kBf16);
+  EXPECT_EQ(dots.accumulator, Element::kF32);
+  EXPECT_FALSE(dots.bit_stable_on_same_hardware);
+  EXPECT_EQ(CandidatesOf(problem + " bit_stable=true")[0].sku.precision_guarantee.math_precision,
+            MathPrecision::kF32);
+}
+
+TEST(CpuOffers, NeedNoMoreScratchOrWorkspaceThanTheyMayHave) {
+  for (const char* problem :
+       {"gemm f64:9999x9999 f64:9999x9999", "gemm f32:2x99999 f32:99999x99999",
+        "softmax f64:2x9999999 dim=1", "layer_norm f32:9999x9999999:1x9999 f32:9999999 f32:9999999",
+        "sum f32:9999999 dims=0 workspace=0", "permute u8:99999x99999 dims=1,0",
+        "index_add f16:999999x9999 i64:9 f16:9x9999 dim=0"}) {
+    for (const Candidate& candidate : CandidatesOf(problem)) {
+      for (const Step& step : candidate.recipe.program.steps)
+        EXPECT_LE(std::get<HostKernel>(step).scratch_bytes, HostKernel::kMaxScratchBytes)
+            << candidate.name();
+    }
+  }
+  EXPECT_EQ(NamesOf("sum f32:9999999 dims=0 workspace=0").size(),
+            NamesOf("sum f32:9999999 dims=0").size());
+}
+
+}  // namespace
+}  // namespace skud::test
