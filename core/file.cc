@@ -18,6 +18,21 @@ Descriptor::~Descriptor() {
   if (valid()) close(fd_);
 }
 
+absl::StatusOr<TemporaryFolder> TemporaryFolder::Create(absl::string_view prefix) {
+  std::error_code error;
+  std::string name = std::filesystem::temp_directory_path(error) / absl::StrCat(prefix, "-XXXXXX");
+  if (error || mkdtemp(name.data()) == nullptr)
+    return absl::ErrnoToStatus(error ? error.value() : errno, "cannot make a temporary folder");
+  TemporaryFolder folder;
+  folder.path_ = name;
+  return folder;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code left_behind;
+  if (!path_.empty()) std::filesystem::remove_all(path_, left_behind);
+}
+
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t max_bytes) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.valid()) return absl::ErrnoToStatus(errno, path.string());

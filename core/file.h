@@ -28,6 +28,25 @@ class Descriptor {
   int fd_;
 };
 
+// A new folder in $TMPDIR, which is removed with all that it holds.
+class TemporaryFolder {
+ public:
+  static absl::StatusOr<TemporaryFolder> Create(absl::string_view prefix);
+
+  TemporaryFolder() = default;
+  TemporaryFolder(TemporaryFolder&& other) noexcept : path_(std::exchange(other.path_, {})) {}
+  TemporaryFolder& operator=(TemporaryFolder&& other) noexcept {
+    path_.swap(other.path_);
+    return *this;
+  }
+  ~TemporaryFolder();
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  std::filesystem::path path_;
+};
+
 // Reads a file or pipe whole. InvalidArgument if it is longer than `max_bytes`.
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t max_bytes);
 

@@ -11,7 +11,6 @@
 #include <filesystem>
 #include <fstream>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "core/file.h"
 #include "core/status.h"
@@ -80,12 +79,8 @@ absl::Status Put(const fs::path& path, absl::string_view text) {
 
 absl::StatusOr<std::string> Compile(const HostTarget& target, const std::string& source,
                                     std::span<const Header> headers) {
-  std::error_code error;
-  std::string name = fs::temp_directory_path(error) / "skud-compile-XXXXXX";
-  if (error || mkdtemp(name.data()) == nullptr)
-    return absl::ErrnoToStatus(errno, "cannot make a temporary folder");
-  const fs::path folder = name;
-  const absl::Cleanup remove = [&] { fs::remove_all(folder, error); };
+  SKUD_ASSIGN_OR_RETURN(const TemporaryFolder temporary, TemporaryFolder::Create("skud-compile"));
+  const fs::path& folder = temporary.path();
   SKUD_RETURN_IF_ERROR(Put(folder / "kernel.cc", source));
   for (const Header& header : headers) SKUD_RETURN_IF_ERROR(Put(folder / header.name, header.text));
 

@@ -14,6 +14,7 @@
 #include <cstring>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tuner/worker.h"
 #include "tuner/worker.pb.h"
@@ -44,13 +45,23 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
   sigemptyset(&none);
   posix_spawnattr_setsigmask(&attributes, &none);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+  // A worker that is killed cannot remove its compiler's files, so it has a folder that we remove.
+  absl::StatusOr<TemporaryFolder> folder = TemporaryFolder::Create("skud-worker");
+  std::string setting = folder.ok() ? "TMPDIR=" + folder->path().string() : "";
+  std::vector<char*> settings;
+  if (folder.ok()) settings.push_back(setting.data());
+  for (char** each = environ; *each != nullptr; ++each) {
+    if (!folder.ok() || !absl::StartsWith(*each, "TMPDIR=")) settings.push_back(*each);
+  }
+  settings.push_back(nullptr);
   pid_t pid = 0;
   const int error =
-      posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, argv.data(), environ);
+      posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, argv.data(), settings.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return absl::ErrnoToStatus(error, "cannot start a worker");
-  return std::make_unique<WorkerProcess>(pid, std::move(ours));
+  return std::make_unique<WorkerProcess>(pid, std::move(ours),
+                                         std::move(folder).value_or(TemporaryFolder()));
 }
 
 WorkerProcess::~WorkerProcess() {

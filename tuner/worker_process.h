@@ -24,7 +24,8 @@ class WorkerProcess {
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(
       const std::vector<std::string>& arguments);
 
-  WorkerProcess(pid_t pid, Descriptor socket) : pid_(pid), socket_(std::move(socket)) {}
+  WorkerProcess(pid_t pid, Descriptor socket, TemporaryFolder folder)
+      : pid_(pid), socket_(std::move(socket)), folder_(std::move(folder)) {}
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess();  // Kills it.
@@ -41,6 +42,7 @@ class WorkerProcess {
 
   pid_t pid_;
   Descriptor socket_;
+  TemporaryFolder folder_;
 };
 
 }  // namespace skud

@@ -14,7 +14,7 @@ SKUD_FORCED Vec<Math<T>, kLanes<V>> Widened(V stored) {
     return BitCast<Wide>(AsUpperHalves(stored));
   } else if constexpr (kIsSame<T, F16> && kHasAvx2) {
     Wide wide;
-    asm("vcvtph2ps %1, %0" : "=v"(wide) : "v"(InRegister(stored)));
+    SKUD_X86_ASM("vcvtph2ps %1, %0" : "=v"(wide) : "v"(InRegister(stored)));
     return wide;
   } else if constexpr (kIsSame<T, F16>) {
     const Bits<Wide> bits = Convert<U32>(stored);
@@ -46,10 +46,10 @@ SKUD_FORCED Vec<U16, kLanes<V>> ToBf16(V x) {
   if constexpr (kSize<V> == 64) {
     // The instruction takes subnormals for zero, and keeps a NaN's payload.
     U16 odd_ones = 0;
-    asm("vfpclassps $0xA1, %1, %0" : "=k"(odd_ones) : "v"(x));
+    SKUD_X86_ASM("vfpclassps $0xA1, %1, %0" : "=k"(odd_ones) : "v"(x));
     if (__builtin_expect(odd_ones == 0, 1)) {
       Vec<U16, 16> narrow;
-      asm("vcvtneps2bf16 %1, %0" : "=v"(narrow) : "v"(x));
+      SKUD_X86_ASM("vcvtneps2bf16 %1, %0" : "=v"(narrow) : "v"(x));
       return narrow;
     }
   }
@@ -66,7 +66,7 @@ SKUD_FORCED Vec<U16, kLanes<V>> ToF16(V x) {
   if constexpr (kHasAvx2) {
     decltype(InRegister(Narrow{})) narrow;
     const V clean = is_nan ? BitCast<V>(Splat<Bits<V>>(0x7FFFFFFF)) : x;
-    asm("vcvtps2ph $0, %1, %0" : "=v"(narrow) : "v"(clean));
+    SKUD_X86_ASM("vcvtps2ph $0, %1, %0" : "=v"(narrow) : "v"(clean));
     return FromRegister<Narrow>(narrow);
   } else {
     const Ints<V> magnitude = Lower(RoundedMagnitude<10, 15>(x), Splat<Ints<V>>(0x7C00));

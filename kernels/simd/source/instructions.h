@@ -16,12 +16,21 @@ constexpr bool kHasFma = true;
 constexpr bool kHasFma = false;
 #endif
 
+// Clang reads assembly even in a branch that is discarded.
+#ifdef __x86_64__
+#define SKUD_X86_ASM(...) asm(__VA_ARGS__)
+#define SKUD_X86_ACCESS(...) asm volatile(__VA_ARGS__)
+#else
+#define SKUD_X86_ASM(...) __builtin_trap()
+#define SKUD_X86_ACCESS(...) __builtin_trap()
+#endif
+
 // The instruction for f32 or for f64 lanes.
-#define SKUD_FLOAT_ASM(V, name, ...)   \
-  if constexpr (kSize<Lane<V>> == 4) { \
-    asm(name "ps " __VA_ARGS__);       \
-  } else {                             \
-    asm(name "pd " __VA_ARGS__);       \
+#define SKUD_FLOAT_ASM(V, name, ...)      \
+  if constexpr (kSize<Lane<V>> == 4) {    \
+    SKUD_X86_ASM(name "ps " __VA_ARGS__); \
+  } else {                                \
+    SKUD_X86_ASM(name "pd " __VA_ARGS__); \
   }
 
 // An operand of assembly has at least 16 bytes. These go to one and back.
@@ -53,15 +62,15 @@ SKUD_FORCED Vec<To, kLanes<V>> Convert(V v) {
   if constexpr (kHasAvx2 && kResizes && kSize<To> != kSize<From> &&
                 (kSize<To> > kSize<From> || kHasAvx512) && Max(kSize<V>, kSize<Result>) >= 16) {
     decltype(InRegister(Result{})) out;
-#define SKUD_RESIZE(narrow, wide, up, down)                              \
-  if constexpr (kSize<From> == (narrow) && kSize<To> == (wide)) {        \
-    if constexpr (kIsSigned) {                                           \
-      asm("vpmovsx" up " %1, %0" : "=v"(out) : "v"(InRegister(v)));      \
-    } else {                                                             \
-      asm("vpmovzx" up " %1, %0" : "=v"(out) : "v"(InRegister(v)));      \
-    }                                                                    \
-  } else if constexpr (kSize<From> == (wide) && kSize<To> == (narrow)) { \
-    asm("vpmov" down " %1, %0" : "=v"(out) : "v"(v));                    \
+#define SKUD_RESIZE(narrow, wide, up, down)                                  \
+  if constexpr (kSize<From> == (narrow) && kSize<To> == (wide)) {            \
+    if constexpr (kIsSigned) {                                               \
+      SKUD_X86_ASM("vpmovsx" up " %1, %0" : "=v"(out) : "v"(InRegister(v))); \
+    } else {                                                                 \
+      SKUD_X86_ASM("vpmovzx" up " %1, %0" : "=v"(out) : "v"(InRegister(v))); \
+    }                                                                        \
+  } else if constexpr (kSize<From> == (wide) && kSize<To> == (narrow)) {     \
+    SKUD_X86_ASM("vpmov" down " %1, %0" : "=v"(out) : "v"(v));               \
   }
     SKUD_RESIZE(1, 2, "bw", "wb")
     SKUD_RESIZE(1, 4, "bd", "db")
@@ -83,9 +92,8 @@ template <Vector V>
 SKUD_FORCED Vec<U32, kLanes<V>> AsUpperHalves(V v) {
   if constexpr (kSize<V> == 32) {
     Vec<U32, kLanes<V>> out;
-    asm("vpermw %g1, %2, %0%{%3%}%{z%}"
-        : "=v"(out)
-        : "v"(v), "v"(Iota<Vec<U32, kLanes<V>>>() << 16), "Yk"(0xAAAAAAAAU));
+    SKUD_X86_ASM("vpermw %g1, %2, %0%{%3%}%{z%}" : "=v"(out) : "v"(v),
+                 "v"(Iota<Vec<U32, kLanes<V>>>() << 16), "Yk"(0xAAAAAAAAU));
     return out;
   } else {
     return Convert<U32>(v) << 16;
@@ -96,7 +104,8 @@ template <Vector V>
 SKUD_FORCED Vec<U16, kLanes<V>> UpperHalves(V v) {
   if constexpr (kSize<V> == 64) {
     Vec<U16, kLanes<V>> out;
-    asm("vpermw %1, %2, %g0" : "=v"(out) : "v"(v), "v"(2 * Iota<Vec<U16, 2 * kLanes<V>>>() + 1));
+    SKUD_X86_ASM("vpermw %1, %2, %g0" : "=v"(out) : "v"(v),
+                 "v"(2 * Iota<Vec<U16, 2 * kLanes<V>>>() + 1));
     return out;
   } else {
     return Convert<U16>(v >> 16);
@@ -216,7 +225,7 @@ SKUD_FORCED V Fraction(V x) {
 // results count as zero. It needs AVX512-BF16.
 template <Vector V>
 SKUD_FORCED V AddPairProducts(Bits<V> a, Bits<V> b, V sums) {
-  asm("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+  SKUD_X86_ASM("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
   return sums;
 }
 

@@ -81,10 +81,8 @@ template <Vector V>
 SKUD_FORCED V LoadPart(const void* from, I64 bytes) {
   if constexpr (kHasAvx512) {
     decltype(InRegister(V{})) v;
-    asm volatile("vmovdqu8 (%1), %0%{%2%}%{z%}"
-                 : "=v"(v)
-                 : "r"(from), "Yk"(~0ULL >> (64 - bytes))
-                 : "memory");
+    SKUD_X86_ACCESS("vmovdqu8 (%1), %0%{%2%}%{z%}" : "=v"(v) : "r"(from),
+                    "Yk"(~0ULL >> (64 - bytes)) : "memory");
     return FromRegister<V>(v);
   } else {
     V v{};
@@ -96,10 +94,8 @@ SKUD_FORCED V LoadPart(const void* from, I64 bytes) {
 template <Vector V>
 SKUD_FORCED void StorePart(void* to, V v, I64 bytes) {
   if constexpr (kHasAvx512) {
-    asm volatile("vmovdqu8 %1, (%0)%{%2%}"
-                 :
-                 : "r"(to), "v"(InRegister(v)), "Yk"(~0ULL >> (64 - bytes))
-                 : "memory");
+    SKUD_X86_ACCESS("vmovdqu8 %1, (%0)%{%2%}" : : "r"(to), "v"(InRegister(v)),
+                    "Yk"(~0ULL >> (64 - bytes)) : "memory");
   } else {
     CopyFew<kSize<V> / 2>(to, &v, bytes);
   }
