@@ -60,11 +60,14 @@ skud::Status Compare(const skud::Client& client, const char* problem,
 
 }  // namespace
 
-int main() {
+int main() try {
   const skud::Result<skud::Client> client = skud::Client::Connect();
   skud::Status status = client.status();
   if (status.ok()) status = Compare(*client, "permute f32:2048x2048 dims=1,0", Transpose);
   if (status.ok()) status = Compare(*client, "gelu f32:2048x2048", Gelu);
   if (!status.ok()) std::fprintf(stderr, "%s\n", status.message().c_str());
   return status.ok() ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }

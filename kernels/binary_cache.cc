@@ -48,7 +48,8 @@ std::shared_ptr<const std::string> BinaryCache::Find(const std::string& binary) 
 std::optional<Binaries> BinaryCache::FindAll(const std::vector<Step>& steps) {
   Binaries binaries;
   for (const std::string& name : BinariesOf(steps)) {
-    if ((binaries[name] = Find(name)) == nullptr) return std::nullopt;
+    binaries[name] = Find(name);
+    if (binaries[name] == nullptr) return std::nullopt;
   }
   return binaries;
 }

@@ -4,19 +4,20 @@
 python3 kernels/simd/fit.py >kernels/simd/source/coefficients.h && scripts/lint --fix
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import groupby
-from typing import Any
+from typing import TypeAlias
 
 import mpmath as mp
 
 mp.mp.dps = 60
-Function = Callable[[Any], Any]
+Real: TypeAlias = mp.mpf
+Function = Callable[[Real], Real]
 GRID = 2000
 BITS = {"F32": 24, "F64": 53}
 
 
-def minimax(f: Function, weight: Function, low: Any, high: Any, terms: int) -> tuple[list[Any], Any]:
+def minimax(f: Function, weight: Function, low: Real, high: Real, terms: int) -> tuple[list[Real], Real]:
     """Remez's exchange: the coefficients with the least weighted error on a grid, and that error."""
     xs = [low + (high - low) * (1 - mp.cospi((i + mp.mpf(0.5)) / GRID)) / 2 for i in range(GRID)]
     ys, ws = [f(x) for x in xs], [weight(x) for x in xs]
@@ -36,20 +37,20 @@ def minimax(f: Function, weight: Function, low: Any, high: Any, terms: int) -> t
     return found, max(sizes)
 
 
-def rounded(x: Any, bits: int) -> Any:
+def rounded(x: Real, bits: int) -> Real:
     with mp.workprec(bits):
         return +x
 
 
-def array(name: str, element: str, values: list[Any], comment: str) -> None:
+def array(name: str, element: str, values: list[Real], comment: str) -> None:
     suffix, digits = ("F", 9) if element == "F32" else ("", 17)
     items = ", ".join(f"{float(rounded(v, BITS[element])):.{digits - 1}e}{suffix}" for v in values)
     print(f"  // {comment}\n  static constexpr {element} k{name}[] = {{{items}}};")
 
 
-def split(x: Any, widths: list[int]) -> list[Any]:
+def split(x: Real, widths: list[int]) -> list[Real]:
     """Parts that add up to x, each with so many significant bits."""
-    parts: list[Any] = []
+    parts: list[Real] = []
     for bits in widths:
         parts.append(rounded(x - sum(parts), bits))
     return parts
@@ -59,7 +60,7 @@ def coefficients(element: str) -> None:
     bits, is_single = BITS[element], element == "F32"
 
     def fit(
-        name: str, meaning: str, f: Function, weight: Function, span: Any, terms: tuple[int, int]
+        name: str, meaning: str, f: Function, weight: Function, span: Sequence[Real], terms: tuple[int, int]
     ) -> None:
         found, error = minimax(f, weight, span[0], span[1], terms[not is_single])
         array(name, element, found, f"{meaning}, within {float(error * 2 ** (bits - 1)):.2f} epsilon.")

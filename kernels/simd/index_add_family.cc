@@ -36,7 +36,7 @@ class IndexAddKernels final : public Family {
     std::vector<Loop> loops =
         LoopsOver(add.extents, {add.output.strides, add.x.strides, add.source.strides});
     const auto indexed = loops.end() - 1 - add.dim;
-    const Loop along = *indexed;
+    const Loop along = std::move(*indexed);
     Loop across{1, {1, 1, 1}};
     const bool is_last = indexed == loops.begin();
     loops.erase(indexed);

@@ -12,7 +12,7 @@
 
 namespace skud::simd {
 
-enum Phase : I64 { kWholeRows, kFirstOfTwo, kSecondOfTwo };
+enum Phase : U8 { kWholeRows, kFirstOfTwo, kSecondOfTwo };
 
 // Joins states in pairs, then pairs of pairs and so on, so that rounding errors grow with the
 // logarithm of their number. It has a level for each bit of that number, `pitch` apart.

@@ -6,6 +6,7 @@
 // instruction where there is one, and has a portable form that gives the same bits unless it says
 // otherwise. Assembly is used where GCC's and Clang's builtins differ.
 
+// NOLINTBEGIN(bugprone-branch-clone): the check takes all assembly for the same.
 namespace skud::simd {
 
 constexpr bool kHasAvx2 = kBytes >= 32;
@@ -87,10 +88,17 @@ SKUD_FORCED Vec<To, kLanes<V>> Convert(V v) {
   }
 }
 
+// Clang 19 gives "%g" the wrong register.
+#ifdef __clang__
+constexpr bool kNamesWiderRegisters = false;
+#else
+constexpr bool kNamesWiderRegisters = true;
+#endif
+
 // From 16-bit lanes to the upper halves of 32-bit ones, and back.
 template <Vector V>
 SKUD_FORCED Vec<U32, kLanes<V>> AsUpperHalves(V v) {
-  if constexpr (kSize<V> == 32) {
+  if constexpr (kSize<V> == 32 && kNamesWiderRegisters) {
     Vec<U32, kLanes<V>> out;
     SKUD_X86_ASM("vpermw %g1, %2, %0%{%3%}%{z%}" : "=v"(out) : "v"(v),
                  "v"(Iota<Vec<U32, kLanes<V>>>() << 16), "Yk"(0xAAAAAAAAU));
@@ -102,7 +110,7 @@ SKUD_FORCED Vec<U32, kLanes<V>> AsUpperHalves(V v) {
 
 template <Vector V>
 SKUD_FORCED Vec<U16, kLanes<V>> UpperHalves(V v) {
-  if constexpr (kSize<V> == 64) {
+  if constexpr (kSize<V> == 64 && kNamesWiderRegisters) {
     Vec<U16, kLanes<V>> out;
     SKUD_X86_ASM("vpermw %1, %2, %g0" : "=v"(out) : "v"(v),
                  "v"(2 * Iota<Vec<U16, 2 * kLanes<V>>>() + 1));
@@ -232,3 +240,4 @@ SKUD_FORCED V AddPairProducts(Bits<V> a, Bits<V> b, V sums) {
 #undef SKUD_FLOAT_ASM
 
 }  // namespace skud::simd
+// NOLINTEND(bugprone-branch-clone)

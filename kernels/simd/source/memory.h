@@ -32,7 +32,7 @@ SKUD_FORCED void Store(void* to, V v) {
 template <Vector V>
 SKUD_FORCED void Stream(void* to, V v) {
 #ifdef __x86_64__
-  if constexpr (kHasAvx2 && kSize<V> >= 16) {
+  if constexpr (kHasAvx2 && kSize<V> >= 16) {  // NOLINT(bugprone-branch-clone)
     asm("vmovntps %1, %0" : "=m"(*static_cast<V*>(to)) : "v"(v));
   } else if constexpr (kSize<V> == 16) {
     asm("movntps %1, %0" : "=m"(*static_cast<V*>(to)) : "x"(v));
@@ -69,8 +69,8 @@ template <I64 kPiece>
 SKUD_FORCED void CopyFew(void* to, const void* from, I64 bytes) {
   if (bytes >= kPiece) {
     __builtin_memcpy(to, from, kPiece);
-    __builtin_memcpy(static_cast<U8*>(to) + bytes - kPiece,
-                     static_cast<const U8*>(from) + bytes - kPiece, kPiece);
+    const I64 last = Min(bytes - kPiece, kPiece);
+    __builtin_memcpy(static_cast<U8*>(to) + last, static_cast<const U8*>(from) + last, kPiece);
   } else if constexpr (kPiece > 1) {
     CopyFew<kPiece / 2>(to, from, bytes);
   }

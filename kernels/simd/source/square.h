@@ -80,10 +80,10 @@ SKUD_APART void TransposeSquare(const T* from, I64 from_stride, T* to, I64 to_st
     for (int g = 0; g < kGroups; ++g) moved[g][i] = rows[g];
   }
   SKUD_ROLLED
-  for (int g = 0; g < kGroups; ++g) {
+  for (const auto& group : moved) {
     V rows[kPerGroup];
     SKUD_UNROLLED
-    for (int i = 0; i < kPerGroup; ++i) rows[i] = moved[g][i];
+    for (int i = 0; i < kPerGroup; ++i) rows[i] = group[i];
     TransposeWithinGroups(rows);
     SKUD_UNROLLED
     for (int i = 0; i < kPerGroup; ++i, to += to_stride) {
