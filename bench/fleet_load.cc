@@ -15,7 +15,7 @@
 #include "tests/support/decisions.h"
 #include "tests/support/kernel_checks.h"
 #include "tests/support/postgres.h"
-#include "tuner/tuning.h"
+#include "tuner/tuning_queue.h"
 
 namespace skud {
 namespace {
@@ -139,7 +139,8 @@ class Starter {
     const FleetStore::Lease lease = LeaseOf(decision, node_);
     if (const FleetStore::Found found = Count(fleet.Find(lease.key)); found.decisions.empty()) {
       if (!found.leases.empty() || !Count(fleet.Take(lease, kLease))) {
-        job->not_before = now + Tuning::PauseWhileHeld(job->times_held++);
+        job->not_before =
+            now + absl::ToChronoMilliseconds(TuningQueue::PauseWhileHeld(job->times_held++));
         return now;
       }
       if (IsDecided(fleet, decision)) {

@@ -12,8 +12,8 @@
 #include "core/workload.h"
 #include "kernels/compiler.h"
 #include "skud/client.h"
-#include "tuner/bench.h"
 #include "tuner/race.h"
+#include "tuner/worker/bench.h"
 
 namespace skud {
 namespace {
@@ -26,16 +26,19 @@ absl::StatusOr<std::vector<double>> TimeAtLength(const Task& task,
                                                  const std::vector<Candidate>& candidates,
                                                  Device& device) {
   static BinaryCache binaries("");
-  Bench bench(task, Catalog().Plain(task), device, binaries);
+  SKUD_ASSIGN_OR_RETURN(Candidate plain, Catalog().Plain(task));
+  Bench bench(task, std::move(plain), device, binaries);
   std::vector<const Recipe*> recipes = bench.OwnRecipes();
   for (const Candidate& candidate : candidates) recipes.push_back(&candidate.recipe);
   for (const auto& [binary, failure] : CompileMissing(recipes, task.device, binaries))
     SKUD_RETURN_IF_ERROR(failure);
-  SKUD_RETURN_IF_ERROR(bench.Open(/*special_values=*/false, int64_t{8} << 30));
+  SKUD_RETURN_IF_ERROR(bench.Open(Values::kRandom, int64_t{8} << 30));
   std::vector<std::vector<double>> samples(candidates.size());
   for (int round = 0; round < kRounds; ++round) {
     for (size_t i = 0; i < candidates.size(); ++i) {
-      SKUD_ASSIGN_OR_RETURN(samples[i].emplace_back(), bench.Time(candidates[i]));
+      SKUD_ASSIGN_OR_RETURN(const Sample sample, bench.Time(candidates[i]));
+      if (!sample.refusal.empty()) return absl::InternalError(sample.refusal);
+      samples[i].push_back(sample.time_us);
     }
   }
   std::vector<double> times_us(samples.size());

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <condition_variable>
 #include <cstring>
+#include <system_error>
 #include <thread>
 
 #include "client/client_state.h"
@@ -25,7 +26,7 @@ void SetRange(const Buffer::State& buffer, size_t offset, size_t bytes, v1::Buff
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Session>> Session::Open(std::shared_ptr<Connection> connection,
-                                                       Connection::Timeout timeout) {
+                                                       Connection::Timeout timeout) try {
   grpc::ClientContext limits;
   SKUD_RETURN_IF_ERROR(connection->Prepare(limits, timeout));
   auto session = MakeParentOwned<Session>(std::move(connection));
@@ -42,14 +43,16 @@ absl::StatusOr<std::shared_ptr<Session>> Session::Open(std::shared_ptr<Connectio
   const bool attached = stream->Read(&response);
   watchdog = {};
   if (!attached) {
-    const absl::Status status = session->connection_->FromGrpc(stream->Finish());
-    return status.ok() || absl::IsCancelled(status)
+    const grpc::Status status = stream->Finish();
+    return status.ok() || std::chrono::system_clock::now() >= limits.deadline()
                ? absl::DeadlineExceededError("the daemon opened no session")
-               : status;
+               : session->connection_->FromGrpc(status);
   }
   session->stream_ = std::move(stream);
   session->id_ = response.session();
   return session;
+} catch (const std::system_error& error) {
+  return absl::ResourceExhaustedError(absl::StrCat("cannot start a thread: ", error.what()));
 }
 
 Session::~Session() {

@@ -103,7 +103,9 @@ absl::Status Connection::Prepare(grpc::ClientContext& context, Timeout timeout) 
 }
 
 absl::Status Connection::FromGrpc(const grpc::Status& status) const {
-  if (status.error_code() == grpc::StatusCode::UNAVAILABLE) {
+  // A daemon that stops cancels the calls that are left.
+  if (status.error_code() == grpc::StatusCode::UNAVAILABLE ||
+      status.error_code() == grpc::StatusCode::CANCELLED) {
     return absl::UnavailableError(
         absl::StrCat("no daemon answers at ", options_.address, " (", status.error_message(), ")",
                      has_tls_ ? ", or one side does not trust the other's certificate" : ""));

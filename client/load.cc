@@ -76,14 +76,16 @@ Place OnGpu(const Gpu& gpu, const std::shared_ptr<Connection>& connection) {
 Place OnCpu(const CpuOptions& cpu, const std::shared_ptr<Connection>& connection,
             Connection::Timeout timeout) {
   const Team team = Team::OfThisProcess(cpu.threads);
-  return {.device = "cpu",
-          .threads = team.size(),
-          .is_synchronous = true,
-          .origin = absl::StrCat("trusting ", cpu.trusted_user),
-          .connect = [=] { return connection->Trusted(cpu.trusted_user, timeout); },
-          .has_loaded = HostHasLoaded,
-          .load = std::bind_front(LoadOnHost, team),
-          .allocate = AllocateOnHost};
+  return {
+      .device = "cpu",
+      .threads = team.size(),
+      .is_synchronous = true,
+      .origin = absl::StrCat("trusting ", cpu.trusted_user),
+      .connect = [=] { return connection->Trusted(cpu.trusted_user, timeout); },
+      .has_loaded = HostHasLoaded,
+      .load = [team](auto steps, int slots,
+                     const Binaries& binaries) { return LoadOnHost(team, steps, slots, binaries); },
+      .allocate = AllocateOnHost};
 }
 
 // Gets one plan, and loads it in a place.

@@ -1,6 +1,6 @@
 #include "client/plan_state.h"
 #include "proto/conversions.h"
-#include "proto/json.h"
+#include "proto/schema.h"
 
 namespace skud {
 

@@ -12,8 +12,11 @@ write_basic_package_version_file(skud-config-version.cmake COMPATIBILITY AnyNewe
 install(FILES ${PROJECT_BINARY_DIR}/skud-config-version.cmake DESTINATION ${package_folder})
 install(FILES deploy/skud.service DESTINATION lib/systemd/system)
 install(FILES deploy/sysusers.conf DESTINATION lib/sysusers.d RENAME skud.conf)
-install(FILES README.md CONTRIBUTING.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+# The manual, with all that it links to.
+install(FILES README.md CONTRIBUTING.md Dockerfile TYPE DOC)
+install(DIRECTORY docs deploy examples TYPE DOC PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY proto/skud DESTINATION ${CMAKE_INSTALL_DOCDIR}/proto)
+install(FILES db/schema.cc db/fleet_schema.cc DESTINATION ${CMAKE_INSTALL_DOCDIR}/db)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)

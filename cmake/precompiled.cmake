@@ -7,8 +7,7 @@ set(skud_base_headers
   <absl/status/statusor.h> <absl/strings/str_cat.h> <absl/strings/str_format.h>
   <absl/strings/str_join.h> <absl/strings/str_split.h> <absl/time/time.h>)
 set(skud_rpc_headers ${skud_base_headers}
-  <google/protobuf/generated_message_reflection.h> <google/protobuf/map_field_inl.h>
-  <google/protobuf/message.h> <grpcpp/grpcpp.h>)
+  <google/protobuf/map_field_lite.h> <google/protobuf/message.h> <grpcpp/grpcpp.h>)
 set(skud_test_headers ${skud_base_headers} <gmock/gmock.h> <nlohmann/json.hpp>)
 
 # skud_precompile(base|rpc|test <target>...): the targets share that set of headers. It is compiled

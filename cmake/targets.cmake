@@ -26,11 +26,11 @@ function(skud_relocatable name)
   target_link_options(${name} PRIVATE LINKER:--disable-new-dtags)
 endfunction()
 
-# skud_proto_library(<name> ROOT <import root> FILES ... [SERVICES ...]): generated code, with paths
-# relative to ROOT. SERVICES also get gRPC stubs.
+# skud_proto_library(<name> [LITE] ROOT <import root> FILES ... [SERVICES ...]): generated code, with
+# paths relative to ROOT. SERVICES also get gRPC stubs. LITE messages have no descriptors.
 function(skud_proto_library name)
-  cmake_parse_arguments(ARG "" "ROOT" "FILES;SERVICES" ${ARGN})
-  set(out ${PROJECT_BINARY_DIR}/generated)
+  cmake_parse_arguments(ARG "LITE" "ROOT" "FILES;SERVICES" ${ARGN})
+  set(out ${PROJECT_BINARY_DIR}/generated/${name})
   file(MAKE_DIRECTORY ${out})
   add_library(${name} STATIC)
   set(inputs ${ARG_FILES} ${ARG_SERVICES})
@@ -38,7 +38,7 @@ function(skud_proto_library name)
   foreach(file IN LISTS ARG_FILES ARG_SERVICES)
     string(REGEX REPLACE "\\.proto$" "" stem ${out}/${file})
     set(outputs ${stem}.pb.cc ${stem}.pb.h)
-    set(flags --cpp_out=${out})
+    set(flags --cpp_out=$<$<BOOL:${ARG_LITE}>:lite:>${out})
     if(file IN_LIST ARG_SERVICES)
       list(APPEND outputs ${stem}.grpc.pb.cc ${stem}.grpc.pb.h)
       list(APPEND flags --grpc_out=${out}

@@ -3,5 +3,6 @@ skud_library(skud_core
           number.cc operand.cc overlap.cc plan.cc problem.cc sku.cc text.cc tls.cc type.cc variant.cc
           workload.cc
   USES absl::status absl::statusor absl::strings absl::str_format absl::time absl::inlined_vector
-       absl::flat_hash_map absl::cleanup OpenSSL::Crypto PkgConfig::xxhash Threads::Threads)
+       absl::flat_hash_map absl::cleanup absl::cord absl::function_ref
+       OpenSSL::Crypto PkgConfig::xxhash Threads::Threads)
 target_include_directories(skud_core PUBLIC include)

@@ -44,6 +44,14 @@ struct Trial {
   friend bool operator==(const Trial&, const Trial&) = default;
 };
 
+// A verdict that bars a variant from all the keys of a group.
+struct Condemnation {
+  std::string group;
+  Environment environment;
+  std::string problem;  // The one that was being tuned or verified. Empty if 0.1.0 stored it.
+  Trial trial;
+};
+
 // The result of tuning one key; or a pin, which is an operator's choice for it.
 struct Decision {
   Key key;
@@ -60,8 +68,9 @@ struct Decision {
   bool provisional = false;          // The race was disturbed; a clean one may replace it.
   absl::Time tuned_at;
   std::vector<Trial> trials;
-  bool measured_here = true;  // And not adopted from the fleet, or imported.
-  std::string fleet;          // The id of the fleet that is known to have it too, if any.
+  bool measured_here = true;   // And not adopted from the fleet, or imported.
+  std::string fleet;           // The id of the fleet that is known to have it too, if any.
+  int64_t fleet_revision = 0;  // Of the key's last change there, when that was last known.
 
   bool is_pin() const { return environment == AnyEnvironment(); }
   PlanSource source() const;

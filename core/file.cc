@@ -1,13 +1,13 @@
 #include "core/file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
-#include <fstream>
 
 #include "core/status.h"
 #include "core/text.h"
@@ -33,12 +33,20 @@ TemporaryFolder::~TemporaryFolder() {
   if (!path_.empty()) std::filesystem::remove_all(path_, left_behind);
 }
 
+std::optional<FileId> IdOf(const std::filesystem::path& path) {
+  struct stat facts{};
+  if (stat(path.c_str(), &facts) != 0) return std::nullopt;
+  return FileId(facts.st_dev, facts.st_ino);
+}
+
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t max_bytes) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.valid()) return absl::ErrnoToStatus(errno, path.string());
+  struct stat facts{};
+  fstat(file.get(), &facts);  // A pipe has no size.
   std::string bytes;
   std::array<char, 1 << 16> block;
-  while (std::cmp_less_equal(bytes.size(), max_bytes)) {
+  while (facts.st_size <= max_bytes && std::cmp_less_equal(bytes.size(), max_bytes)) {
     const ssize_t count = read(file.get(), block.data(), block.size());
     if (count < 0) return absl::ErrnoToStatus(errno, path.string());
     if (count == 0) return bytes;
@@ -51,12 +59,27 @@ absl::StatusOr<PendingFile> PendingFile::Write(const std::filesystem::path& path
                                                std::initializer_list<absl::string_view> pieces) {
   static std::atomic<uint64_t> serial = 0;
   PendingFile file(absl::StrCat(path.string(), ".", getpid(), "-", serial++, ".tmp"), path);
-  std::ofstream stream(file.temporary_, std::ios::binary);
-  for (const absl::string_view piece : pieces) {
-    stream.write(piece.data(), static_cast<std::streamsize>(piece.size()));
+  const auto failure = [&] { return absl::ErrnoToStatus(errno, "cannot write " + path.string()); };
+  struct stat old{};
+  const bool replaces = stat(path.c_str(), &old) == 0;
+  Descriptor written(open(file.temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
+                          replaces ? 0600 : 0666));
+  if (!written.valid()) return failure();
+  if (replaces) {
+    // Only root may give a file away, and only a member to a group.
+    if (fchown(written.get(), old.st_uid, old.st_gid) != 0 &&
+        fchown(written.get(), -1, old.st_gid) != 0)
+      old.st_mode &= ~S_IRWXG;
+    fchmod(written.get(), old.st_mode & ACCESSPERMS);  // Some filesystems have no modes.
   }
-  stream.close();
-  if (!stream) return absl::ErrnoToStatus(errno, absl::StrCat("cannot write ", path.string()));
+  for (absl::string_view piece : pieces) {
+    while (!piece.empty()) {
+      const ssize_t count = write(written.get(), piece.data(), piece.size());
+      if (count < 0) return failure();
+      piece.remove_prefix(count);
+    }
+  }
+  if (close(written.release()) != 0) return failure();
   return file;
 }
 

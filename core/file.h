@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -47,13 +48,17 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
+// Tells a file from another that has taken its name, for as long as the first is held open.
+using FileId = std::pair<uint64_t, uint64_t>;
+std::optional<FileId> IdOf(const std::filesystem::path& path);
+
 // Reads a file or pipe whole. InvalidArgument if it is longer than `max_bytes`.
 absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path, int64_t max_bytes);
 
 // A file that appears under its name whole, or not at all.
 class PendingFile {
  public:
-  // Writes the pieces to a temporary file beside `path`.
+  // Writes the pieces to a temporary file beside `path`, with the mode of any file that is there.
   static absl::StatusOr<PendingFile> Write(const std::filesystem::path& path,
                                            std::initializer_list<absl::string_view> pieces);
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 
 namespace skud {
@@ -11,7 +12,9 @@ namespace skud {
 void LogLine(absl::string_view level, absl::string_view message) {
   const std::string line = absl::StrFormat(
       "%s %s %s\n", absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", absl::Now(), absl::UTCTimeZone()),
-      level, absl::Utf8SafeCHexEscape(message));
+      level,
+      absl::StrReplaceAll(absl::Utf8SafeCHexEscape(message),
+                          {{R"(\\)", R"(\\)"}, {R"(\')", "'"}, {R"(\")", "\""}}));
   std::fputs(line.c_str(), stderr);
 }
 

@@ -19,6 +19,15 @@ struct Filter {
   std::optional<Backend> backend;
   std::optional<std::string> key;
   std::optional<Environment> environment;
+  std::optional<bool> provisional;
+
+  // Whether it may select a decision of this key.
+  bool Covers(const Key& other) const {
+    return category.value_or(other.category) == other.category &&
+           op_name.value_or(other.op_name) == other.op_name &&
+           element.value_or(other.element) == other.element &&
+           arch.value_or(other.arch) == other.arch && (!key || *key == ToString(other));
+  }
 };
 
 struct PageRequest {
@@ -52,8 +61,8 @@ class Store {
   // The variants that were wrong, faulted or hung for any key of this key's group.
   virtual absl::StatusOr<std::vector<Trial>> Condemned(const Key& key,
                                                        const Environment& environment) = 0;
-  virtual absl::Status Condemn(const Key& key, const Environment& environment,
-                               const Trial& trial) = 0;
+  virtual absl::Status Condemn(const Condemnation& condemnation) = 0;
+  virtual absl::StatusOr<std::vector<Condemnation>> Condemnations() = 0;
 
   virtual absl::StatusOr<Page> List(const Filter& filter, const PageRequest& request) = 0;
 

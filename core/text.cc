@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <span>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -18,18 +19,23 @@ namespace {
 
 constexpr size_t kMaxQuotedBytes = 120;
 
+// More names than this are too many to list.
+constexpr size_t kMostListed = 24;
+
+// Swapping two neighbours is one edit.
 size_t EditDistance(absl::string_view a, absl::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
+  std::vector<std::vector<size_t>> d(a.size() + 1, std::vector<size_t>(b.size() + 1));
+  std::iota(d[0].begin(), d[0].end(), 0);
+  for (size_t i = 1; i <= a.size(); ++i) {
+    d[i][0] = i;
     for (size_t j = 1; j <= b.size(); ++j) {
-      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+      d[i][j] = std::min(
+          {d[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1), d[i - 1][j] + 1, d[i][j - 1] + 1});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        d[i][j] = std::min(d[i][j], d[i - 2][j - 2] + 1);
     }
   }
-  return row.back();
+  return d.back().back();
 }
 
 }  // namespace
@@ -40,15 +46,23 @@ std::string Quoted(absl::string_view text) {
 }
 
 absl::Status UnknownName(absl::string_view what, absl::string_view name,
-                         const std::vector<std::string>& known) {
+                         const std::vector<std::string>& known, absl::string_view where_listed) {
   const std::string typed = absl::AsciiStrToLower(name.substr(0, kMaxQuotedBytes));
-  const auto distance = [&](const std::string& other) { return EditDistance(typed, other); };
+  const auto distance = [&](const std::string& other) {
+    return std::pair(EditDistance(typed, other.substr(0, 2 * kMaxQuotedBytes)),
+                     !other.starts_with(typed));
+  };
   const auto nearest = std::ranges::min_element(known, {}, distance);
   std::string hint = "; there are none";
-  if (nearest != known.end()) {
-    const bool is_near = distance(*nearest) <= std::min<size_t>(2, typed.size() / 2);
-    hint = is_near ? absl::StrCat("; did you mean ", *nearest, "?")
-                   : absl::StrCat("; expected one of ", absl::StrJoin(known, ", "));
+  if (nearest != known.end() && distance(*nearest).first <= std::min<size_t>(2, typed.size() / 2)) {
+    hint = absl::StrCat("; did you mean ", *nearest, "?");
+  } else if (!where_listed.empty()) {
+    hint = absl::StrCat("; ", where_listed, " lists them");
+  } else if (!known.empty()) {
+    const auto listed = std::span(known).first(std::min(known.size(), kMostListed));
+    hint = absl::StrCat("; expected one of ", absl::StrJoin(listed, ", "));
+    if (listed.size() < known.size())
+      absl::StrAppend(&hint, " and ", known.size() - listed.size(), " more");
   }
   return Invalid("unknown ", what, " ", Quoted(name), hint);
 }
@@ -96,6 +110,17 @@ std::string FormatBytes(int64_t bytes) {
   size_t unit = 0;
   for (; amount >= 1024; ++unit) amount /= 1024;
   return absl::StrFormat("%.4g %s", amount, kUnits[unit]);
+}
+
+std::string FormatTime(double microseconds) {
+  if (microseconds <= 0) return "-";
+  if (microseconds >= 1e7) return absl::StrFormat("%.1f s", microseconds / 1e6);
+  if (microseconds >= 1e4) return absl::StrFormat("%.1f ms", microseconds / 1e3);
+  return absl::StrFormat("%.*f us", microseconds < 10 ? 2 : 1, microseconds);
+}
+
+std::string Counted(int64_t count, const char* noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
 }  // namespace skud

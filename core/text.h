@@ -13,9 +13,11 @@ namespace skud {
 // A user's text made fit for a message: in quotes, escaped, and cut if it is long.
 std::string Quoted(absl::string_view text);
 
-// InvalidArgument for a name that is not among `known`. It suggests the nearest, or lists them.
+// InvalidArgument for a name that is not among `known`. It suggests the nearest, or says where they
+// are listed, or lists them.
 absl::Status UnknownName(absl::string_view what, absl::string_view name,
-                         const std::vector<std::string>& known);
+                         const std::vector<std::string>& known,
+                         absl::string_view where_listed = "");
 
 // InvalidArgument, showing the place, if there is a byte that is not ASCII.
 absl::Status CheckAscii(absl::string_view text);
@@ -33,5 +35,11 @@ absl::StatusOr<std::vector<int64_t>> ParseIntegers(absl::string_view text, char 
 
 // Such as "512 B" or "1.5 GiB".
 std::string FormatBytes(int64_t bytes);
+
+// Such as "3.14 us", "56.4 ms" or "12.0 s"; or "-" for 0, which means not measured.
+std::string FormatTime(double microseconds);
+
+// Such as "1 pin" or "2 pins".
+std::string Counted(int64_t count, const char* noun);
 
 }  // namespace skud

@@ -17,6 +17,12 @@ constexpr char kColumns[] =
     "time_us, default_time_us, bytes_moved, bandwidth_bytes_per_s, provisional, tuned_at, trials, "
     "node";
 
+// Those that a listing needs.
+constexpr char kBriefColumns[] =
+    "key, kernels, compiler, op, backend, math_precision, accumulator, "
+    "bit_stable_on_same_hardware, deterministic, variant, problem, workspace_bytes, time_us, "
+    "bytes_moved, bandwidth_bytes_per_s, provisional, tuned_at";
+
 constexpr size_t kMaxDetailBytes = 400;  // A compiler's complaint may be long.
 
 // The statements on leases take a Lease as $1 to $4.
@@ -34,7 +40,7 @@ std::string Interval(absl::Duration duration) {
   return absl::StrCat(absl::ToInt64Milliseconds(duration), " milliseconds");
 }
 
-std::string JsonOf(const Decision& decision, const std::string& node) {
+JsonValue RowOf(const Decision& decision, const std::string& node) {
   JsonValue row = ToJsonRow(ColumnsOf(decision));
   row["node"] = node;
   JsonValue& trials = row["trials"] = JsonValue::array();
@@ -42,16 +48,50 @@ std::string JsonOf(const Decision& decision, const std::string& node) {
     trial.detail = absl::StrReplaceAll(trial.detail.substr(0, kMaxDetailBytes), {{{"\0", 1}, ""}});
     trials.push_back(ToJsonRow(ColumnsOf(trial)));
   }
-  return Dump(row);
+  return row;
 }
 
-// Stores the decision that a parameter holds as JSON, if `condition` is true.
+std::string JsonOf(std::span<const Decision> decisions, const std::string& node) {
+  JsonValue rows = JsonValue::array();
+  for (const Decision& decision : decisions) rows.push_back(RowOf(decision, node));
+  return Dump(rows);
+}
+
+// The rows that a parameter holds as JSON.
+std::string Given(const char* parameter) {
+  return absl::StrCat("json_populate_recordset(NULL::skud_decisions, ", parameter, ") given");
+}
+
+// Stores them, if `condition` is true.
 std::string Upsert(const char* parameter, const char* condition) {
-  return absl::StrCat("INSERT INTO skud_decisions (", kColumns, ") SELECT ", kColumns,
-                      " FROM json_populate_record(NULL::skud_decisions, ", parameter, ") WHERE ",
-                      condition, " ON CONFLICT (key, kernels, compiler) DO UPDATE SET (", kColumns,
+  return absl::StrCat("INSERT INTO skud_decisions AS old (", kColumns, ") SELECT ", kColumns,
+                      " FROM ", Given(parameter), " WHERE ", condition,
+                      " ON CONFLICT (key, kernels, compiler) DO UPDATE SET (", kColumns,
                       ") = (excluded.", absl::StrReplaceAll(kColumns, {{", ", ", excluded."}}),
                       ")");
+}
+
+// The condition ends the leases first, which is the order in which a holder takes its locks.
+std::string RevokeAndUpsert() {
+  return absl::StrCat(
+      "WITH revoked AS (DELETE FROM skud_leases WHERE (key, kernels, compiler) IN "
+      "(SELECT key, kernels, compiler FROM ",
+      Given("$1"), ") RETURNING 1) ", Upsert("$1", "(SELECT count(*) FROM revoked) >= 0"));
+}
+
+// A row of any of the tables.
+void AddTo(FleetStore::Found& found, const JsonValue& object, const Row& row) {
+  const Environment environment{row.Text("kernels"), row.Text("compiler")};
+  if (object.contains("holder")) {
+    found.leases.push_back({row.Text("key"), environment, row.Text("holder")});
+  } else if (object.contains("revision")) {
+    found.changes.emplace_back(environment, row.Integer("revision"));
+  } else if (object.contains("key")) {
+    found.decisions.emplace_back(environment, ReadForeignDecision(object));
+  } else if (const auto trial = Guarded([&] { return ReadTrial(row); });
+             trial.ok() && trial->is_condemning()) {
+    found.condemned.emplace_back(environment, *trial);
+  }
 }
 
 // What follows SELECT's columns for one page of a filter's rows, with its parameters.
@@ -83,6 +123,14 @@ absl::Status ForEachRow(const absl::StatusOr<std::vector<std::string>>& rows,
 
 }  // namespace
 
+int64_t FleetStore::Found::RevisionOf(const Environment& environment) const {
+  int64_t last = 0;
+  for (const auto& [changed, revision] : changes) {
+    if (changed == environment || changed == Environment{}) last = std::max(last, revision);
+  }
+  return last;
+}
+
 absl::StatusOr<FleetStore> FleetStore::Connect(const std::string& url, absl::Duration timeout) {
   SKUD_ASSIGN_OR_RETURN(Postgres postgres, Postgres::Connect(url, timeout));
   SKUD_RETURN_IF_ERROR(PrepareFleetSchema(postgres));
@@ -102,11 +150,13 @@ absl::StatusOr<FleetStore::State> FleetStore::GetState() {
           'id', id,
           'revision', (SELECT max(revision) FROM skud_changes),
           'writable', has_table_privilege('skud_leases', 'INSERT') AND
-                      current_setting('transaction_read_only') = 'off')
-        FROM skud_fleet)sql"),
+                      current_setting('transaction_read_only') = 'off',
+          'incarnation', concat(extract(epoch FROM pg_postmaster_start_time()), pg_is_in_recovery(),
+                                pg_relation_filenode('skud_decisions'), current_database()))
+        FROM skud_fleet ORDER BY id DESC)sql"),
                                   [&](const JsonValue&, const Row& row) {
                                     state = {row.Text("id"), row.Integer("revision"),
-                                             row.Integer("writable") != 0};
+                                             row.Integer("writable") != 0, row.Text("incarnation")};
                                   }));
   if (state.id.empty()) return absl::NotFoundError("its table skud_fleet is empty");
   return state;
@@ -121,20 +171,27 @@ absl::StatusOr<FleetStore::Found> FleetStore::Find(const std::string& key) {
         UNION ALL
         (SELECT row_to_json(c) FROM skud_condemned c WHERE key_group = $2 LIMIT 1024)
         UNION ALL
+        SELECT row_to_json(c) FROM skud_changes c WHERE key = $1
+        UNION ALL
         SELECT row_to_json(l) FROM skud_leases l WHERE key = $1 AND expires_at > now())sql",
                                {key, GroupOf(key)}),
-                 [&](const JsonValue& object, const Row& row) {
-                   const Environment environment{row.Text("kernels"), row.Text("compiler")};
-                   if (object.contains("holder")) {
-                     found.leases.push_back({key, environment, row.Text("holder")});
-                   } else if (object.contains("key")) {
-                     found.decisions.emplace_back(environment, ReadForeignDecision(object));
-                   } else if (const auto trial = Guarded([&] { return ReadTrial(row); });
-                              trial.ok() && trial->is_condemning()) {
-                     found.condemned.emplace_back(environment, *trial);
-                   }
-                 }));
+                 [&](const JsonValue& object, const Row& row) { AddTo(found, object, row); }));
   return found;
+}
+
+absl::StatusOr<std::map<std::string, FleetStore::Found>> FleetStore::Survey(
+    std::span<const Decision> of) {
+  std::map<std::string, Found> all;
+  JsonValue keys = JsonValue::array();
+  for (const Decision& decision : of) keys.push_back(ToString(decision.key));
+  const char* const wanted = " WHERE key = ANY (ARRAY(SELECT json_array_elements_text($1)))";
+  SKUD_RETURN_IF_ERROR(ForEachRow(
+      postgres_.Run(
+          absl::StrCat("SELECT row_to_json(d) FROM (SELECT ", kBriefColumns, " FROM skud_decisions",
+                       wanted, ") d UNION ALL SELECT row_to_json(c) FROM skud_changes c", wanted),
+          {Dump(keys)}),
+      [&](const JsonValue& object, const Row& row) { AddTo(all[row.Text("key")], object, row); }));
+  return all;
 }
 
 absl::StatusOr<bool> FleetStore::Take(const Lease& lease, absl::Duration duration) {
@@ -170,15 +227,22 @@ absl::StatusOr<bool> FleetStore::Publish(const Decision& decision, const std::st
           INSERT INTO skud_condemned (key_group, kernels, compiler, variant, outcome, error, detail)
           SELECT $6, $2, $3, t.* FROM stored,
             json_to_recordset(trials) t(variant text, outcome text, error float8, detail text)
-          WHERE outcome IN ('wrong', 'faulted', 'hung')
+          WHERE outcome IN ('wrong', 'faulted', 'hung') AND $2 <> '*'
           ORDER BY variant ON CONFLICT DO NOTHING)
         TABLE lease)sql"),
                    ValuesOf({ToString(decision.key), decision.environment, holder},
-                            {JsonOf(decision, holder), GroupOf(decision.key)}));
+                            {JsonOf({&decision, 1}, holder), GroupOf(decision.key)}));
 }
 
 absl::Status FleetStore::Pin(const Decision& pin, const std::string& node) {
-  return postgres_.Run(Upsert("$1", "true"), {JsonOf(pin, node)}).status();
+  return postgres_.Run(RevokeAndUpsert(), {JsonOf({&pin, 1}, node)}).status();
+}
+
+absl::Status FleetStore::Seed(std::span<const Decision> decisions, const std::string& node) {
+  return postgres_
+      .Run(RevokeAndUpsert() + " WHERE old.provisional AND NOT excluded.provisional",
+           {JsonOf(decisions, node)})
+      .status();
 }
 
 absl::StatusOr<std::vector<FleetStore::Change>> FleetStore::ChangesAfter(int64_t revision) {
@@ -194,12 +258,7 @@ absl::StatusOr<std::vector<FleetStore::Change>> FleetStore::ChangesAfter(int64_t
 
 absl::StatusOr<Page> FleetStore::List(const Filter& filter, const PageRequest& request) {
   const auto [rows, values] = PageOf(filter, request.from);
-  const char* columns = request.with_trials
-                            ? "*"
-                            : "key, kernels, compiler, op, backend, math_precision, accumulator, "
-                              "bit_stable_on_same_hardware, deterministic, variant, problem, "
-                              "workspace_bytes, time_us, bytes_moved, bandwidth_bytes_per_s, "
-                              "provisional";
+  const char* columns = request.with_trials ? "*" : kBriefColumns;
   Page page;
   SKUD_RETURN_IF_ERROR(ForEachRow(
       postgres_.Run(absl::StrCat("SELECT row_to_json(p) FROM (SELECT ", columns, rows, ") p"),
@@ -226,6 +285,7 @@ absl::StatusOr<FleetStore::Forgotten> FleetStore::Forget(const Filter& filter,
             SELECT key, kernels, compiler)sql",
                                                              rows, R"sql()
           RETURNING key, kernels, compiler),
+        revoked AS (DELETE FROM skud_leases WHERE (key, kernels, compiler) IN (TABLE gone)),
         pardoned AS (
           DELETE FROM skud_condemned WHERE key_group IN (
             SELECT regexp_replace(key, '[^|]*$', '') FROM gone WHERE kernels <> '*'))

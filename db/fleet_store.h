@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,6 +18,9 @@ class FleetStore {
     std::string id;
     int64_t revision = 0;  // Of the latest change.
     bool writable = false;
+    // It changes whenever rows may have been lost with no trace: with another server, a restart, a
+    // promotion, a restore or a TRUNCATE.
+    std::string incarnation;
   };
 
   // The sole right to publish a key's winner in an environment, until it expires by the database's
@@ -34,6 +39,10 @@ class FleetStore {
     std::vector<std::pair<Environment, absl::StatusOr<Decision>>> decisions;
     std::vector<std::pair<Environment, Trial>> condemned;  // For the key's group.
     std::vector<Lease> leases;                             // Those that have not expired.
+    std::vector<std::pair<Environment, int64_t>> changes;
+
+    // Of the last time that its row was pinned, replaced or forgotten; or 0.
+    int64_t RevisionOf(const Environment& environment) const;
   };
 
   struct Change {
@@ -52,6 +61,9 @@ class FleetStore {
   absl::StatusOr<State> GetState();
   absl::StatusOr<Found> Find(const std::string& key);
 
+  // By key, for up to a page of them: their changes, and their decisions without trials.
+  absl::StatusOr<std::map<std::string, Found>> Survey(std::span<const Decision> of);
+
   // False if another holder has it. A winner may have been published since the last Find, so look
   // again after it.
   absl::StatusOr<bool> Take(const Lease& lease, absl::Duration duration);
@@ -62,8 +74,11 @@ class FleetStore {
   // change, unless `holder` has an unexpired lease on it.
   absl::StatusOr<bool> Publish(const Decision& decision, const std::string& holder);
 
-  // Needs no lease.
+  // A person's changes. They need no lease, and end any, so that no tuning under way undoes them.
+  // Seed stores those of up to a page of distinct decisions that the fleet lacks, or has only as
+  // provisional.
   absl::Status Pin(const Decision& pin, const std::string& node);
+  absl::Status Seed(std::span<const Decision> decisions, const std::string& node);
 
   // The first page of those after a revision, in order.
   absl::StatusOr<std::vector<Change>> ChangesAfter(int64_t revision);

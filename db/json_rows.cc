@@ -62,6 +62,7 @@ absl::StatusOr<Decision> ReadForeignDecision(const JsonValue& object) {
     }
     decision.driver.clear();
     decision.fleet.clear();
+    decision.fleet_revision = 0;
     decision.measured_here = false;
     return decision;
   });

@@ -27,6 +27,8 @@ class Parser {
   absl::Status Read(int number, absl::string_view line) {
     if (line.size() > kMaxLineBytes)
       return Invalid("it is over the limit of ", FormatBytes(kMaxLineBytes));
+    if (absl::StartsWith(line, "<<<<<<<") || absl::StartsWith(line, ">>>>>>>"))
+      return Invalid("it is a conflict marker, so the merge is not finished");
     SKUD_ASSIGN_OR_RETURN(const JsonValue object, ParseRow(line));
     if (object.contains("format")) return ReadHeader(JsonRow(object));
     SKUD_ASSIGN_OR_RETURN(Decision decision, ReadForeignDecision(object));

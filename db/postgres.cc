@@ -4,14 +4,18 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include <libpq-fe.h>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "core/problem.h"
 #include "core/status.h"
+#include "core/text.h"
 
 namespace skud {
 namespace {
@@ -30,6 +34,7 @@ absl::Status ErrorOf(const PGresult* result) {
   if (state == "42501" || state == "25006") return absl::PermissionDeniedError(message);
   if (state == "42P01") return absl::NotFoundError(message);
   if (state == "57014") return absl::DeadlineExceededError(message);
+  if (absl::StartsWith(state, "40")) return absl::AbortedError(message);
   // The classes of a lost connection, exhausted resources and an operator's intervention.
   for (const char* outage : {"08", "53", "57"}) {
     if (absl::StartsWith(state, outage)) return absl::UnavailableError(message);
@@ -37,12 +42,30 @@ absl::Status ErrorOf(const PGresult* result) {
   return absl::InternalError(message);
 }
 
+// The name of a parameter that libpq does not know, if its complaint is of one. Nothing else in a
+// complaint is safe to repeat.
+std::string UnknownParameter(const std::string& url, const char* complaint) {
+  const std::vector<std::string> parts = absl::StrSplit(absl::NullSafeStringView(complaint), '"');
+  if (parts.size() != 3 ||
+      !std::ranges::all_of(parts[1], [](char c) { return absl::ascii_isalpha(c) || c == '_'; }))
+    return "";
+  for (const char* before : {"?", "&", " "}) {
+    if (absl::StrContains(" " + url, absl::StrCat(before, parts[1], "="))) return parts[1];
+  }
+  return "";
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> DescribePostgresUrl(const std::string& url) {
-  // libpq's own message would quote the URL.
+  char* complaint = nullptr;
   const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
-      PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
+      PQconninfoParse(url.c_str(), &complaint), PQconninfoFree);
+  const std::string unknown = UnknownParameter(url, complaint);
+  PQfreemem(complaint);
+  if (!unknown.empty())
+    return Invalid("the fleet's URL has the parameter ", Quoted(unknown),
+                   ", which libpq does not know");
   std::map<std::string, std::string> parts;
   for (auto* option = options.get(); option != nullptr && option->keyword != nullptr; ++option)
     parts[option->keyword] = option->val != nullptr ? option->val : "";
@@ -112,16 +135,31 @@ absl::StatusOr<std::vector<std::string>> Postgres::Run(const std::string& sql,
   for (const std::string& parameter : parameters) {
     if (absl::StrContains(parameter, '\0')) return Invalid("the fleet cannot hold a NUL byte");
   }
-  // The server gives up when we do, or each abandoned statement would keep a backend waiting. All
-  // before a sync is one transaction and one round trip.
+  // The server gives up when we do, or each abandoned statement would keep a backend waiting. No
+  // timeout ends a wait for a standby, and the nodes make good what a failover loses. All before a
+  // sync is one round trip.
   const absl::Time deadline = absl::Now() + timeout_;
-  SKUD_RETURN_IF_ERROR(Send("SELECT set_config('statement_timeout', $1, true)",
-                            {absl::StrCat(absl::ToInt64Milliseconds(timeout_))}));
+  SKUD_RETURN_IF_ERROR(Send("BEGIN ISOLATION LEVEL READ COMMITTED", {}));
+  SKUD_RETURN_IF_ERROR(Send(R"sql(
+        SELECT set_config('statement_timeout', $1, true), set_config('synchronous_commit', 'local', true),
+          CASE WHEN $2 <> '' THEN set_config('search_path', $2, true) END)sql",
+                            {absl::StrCat(absl::ToInt64Milliseconds(timeout_)), schema_}));
   SKUD_RETURN_IF_ERROR(Send(sql, parameters));
-  if (PQpipelineSync(connection_.get()) != 1) return Lost();
+  SKUD_RETURN_IF_ERROR(Send("COMMIT", {}));
+  absl::StatusOr<std::vector<std::string>> rows = Collect(deadline);
+  if (PQtransactionStatus(connection_.get()) == PQTRANS_INERROR) {
+    SKUD_RETURN_IF_ERROR(Send("ROLLBACK", {}));
+    SKUD_RETURN_IF_ERROR(Collect(absl::Now() + timeout_).status());
+  }
+  return rows;
+}
 
+// Ends a pipeline, and gives the rows of the last statement but one.
+absl::StatusOr<std::vector<std::string>> Postgres::Collect(absl::Time deadline) {
+  if (PQpipelineSync(connection_.get()) != 1) return Lost();
   absl::Status status;
   std::vector<std::string> rows;
+  std::vector<std::string> last;
   while (true) {
     SKUD_RETURN_IF_ERROR(AwaitResult(deadline));
     const Result result(PQgetResult(connection_.get()), PQclear);
@@ -129,9 +167,9 @@ absl::StatusOr<std::vector<std::string>> Postgres::Run(const std::string& sql,
     if (PQresultStatus(result.get()) == PGRES_PIPELINE_SYNC) break;
     if (PQresultStatus(result.get()) == PGRES_FATAL_ERROR) status.Update(ErrorOf(result.get()));
     if (absl::IsUnavailable(status)) break;
-    rows.clear();
+    rows = std::exchange(last, {});
     for (int row = 0; row < PQntuples(result.get()); ++row)
-      rows.emplace_back(PQgetvalue(result.get(), row, 0));
+      last.emplace_back(PQgetvalue(result.get(), row, 0));
   }
   if (!status.ok()) return status;
   return rows;

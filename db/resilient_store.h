@@ -1,29 +1,31 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "core/file.h"
-#include "db/sqlite_store.h"
+#include "db/store_file.h"
 
 namespace skud {
 
 // The daemon's store: a file, of which it is the only writer, and memory for whatever the file will
-// not take. A full or read-only disk, or a file from a newer release, costs durability and not
-// service. A corrupt file is set aside, never deleted. Each of those leaves a warning.
+// not take, until it will. A full or read-only disk, or a file from a newer release, costs
+// durability and not service. A corrupt file is set aside, never deleted, and one that is removed
+// is written again. Each of those leaves a warning. No read waits for a write.
 class ResilientStore final : public Store {
  public:
   // Fails only if another daemon has the file, or it is another program's database. An empty path
   // means memory alone.
   static absl::StatusOr<std::unique_ptr<ResilientStore>> Open(const std::filesystem::path& path);
 
-  ResilientStore(std::filesystem::path path, std::unique_ptr<SqliteStore> memory)
-      : path_(std::move(path)), memory_(std::move(memory)) {}
+  ResilientStore(const std::filesystem::path& path, std::unique_ptr<SqliteStore> memory)
+      : file_(path), memory_(std::move(memory)) {}
 
   absl::StatusOr<std::optional<Decision>> Find(const Key& key,
                                                const Environment& environment) override;
@@ -31,39 +33,78 @@ class ResilientStore final : public Store {
   absl::Status PutAll(std::span<const Decision> decisions) override;
   absl::StatusOr<std::vector<Trial>> Condemned(const Key& key,
                                                const Environment& environment) override;
-  absl::Status Condemn(const Key& key, const Environment& environment, const Trial& trial) override;
+  absl::Status Condemn(const Condemnation& condemnation) override;
+  absl::StatusOr<std::vector<Condemnation>> Condemnations() override;
   absl::StatusOr<Page> List(const Filter& filter, const PageRequest& request) override;
   absl::StatusOr<int64_t> Forget(const Filter& filter) override;
   absl::StatusOr<int64_t> Count() override;
+
+  // For a person's change. If the file is open to write and does not take it, that is an error, and
+  // nothing changes. If it is not, memory takes it, and durability() says so.
+  absl::Status PutDurably(std::span<const Decision> decisions);
+
+  // Why a restart would lose something, if it would.
+  absl::Status durability() const;
 
   // Calls `change` on the stored decision, if it still has the winner of `like`, and stores the
   // result. No other write comes between.
   absl::Status Amend(const Decision& like, const std::function<void(Decision&)>& change);
 
-  // It grows after each write, so what was read under one value is current for as long as that
-  // lasts.
-  uint64_t generation() const { return generation_; }
+  // No other thread writes until `work` returns.
+  template <typename Work>
+  auto Exclusively(Work work) {
+    const std::lock_guard lock(writing_);
+    return work();
+  }
+
+  // Taken before reading about a key, it stays current until a write may have changed the key's
+  // decisions or pins, for any device, or anything that is condemned.
+  struct Stamp {
+    size_t slot;
+    uint64_t writes;
+  };
+  Stamp StampOf(const Key& key) const;
+  bool IsCurrent(Stamp stamp) const { return stamp.writes == WritesTo(stamp.slot); }
+
+  // Brings the file up to date with memory, if that can now be done.
+  void Tend();
+
+  // Leaves the file whole and by itself. What is written afterwards is kept in memory.
+  void Close();
 
   std::vector<std::string> warnings() const;
 
  private:
+  using Write = std::function<absl::Status(Store&)>;
+
+  uint64_t WritesTo(size_t slot) const { return writes_to_all_ + writes_[slot]; }
+  void NoteWrites(std::span<const Decision> decisions);
+
   absl::Status OpenFile();
   void SetAside(const absl::Status& cause);
-  void Warn(const std::string& warning);
+  void RescueIfGone();
+  absl::Status Flush();
+  absl::Status WriteFile(const Write& write);
+  absl::Status WriteAnywhere(const Write& write);
+  void SetDurability(const absl::Status& status);
+  void Remark(const std::string& warning);
 
   // Calls `use` with the file, and deals with its failure. NotFound if there is no file.
   template <typename Use>
-  auto OnFile(Use use);
+  auto ReadFile(Use use);
 
-  const std::filesystem::path path_;
-  Descriptor lock_;
-  std::atomic<uint64_t> generation_ = 0;
+  std::atomic<uint64_t> writes_to_all_ = 0;
+  std::array<std::atomic<uint64_t>, 4096> writes_{};
 
-  std::recursive_mutex writing_;  // Held through each change to decisions.
-  mutable std::mutex mutex_;
-  std::unique_ptr<SqliteStore> file_;
-  std::set<std::string> warnings_;
+  std::recursive_mutex writing_;  // Held through each change to the next four.
+  StoreFile file_;
   const std::unique_ptr<SqliteStore> memory_;  // What it holds is newer than the file's.
+  bool has_unsaved_ = false;
+  bool may_open_ = false;  // Whether trying again could help.
+
+  mutable std::mutex mutex_;
+  absl::Status durability_;
+  std::set<std::string> remarks_;
 };
 
 }  // namespace skud

@@ -58,7 +58,8 @@ Columns ColumnsOf(const Decision& decision) {
           {"provisional", decision.provisional},
           {"tuned_at", absl::FormatTime(kTimeFormat, decision.tuned_at, absl::UTCTimeZone())},
           {"measured_here", decision.measured_here},
-          {"fleet", decision.fleet}};
+          {"fleet", decision.fleet},
+          {"fleet_revision", decision.fleet_revision}};
 }
 
 absl::StatusOr<Decision> ReadDecision(const Row& row) {
@@ -72,7 +73,8 @@ absl::StatusOr<Decision> ReadDecision(const Row& row) {
                     .bandwidth_bytes_per_s = row.Real("bandwidth_bytes_per_s"),
                     .provisional = row.Integer("provisional") != 0,
                     .measured_here = row.Integer("measured_here") != 0,
-                    .fleet = row.Text("fleet")};
+                    .fleet = row.Text("fleet"),
+                    .fleet_revision = row.Integer("fleet_revision")};
   SKUD_ASSIGN_OR_RETURN(decision.key, ParseKey(row.Text("key"), row.Integer("op")));
   SKUD_ASSIGN_OR_RETURN(decision.variant, ParseVariant(row.Text("variant")));
   Backend backend{};
@@ -120,6 +122,8 @@ Columns ColumnsOf(const Filter& filter) {
   if (filter.arch) columns.emplace_back("arch", Name(*filter.arch));
   if (filter.backend) columns.emplace_back("backend", Name(*filter.backend));
   if (filter.key) columns.emplace_back("key", *filter.key);
+  if (filter.provisional)
+    columns.emplace_back("provisional", std::string(*filter.provisional ? "1" : "0"));
   if (filter.environment) {
     columns.emplace_back("kernels", filter.environment->kernels);
     columns.emplace_back("compiler", filter.environment->compiler);

@@ -91,6 +91,12 @@ ALTER TABLE decisions ADD COLUMN measured_here INTEGER NOT NULL DEFAULT 1;
 ALTER TABLE decisions ADD COLUMN fleet TEXT NOT NULL DEFAULT '';
 UPDATE decisions SET default_time_us = trials.time_us
   FROM trials WHERE trials.decision = decisions.id AND trials.position = 0;
+)sql",
+                                 R"sql(
+ALTER TABLE decisions ADD COLUMN fleet_revision INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE condemned ADD COLUMN problem TEXT NOT NULL DEFAULT '';
+-- These were made on one occurrence, which a busy machine could cause.
+DELETE FROM condemned WHERE outcome IN ('faulted', 'hung');
 )sql"};
 
 }  // namespace

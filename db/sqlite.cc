@@ -65,6 +65,8 @@ absl::StatusOr<Sqlite> Sqlite::Open(const std::string& path, bool writable) {
   sqlite.connection_.reset(connection);
   SKUD_RETURN_IF_ERROR(sqlite.Check(result));
   sqlite3_busy_timeout(connection, kBusyTimeoutMs);
+  // A large transaction would otherwise need a temporary folder, which a service may not have.
+  SKUD_RETURN_IF_ERROR(sqlite.Script("PRAGMA temp_store = MEMORY"));
   return sqlite;
 }
 
@@ -133,7 +135,15 @@ absl::StatusOr<int64_t> Sqlite::Integer(const std::string& sql,
 }
 
 absl::Status Sqlite::Transaction(const std::function<absl::Status()>& body) {
-  SKUD_RETURN_IF_ERROR(Run("BEGIN IMMEDIATE"));
+  return Between("BEGIN IMMEDIATE", body);
+}
+
+absl::Status Sqlite::Snapshot(const std::function<absl::Status()>& body) {
+  return Between("BEGIN", body);
+}
+
+absl::Status Sqlite::Between(const char* begin, const std::function<absl::Status()>& body) {
+  SKUD_RETURN_IF_ERROR(Run(begin));
   absl::Status status = body();
   if (status.ok()) status = Run("COMMIT");
   // Some errors have rolled back already, and then this fails harmlessly.

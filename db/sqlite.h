@@ -55,6 +55,9 @@ class Sqlite {
   // Takes the write lock at once. Rolls back unless `body` and the commit both succeed.
   absl::Status Transaction(const std::function<absl::Status()>& body);
 
+  // For reads that must all see one state of the file.
+  absl::Status Snapshot(const std::function<absl::Status()>& body);
+
  private:
   struct Close {
     void operator()(sqlite3* connection) const;
@@ -62,6 +65,7 @@ class Sqlite {
   };
 
   absl::Status Check(int result) const;
+  absl::Status Between(const char* begin, const std::function<absl::Status()>& body);
 
   std::unique_ptr<sqlite3, Close> connection_;
   std::map<std::string, std::unique_ptr<sqlite3_stmt, Close>> statements_;

@@ -67,6 +67,31 @@ absl::Status ReadTrials(Sqlite& sqlite, int64_t id, Decision& decision) {
                     [&](const SqlRow& row) { Keep(ReadTrial(row), decision.trials); });
 }
 
+absl::Status ReadPage(Sqlite& sqlite, const Filter& filter, const PageRequest& request,
+                      Page& page) {
+  auto [conditions, values] = Conditions(filter);
+  const std::array<std::string, 3> after = SplitPlace(request.from);
+  values.insert(values.end(), {after[0], after[1], after[2], kPageRows});
+  std::string last;
+  std::vector<int64_t> ids;
+  SKUD_RETURN_IF_ERROR(sqlite.Run(
+      absl::StrCat(
+          "SELECT * FROM decisions WHERE ", conditions,
+          " AND (key, kernels, compiler) > (?, ?, ?) ORDER BY key, kernels, compiler LIMIT ?"),
+      values, [&](const SqlRow& row) {
+        last = PlaceOf(row);
+        if (Keep(ReadDecision(row), page.decisions)) {
+          ids.push_back(row.Integer("id"));
+        } else {
+          ++page.skipped;
+        }
+      }));
+  for (size_t i = 0; request.with_trials && i < ids.size(); ++i)
+    SKUD_RETURN_IF_ERROR(ReadTrials(sqlite, ids[i], page.decisions[i]));
+  if (std::ssize(page.decisions) + page.skipped == kPageRows) page.next = last;
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<SqliteStore>> SqliteStore::OpenForWriting(const std::string& path) {
@@ -101,15 +126,17 @@ absl::StatusOr<std::optional<Decision>> SqliteStore::Find(const Key& key,
                                                           const Environment& environment) {
   const std::lock_guard lock(mutex_);
   std::vector<Decision> found;
-  int64_t id = 0;
-  SKUD_RETURN_IF_ERROR(sqlite_.Run(
-      "SELECT * FROM decisions WHERE key = ? AND kernels = ? AND compiler = ?",
-      {ToString(key), environment.kernels, environment.compiler}, [&](const SqlRow& row) {
-        id = row.Integer("id");
-        Keep(ReadDecision(row), found);
-      }));
+  SKUD_RETURN_IF_ERROR(sqlite_.Snapshot([&]() -> absl::Status {
+    int64_t id = 0;
+    SKUD_RETURN_IF_ERROR(sqlite_.Run(
+        "SELECT * FROM decisions WHERE key = ? AND kernels = ? AND compiler = ?",
+        {ToString(key), environment.kernels, environment.compiler}, [&](const SqlRow& row) {
+          id = row.Integer("id");
+          Keep(ReadDecision(row), found);
+        }));
+    return found.empty() ? absl::OkStatus() : ReadTrials(sqlite_, id, found[0]);
+  }));
   if (found.empty()) return std::nullopt;
-  SKUD_RETURN_IF_ERROR(ReadTrials(sqlite_, id, found[0]));
   return std::move(found[0]);
 }
 
@@ -147,14 +174,15 @@ absl::StatusOr<std::vector<Trial>> SqliteStore::Condemned(const Key& key,
   return trials;
 }
 
-absl::Status SqliteStore::Condemn(const Key& key, const Environment& environment,
-                                  const Trial& trial) {
+absl::Status SqliteStore::Condemn(const Condemnation& condemnation) {
+  const Trial& trial = condemnation.trial;
   const std::lock_guard lock(mutex_);
   return sqlite_.Transaction([&] {
     return Insert(sqlite_, "condemned",
-                  {{"key_group", GroupOf(key)},
-                   {"kernels", environment.kernels},
-                   {"compiler", environment.compiler},
+                  {{"key_group", condemnation.group},
+                   {"kernels", condemnation.environment.kernels},
+                   {"compiler", condemnation.environment.compiler},
+                   {"problem", condemnation.problem},
                    {"variant", trial.variant},
                    {"outcome", NameOf(trial.outcome)},
                    {"error", trial.error},
@@ -162,34 +190,30 @@ absl::Status SqliteStore::Condemn(const Key& key, const Environment& environment
   });
 }
 
-absl::StatusOr<Page> SqliteStore::List(const Filter& filter, const PageRequest& request) {
-  auto [conditions, values] = Conditions(filter);
-  const std::array<std::string, 3> after = SplitPlace(request.from);
-  values.insert(values.end(), {after[0], after[1], after[2], kPageRows});
-
+absl::StatusOr<std::vector<Condemnation>> SqliteStore::Condemnations() {
   const std::lock_guard lock(mutex_);
+  std::vector<Condemnation> all;
+  SKUD_RETURN_IF_ERROR(sqlite_.Run("SELECT * FROM condemned", {}, [&](const SqlRow& row) {
+    if (absl::StatusOr<Trial> trial = ReadTrial(row); trial.ok()) {
+      all.push_back({row.Text("key_group"),
+                     {row.Text("kernels"), row.Text("compiler")},
+                     row.Text("problem"),
+                     *std::move(trial)});
+    }
+  }));
+  return all;
+}
+
+absl::StatusOr<Page> SqliteStore::List(const Filter& filter, const PageRequest& request) {
   Page page;
-  std::string last;
-  std::vector<int64_t> ids;
-  SKUD_RETURN_IF_ERROR(sqlite_.Run(
-      absl::StrCat(
-          "SELECT * FROM decisions WHERE ", conditions,
-          " AND (key, kernels, compiler) > (?, ?, ?) ORDER BY key, kernels, compiler LIMIT ?"),
-      values, [&](const SqlRow& row) {
-        last = PlaceOf(row);
-        if (Keep(ReadDecision(row), page.decisions)) {
-          ids.push_back(row.Integer("id"));
-        } else {
-          ++page.skipped;
-        }
-      }));
-  for (size_t i = 0; request.with_trials && i < ids.size(); ++i)
-    SKUD_RETURN_IF_ERROR(ReadTrials(sqlite_, ids[i], page.decisions[i]));
-  if (std::ssize(page.decisions) + page.skipped == kPageRows) page.next = last;
+  const std::lock_guard lock(mutex_);
+  SKUD_RETURN_IF_ERROR(sqlite_.Snapshot([&] { return ReadPage(sqlite_, filter, request, page); }));
   return page;
 }
 
 absl::StatusOr<int64_t> SqliteStore::Forget(const Filter& filter) {
+  // The file may have been copied to memory, which would take the change.
+  if (!writable_) return absl::PermissionDeniedError("it is open only to read");
   const auto conditions = Conditions(filter);
   const std::lock_guard lock(mutex_);
   int64_t count = 0;

@@ -32,7 +32,8 @@ class SqliteStore final : public Store {
   absl::Status PutAll(std::span<const Decision> decisions) override;
   absl::StatusOr<std::vector<Trial>> Condemned(const Key& key,
                                                const Environment& environment) override;
-  absl::Status Condemn(const Key& key, const Environment& environment, const Trial& trial) override;
+  absl::Status Condemn(const Condemnation& condemnation) override;
+  absl::StatusOr<std::vector<Condemnation>> Condemnations() override;
   absl::StatusOr<Page> List(const Filter& filter, const PageRequest& request) override;
   absl::StatusOr<int64_t> Forget(const Filter& filter) override;
   absl::StatusOr<int64_t> Count() override;

@@ -3,7 +3,8 @@ set(lowering
   lowering/gemm.cc lowering/indexing.cc lowering/reduction.cc lowering/simplify.cc lowering/structure.cc)
 
 skud_library(skud_kernels
-  SOURCES binary_cache.cc catalog.cc comparison.cc compiler.cc signature.cc task.cc ${lowering}
+  SOURCES binary_cache.cc catalog.cc comparison.cc compiler.cc signature.cc task.cc work.cc
+          ${lowering}
           ops/attribute_reader.cc ops/layout_checks.cc ops/layout_reference.cc ops/table.cc
           ops/elementwise.cc ops/gemm.cc ops/indexing.cc ops/row_checks.cc ops/row_references.cc
           ops/ternary.cc
@@ -21,7 +22,7 @@ skud_library(skud_kernels
 # hints, not hits.
 set(functions kernels/portable/edge.cuh kernels/portable/half.cuh kernels/portable/functions.cuh
   kernels/portable/math.cuh kernels/portable/cast.cuh kernels/portable/elementwise.cuh)
-set(folds kernels/portable/folds.cuh kernels/cuda/team.cuh)
+set(folds kernels/portable/bank.cuh kernels/portable/folds.cuh kernels/cuda/team.cuh)
 set(vectors kernels/portable/base.cuh kernels/cuda/prelude.cuh kernels/cuda/vector.cuh)
 
 skud_embed(skud_kernels MapSources
@@ -42,7 +43,8 @@ skud_embed(skud_kernels CompareSources
   HEADERS ${vectors} kernels/portable/half.cuh kernels/portable/compare.cuh
           kernels/cuda/compare.cuh)
 skud_embed(skud_kernels LoopSources
-  PREBUILT kernels/portable/base.cuh ${functions} kernels/portable/folds.cuh kernels/cpu/common.h
+  PREBUILT kernels/portable/base.cuh ${functions} kernels/portable/bank.cuh
+           kernels/portable/folds.cuh kernels/cpu/common.h kernels/cpu/crew.h
            kernels/cpu/loop_family.cc kernels/cpu/row.cc kernels/cpu/sums.cc)
 
 # skud_embed_simd(<function> <portable headers> <headers of simd/source/>...)
@@ -54,13 +56,15 @@ endfunction()
 
 set(math elements.h coefficients.h math.h)
 set(runs writer.h run.h map.h)
-set(portable_folds kernels/portable/half.cuh kernels/portable/math.cuh kernels/portable/folds.cuh)
-set(gemm ${math} functions.h square.h panels.h epilogue.h)
+set(portable_folds kernels/portable/half.cuh kernels/portable/math.cuh kernels/portable/bank.cuh
+  kernels/portable/folds.cuh)
+set(gemm ${math} functions.h square.h panels.h long_sums.h epilogue.h)
+set(portable_gemm ${functions} kernels/portable/bank.cuh)
 skud_embed_simd(SimdMapSources "${functions}" ${runs} ${math} functions.h cast.h piecewise.h)
 skud_embed_simd(SimdTransposeSources "" lookahead.h square.h transpose.h)
 skud_embed_simd(SimdChannelsSources "" ${runs} channels.h)
 skud_embed_simd(SimdRowsSources "${portable_folds}" ${math} folds.h folding.h writer.h rows.h)
 skud_embed_simd(SimdColumnsSources "${portable_folds}" ${math} folds.h folding.h columns.h)
 skud_embed_simd(SimdIndexAddSources kernels/portable/half.cuh elements.h index_add.h)
-skud_embed_simd(SimdTilesSources "${functions}" ${gemm} lookahead.h tiles.h)
-skud_embed_simd(SimdSkinnySources "${functions}" ${gemm} skinny.h)
+skud_embed_simd(SimdTilesSources "${portable_gemm}" ${gemm} lookahead.h tiles.h)
+skud_embed_simd(SimdSkinnySources "${portable_gemm}" ${gemm} skinny.h)

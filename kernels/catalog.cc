@@ -104,11 +104,13 @@ std::vector<Variant> Catalog::Discover(const Task& task, Device& device) const {
   return variants;
 }
 
-Candidate Catalog::Plain(const Task& task, const std::optional<Variant>& subject) const {
+absl::StatusOr<Candidate> Catalog::Plain(const Task& task,
+                                         const std::optional<Variant>& subject) const {
   std::vector<Entry> entries = Entries(task);
   std::erase_if(entries, [](const Entry& entry) { return !entry.offer.plain; });
   // An unlisted family's bits are its own, so it judges only itself. Otherwise a last resort is the
   // best judge, since it shares least with the others.
+  if (entries.empty()) return absl::InternalError("no family has a plain variant for it");
   const Entry& plain = *std::ranges::max_element(entries, {}, [&](const Entry& entry) {
     const bool is_own = subject && subject->family == entry.offer.variant.family;
     return std::pair(entry.offer.listed || is_own, entry.offer.promise == Promise::kLastResort);

@@ -39,8 +39,9 @@ class Catalog {
   std::vector<Variant> Discover(const Task& task, Device& device) const;
 
   // The variant that `subject`, or else any candidate, is verified against, whatever the contract.
-  // `task` is not empty.
-  Candidate Plain(const Task& task, const std::optional<Variant>& subject = {}) const;
+  // Internal if there is none, as for an empty task.
+  absl::StatusOr<Candidate> Plain(const Task& task,
+                                  const std::optional<Variant>& subject = {}) const;
 
   Environment EnvironmentOf(const Task& task) const;
 

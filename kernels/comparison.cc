@@ -67,7 +67,7 @@ Recipe ComparisonRecipe(const Task& task, Element stored, int64_t bytes, Toleran
     kernel.AppendTo(recipe, blocks, kThreads,
                     "CompareStorages(got, want, report, count, {relative, absolute})");
   } else {
-    recipe.program.prebuilt = [=](void* const* pointers) {
+    recipe.program.prebuilt = [=](void* const* pointers, Interrupt* /*interrupt*/) {
       HostComparison(element)(pointers, bytes, tolerance);
     };
   }

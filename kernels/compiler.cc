@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -77,17 +78,23 @@ std::map<std::string, absl::Status> CompileMissing(std::span<const Recipe* const
       }
     }
   }
+  std::atomic<size_t> next = 0;
+  const auto drain = [&] {
+    for (size_t i = next++; i < jobs.size(); i = next++)
+      *jobs[i].result = Compile(*jobs[i].binary, *jobs[i].source, device, cache);
+  };
   {
-    std::atomic<size_t> next = 0;
-    const int cores = std::min(UsableThreads(), kMaxThreads);
-    std::vector<std::jthread> threads(std::min<size_t>(jobs.size(), cores));
-    for (std::jthread& thread : threads) {
-      thread = std::jthread([&] {
-        for (size_t i = next++; i < jobs.size(); i = next++) {
-          *jobs[i].result = Compile(*jobs[i].binary, *jobs[i].source, device, cache);
-        }
-      });
+    const size_t threads = std::min<size_t>(jobs.size(), std::min(UsableThreads(), kMaxThreads));
+    std::vector<std::jthread> helpers;
+    try {
+      while (helpers.size() + 1 < threads) helpers.emplace_back(drain);
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do.
     }
+    drain();
+  }
+  // A compiler that was killed, or short of memory or processes, may do better alone.
+  for (const Job& job : jobs) {
+    if (!job.result->ok()) *job.result = Compile(*job.binary, *job.source, device, cache);
   }
   std::erase_if(results, [](const auto& entry) { return entry.second.ok(); });
   return results;

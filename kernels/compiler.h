@@ -18,7 +18,8 @@ class Compiler {
   // With the source and DeviceInfo::compiler, they decide the binary.
   virtual std::vector<std::string> Options(const DeviceInfo& device) const = 0;
 
-  // Internal, with the compiler's log, if the source does not compile.
+  // Internal, with the compiler's log, if the source does not compile. Any other error says
+  // nothing about the source.
   virtual absl::StatusOr<std::string> Compile(const KernelSource& source,
                                               const DeviceInfo& device) const = 0;
 };

@@ -25,6 +25,11 @@ struct Task {
 
   // Whether it is for the CPU, and so small that its operands are in the cache when it is used.
   bool stays_in_cache() const;
+
+  // Any GPU of its model can try it, and the one CPU also stands in for those with fewer threads.
+  bool CanBeTriedOn(const DeviceInfo& other) const {
+    return other.is_gpu() ? device.model == other.model : device.id == other.id;
+  }
 };
 
 // With `wide_index`, the task uses 64-bit indices even if it need not, so that a small problem can

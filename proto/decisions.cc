@@ -67,6 +67,7 @@ absl::StatusOr<Filter> FromProto(const v1::Filter& proto) {
   }
   if (!proto.op().empty()) filter.op_name = OpName(proto.op());
   if (!proto.key().empty()) filter.key = proto.key();
+  if (proto.provisional()) filter.provisional = true;
   if (proto.pinned()) filter.environment = AnyEnvironment();
   return filter;
 }

@@ -25,15 +25,17 @@ constexpr std::chrono::microseconds kLeastSample(200);
 // A program of loops that are built into this one.
 class Prebuilt final : public Launcher {
  public:
-  explicit Prebuilt(const Program& program) : run_(program.prebuilt) {}
+  Prebuilt(const Program& program, Interrupt* interrupt)
+      : run_(program.prebuilt), interrupt_(interrupt) {}
 
   absl::Status Launch(void* const* pointers, void* /*stream*/) const override {
-    run_(pointers);
+    run_(pointers, interrupt_);
     return absl::OkStatus();
   }
 
  private:
-  std::function<void(void* const* pointers)> run_;
+  decltype(Program::prebuilt) run_;
+  Interrupt* interrupt_;
 };
 
 absl::StatusOr<double> TimeSeries(const Launcher& launcher, std::span<const Pointers> series) {
@@ -89,6 +91,12 @@ class CpuDevice final : public Device {
     return launcher->Launch(pointers.data(), nullptr);
   }
 
+  absl::Status RunUntil(Interrupt& interrupt, const Program& program, const Binaries& binaries,
+                        const Pointers& pointers) override {
+    SKUD_ASSIGN_OR_RETURN(const auto launcher, Load(program, binaries, &interrupt));
+    return launcher->Launch(pointers.data(), nullptr);
+  }
+
   std::vector<Algorithm> Suggest(const Matmul& /*matmul*/, bool /*mutate*/) override { return {}; }
 
   absl::StatusOr<Stopwatch> Record(const Program& program, const Binaries& binaries,
@@ -100,10 +108,10 @@ class CpuDevice final : public Device {
   }
 
  private:
-  absl::StatusOr<std::unique_ptr<Launcher>> Load(const Program& program,
-                                                 const Binaries& binaries) const {
-    if (program.prebuilt) return std::make_unique<Prebuilt>(program);
-    return LoadOnHost(Team::Own(threads_), program.steps, program.slots, binaries);
+  absl::StatusOr<std::unique_ptr<Launcher>> Load(const Program& program, const Binaries& binaries,
+                                                 Interrupt* interrupt = nullptr) const {
+    if (program.prebuilt) return std::make_unique<Prebuilt>(program, interrupt);
+    return LoadOnHost(Team::Own(threads_), program.steps, program.slots, binaries, interrupt);
   }
 
   int threads_;

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "core/status.h"
+#include "runtime/hardware_error.h"
 
 namespace skud::cu {
 namespace {
@@ -10,10 +11,13 @@ namespace {
 constexpr Result kStubLibrary = 34;
 constexpr Result kNoDevice = 100;
 
-// After these the context is unusable until the process ends.
+// An uncorrectable error of memory or of NVLink, or one that the GPU contained.
+bool IsOfHardware(Result result) { return result == 214 || result == 220 || result == 226; }
+
+// After these, which a kernel causes, the context is unusable until the process ends.
 bool IsSticky(Result result) {
-  return result == 214 || result == 700 || result == 702 || result == 710 ||
-         (result >= 714 && result <= 719);
+  return result == 700 || result == 702 || result == 710 || (result >= 714 && result <= 719) ||
+         result == 721;
 }
 
 absl::Status TooOld() {
@@ -56,6 +60,7 @@ absl::Status Api::Failure(Result result, const char* call) const {
   const std::string message =
       absl::StrCat(call, ": ", name != nullptr ? name : "error", " (", result, ")");
   if (result == kOutOfMemory) return absl::ResourceExhaustedError(message);
+  if (IsOfHardware(result)) return HardwareError(message);
   return IsSticky(result) ? absl::DataLossError(message) : absl::InternalError(message);
 }
 

@@ -12,6 +12,7 @@
 #include "core/device_info.h"
 #include "core/plan.h"
 #include "runtime/cublas.h"
+#include "runtime/interrupt.h"
 
 namespace skud {
 
@@ -25,14 +26,15 @@ using Pointers = std::vector<void*>;
 struct Program {
   int slots = 0;
   std::vector<Step> steps;
-  std::function<void(void* const* pointers)> prebuilt;
+  std::function<void(void* const* pointers, Interrupt* if_any)> prebuilt;
 };
 
 // Runs a recorded series of launches, and gives the microseconds that each took on average.
 using Stopwatch = std::function<absl::StatusOr<double>()>;
 
 // A GPU or the CPU, opened. Each call returns when its work is done. DataLoss means that the CUDA
-// context is lost, and the process must end. One thread at a time, but any may free Memory.
+// context is lost, and the process must end. A GPU is for one thread at a time, though any may free
+// Memory. The CPU is thread-safe.
 class Device {
  public:
   virtual ~Device() = default;
@@ -48,6 +50,12 @@ class Device {
 
   virtual absl::Status Run(const Program& program, const Binaries& binaries,
                            const Pointers& pointers) = 0;
+
+  // The same, but the CPU leaves the work undone once `interrupt` is raised. A GPU cannot.
+  virtual absl::Status RunUntil(Interrupt& /*interrupt*/, const Program& program,
+                                const Binaries& binaries, const Pointers& pointers) {
+    return Run(program, binaries, pointers);
+  }
 
   // cuBLASLt's algorithms for it; see LoadedMatmul::Suggest. The CPU has none.
   virtual std::vector<Algorithm> Suggest(const Matmul& matmul, bool mutate) = 0;

@@ -116,8 +116,8 @@ std::vector<std::string> HostCompilerOptions(const HostTarget& target) {
 absl::StatusOr<std::string> CompileForHost(const HostTarget& target, const std::string& source,
                                            std::span<const Header> headers) {
   absl::StatusOr<std::string> image = Compile(target, source, headers);
-  if (image.ok()) return image;
-  return absl::InternalError(image.status().message());
+  if (image.ok() || absl::IsInternal(image.status())) return image;
+  return absl::AbortedError(image.status().message());
 }
 
 absl::StatusOr<HostCompiler> FindHostCompiler(HostTarget target) {

@@ -23,7 +23,8 @@ absl::StatusOr<HostCompiler> FindHostCompiler(HostTarget target);
 
 std::vector<std::string> HostCompilerOptions(const HostTarget& target);
 
-// A shared object. Internal, with the compiler's log, if the source does not compile.
+// A shared object. Internal, with the compiler's log, if the source does not compile. Aborted if
+// the compiler could not be run.
 absl::StatusOr<std::string> CompileForHost(const HostTarget& target, const std::string& source,
                                            std::span<const Header> headers);
 

@@ -65,9 +65,10 @@ struct LoadedKernel {
 // meets the same data from launch to launch, and then helps with the others.
 class Shares {
  public:
-  Shares(const LoadedKernel& kernel, const void* arguments, int threads)
+  Shares(const LoadedKernel& kernel, const void* arguments, int threads, Interrupt* interrupt)
       : kernel_(kernel),
         arguments_(arguments),
+        interrupt_(interrupt),
         count_(std::min<int64_t>({threads, kMost, kernel.tasks})) {
     for (int64_t s = 0; s < count_; ++s) shares_[s].next = Start(s);
   }
@@ -86,6 +87,7 @@ class Shares {
   }
 
   void Drain(int member) {
+    const int64_t most = interrupt_ != nullptr ? 1 : kernel_.tasks;
     kernel_.Prepared([&](void* scratch) {
       for (int64_t i = 0; i < count_; ++i) {
         const int64_t share = (member + i) % count_;
@@ -93,7 +95,8 @@ class Shares {
         const std::atomic_ref next(shares_[share].next);
         // It takes a part of what is left, so claims are few and the last are small.
         for (int64_t begin = next.load(std::memory_order_relaxed); begin < end;) {
-          const int64_t stop = begin + std::max<int64_t>((end - begin) / 3, 1);
+          if (interrupt_ != nullptr && interrupt_->IsRaised()) return;
+          const int64_t stop = begin + std::clamp<int64_t>((end - begin) / 3, 1, most);
           if (!next.compare_exchange_weak(begin, stop, std::memory_order_relaxed)) continue;
           kernel_.entry(arguments_, begin, stop, scratch);
           begin = stop;
@@ -104,23 +107,25 @@ class Shares {
 
   const LoadedKernel& kernel_;
   const void* arguments_;
+  Interrupt* interrupt_;
   int64_t count_;
   Share shares_[kMost];
 };
 
 class HostLauncher final : public Launcher {
  public:
-  HostLauncher(Team team, std::vector<LoadedKernel> kernels)
-      : team_(team), kernels_(std::move(kernels)) {}
+  HostLauncher(Team team, std::vector<LoadedKernel> kernels, Interrupt* interrupt)
+      : team_(team), kernels_(std::move(kernels)), interrupt_(interrupt) {}
 
   absl::Status Launch(void* const* pointers, void* /*stream*/) const override {
     for (const LoadedKernel& kernel : kernels_) {
       alignas(16) std::byte arguments[PackedArguments::kMaxBytes];
       kernel.arguments.Bind(pointers, arguments);
-      if (kernel.tasks == 1 || team_.size() == 1) {
+      if (interrupt_ != nullptr && interrupt_->IsRaised()) break;
+      if (kernel.tasks == 1 || (team_.size() == 1 && interrupt_ == nullptr)) {
         kernel.Prepared([&](void* scratch) { kernel.entry(arguments, 0, kernel.tasks, scratch); });
       } else {
-        Shares shares(kernel, arguments, team_.size());
+        Shares shares(kernel, arguments, team_.size(), interrupt_);
         team_.Run(Shares::Work, &shares);
       }
     }
@@ -130,6 +135,7 @@ class HostLauncher final : public Launcher {
  private:
   Team team_;
   std::vector<LoadedKernel> kernels_;
+  Interrupt* interrupt_;
 };
 
 absl::StatusOr<LoadedKernel> Load(const HostKernel& kernel, int slots, const Binaries& binaries) {
@@ -149,14 +155,15 @@ absl::StatusOr<LoadedKernel> Load(const HostKernel& kernel, int slots, const Bin
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Launcher>> LoadOnHost(Team team, std::span<const Step> steps,
-                                                     int slots, const Binaries& binaries) {
+                                                     int slots, const Binaries& binaries,
+                                                     Interrupt* interrupt) {
   std::vector<LoadedKernel> kernels;
   for (const Step& step : steps) {
     const auto* kernel = std::get_if<HostKernel>(&step);
     if (kernel == nullptr) return Invalid("the CPU cannot run a step for a GPU");
     SKUD_ASSIGN_OR_RETURN(kernels.emplace_back(), Load(*kernel, slots, binaries));
   }
-  return std::make_unique<HostLauncher>(team, std::move(kernels));
+  return std::make_unique<HostLauncher>(team, std::move(kernels), interrupt);
 }
 
 }  // namespace skud

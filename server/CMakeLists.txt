@@ -1,7 +1,8 @@
 skud_library(skud_server
-  SOURCES asked_log.cc buffers.cc command_line.cc daemon.cc decision_calls.cc device_pool.cc
-          executor.cc fleet.cc fleet_link.cc listener.cc metrics.cc plan_calls.cc planner.cc
-          replica.cc service.cc serving.cc status_calls.cc transfers.cc vetting.cc
+  SOURCES acceptor.cc asked_log.cc buffers.cc command_line.cc daemon.cc decision_calls.cc
+          device_pool.cc executor.cc inquiry.cc listener.cc metrics.cc plan_calls.cc planner.cc runs.cc
+          service.cc serving.cc status_calls.cc transfers.cc vetting.cc
+          fleet/fleet.cc fleet/link.cc fleet/reconcile.cc fleet/replica.cc
   USES skud_core skud_runtime skud_kernels skud_tuner skud_db skud_fleet_db skud_proto)
 target_link_libraries(skud_server PRIVATE CLI11::CLI11 gRPC::grpc++_reflection prometheus-cpp::pull)
 

@@ -21,7 +21,7 @@ absl::StatusOr<std::shared_ptr<DeviceBuffer>> Buffers::Reserve(
   };
   {
     const std::lock_guard lock(mutex_);
-    const int64_t own = quota_bytes_.value_or(device.memory_bytes / 2) - (*account)[device.id];
+    const int64_t own = QuotaOn(device) - (*account)[device.id];
     const int64_t all = device.memory_bytes / 4 * 3 - everyone_[device.id];
     if (bytes > std::min(own, all)) {
       return absl::ResourceExhaustedError(absl::StrCat(
@@ -38,8 +38,8 @@ absl::StatusOr<std::shared_ptr<DeviceBuffer>> Buffers::Reserve(
                                        });
 }
 
-absl::Status Buffers::Allocate(DeviceBuffer& buffer) {
-  return pool_.Use(*buffer.device, [&](Device& opened) -> absl::Status {
+absl::Status Buffers::Allocate(DeviceBuffer& buffer, const Check& check) {
+  return pool_.Use(*buffer.device, {.check = check}, [&](Device& opened) -> absl::Status {
     SKUD_ASSIGN_OR_RETURN(buffer.memory, opened.Allocate(buffer.bytes));
     return opened.Fill(buffer.memory.get(), 0, buffer.bytes);
   });
@@ -75,7 +75,7 @@ absl::StatusOr<Buffers::Session*> Buffers::FindSession(const std::string& sessio
 }
 
 absl::StatusOr<uint64_t> Buffers::Create(const std::string& session, const DeviceInfo& device,
-                                         int64_t bytes) {
+                                         int64_t bytes, const Check& check) {
   std::unique_lock lock(mutex_);
   SKUD_ASSIGN_OR_RETURN(const Session* const asker, FindSession(session));
   if (asker->buffers.size() >= kMaxBuffersPerSession) {
@@ -86,7 +86,7 @@ absl::StatusOr<uint64_t> Buffers::Create(const std::string& session, const Devic
   lock.unlock();
   SKUD_ASSIGN_OR_RETURN(const std::shared_ptr<DeviceBuffer> buffer,
                         Reserve(account, device, bytes));
-  SKUD_RETURN_IF_ERROR(Allocate(*buffer));
+  SKUD_RETURN_IF_ERROR(Allocate(*buffer, check));
 
   const std::lock_guard again(mutex_);
   SKUD_ASSIGN_OR_RETURN(Session* const owner, FindSession(session));

@@ -28,9 +28,16 @@ class Buffers {
   // The bytes that one client holds, by device.
   using Account = std::map<std::string, int64_t>;
 
-  // Unless it is given, a client's quota on a device is half of its memory.
+  // Its error ends a wait for the device.
+  using Check = std::function<absl::Status()>;
+
   Buffers(DevicePool& pool, std::optional<int64_t> quota_bytes)
       : pool_(pool), quota_bytes_(quota_bytes) {}
+
+  // Unless it was given, half of the device's memory.
+  int64_t QuotaOn(const DeviceInfo& device) const {
+    return quota_bytes_.value_or(device.memory_bytes / 2);
+  }
 
   // The session's, or a new one for a call that has none.
   std::shared_ptr<Account> AccountOf(const std::string& session);
@@ -40,7 +47,7 @@ class Buffers {
   // not outlive this object.
   absl::StatusOr<std::shared_ptr<DeviceBuffer>> Reserve(const std::shared_ptr<Account>& account,
                                                         const DeviceInfo& device, int64_t bytes);
-  absl::Status Allocate(DeviceBuffer& buffer);
+  absl::Status Allocate(DeviceBuffer& buffer, const Check& check);
 
   // `hang_up` asks the session's owner to end it. It is not called after EndSession.
   absl::StatusOr<std::string> BeginSession(std::function<void()> hang_up);
@@ -49,7 +56,7 @@ class Buffers {
 
   // NotFound if the session is gone; InvalidArgument if it has no such buffer.
   absl::StatusOr<uint64_t> Create(const std::string& session, const DeviceInfo& device,
-                                  int64_t bytes);
+                                  int64_t bytes, const Check& check = absl::OkStatus);
   absl::StatusOr<std::shared_ptr<DeviceBuffer>> Find(const std::string& session, uint64_t id);
   absl::Status Release(const std::string& session, uint64_t id);
 

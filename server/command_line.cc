@@ -8,7 +8,7 @@
 #include "core/status.h"
 #include "core/text.h"
 #include "server/daemon.h"
-#include "tuner/worker.h"
+#include "tuner/worker/serve.h"
 
 namespace skud {
 namespace {
@@ -73,7 +73,13 @@ void AddDecisions(CLI::App& app, DaemonOptions& options) {
       ->capture_default_str();
   AddSize(app, "--kernel-cache", options.kernel_cache_bytes, "What FILE.kernels/ is pruned to",
           "1GiB");
-  app.add_flag("--frozen", node.frozen, "Never tune, and fail on a miss");
+  CLI::Option* const frozen = app.add_flag_callback(
+      "--frozen", [&node] { node.mode = std::max(node.mode, Mode::kFrozen); },
+      "Never tune, and fail on a miss");
+  app.add_flag_callback(
+         "--serve-defaults", [&node] { node.mode = Mode::kFrozenWithDefaults; },
+         "When frozen, serve a verified default on a miss")
+      ->needs(frozen);
   app.add_option("--fleet", node.fleet.url, "Share them through this PostgreSQL")
       ->type_name("URL")
       ->envname("SKUD_FLEET");
@@ -86,6 +92,8 @@ void AddTuning(CLI::App& app, TunerOptions& tuner) {
   app.option_defaults()->group("Tuning");
   AddSize(app, "--scratch", tuner.scratch_bytes, "The most device memory that a tuning may use",
           "4GiB");
+  AddSeconds(app, "--tuning-budget", tuner.budget,
+             "The time that one tuning may spend on its candidates");
   AddSeconds(app, "--hang-timeout", tuner.hang_timeout, "When a candidate counts as hung");
   AddSeconds(app, "--idle-timeout", tuner.idle_timeout, "When an unused device is given back");
   AddSeconds(app, "--retry-delay", tuner.retry_delay, "When a disturbed tuning is tried again");

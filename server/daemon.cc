@@ -1,9 +1,13 @@
 #include "server/daemon.h"
 
 #include <grpcpp/impl/codegen/service_type.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <ctime>
+#include <future>
+#include <thread>
 
 #include "core/log.h"
 #include "core/status.h"
@@ -14,22 +18,79 @@ namespace skud {
 namespace {
 
 constexpr timespec kTick{.tv_nsec = 100'000'000};
+constexpr int kTicksPerFlush = 10;
 constexpr int kTicksPerSave = 50;
 constexpr int kTicksPerPruning = 600;
 
-// Keeps house until a signal comes or a context is lost.
-void Tend(Node& node, const DaemonOptions& options, const sigset_t& stop_signals) {
-  for (int64_t tick = 0; sigtimedwait(&stop_signals, nullptr, &kTick) < 0; ++tick) {
-    if (!node.pool.health().ok()) return;
+// From a signal: until the daemon gives up on its clients, its devices and its fleet; and until it
+// gives up on its disk too.
+constexpr std::chrono::milliseconds kOrderlyStop(2800);
+constexpr unsigned kLastResortSeconds = 4;
+
+// Each connection takes one, and the usual soft limit is 1,024.
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 1 << 16));
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void KeepHouse(Node& node, const DaemonOptions& options, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any never;
+  for (int64_t tick = 0; !stop.stop_requested(); ++tick) {
+    node.tuner.Tend();
     node.pool.CloseUnusedFor(options.node.tuner.idle_timeout);
+    if (tick % kTicksPerFlush == 0) node.store->Tend();
     if (tick % kTicksPerSave == 0) node.asked.Save();
     if (tick % kTicksPerPruning == 0) node.binaries.Prune(options.kernel_cache_bytes);
+    never.wait_for(lock, stop, std::chrono::nanoseconds(kTick.tv_nsec), [] { return false; });
   }
+}
+
+absl::Status HealthOf(const Node& node, const Listener& listener) {
+  SKUD_RETURN_IF_ERROR(listener.health());
+  return InContext("a CUDA context was lost, and only a new process can recover",
+                   node.pool.health());
+}
+
+// Until a signal comes or the daemon cannot go on. This thread waits for nothing that a client, a
+// device or the fleet could hold up.
+absl::Status Serve(Node& node, Listener& listener, const DaemonOptions& options,
+                   const sigset_t& stop_signals) {
+  std::promise<void> stopped;
+  std::jthread keeper([&](const std::stop_token& stop) {
+    KeepHouse(node, options, stop);
+    listener.Stop();
+    node.tuner.Stop();
+    node.fleet.Leave();
+    stopped.set_value();
+  });
+  while (HealthOf(node, listener).ok() && sigtimedwait(&stop_signals, nullptr, &kTick) < 0) {
+  }
+
+  const auto deadline = std::chrono::steady_clock::now() + kOrderlyStop;
+  std::signal(SIGALRM, [](int) { _exit(1); });
+  alarm(kLastResortSeconds);
+  LogInfo("stopping");
+  absl::Status health = HealthOf(node, listener);
+  listener.Close();
+  node.tuner.Close();
+  node.buffers.HangUpAll();
+  keeper.request_stop();
+  const bool is_orderly = stopped.get_future().wait_until(deadline) == std::future_status::ready;
+  node.asked.Save();
+  node.store->Close();
+  if (is_orderly) return health;
+  LogWarning("exiting without waiting longer for a client, a device or the fleet");
+  if (!health.ok()) LogWarning(health.message());
+  _exit(health.ok() ? 0 : 1);
 }
 
 }  // namespace
 
-absl::Status RunDaemon(const Catalog& catalog, const DaemonOptions& options) {
+absl::Status RunDaemon(const Catalog& catalog, const DaemonOptions& options) try {
   sigset_t stop_signals;
   sigemptyset(&stop_signals);
   sigaddset(&stop_signals, SIGTERM);
@@ -38,6 +99,7 @@ absl::Status RunDaemon(const Catalog& catalog, const DaemonOptions& options) {
   // A dead worker's socket and a file-size limit are errors to handle, not reasons to die.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  RaiseDescriptorLimit();
 
   const std::string& url = options.node.fleet.url;
   SKUD_ASSIGN_OR_RETURN(const std::string fleet_server,
@@ -66,17 +128,11 @@ absl::Status RunDaemon(const Catalog& catalog, const DaemonOptions& options) {
   SKUD_RETURN_IF_ERROR(listener->Start(*service));
   LogInfo("skud ", SKUD_VERSION, " is listening on ", listener->address(), ", with decisions in ",
           options.node.database.empty() ? "memory" : options.node.database,
-          options.node.frozen ? ", frozen" : "");
-  Tend(node, options, stop_signals);
-
-  LogInfo("stopping");
-  listener->ReportNotServing();
-  node.tuner.Stop();
-  node.buffers.HangUpAll();
-  listener->Stop();
-  node.asked.Save();
-  return InContext("a CUDA context was lost, and only a new process can recover",
-                   node.pool.health());
+          node.is_frozen() ? ", frozen" : "");
+  return Serve(node, *listener, options, stop_signals);
+} catch (const std::system_error& error) {
+  return absl::ResourceExhaustedError(
+      absl::StrCat("cannot start a thread (", error.what(), "); raise the limit on processes"));
 }
 
 }  // namespace skud

@@ -1,12 +1,14 @@
 #include "server/decision_calls.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "core/log.h"
 #include "core/status.h"
 #include "proto/conversions.h"
 #include "runtime/cpu_discovery.h"
-#include "tuner/search.h"
+#include "tuner/verdicts.h"
 
 namespace skud {
 namespace {
@@ -46,17 +48,76 @@ absl::StatusOr<Decision> MakePin(Node& node, const Task& task, const LaunchPlan&
   pin.tuned_at = absl::Now();
   pin.driver.clear();
   pin.fleet.clear();
+  pin.fleet_revision = 0;
   return pin;
+}
+
+void Skip(int index, const absl::Status& why, v1::ImportResponse& response) {
+  v1::ImportResponse::Skipped& skipped = *response.add_skipped();
+  skipped.set_index(index);
+  skipped.set_reason(std::string(why.message()));
+}
+
+// Empty if a change that has just been made will last.
+std::string WarningOf(const Node& node) { return std::string(node.store->durability().message()); }
+
+// The request's plans that pass their checks, by place, each with its index.
+std::map<std::string, std::pair<Decision, int>> Vetted(Node& node, const v1::ImportRequest& request,
+                                                       v1::ImportResponse& response) {
+  std::map<std::string, std::pair<Decision, int>> vetted;
+  for (int i = 0; i < request.plans_size(); ++i) {
+    absl::StatusOr<Decision> decision = ReadListedPlan(request.plans(i));
+    const absl::StatusOr<bool> is_usable =
+        decision.ok() ? node.vetting.Vet(*decision) : decision.status();
+    if (!is_usable.ok()) {
+      Skip(i, is_usable.status(), response);
+      continue;
+    }
+    if (!*is_usable && !(node.is_frozen() && node.vetting.DeviceFor(decision->key)))
+      response.set_unusable(response.unusable() + 1);
+    decision->tuned_at = absl::Now();
+    vetted[PlaceOf(*decision)] = {*decision, i};
+  }
+  return vetted;
+}
+
+// With the store to itself.
+absl::Status Merge(Node& node, const std::vector<Decision>& decisions,
+                   v1::ImportResponse& response) {
+  std::vector<Decision> changed;
+  std::set<std::string> keys;
+  for (const Decision& decision : decisions) {
+    if (!decision.is_pin()) keys.insert(ToString(decision.key));
+    SKUD_ASSIGN_OR_RETURN(const auto old, node.store->Find(decision.key, decision.environment));
+    if (old && old->variant == decision.variant && old->provisional <= decision.provisional)
+      continue;
+    if (old) response.set_replaced(response.replaced() + 1);
+    changed.push_back(decision);
+  }
+  response.set_added(std::ssize(changed) - response.replaced());
+  response.set_unchanged(std::ssize(decisions) - std::ssize(changed));
+  SKUD_RETURN_IF_ERROR(node.store->PutDurably(changed));
+  node.tuner.Overrule([&](const Key& key) { return keys.contains(ToString(key)); });
+  for (const Decision& decision : changed) node.fleet.Share(decision.key);
+  if (!changed.empty()) {
+    LogInfo("imported ", changed.size(), " decisions, of which ", response.replaced(),
+            " replaced others");
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status List(Node& node, const v1::ListRequest& request, const SendListing& send) {
   SKUD_ASSIGN_OR_RETURN(const Filter filter, ReadFilter(request.filter()));
-  const auto list = [&](const PageRequest& page) {
-    return request.fleet() ? node.fleet.List(filter, page) : node.store->List(filter, page);
-  };
-  return ListAsProtos(list, request.with_races(), send);
+  for (const Filter& each : request.as_forget() ? ForEachThreadCount(node, filter, request.fleet())
+                                                : std::vector{filter}) {
+    const auto list = [&](const PageRequest& page) {
+      return request.fleet() ? node.fleet.List(each, page) : node.store->List(each, page);
+    };
+    SKUD_RETURN_IF_ERROR(ListAsProtos(list, request.with_races(), send));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Forget(Node& node, const v1::ForgetRequest& request, v1::ForgetResponse& response) {
@@ -65,9 +126,14 @@ absl::Status Forget(Node& node, const v1::ForgetRequest& request, v1::ForgetResp
     return Invalid("say what to forget: a problem or filters, or else all");
   int64_t forgotten = 0;
   for (const Filter& each : ForEachThreadCount(node, filter, request.fleet())) {
-    SKUD_ASSIGN_OR_RETURN(const int64_t count,
-                          request.fleet() ? node.fleet.Forget(each) : node.store->Forget(each));
-    forgotten += count;
+    SKUD_ASSIGN_OR_RETURN(const int64_t there, request.fleet() ? node.fleet.Forget(each) : 0);
+    SKUD_ASSIGN_OR_RETURN(const int64_t here, node.store->Exclusively([&] {
+      absl::StatusOr<int64_t> count = node.store->Forget(each);
+      if (count.ok() && each.environment != AnyEnvironment())
+        node.tuner.Overrule([&](const Key& key) { return each.Covers(key); });
+      return count;
+    }));
+    forgotten += request.fleet() ? there : here;
   }
   LogInfo("forgot ", forgotten, " of the ", request.fleet() ? "fleet's" : "node's", " decisions");
   response.set_forgotten(forgotten);
@@ -77,8 +143,8 @@ absl::Status Forget(Node& node, const v1::ForgetRequest& request, v1::ForgetResp
 absl::Status Pin(Node& node, const v1::PinRequest& request, const Patience& patience,
                  v1::PinResponse& response) {
   PlanQuery query{request.problem(), request.device(), request.variant(), OnMiss::kWait};
-  SKUD_ASSIGN_OR_RETURN(Planner::Ticket ticket, node.planner.Begin(query, patience));
-  const Task& task = ticket.task;
+  SKUD_ASSIGN_OR_RETURN(Inquiry inquiry, node.planner.Begin(query, patience));
+  const Task task = inquiry.task();
   if (task.is_empty()) return Invalid("the problem is empty, so it has no kernel to pin");
   node.fleet.Fetch(task, absl::InfiniteDuration());
   SKUD_ASSIGN_OR_RETURN(const auto old, node.store->Find(task.key, AnyEnvironment()));
@@ -87,13 +153,16 @@ absl::Status Pin(Node& node, const v1::PinRequest& request, const Patience& pati
     return absl::FailedPreconditionError(absl::StrCat(
         "the whole fleet is pinned to ", old->variant.name(), "; change that with --fleet"));
   }
-  SKUD_ASSIGN_OR_RETURN(ServedPlan served, node.planner.Finish(ticket, patience));
-  if (!ticket.named && !ticket.decision) {
+  SKUD_ASSIGN_OR_RETURN(const Answer answer, node.planner.Finish(std::move(inquiry), patience));
+  const ServedPlan& served = answer.served;
+  if (request.variant().empty() && !answer.decision) {
     return absl::FailedPreconditionError(
         absl::StrCat("there is no winner to pin, so name a variant. ", served.plan.note));
   }
   SKUD_ASSIGN_OR_RETURN(const Decision pin, MakePin(node, task, served.plan));
-  SKUD_RETURN_IF_ERROR(request.fleet() ? node.fleet.Pin(pin) : node.store->Put(pin));
+  SKUD_RETURN_IF_ERROR(patience.check());
+  SKUD_RETURN_IF_ERROR(request.fleet() ? node.fleet.Pin(pin) : node.store->PutDurably({&pin, 1}));
+  if (!request.fleet()) response.set_warning(WarningOf(node));
   LogInfo("pinned ", served.plan.problem, " to ", served.plan.variant,
           request.fleet() ? " for the fleet" : "");
 
@@ -104,35 +173,28 @@ absl::Status Pin(Node& node, const v1::PinRequest& request, const Patience& pati
 }
 
 absl::Status Import(Node& node, const v1::ImportRequest& request, v1::ImportResponse& response) {
-  std::vector<Decision> changed;
-  for (int i = 0; i < request.plans_size(); ++i) {
-    absl::StatusOr<Decision> decision = ReadListedPlan(request.plans(i));
-    const absl::StatusOr<bool> is_usable =
-        decision.ok() ? node.vetting.Vet(*decision) : decision.status();
-    if (!is_usable.ok()) {
-      v1::ImportResponse::Skipped& skipped = *response.add_skipped();
-      skipped.set_index(i);
-      skipped.set_reason(std::string(is_usable.status().message()));
-      continue;
-    }
-    const bool may_be_served =
-        *is_usable || (node.options.frozen && node.vetting.DeviceFor(decision->key));
-    if (!may_be_served) response.set_unusable(response.unusable() + 1);
-    SKUD_ASSIGN_OR_RETURN(const auto old, node.store->Find(decision->key, decision->environment));
-    if (old && old->variant == decision->variant && old->provisional <= decision->provisional) {
-      response.set_unchanged(response.unchanged() + 1);
-      continue;
-    }
-    if (old) response.set_replaced(response.replaced() + 1);
-    decision->tuned_at = absl::Now();
-    changed.push_back(*std::move(decision));
+  std::vector<Decision> decisions;
+  std::vector<int> indices;
+  for (auto& [place, entry] : Vetted(node, request, response)) {
+    decisions.push_back(std::move(entry.first));
+    indices.push_back(entry.second);
   }
-  if (changed.empty()) return absl::OkStatus();
-  response.set_added(std::ssize(changed) - response.replaced());
-  SKUD_RETURN_IF_ERROR(node.store->PutAll(changed));
-  for (const Decision& decision : changed) node.fleet.Share(decision.key);
-  LogInfo("imported ", changed.size(), " decisions, of which ", response.replaced(),
-          " replaced others");
+  const std::vector<absl::Status> seeded = node.fleet.Seed(decisions);
+  std::vector<Decision> accepted;
+  for (size_t i = 0; i < decisions.size(); ++i) {
+    if (seeded[i].ok()) {
+      accepted.push_back(std::move(decisions[i]));
+    } else {
+      Skip(indices[i], seeded[i], response);
+    }
+  }
+  SKUD_RETURN_IF_ERROR(node.store->Exclusively([&] { return Merge(node, accepted, response); }));
+  response.set_warning(WarningOf(node));
+  if (const absl::Status trouble = node.fleet.trouble();
+      response.warning().empty() && !trouble.ok()) {
+    response.set_warning(absl::StrCat(trouble.message(),
+                                      "; once it is back, any winners that it has replace these"));
+  }
   return absl::OkStatus();
 }
 

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "core/status.h"
 
 namespace skud {
@@ -15,9 +16,22 @@ absl::StatusOr<std::shared_ptr<Device>> DevicePool::Open(const DeviceInfo& info)
   return device;
 }
 
-absl::Status DevicePool::Use(const DeviceInfo& info,
+absl::Status DevicePool::Use(const DeviceInfo& info, const Caller& caller,
                              const std::function<absl::Status(Device&)>& work) {
-  const DeviceGate::Turn turn(tuner_.GateOf(info), DeviceGate::User::kExecute);
+  const std::string& turn = info.is_gpu() ? info.id : caller.session;
+  while (!turn.empty()) {
+    std::unique_lock lock(mutex_);
+    if (turn_ended_.wait_for(lock, std::chrono::milliseconds(20),
+                             [&] { return taken_.insert(turn).second; }))
+      break;
+    lock.unlock();
+    SKUD_RETURN_IF_ERROR(caller.check());
+  }
+  const absl::Cleanup end_turn = [&] {
+    const std::lock_guard lock(mutex_);
+    if (taken_.erase(turn) > 0) turn_ended_.notify_all();
+  };
+  const DeviceGate::Use use(tuner_.GateOf(info));
   SKUD_ASSIGN_OR_RETURN(const std::shared_ptr<Device> device, Open(info));
   absl::Status status = work(*device);
   const std::lock_guard lock(mutex_);

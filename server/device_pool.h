@@ -1,10 +1,12 @@
 #pragma once
 
 #include <chrono>
+#include <condition_variable>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 
 #include "runtime/device.h"
@@ -18,8 +20,15 @@ class DevicePool {
  public:
   explicit DevicePool(Tuner& tuner) : tuner_(tuner) {}
 
-  // Calls `work` with the device to itself.
-  absl::Status Use(const DeviceInfo& info, const std::function<absl::Status(Device&)>& work);
+  struct Caller {
+    std::string session;  // Empty unless it works on a session's buffers.
+    std::function<absl::Status()> check = absl::OkStatus;  // Its error ends the wait for a turn.
+  };
+
+  // Calls `work` in the caller's turn. All take turns on a GPU. On the CPU, only those of one
+  // session do.
+  absl::Status Use(const DeviceInfo& info, const Caller& caller,
+                   const std::function<absl::Status(Device&)>& work);
 
   void CloseUnusedFor(absl::Duration idle);
   int open_count() const;
@@ -38,6 +47,8 @@ class DevicePool {
   Tuner& tuner_;
   mutable std::mutex mutex_;
   std::map<std::string, Entry> open_;
+  std::condition_variable turn_ended_;
+  std::set<std::string> taken_;  // Devices and sessions.
   absl::Status health_;
 };
 

@@ -5,6 +5,8 @@
 
 #include "absl/strings/str_join.h"
 #include "core/status.h"
+#include "core/text.h"
+#include "kernels/work.h"
 #include "proto/conversions.h"
 #include "runtime/pointer_rules.h"
 #include "server/plan_calls.h"
@@ -14,6 +16,29 @@ namespace {
 
 constexpr int kMaxOperations = 256;
 constexpr int kMaxStorages = 4096;
+
+// What cannot be interrupted must be short: one task on the CPU, and a whole operation on a GPU.
+constexpr absl::Duration kLongestTask = absl::Seconds(1);
+constexpr absl::Duration kLongestLaunch = absl::Minutes(1);
+
+absl::Status CheckInterruptible(const ServedPlan& served, const DeviceInfo& device) {
+  int64_t pieces = device.is_gpu() ? device.processors : 1;
+  for (const Step& step : served.program.steps) {
+    if (const auto* kernel = std::get_if<HostKernel>(&step))
+      pieces = std::max(pieces, kernel->tasks);
+  }
+  // The loops can be interrupted between any two outputs.
+  for (const Tensor& tensor : served.plan.tensors) {
+    if (served.program.prebuilt && tensor.written)
+      pieces = std::max(pieces, tensor.view.elements());
+  }
+  const absl::Duration least = LeastTimeOf(served.work) / pieces;
+  if (least <= (device.is_gpu() ? kLongestLaunch : kLongestTask)) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat(served.plan.problem, " would hold ", device.id, " for over ",
+                   FormatTime(absl::ToDoubleMicroseconds(least)),
+                   " with no way to stop it; split it, or load its plan and launch that yourself"));
+}
 
 // A kernel takes a bad index safely, but silently.
 absl::Status CheckIndices(Device& device, const Operand& view, const std::byte* storage,
@@ -37,11 +62,16 @@ absl::Status CheckIndices(Device& device, const Operand& view, const std::byte* 
 
 class Execution {
  public:
-  Execution(Node& node, const v1::ExecuteRequest& request, const DeviceInfo& device)
+  Execution(Node& node, const v1::ExecuteRequest& request, const DeviceInfo& device,
+            const Patience& patience)
       : node_(node),
         request_(request),
         device_(device),
-        account_(node.buffers.AccountOf(request.session())) {}
+        account_(node.buffers.AccountOf(request.session())),
+        run_(node.runs, request.operations().empty() ? "" : request.operations(0).problem(),
+             device.id),
+        patience_{[this, &patience] { return run_.Check().ok() ? patience.check() : run_.Check(); },
+                  patience.settle_at} {}
 
   absl::Status Check() {
     if (request_.operations_size() > kMaxOperations || request_.storages_size() > kMaxStorages) {
@@ -69,14 +99,14 @@ class Execution {
     // Only a request that has come this far is given memory.
     for (int i = 0; i < request_.storages_size(); ++i) {
       if (!request_.storages(i).has_buffer())
-        SKUD_RETURN_IF_ERROR(node_.buffers.Allocate(*storages_[i]));
+        SKUD_RETURN_IF_ERROR(node_.buffers.Allocate(*storages_[i], patience_.check));
     }
     for (int i = 0; i < request_.operations_size(); ++i) {
       SKUD_RETURN_IF_ERROR(request_.operations_size() > 1
                                ? InContext(absl::StrCat("operation ", i), Bind(i))
                                : Bind(i));
     }
-    return node_.pool.Use(device_, [&](Device& device) {
+    return node_.pool.Use(device_, {request_.session(), patience_.check}, [&](Device& device) {
       for (int i = 0; i < request_.storages_size(); ++i) {
         SKUD_RETURN_IF_ERROR(
             device.Upload(storages_[i]->memory.get(), request_.storages(i).data()));
@@ -85,34 +115,40 @@ class Execution {
     });
   }
 
-  absl::Status Run(const Patience& patience, v1::ExecuteResponse& response) {
+  absl::Status Run(v1::ExecuteResponse& response) {
     std::vector<std::shared_ptr<const ServedPlan>> plans;
     int64_t workspace_bytes = 0;
     for (const PlanQuery& query : queries_) {
-      SKUD_ASSIGN_OR_RETURN(plans.emplace_back(), node_.planner.Plan(query, patience));
+      SKUD_ASSIGN_OR_RETURN(plans.emplace_back(), node_.planner.Plan(query, patience_));
+      SKUD_RETURN_IF_ERROR(CheckInterruptible(*plans.back(), device_));
       workspace_bytes = std::max(workspace_bytes, plans.back()->plan.workspace_bytes);
       v1::Plan& reported = *response.add_plans();
       ToProto(plans.back()->plan, reported);
       reported.clear_steps();
     }
-    return node_.pool.Use(device_, [&](Device& device) -> absl::Status {
-      SKUD_RETURN_IF_ERROR(patience.check());
-      Memory workspace;
-      if (workspace_bytes > 0) {
-        SKUD_ASSIGN_OR_RETURN(workspace, device.Allocate(workspace_bytes));
-      }
-      for (int i = 0; i < std::ssize(plans); ++i) {
-        SKUD_RETURN_IF_ERROR(CheckIndicesDue(device, i));
-        pointers_[i].push_back(workspace.get());
-        SKUD_RETURN_IF_ERROR(device.Run(plans[i]->program, plans[i]->binaries, pointers_[i]));
-      }
-      for (int i = 0; i < request_.storages_size(); ++i) {
-        const int64_t bytes = request_.storages(i).read_back() ? storages_[i]->bytes : 0;
-        SKUD_ASSIGN_OR_RETURN(*response.add_contents(),
-                              device.Download(storages_[i]->memory.get(), bytes));
-      }
-      return absl::OkStatus();
-    });
+    return node_.pool.Use(
+        device_, {request_.session(), patience_.check}, [&](Device& device) -> absl::Status {
+          SKUD_RETURN_IF_ERROR(patience_.check());
+          run_.NoteRunning();
+          Interrupt interrupt([&] { return !patience_.check().ok(); });
+          Memory workspace;
+          if (workspace_bytes > 0) {
+            SKUD_ASSIGN_OR_RETURN(workspace, device.Allocate(workspace_bytes));
+          }
+          for (int i = 0; i < std::ssize(plans); ++i) {
+            SKUD_RETURN_IF_ERROR(CheckIndicesDue(device, i));
+            pointers_[i].push_back(workspace.get());
+            SKUD_RETURN_IF_ERROR(
+                device.RunUntil(interrupt, plans[i]->program, plans[i]->binaries, pointers_[i]));
+            if (interrupt.IsRaised()) return patience_.check();
+          }
+          for (int i = 0; i < request_.storages_size(); ++i) {
+            const int64_t bytes = request_.storages(i).read_back() ? storages_[i]->bytes : 0;
+            SKUD_ASSIGN_OR_RETURN(*response.add_contents(),
+                                  device.Download(storages_[i]->memory.get(), bytes));
+          }
+          return absl::OkStatus();
+        });
   }
 
  private:
@@ -192,6 +228,8 @@ class Execution {
   const v1::ExecuteRequest& request_;
   const DeviceInfo& device_;
   const std::shared_ptr<Buffers::Account> account_;
+  Runs::Run run_;
+  const Patience patience_;
   std::vector<std::shared_ptr<DeviceBuffer>> storages_;
   // These three have an entry for each operation.
   std::vector<PlanQuery> queries_;
@@ -206,9 +244,9 @@ class Execution {
 absl::Status Execute(Node& node, const v1::ExecuteRequest& request, const Patience& patience,
                      v1::ExecuteResponse& response) {
   SKUD_ASSIGN_OR_RETURN(const DeviceInfo* device, node.planner.FindDevice(request.device()));
-  Execution execution(node, request, *device);
+  Execution execution(node, request, *device, patience);
   SKUD_RETURN_IF_ERROR(execution.Check());
-  return execution.Run(patience, response);
+  return execution.Run(response);
 }
 
 }  // namespace skud

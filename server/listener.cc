@@ -7,16 +7,15 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <openssl/pem.h>
 
 #include <chrono>
 
 #include "absl/strings/numbers.h"
 #include "core/address.h"
-#include "core/file_lock.h"
 #include "core/status.h"
 #include "core/text.h"
+#include "proto/schema.h"
 
 namespace skud {
 namespace {
@@ -36,6 +35,23 @@ absl::StatusOr<gid_t> FindGroup(const std::string& name) {
   return Invalid("there is no group ", Quoted(name));
 }
 
+// gRPC would start all the same, and then hang up on everyone.
+absl::Status CheckPems(const Tls& tls) {
+  const auto read = [](const std::string& pem, auto parse, auto free) {
+    const std::unique_ptr<BIO, decltype(&BIO_free)> input(
+        BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), BIO_free);
+    return std::shared_ptr<
+        std::remove_pointer_t<decltype(parse(nullptr, nullptr, nullptr, nullptr))>>(
+        parse(input.get(), nullptr, nullptr, nullptr), free);
+  };
+  const auto certificate = read(tls.certificate, PEM_read_bio_X509, X509_free);
+  const auto key = read(tls.key, PEM_read_bio_PrivateKey, EVP_PKEY_free);
+  if (!certificate || !key || !read(tls.authority, PEM_read_bio_X509, X509_free))
+    return Invalid("one of --tls-cert, --tls-key and --tls-ca is damaged");
+  if (X509_check_private_key(certificate.get(), key.get()) == 1) return absl::OkStatus();
+  return absl::FailedPreconditionError("the key is not the certificate's");
+}
+
 std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const std::optional<Tls>& tls) {
   if (!tls) return grpc::InsecureServerCredentials();
   grpc::SslServerCredentialsOptions options(
@@ -49,18 +65,16 @@ std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const std::optional<Tls>&
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Claim(const ListenerOptions& options) {
   auto listener = std::make_unique<Listener>();
-  SKUD_ASSIGN_OR_RETURN(listener->address_, ResolveAddress(options.address));
-  SKUD_ASSIGN_OR_RETURN(listener->tls_, LoadTls(listener->address_, options.tls));
-  const std::optional<std::filesystem::path> path = SocketPath(listener->address_);
+  SKUD_ASSIGN_OR_RETURN(const std::string address, ResolveAddress(options.address));
+  SKUD_ASSIGN_OR_RETURN(listener->tls_, LoadTls(address, options.tls));
+  if (const auto& tls = listener->tls_) SKUD_RETURN_IF_ERROR(CheckPems(*tls));
+  std::optional<gid_t> group;
   if (!options.group.empty()) {
-    if (!path || options.address.empty())
+    if (!SocketPath(address) || options.address.empty())
       return Invalid("--group needs --listen unix:PATH, in a folder that the group can reach");
-    SKUD_ASSIGN_OR_RETURN(listener->group_, FindGroup(options.group));
+    SKUD_ASSIGN_OR_RETURN(group, FindGroup(options.group));
   }
-  if (path) {
-    // gRPC would silently take a live socket over, and delete it when its first owner stopped.
-    SKUD_ASSIGN_OR_RETURN(listener->lock_, LockExclusively(*path));
-  }
+  SKUD_ASSIGN_OR_RETURN(listener->acceptor_, Acceptor::Claim(address, group));
   return listener;
 }
 
@@ -69,40 +83,35 @@ Listener::~Listener() = default;
 
 absl::Status Listener::Start(grpc::Service& service) {
   grpc::EnableDefaultHealthCheckService(true);
+  PublishSchema();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  int port = 0;
-  builder.AddListeningPort(address_, CredentialsOf(tls_), &port);
+  const std::shared_ptr entrance = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, CredentialsOf(tls_));
   builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxCalls));
-  const std::optional<std::filesystem::path> path = SocketPath(address_);
-  if (!path) {
+  if (!SocketPath(address())) {
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingPeriodMs);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   }
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Or two daemons could share a port.
   builder.RegisterService(&service);
-  const mode_t usual = umask(0077);  // The socket's mode follows it.
   server_ = builder.BuildAndStart();
-  umask(usual);
-  if (server_ == nullptr) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("cannot listen on ", address_,
-                     tls_ ? "; the port is taken, or the key is not the certificate's" : ""));
-  }
-  if (!path) address_ = absl::StrCat(address_.substr(0, address_.rfind(':')), ":", port);
-  if (path && group_ &&
-      (chown(path->c_str(), -1, *group_) != 0 || chmod(path->c_str(), 0660) != 0)) {
-    absl::Status refused = absl::ErrnoToStatus(
-        errno, absl::StrCat("cannot open ", path->string(), " to group ", *group_));
-    Stop();
-    return refused;
-  }
+  if (server_ == nullptr) return absl::InternalError("gRPC would not start");
   server_->GetHealthCheckService()->SetServingStatus("skud.v1.Skud", true);
-  return absl::OkStatus();
+  absl::Status started = acceptor_->Start([entrance](int listener, Descriptor connection) {
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
+    parameters.listener_fd = listener;
+    parameters.fd = connection.release();
+    entrance->HandleNewConnection(&parameters);
+  });
+  if (!started.ok()) Stop();
+  return started;
 }
 
-void Listener::ReportNotServing() { server_->GetHealthCheckService()->Shutdown(); }
+void Listener::Close() {
+  server_->GetHealthCheckService()->Shutdown();
+  acceptor_->Stop();
+}
 
 void Listener::Stop() {
   server_->Shutdown(std::chrono::system_clock::now() + kGrace);

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "core/file.h"
 #include "core/tls.h"
+#include "server/acceptor.h"
 
 namespace grpc {
 class Server;
@@ -37,19 +35,20 @@ class Listener {
   absl::Status Start(grpc::Service& service);
 
   // With the port that was chosen, if it was 0.
-  const std::string& address() const { return address_; }
+  const std::string& address() const { return acceptor_->address(); }
+  absl::Status health() const { return acceptor_->health(); }
 
-  void ReportNotServing();
+  // Takes no more connections, and tells those that it has that it is not serving.
+  void Close();
 
-  // Gives calls a moment to finish, and cancels the rest.
+  // Gives calls a moment to finish, and cancels the rest. A client that has stopped reading can
+  // make it wait for ever.
   void Stop();
 
  private:
-  std::string address_;
-  std::optional<gid_t> group_;
   std::optional<Tls> tls_;
-  Descriptor lock_;
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<Acceptor> acceptor_;
 };
 
 }  // namespace skud

@@ -27,27 +27,34 @@ class StatusCollector final : public prometheus::Collectable {
     v1::GetStatusResponse status;
     get_status_(status);
     const v1::FleetStatus& fleet = status.fleet();
-    return {Labelled("skud_plans_total", "Plans served, by where their kernel came from", "source",
-                     {status.plans().begin(), status.plans().end()}),
-            One("skud_misses_total", "Requests for a key that was not tuned", status.misses()),
-            One("skud_decisions", "Decisions and pins in this node's store", status.decisions()),
-            One("skud_tunings_queued", "Keys waiting to be tuned", status.tunings_queued()),
-            One("skud_tunings_running", "Keys being tuned", status.tunings_running()),
-            Labelled("skud_rejections_total", "Candidates rejected, by reason", "reason",
-                     {status.rejections().begin(), status.rejections().end()}),
-            One("skud_workers", "Worker processes alive", status.workers()),
-            One("skud_worker_restarts_total", "Workers lost to a fault, a hang or a kill",
-                status.workers_lost()),
-            One("skud_buffer_bytes", "Device memory held for clients", status.buffer_bytes()),
-            One("skud_warnings", "Warnings in skuctl status", status.warnings_size()),
-            Labelled("skud_fleet_state", "1 for the present state of the link to the fleet",
-                     "state", States(fleet.state())),
-            One("skud_fleet_adopted_total", "Decisions taken from the fleet", fleet.adopted()),
-            One("skud_fleet_published_total", "Decisions given to the fleet", fleet.published()),
-            One("skud_fleet_skipped_total",
-                "Rows of the fleet that were malformed, illegal or wrong", fleet.skipped()),
-            One("skud_fleet_unshared", "Keys decided here that the fleet does not have yet",
-                fleet.unshared())};
+    return {
+        Labelled("skud_plans_total", "Plans served, by where their kernel came from", "source",
+                 {status.plans().begin(), status.plans().end()}),
+        One("skud_misses_total", "Requests for a key that was not tuned", status.misses()),
+        One("skud_decisions", "Decisions and pins in this node's store", status.decisions()),
+        One("skud_tunings_queued", "Keys waiting to be tuned", status.tunings_queued()),
+        One("skud_tunings_running", "Keys being tuned", status.tunings_running()),
+        One("skud_tunings_resting", "Keys waiting to be tried again", status.tunings_resting()),
+        One("skud_verifications", "Kernels being verified, or waiting to be",
+            status.verifications()),
+        One("skud_long_jobs", "Jobs that have run for over two seconds", status.long_jobs_size()),
+        Labelled("skud_condemned", "Variants that are barred here, by reason", "reason",
+                 {status.condemned().begin(), status.condemned().end()}),
+        Labelled("skud_rejections_total", "Candidates rejected, by reason", "reason",
+                 {status.rejections().begin(), status.rejections().end()}),
+        One("skud_workers", "Worker processes alive", status.workers()),
+        One("skud_worker_restarts_total", "Workers lost to a fault, a hang or a kill",
+            status.workers_lost()),
+        One("skud_buffer_bytes", "Device memory held for clients", status.buffer_bytes()),
+        One("skud_warnings", "Warnings in skuctl status", status.warnings_size()),
+        Labelled("skud_fleet_state", "1 for the present state of the link to the fleet", "state",
+                 States(fleet.state())),
+        One("skud_fleet_adopted_total", "Decisions taken from the fleet", fleet.adopted()),
+        One("skud_fleet_published_total", "Decisions given to the fleet", fleet.published()),
+        One("skud_fleet_skipped_total", "Rows of the fleet that were malformed, illegal or wrong",
+            fleet.skipped()),
+        One("skud_fleet_unshared", "Keys decided here that the fleet does not have yet",
+            fleet.unshared())};
   }
 
  private:
@@ -110,8 +117,15 @@ absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Start(const std::s
   }
   auto server = std::make_unique<MetricsServer>();
   try {
-    server->exposer_ = std::make_unique<prometheus::Exposer>(address);
+    // Each connection takes a thread, so one that says nothing is soon dropped.
+    server->exposer_ = std::make_unique<prometheus::Exposer>(std::vector<std::string>{
+        "listening_ports", address, "num_threads", "8", "request_timeout_ms", "1000"});
   } catch (const std::exception&) {
+    if (address.starts_with('[')) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "cannot serve metrics on ", address,
+          "; this machine or its prometheus-cpp may lack IPv6, so try an IPv4 address"));
+    }
     return absl::FailedPreconditionError(absl::StrCat(
         "cannot serve metrics on ", address, "; the port is taken, or the host is not this one"));
   }

@@ -9,15 +9,17 @@
 #include "server/buffers.h"
 #include "server/metrics.h"
 #include "server/planner.h"
+#include "server/runs.h"
 
 namespace skud {
 
 struct NodeOptions {
   std::string database;  // Empty for memory alone.
-  bool frozen = false;
+  Mode mode = Mode::kTuning;
   std::optional<int64_t> quota_bytes;
   TunerOptions tuner;
   FleetOptions fleet;
+  Clock clock = SteadyNow;
 };
 
 // The parts of a running daemon, in the order in which they rely on each other.
@@ -29,6 +31,8 @@ struct Node {
   std::filesystem::path Beside(const char* suffix) const {
     return options.database.empty() ? "" : options.database + suffix;
   }
+
+  bool is_frozen() const { return options.mode != Mode::kTuning; }
 
   // For GetStatus.
   std::string address;
@@ -45,10 +49,13 @@ struct Node {
   AskedLog asked{Beside(".asked")};
   const Vetting vetting{inventory.devices, catalog, *store};
   Fleet fleet{options.fleet, *store, vetting};
-  Tuner tuner{
-      inventory.devices, options.tuner, {catalog, *store, fleet, binaries, timings.OfRaces()}};
-  Planner planner{{inventory.devices, catalog, *store, fleet, tuner, binaries, asked},
-                  options.frozen};
+  Tuner tuner{inventory.devices,
+              options.tuner,
+              {catalog, *store, fleet, binaries, options.clock, timings.OfRaces()}};
+  Planner planner{
+      {inventory.devices, catalog, *store, fleet, tuner, binaries, asked, options.clock},
+      options.mode};
+  Runs runs{options.clock};
   DevicePool pool{tuner};
   Buffers buffers{pool, options.quota_bytes};
 };

@@ -9,7 +9,7 @@
 #include "core/text.h"
 #include "proto/conversions.h"
 #include "proto/decisions.h"
-#include "tuner/search.h"
+#include "tuner/verdicts.h"
 
 namespace skud {
 namespace {
@@ -87,18 +87,20 @@ absl::Status Tune(Node& node, const v1::TuneRequest& request, const Patience& pa
     query.force = request.force() && keys.insert(ToString(task.key)).second;
   }
 
-  std::deque<Planner::Ticket> tickets;
-  for (int done = 0, begun = 0; done < request.items_size(); tickets.pop_front()) {
-    for (; begun < request.items_size() && tickets.size() < kTuneWindow; ++begun) {
-      SKUD_ASSIGN_OR_RETURN(tickets.emplace_back(),
-                            labelled(begun, node.planner.Begin(queries[begun], patience)));
+  std::deque<Inquiry> inquiries;
+  for (int done = 0, begun = 0; done < request.items_size(); inquiries.pop_front()) {
+    for (; begun < request.items_size() && inquiries.size() < kTuneWindow; ++begun) {
+      absl::StatusOr<Inquiry> inquiry = node.planner.Begin(queries[begun], patience);
+      SKUD_RETURN_IF_ERROR(labelled(begun, inquiry.status()));
+      inquiries.push_back(*std::move(inquiry));
     }
-    SKUD_ASSIGN_OR_RETURN(const ServedPlan served,
-                          labelled(done, node.planner.Finish(tickets.front(), patience)));
+    SKUD_ASSIGN_OR_RETURN(
+        const Answer answer,
+        labelled(done, node.planner.Finish(std::move(inquiries.front()), patience)));
     v1::TuneResponse response;
     response.set_done(++done);
     response.set_total(request.items_size());
-    ToProto(served.plan, *response.mutable_plan());
+    ToProto(answer.served.plan, *response.mutable_plan());
     SKUD_RETURN_IF_ERROR(send(response));
   }
   return absl::OkStatus();
@@ -107,21 +109,25 @@ absl::Status Tune(Node& node, const v1::TuneRequest& request, const Patience& pa
 absl::Status Explain(Node& node, const v1::ProblemRequest& request, const Patience& patience,
                      v1::ExplainResponse& response) {
   SKUD_ASSIGN_OR_RETURN(
-      Planner::Ticket ticket,
+      Inquiry inquiry,
       node.planner.Begin({request.problem(), request.device(), "", OnMiss::kWait}, patience));
-  SKUD_ASSIGN_OR_RETURN(const ServedPlan served, node.planner.Finish(ticket, patience));
-  ToProto(served.plan, *response.mutable_plan());
-  if (!ticket.decision) return absl::OkStatus();
-  const Decision& decision = *ticket.decision;
+  const Task task = inquiry.task();
+  SKUD_ASSIGN_OR_RETURN(const Answer answer, node.planner.Finish(std::move(inquiry), patience));
+  ToProto(answer.served.plan, *response.mutable_plan());
+  if (!answer.decision) return absl::OkStatus();
+  // The race beneath a pin may be newer than the one that it kept.
+  const Decision& decision =
+      answer.winner && !answer.winner->trials.empty() ? *answer.winner : *answer.decision;
+  if (answer.winner) response.set_winner(answer.winner->variant.name());
   response.set_measured_problem(decision.problem);
   response.set_tuned_at(
       absl::FormatTime(absl::RFC3339_sec, decision.tuned_at, absl::UTCTimeZone()));
   response.set_bytes_moved(decision.bytes_moved);
   response.set_default_time_us(decision.default_time_us);
-  response.set_flops(FlopsOf(decision, ticket.task.device));
+  response.set_flops(FlopsOf(decision, task.device));
   response.set_bandwidth_bytes_per_s(decision.bandwidth_bytes_per_s);
   for (const Trial& trial : decision.trials) ToProto(decision, trial, *response.add_trials());
-  return FindExcluded(node, ticket.task, decision.time_us, response);
+  return FindExcluded(node, task, decision.time_us, response);
 }
 
 absl::Status GetBinary(Node& node, const v1::GetBinaryRequest& request,
@@ -144,6 +150,7 @@ absl::Status Describe(Node& node, const v1::ProblemRequest& request,
   SKUD_ASSIGN_OR_RETURN(const Task task, node.planner.Check({request.problem(), request.device()}));
   response.set_problem(ToString(task.call.problem));
   response.set_key(ToString(task.key));
+  response.set_quota_bytes(node.buffers.QuotaOn(task.device));
   for (const Tensor& tensor : task.call.tensors) ToProto(tensor, *response.add_tensors());
   return absl::OkStatus();
 }
@@ -152,12 +159,15 @@ absl::Status Variants(Node& node, const v1::ProblemRequest& request,
                       v1::VariantsResponse& response) {
   SKUD_ASSIGN_OR_RETURN(const Task task, node.planner.Check({request.problem(), request.device()}));
   SKUD_ASSIGN_OR_RETURN(const std::vector<Candidate> candidates, node.catalog.Candidates(task));
+  SKUD_ASSIGN_OR_RETURN(const Verdicts verdicts, Verdicts::For(task, node.catalog, *node.store));
   for (const Candidate& candidate : candidates) {
     v1::VariantsResponse::Candidate& listed = *response.add_variants();
     listed.set_variant(candidate.name());
     ToProto(candidate.sku, *listed.mutable_sku());
     listed.set_workspace_bytes(candidate.recipe.workspace_bytes);
     listed.set_pruned(candidate.offer.pruned);
+    if (const Trial* trial = verdicts.Against(candidate.name()))
+      listed.set_condemned(absl::StrCat(NameOf(trial->outcome), ": ", trial->detail));
   }
   return absl::OkStatus();
 }

@@ -2,32 +2,18 @@
 
 #include <array>
 #include <atomic>
-#include <chrono>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "server/asked_log.h"
-#include "server/fleet.h"
-#include "server/serving.h"
+#include "server/inquiry.h"
 
 namespace skud {
 
-struct PlanQuery {
-  std::string problem;
-  std::string device;
-  std::string variant;
-  OnMiss on_miss = OnMiss::kDefault;
-  bool force = false;
-  std::string library;  // The version of the library that will run the plan, if the caller says.
-  int threads = 0;      // That will run a plan for the CPU. 0 for the daemon's own count.
-};
-
-// Decides what serves a problem: a pin, a decision of the node's or the fleet's, a tuning that it
-// waits for, or a default. It remembers its answers. Thread-safe.
+// Answers queries for plans, each by an Inquiry, and remembers and counts its answers. Thread-safe.
 class Planner {
  public:
   // They must outlive it.
@@ -39,23 +25,7 @@ class Planner {
     Tuner& tuner;
     BinaryCache& binaries;
     AskedLog& asked;
-  };
-
-  // A query that has been checked and looked up, and whose tuning is queued if it waits for one.
-  struct Ticket {
-    Task task;
-    std::vector<Key> keys;  // The task's, and then the others whose pins hold for it.
-    std::optional<Variant> named;
-    std::string library;
-    OnMiss on_miss = OnMiss::kDefault;
-    std::optional<Decision> pin;
-    std::optional<Decision> decision;
-    std::shared_future<absl::StatusOr<Decision>> tuning;  // Valid while there is one to wait for.
-    // Of a tuning that no one waits for. It is queued last, so that it does not hold the default
-    // up.
-    std::optional<Urgency> deferred;
-    bool has_missed = false;
-    bool has_waited = false;
+    Clock clock;
   };
 
   struct Counts {
@@ -63,12 +33,7 @@ class Planner {
     int64_t misses = 0;
   };
 
-  // A frozen one never tunes, and fails on every miss. It also serves the decisions of other
-  // environments, once it has verified them.
-  Planner(const Parts& parts, bool frozen)
-      : parts_(parts),
-        frozen_(frozen),
-        serving_(parts.catalog, parts.store, parts.tuner, parts.binaries) {}
+  Planner(const Parts& parts, Mode mode);
 
   // By id or UUID. The first, if `name` is empty.
   absl::StatusOr<const DeviceInfo*> FindDevice(absl::string_view name) const;
@@ -85,39 +50,33 @@ class Planner {
   absl::StatusOr<std::shared_ptr<const ServedPlan>> Plan(const PlanQuery& query,
                                                          const Patience& patience);
 
-  // Plan in two halves, so that many tunings can be queued before the first is waited for. Finish
-  // leaves the decision or pin that it served, if any, as the ticket's `decision`.
-  absl::StatusOr<Ticket> Begin(const PlanQuery& query, const Patience& patience);
-  absl::StatusOr<ServedPlan> Finish(Ticket& ticket, const Patience& patience);
+  // Plan in two halves, with no memory of either.
+  absl::StatusOr<Inquiry> Begin(const PlanQuery& query, const Patience& patience);
+  absl::StatusOr<Answer> Finish(Inquiry inquiry, const Patience& patience);
 
   Counts counts() const;
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   struct Memo {
     std::shared_ptr<const ServedPlan> served;
-    uint64_t generation;
-    Clock::time_point expires;
+    ResilientStore::Stamp stamp;
+    absl::Time expires;
   };
 
-  std::vector<Key> KindredKeys(const Key& key) const;
-  absl::Status LookUp(Ticket& ticket) const;
-  absl::Status LookUpFrozen(Ticket& ticket) const;
-  absl::Status Miss(Ticket& ticket, bool force);
-  absl::StatusOr<std::string> AwaitTuning(Ticket& ticket, const Patience& patience) const;
-  absl::StatusOr<ServedPlan> Choose(Ticket& ticket, const Patience& patience);
+  absl::StatusOr<Inquiry> Begin(const PlanQuery& query, Task task, const Patience& patience);
+  void NoteMiss(const Task& task);
   void Count(const ServedPlan& served);
 
-  const Parts parts_;
-  const bool frozen_;
+  AskedLog& asked_;
   Serving serving_;
+  const Inquiry::Parts parts_;
 
   std::array<std::atomic<int64_t>, kNames<PlanSource>.size()> plans_{};
   std::atomic<int64_t> misses_ = 0;
 
   std::mutex mutex_;
   LruCache<Memo> memos_{32 << 20};  // By query, weighed in bytes.
+  LruCache<bool> logged_misses_{1 << 12};
 };
 
 }  // namespace skud

@@ -1,10 +1,13 @@
 #include "server/service.h"
 
+#include <google/protobuf/descriptor.h>
+
 #include <algorithm>
 #include <map>
 #include <string_view>
 
 #include "core/status.h"
+#include "proto/schema.h"
 #include "server/decision_calls.h"
 #include "server/executor.h"
 #include "server/plan_calls.h"
@@ -25,12 +28,6 @@ constexpr absl::Duration kTimeForADefault = absl::Seconds(5);
 
 absl::Status Gone() { return absl::CancelledError("the client has gone"); }
 
-Patience PatienceOf(Context* context) {
-  const absl::Time deadline = absl::FromChrono(context->deadline());
-  return {[context] { return context->IsCancelled() ? Gone() : absl::OkStatus(); },
-          deadline - std::min(kTimeForADefault, (deadline - absl::Now()) / 2)};
-}
-
 template <typename Message>
 Send<Message> Sender(grpc::ServerWriter<Message>* writer) {
   return [writer](const Message& message) {
@@ -41,7 +38,7 @@ Send<Message> Sender(grpc::ServerWriter<Message>* writer) {
 class Service final : public v1::Skud::Service {
  public:
   explicit Service(Node& node) : node_(node) {
-    const auto& service = *v1::PingRequest::descriptor()->file()->service(0);
+    const auto& service = *Schema().FindServiceByName(v1::Skud::service_full_name());
     for (int i = 0; i < service.method_count(); ++i) {
       const std::string method(service.method(i)->name());
       latencies_.emplace(method, node.timings.OfRpc(method));
@@ -87,12 +84,13 @@ class Service final : public v1::Skud::Service {
     });
   }
 
-  grpc::Status CreateBuffer(Context* /*context*/, const v1::CreateBufferRequest* request,
+  grpc::Status CreateBuffer(Context* context, const v1::CreateBufferRequest* request,
                             v1::CreateBufferResponse* response) override {
     return Timed(__func__, [&]() -> absl::Status {
       SKUD_ASSIGN_OR_RETURN(const DeviceInfo* device, node_.planner.FindDevice(request->device()));
       SKUD_ASSIGN_OR_RETURN(const uint64_t id,
-                            node_.buffers.Create(request->session(), *device, request->bytes()));
+                            node_.buffers.Create(request->session(), *device, request->bytes(),
+                                                 PatienceOf(context).check));
       response->set_buffer(id);
       return absl::OkStatus();
     });
@@ -104,15 +102,17 @@ class Service final : public v1::Skud::Service {
                  [&] { return node_.buffers.Release(request->session(), request->buffer()); });
   }
 
-  grpc::Status Upload(Context* /*context*/, grpc::ServerReader<v1::UploadRequest>* reader,
+  grpc::Status Upload(Context* context, grpc::ServerReader<v1::UploadRequest>* reader,
                       v1::UploadResponse* /*response*/) override {
     const auto read = [&](v1::UploadRequest& request) { return reader->Read(&request); };
-    return Timed(__func__, [&] { return skud::Upload(node_, read); });
+    return Timed(__func__, [&] { return skud::Upload(node_, PatienceOf(context), read); });
   }
 
-  grpc::Status Download(Context* /*context*/, const v1::DownloadRequest* request,
+  grpc::Status Download(Context* context, const v1::DownloadRequest* request,
                         grpc::ServerWriter<v1::DownloadResponse>* writer) override {
-    return Timed(__func__, [&] { return skud::Download(node_, *request, Sender(writer)); });
+    return Timed(__func__, [&] {
+      return skud::Download(node_, *request, PatienceOf(context), Sender(writer));
+    });
   }
 
   grpc::Status Describe(Context* /*context*/, const v1::ProblemRequest* request,
@@ -162,6 +162,16 @@ class Service final : public v1::Skud::Service {
     return Timed(__func__, [&] { return skud::GetStatus(node_, *response); });
   }
 
+  grpc::Status ListJobs(Context* /*context*/, const v1::ListJobsRequest* /*request*/,
+                        grpc::ServerWriter<v1::ListJobsResponse>* writer) override {
+    return Timed(__func__, [&] { return skud::ListJobs(node_, Sender(writer)); });
+  }
+
+  grpc::Status CancelJob(Context* /*context*/, const v1::CancelJobRequest* request,
+                         v1::CancelJobResponse* /*response*/) override {
+    return Timed(__func__, [&] { return skud::CancelJob(node_, *request); });
+  }
+
   grpc::Status ListDevices(Context* /*context*/, const v1::ListDevicesRequest* /*request*/,
                            v1::ListDevicesResponse* response) override {
     return Timed(__func__, [&] { skud::ListDevices(node_, *response); });
@@ -178,15 +188,25 @@ class Service final : public v1::Skud::Service {
   }
 
  private:
+  Patience PatienceOf(Context* context) const {
+    const absl::Duration left = absl::FromChrono(context->deadline()) - absl::Now();
+    return {[context] { return context->IsCancelled() ? Gone() : absl::OkStatus(); },
+            node_.options.clock() + (left - std::min(kTimeForADefault, left / 2))};
+  }
+
   // `serve` returns a Status, or nothing if it cannot fail.
   template <typename Serve>
   grpc::Status Timed(std::string_view method, Serve serve) const {
     const auto start = std::chrono::steady_clock::now();
     absl::Status status;
-    if constexpr (std::is_void_v<decltype(serve())>) {
-      serve();
-    } else {
-      status = serve();
+    try {
+      if constexpr (std::is_void_v<decltype(serve())>) {
+        serve();
+      } else {
+        status = serve();
+      }
+    } catch (const std::bad_alloc&) {
+      status = absl::ResourceExhaustedError("the daemon ran out of memory");
     }
     latencies_.find(method)->second(absl::FromChrono(std::chrono::steady_clock::now() - start));
     return {static_cast<grpc::StatusCode>(status.code()),

@@ -1,18 +1,10 @@
 #include "server/serving.h"
 
-#include <algorithm>
-
-#include "tuner/search.h"
+#include "kernels/work.h"
+#include "tuner/verdicts.h"
+#include "tuner/verification.h"
 
 namespace skud {
-namespace {
-
-absl::Status Rejected(const Trial& trial) {
-  return absl::FailedPreconditionError(absl::StrCat("variant ", trial.variant, " is rejected as ",
-                                                    NameOf(trial.outcome), ": ", trial.detail));
-}
-
-}  // namespace
 
 // As the problem that was measured. A key does not fix all that is compiled in.
 bool Serving::RunsTheSameBinaries(const Decision& decision, const Task& task,
@@ -71,12 +63,8 @@ absl::StatusOr<ServedPlan> Serving::Serve(const Task& task, const Candidate& can
                                           bool is_verified, const Patience& patience) {
   const Program& program = candidate.recipe.program;
   const Environment environment = catalog_.EnvironmentOf(task);
-  SKUD_ASSIGN_OR_RETURN(const std::vector<Trial> condemned,
-                        store_.Condemned(task.key, environment));
-  if (const auto found = std::ranges::find(condemned, candidate.name(), &Trial::variant);
-      found != condemned.end()) {
-    return Rejected(*found);
-  }
+  SKUD_ASSIGN_OR_RETURN(const Verdicts verdicts, Verdicts::For(task, catalog_, store_));
+  SKUD_RETURN_IF_ERROR(verdicts.Check(candidate.name()));
 
   const std::string id = VerificationOf(task, candidate);
   std::optional<Binaries> binaries = binaries_.FindAll(program.steps);
@@ -84,7 +72,7 @@ absl::StatusOr<ServedPlan> Serving::Serve(const Task& task, const Candidate& can
   if (!binaries || !(is_verified || verified_.Find(id) != nullptr)) {
     lock.unlock();
     SKUD_ASSIGN_OR_RETURN(const Trial trial, Await(tuner_.Verify(task, candidate), patience.check));
-    if (trial.outcome != Outcome::kTimed) return Rejected(trial);
+    if (trial.outcome != Outcome::kTimed) return RejectionOf(trial);
     binaries = binaries_.FindAll(program.steps);
     if (!binaries)
       return absl::InternalError(
@@ -104,7 +92,8 @@ absl::StatusOr<ServedPlan> Serving::Serve(const Task& task, const Candidate& can
                              .workspace_bytes = candidate.recipe.workspace_bytes,
                              .steps = program.steps},
                     .program = program,
-                    .binaries = *std::move(binaries)};
+                    .binaries = *std::move(binaries),
+                    .work = WorkOf(task)};
 }
 
 }  // namespace skud

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <chrono>
 #include <functional>
-#include <future>
 #include <mutex>
 #include <string>
 
@@ -18,23 +16,17 @@ struct ServedPlan {
   LaunchPlan plan;
   Program program;
   Binaries binaries;
+  double work = 0;
 };
 
 // How long a caller will wait.
 struct Patience {
   // Polled while it waits. An error ends the wait, though not the work waited for.
   std::function<absl::Status()> check;
-  // When to stop waiting for other nodes, so that there is still time for a default.
+  // When, by the node's clock, to stop waiting for other nodes, so that there is still time for a
+  // default.
   absl::Time settle_at = absl::InfiniteFuture();
 };
-
-template <typename T>
-absl::StatusOr<T> Await(const std::shared_future<absl::StatusOr<T>>& future,
-                        const std::function<absl::Status()>& check) {
-  while (future.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready)
-    SKUD_RETURN_IF_ERROR(check());
-  return future.get();
-}
 
 // Turns a chosen variant into a plan, having it verified first unless it has been. Each call is
 // FailedPrecondition if the variant is refused, and its caller may well have another to try.

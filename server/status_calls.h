@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/node.h"
+#include "server/plan_calls.h"
 #include "skud/v1/service.pb.h"
 
 // The calls that ask about the daemon itself, without gRPC. See service.proto.
@@ -8,6 +8,8 @@
 namespace skud {
 
 absl::Status GetStatus(const Node& node, v1::GetStatusResponse& response);
+absl::Status ListJobs(const Node& node, const Send<v1::ListJobsResponse>& send);
+absl::Status CancelJob(Node& node, const v1::CancelJobRequest& request);
 void ListDevices(const Node& node, v1::ListDevicesResponse& response);
 void ListOps(v1::ListOpsResponse& response);
 void GetWorkload(const Node& node, v1::GetWorkloadResponse& response);

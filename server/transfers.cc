@@ -19,7 +19,8 @@ absl::StatusOr<std::shared_ptr<DeviceBuffer>> BufferOf(Node& node, const v1::Buf
 
 }  // namespace
 
-absl::Status Upload(Node& node, const std::function<bool(v1::UploadRequest&)>& read) {
+absl::Status Upload(Node& node, const Patience& patience,
+                    const std::function<bool(v1::UploadRequest&)>& read) {
   v1::UploadRequest request;
   if (!read(request)) return Invalid("the upload names no range");
   const v1::BufferRange range = request.range();
@@ -28,9 +29,10 @@ absl::Status Upload(Node& node, const std::function<bool(v1::UploadRequest&)>& r
   for (bool more = true; more; more = read(request)) {
     if (std::ssize(request.data()) > range.bytes() - done)
       return Invalid("the upload runs past its ", range.bytes(), " bytes");
-    SKUD_RETURN_IF_ERROR(node.pool.Use(*buffer->device, [&](Device& device) {
-      return device.Upload(buffer->memory.get() + range.offset() + done, request.data());
-    }));
+    SKUD_RETURN_IF_ERROR(
+        node.pool.Use(*buffer->device, {range.session(), patience.check}, [&](Device& device) {
+          return device.Upload(buffer->memory.get() + range.offset() + done, request.data());
+        }));
     done += std::ssize(request.data());
   }
   return done == range.bytes()
@@ -38,18 +40,19 @@ absl::Status Upload(Node& node, const std::function<bool(v1::UploadRequest&)>& r
              : Invalid("the upload ended after ", done, " of ", range.bytes(), " bytes");
 }
 
-absl::Status Download(Node& node, const v1::DownloadRequest& request,
+absl::Status Download(Node& node, const v1::DownloadRequest& request, const Patience& patience,
                       const std::function<absl::Status(const v1::DownloadResponse&)>& send) {
   const v1::BufferRange& range = request.range();
   SKUD_ASSIGN_OR_RETURN(const auto buffer, BufferOf(node, range));
   for (int64_t done = 0; done < range.bytes(); done += kChunkBytes) {
     v1::DownloadResponse response;
-    SKUD_RETURN_IF_ERROR(node.pool.Use(*buffer->device, [&](Device& device) -> absl::Status {
-      SKUD_ASSIGN_OR_RETURN(*response.mutable_data(),
-                            device.Download(buffer->memory.get() + range.offset() + done,
-                                            std::min(kChunkBytes, range.bytes() - done)));
-      return absl::OkStatus();
-    }));
+    SKUD_RETURN_IF_ERROR(node.pool.Use(
+        *buffer->device, {range.session(), patience.check}, [&](Device& device) -> absl::Status {
+          SKUD_ASSIGN_OR_RETURN(*response.mutable_data(),
+                                device.Download(buffer->memory.get() + range.offset() + done,
+                                                std::min(kChunkBytes, range.bytes() - done)));
+          return absl::OkStatus();
+        }));
     SKUD_RETURN_IF_ERROR(send(response));
   }
   return absl::OkStatus();

@@ -10,9 +10,10 @@
 namespace skud {
 
 // `read` gives the stream's next message, or false at its end.
-absl::Status Upload(Node& node, const std::function<bool(v1::UploadRequest&)>& read);
+absl::Status Upload(Node& node, const Patience& patience,
+                    const std::function<bool(v1::UploadRequest&)>& read);
 
-absl::Status Download(Node& node, const v1::DownloadRequest& request,
+absl::Status Download(Node& node, const v1::DownloadRequest& request, const Patience& patience,
                       const std::function<absl::Status(const v1::DownloadResponse&)>& send);
 
 }  // namespace skud

@@ -1,10 +1,9 @@
 #include "server/vetting.h"
 
-#include <algorithm>
-
 #include "core/status.h"
 #include "core/text.h"
 #include "runtime/cpu_discovery.h"
+#include "tuner/verdicts.h"
 
 namespace skud {
 
@@ -26,12 +25,8 @@ absl::StatusOr<bool> Vetting::Vet(Decision& decision) const {
     return Invalid("its key is not that of its problem, ", Quoted(decision.problem));
 
   SKUD_ASSIGN_OR_RETURN(const Candidate candidate, catalog_.Find(task, decision.variant));
-  SKUD_ASSIGN_OR_RETURN(const std::vector<Trial> condemned,
-                        store_.Condemned(task.key, environment));
-  if (const auto found = std::ranges::find(condemned, candidate.name(), &Trial::variant);
-      found != condemned.end()) {
-    return Invalid("variant ", found->variant, " is rejected as ", NameOf(found->outcome));
-  }
+  SKUD_ASSIGN_OR_RETURN(const Verdicts verdicts, Verdicts::For(task, catalog_, store_));
+  SKUD_RETURN_IF_ERROR(verdicts.Check(candidate.name()));
   decision.variant = candidate.offer.variant;
   decision.sku = candidate.sku;
   decision.workspace_bytes = candidate.recipe.workspace_bytes;
@@ -41,25 +36,33 @@ absl::StatusOr<bool> Vetting::Vet(Decision& decision) const {
 absl::Status Vetting::AdoptCondemnations(
     const Task& task, const std::vector<std::pair<Environment, Trial>>& condemned) const {
   if (condemned.empty()) return absl::OkStatus();
+  SKUD_ASSIGN_OR_RETURN(Verdicts verdicts, Verdicts::For(task, catalog_, store_));
   const Environment environment = catalog_.EnvironmentOf(task);
-  SKUD_ASSIGN_OR_RETURN(std::vector<Trial> all, store_.Condemned(task.key, environment));
-  const size_t known = all.size();
+  std::vector<Trial> news;
   for (const auto& [where, trial] : condemned) {
-    if (where == environment && std::ranges::count(all, trial.variant, &Trial::variant) == 0)
-      all.push_back(trial);
+    if (where == environment && verdicts.Add(trial)) news.push_back(trial);
   }
-  if (all.size() == known) return absl::OkStatus();
-
-  SKUD_ASSIGN_OR_RETURN(const std::vector<Candidate> candidates, catalog_.Candidates(task));
-  const auto is_condemned = [&](const Candidate& candidate) {
-    return std::ranges::count(all, candidate.name(), &Trial::variant) > 0;
-  };
-  if (std::ranges::all_of(candidates, is_condemned)) return Invalid("it condemns every candidate");
-  for (Trial& trial : std::span(all).subspan(known)) {
+  if (news.empty()) return absl::OkStatus();
+  SKUD_ASSIGN_OR_RETURN(const bool leave_none, verdicts.LeaveNoCandidate(task, catalog_));
+  if (leave_none) return Invalid("it condemns every candidate");
+  for (Trial& trial : news) {
     trial.detail = "on another node: " + trial.detail;
-    SKUD_RETURN_IF_ERROR(store_.Condemn(task.key, environment, trial));
+    SKUD_RETURN_IF_ERROR(store_.Condemn(CondemnationOf(task, trial, catalog_)));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Condemnation>> Vetting::CondemnationsInForce() const {
+  SKUD_ASSIGN_OR_RETURN(std::vector<Condemnation> all, store_.Condemnations());
+  std::erase_if(all, [&](const Condemnation& one) {
+    const absl::StatusOr<Key> key = ParseKey(one.group + ShapeText({}), /*op=*/0);
+    const std::optional<DeviceInfo> device = key.ok() ? DeviceFor(*key) : std::nullopt;
+    const absl::StatusOr<Problem> problem = ParseProblem(one.problem);
+    if (!device || !problem.ok()) return true;
+    const absl::StatusOr<Task> task = MakeTask(*problem, *device);
+    return !task.ok() || catalog_.EnvironmentOf(*task) != one.environment;
+  });
+  return all;
 }
 
 }  // namespace skud

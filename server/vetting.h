@@ -19,7 +19,7 @@ class Vetting {
   std::optional<DeviceInfo> DeviceFor(const Key& key) const;
 
   // True if it is for a device and an environment of this node, and then its SKU and workspace are
-  // worked out afresh. False if it is for others, and so at most a hint. InvalidArgument if it is
+  // worked out afresh. False if it is for others, and so at most a hint. An error if it is
   // inconsistent, or its variant is illegal or condemned.
   absl::StatusOr<bool> Vet(Decision& decision) const;
 
@@ -27,6 +27,9 @@ class Vetting {
   // no candidate, which is InvalidArgument.
   absl::Status AdoptCondemnations(
       const Task& task, const std::vector<std::pair<Environment, Trial>>& condemned) const;
+
+  // Those in the store that are for this node's devices and environments.
+  absl::StatusOr<std::vector<Condemnation>> CondemnationsInForce() const;
 
   Environment EnvironmentOf(const Task& task) const { return catalog_.EnvironmentOf(task); }
 

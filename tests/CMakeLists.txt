@@ -19,7 +19,7 @@ add_executable(unit_test
   runtime/arguments_test.cc runtime/threads_test.cc
   kernels/cpu_test.cc kernels/key_test.cc kernels/nvrtc_test.cc kernels/ops_test.cc
   simd/offers_test.cc
-  tuner/race_test.cc tuner/verification_test.cc
+  tuner/evidence_test.cc tuner/queue_test.cc tuner/race_test.cc tuner/verification_test.cc
   db/fixtures_test.cc db/fleet_store_test.cc db/plan_set_test.cc db/store_test.cc
   proto/conversions_test.cc
   client/tensor_file_test.cc)
@@ -42,26 +42,33 @@ target_link_libraries(simd_headers PRIVATE skud_options)
 # These start real daemons, and reach them as users do.
 add_executable(daemon_test
   server/access_test.cc server/fleet_test.cc server/lifecycle_test.cc server/metrics_test.cc
-  server/outage_test.cc server/planning_test.cc server/precision_test.cc server/storage_test.cc
-  server/upgrade_test.cc
+  server/mishap_test.cc server/outage_test.cc server/planning_test.cc server/precision_test.cc
+  server/recovery_test.cc server/stall_test.cc server/storage_test.cc server/upgrade_test.cc
   client/cli_test.cc client/client_test.cc client/cpu_launch_test.cc client/plan_sets_test.cc
   client/unruly_test.cc support/allocations.cc)
 target_link_libraries(daemon_test PRIVATE skud::client skud_db)
+set_source_files_properties(server/recovery_test.cc PROPERTIES
+  COMPILE_DEFINITIONS SKUD_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
 add_executable(unruly_client client/unruly_client.cc)
 target_link_libraries(unruly_client PRIVATE skud::client skud_options)
 add_dependencies(daemon_test unruly_client)
 
-# Apart, since one process cannot hold both libskud and its own copy of the skud.v1 stubs.
+# With stubs of its own, generated as a user would.
+skud_proto_library(users_stubs ROOT ${PROJECT_SOURCE_DIR}/proto
+  FILES skud/v1/vocabulary.proto skud/v1/plan.proto
+  SERVICES skud/v1/service.proto)
 add_executable(grpc_test server/grpc_test.cc)
-target_link_libraries(grpc_test PRIVATE skud_v1 skud_db)
+target_link_libraries(grpc_test PRIVATE users_stubs skud::client skud_db)
 
-add_executable(node_test server/node_test.cc)
+add_executable(node_test server/node_test.cc server/policy_test.cc)
 target_link_libraries(node_test PRIVATE skud_server)
 
-# They take many minutes, so only scripts/drills runs them.
-add_executable(drill_test drills/crowd_test.cc drills/kill_test.cc)
+# They take many minutes, so only scripts/drills runs them, but for a short form of one.
+add_executable(drill_test drills/chaos_test.cc drills/crowd_test.cc drills/kill_test.cc)
 target_link_libraries(drill_test PRIVATE skud_client_objects skud_db)
+add_test(NAME drill/Chaos COMMAND drill_test --gtest_filter=Chaos.*)
+set_tests_properties(drill/Chaos PROPERTIES ENVIRONMENT SKUD_DRILL_SECONDS=20 RUN_SERIAL ON TIMEOUT 900)
 
 # The tests of CUDA code are built once and linked twice: against the emulation, and against whatever
 # GPU the machine has.

@@ -1,214 +1,256 @@
 #include "tuner/lab.h"
 
 #include <algorithm>
-#include <optional>
 
 #include "core/log.h"
 #include "core/status.h"
+#include "tuner/budget.h"
+#include "tuner/evidence.h"
 #include "tuner/race.h"
-#include "tuner/worker.pb.h"
+#include "tuner/worker/worker.pb.h"
 
 namespace skud {
 namespace {
 
-// Compiling, and running only the plain variant.
-constexpr absl::Duration kPrepareTimeout = absl::Minutes(10);
+using End = Exchange::End;
 
-// A check runs a candidate twice and a sample runs it at least twice, and it may be slow.
-constexpr int kPlainRunsAllowed = 50;
+// A job gives up when it has lost more workers than this through no candidate's fault.
+constexpr int kMostExcuses = 5;
 
-// However small the budget, a default can be verified and bandwidth measured.
-constexpr int64_t kLeastBudgetBytes = 16 << 20;
+// A job that someone waits for times beside other work once it has failed this often to get the
+// device, or has had one sample spoilt this often.
+constexpr int kMostCrowdedWaits = 20;
+constexpr int kMostSpoilt = 4;
 
-int64_t BudgetOf(Lab::Bench bench, int64_t scratch_bytes) {
-  return bench == Lab::Bench::kTuning ? scratch_bytes / 4 * 3
-                                      : std::max(scratch_bytes / 4, kLeastBudgetBytes);
+absl::Status StatusOf(const worker::Reply& reply) {
+  return {static_cast<absl::StatusCode>(reply.code()), reply.message()};
 }
 
 }  // namespace
 
-Lab::Lab(DeviceInfo device, const TunerOptions& options, const Catalog& catalog,
-         BinaryCache& binaries, DeviceGate& gate, std::stop_token stop)
-    : device_(std::move(device)),
-      options_(options),
-      catalog_(catalog),
-      binaries_(binaries),
-      gate_(gate),
-      stop_(std::move(stop)) {}
-
-Lab::~Lab() = default;
-
-absl::Status Lab::Ask(const worker::Request& request, worker::Reply& reply,
-                      absl::Duration timeout) {
-  if (worker_ == nullptr) {
-    std::vector<std::string> arguments{"--device", device_.id};
-    if (!binaries_.folder().empty())
-      arguments.insert(arguments.end(), {"--binaries", binaries_.folder()});
-    SKUD_ASSIGN_OR_RETURN(worker_, WorkerProcess::Start(arguments));
-  }
-  absl::Status status = worker_->Ask(request, reply, timeout, stop_);
-  const bool answered = status.ok();
-  if (answered) status = {static_cast<absl::StatusCode>(reply.code()), reply.message()};
-  if (absl::IsCancelled(status)) {
-    Dismiss();
-  } else if (!answered || absl::IsDataLoss(status)) {
-    Lose(status.message());
-  }
-  return status;
-}
-
-void Lab::Lose(absl::string_view why) {
-  ++workers_lost_;
-  LogWarning("lost the worker of ", device_.id, ": ", why);
-  Dismiss();
-}
-
-absl::Status Lab::Restore(Bench bench) {
-  if (worker_ != nullptr && worker_->HasExited()) Lose("it ended between two requests");
-  Setup& setup = setups_[bench];
-  if (setup.is_on_bench) return absl::OkStatus();
+Lab::~Lab() {
+  if (worker_ == nullptr) return;
   worker::Request request;
-  request.set_bench(static_cast<int>(bench));
-  worker::Prepare& prepare = *request.mutable_prepare();
-  prepare.set_problem(setup.problem);
-  prepare.set_wide_index(setup.wide_index);
-  prepare.set_special_values(setup.special_values);
-  prepare.set_threads(setup.processors);
-  prepare.set_compiler(device_.compiler);
-  prepare.set_compiler_program(device_.host.compiler);
-  prepare.set_budget_bytes(BudgetOf(bench, options_.scratch_bytes));
-  for (const std::string& variant : setup.variants) {
-    if (!setup.unbuilt.contains(variant)) prepare.add_variants(variant);
-  }
+  request.set_release(true);
   worker::Reply reply;
-  const absl::Status status = Ask(request, reply, kPrepareTimeout);
-  // These would tell a client that its own call, or the daemon's context, had failed.
-  if (absl::IsDataLoss(status) || absl::IsDeadlineExceeded(status)) {
-    return absl::InternalError(absl::StrCat("setting up ", setup.problem, ": ", status.message()));
+  if (Ask(subject_, request, reply).end == End::kAnswered) parts_.workshop.Keep(std::move(worker_));
+}
+
+void Lab::Dismiss() {
+  worker_.reset();
+  needs_fresh_worker_ = true;
+  subject_.is_on_bench = probe_.is_on_bench = false;
+}
+
+absl::Duration Lab::AllowedOn(const Setup& setup) const {
+  return TimeAllowed(parts_.options.hang_timeout, setup.plain_time);
+}
+
+Exchange Lab::Ask(const Setup& setup, worker::Request& request, worker::Reply& reply) {
+  request.set_bench(setup.bench);
+  Exchange exchange = worker_->Ask(request, reply, {parts_.options.budget, AllowedOn(setup)},
+                                   duty_.stop, [&] { ++*duty_.progress; });
+  if (exchange.end == End::kAnswered) return exchange;
+  Dismiss();
+  if (exchange.end == End::kCancelled) return exchange;
+  LogWarning("lost the worker of ", parts_.workshop.device().id, ": ", exchange.why);
+  parts_.workshop.Note([&](Workshop::Record& record) {
+    ++record.workers_lost;
+    if (exchange.end == End::kHardwareError) record.hardware_error = exchange.why;
+  });
+  return exchange;
+}
+
+// For a worker that was lost through no candidate's fault. OK if the request is worth repeating.
+absl::Status Lab::Excuse(const Exchange& exchange) {
+  if (exchange.end == End::kCancelled) return absl::CancelledError();
+  if (exchange.end == End::kSettingUpOverdue)
+    return absl::ResourceExhaustedError(exchange.why + ", which is the daemon's --tuning-budget");
+  if (++excuses_ <= kMostExcuses) return absl::OkStatus();
+  return absl::AbortedError(absl::StrCat(parts_.workshop.device().id, " lost ", excuses_,
+                                         " workers through no kernel's fault: ", exchange.why));
+}
+
+// It runs the plain variant, and checks it against the reference.
+absl::Status Lab::Restore(Setup& setup) {
+  while (!setup.is_on_bench) {
+    if (worker_ == nullptr) {
+      SKUD_ASSIGN_OR_RETURN(worker_, parts_.workshop.Hire(needs_fresh_worker_));
+      run_by_worker_ = needs_fresh_worker_ ? std::set<std::string>{} : std::set<std::string>{""};
+    }
+    const DeviceInfo& device = parts_.workshop.device();
+    worker::Request request;
+    worker::Prepare& prepare = *request.mutable_prepare();
+    prepare.set_problem(setup.problem);
+    prepare.set_wide_index(setup.wide_index);
+    prepare.set_values(static_cast<int>(setup.values));
+    prepare.set_threads(setup.processors);
+    prepare.set_compiler(device.compiler);
+    prepare.set_compiler_program(device.host.compiler);
+    prepare.set_budget_bytes(setup.budget_bytes);
+    for (const std::string& variant : setup.variants) {
+      if (!setup.unbuilt.contains(variant)) prepare.add_variants(variant);
+    }
+    worker::Reply reply;
+    if (const Exchange exchange = Ask(setup, request, reply); exchange.end != End::kAnswered) {
+      SKUD_RETURN_IF_ERROR(Excuse(exchange));
+      continue;
+    }
+    SKUD_RETURN_IF_ERROR(StatusOf(reply));
+    for (const auto& entry : reply.unbuilt()) setup.unbuilt[entry.first] = entry.second;
+    setup.plain = reply.plain();
+    setup.plain_time = absl::Seconds(reply.plain_seconds());
+    setup.is_on_bench = true;
   }
-  SKUD_RETURN_IF_ERROR(status);
-  for (const auto& entry : reply.unbuilt()) setup.unbuilt[entry.first] = entry.second;
-  setup.plain_seconds = reply.plain_seconds();
-  setup.is_on_bench = true;
   return absl::OkStatus();
 }
 
-absl::Status Lab::Prepare(Bench bench, const Task& task, bool special_values,
+absl::Status Lab::Prepare(Setup& setup, const Task& task, Values values,
                           const std::vector<std::string>& variants) {
-  Setup& setup = setups_[bench];
   const std::string problem = ToString(task.call.problem);
   if (setup.problem != problem || setup.wide_index != task.lowered.wide_index ||
-      setup.special_values != special_values || setup.processors != task.device.processors) {
-    setup = {problem, task.lowered.wide_index, special_values, task.device.processors};
+      setup.values != values) {
+    setup = {setup.bench, setup.budget_bytes,    problem, task.lowered.wide_index,
+             values,      task.device.processors};
   }
   setup.variants.insert(variants.begin(), variants.end());
   setup.is_on_bench = false;
-  return Restore(bench);
+  return Restore(setup);
 }
 
-absl::StatusOr<Trial> Lab::Try(Bench bench, const std::string& variant, bool timed) {
-  SKUD_RETURN_IF_ERROR(Restore(bench));
-  const Setup& setup = setups_[bench];
-  if (setup.unbuilt.contains(variant)) {
-    ++rejections_[Outcome::kUnbuilt];
-    return Trial{
-        .variant = variant, .outcome = Outcome::kUnbuilt, .detail = setup.unbuilt.at(variant)};
-  }
-  worker::Request request;
-  request.set_bench(static_cast<int>(bench));
-  *(timed ? request.mutable_time() : request.mutable_check()) = variant;
-  std::optional<DeviceGate::Turn> turn;
-  if (timed) turn.emplace(gate_, DeviceGate::User::kTiming);
-  worker::Reply reply;
-  absl::Status status =
-      Ask(request, reply,
-          options_.hang_timeout + absl::Seconds(kPlainRunsAllowed * setup.plain_seconds));
+absl::Status Lab::Prepare(const Task& task, Values values,
+                          const std::vector<std::string>& variants) {
+  return Prepare(subject_, task, values, variants);
+}
 
-  Trial trial{.variant = variant,
-              .time_us = reply.time_us(),
-              .error = reply.error(),
-              .detail = std::string(status.message())};
-  if (absl::IsDeadlineExceeded(status)) {
-    trial.outcome = Outcome::kHung;
-  } else if (absl::IsDataLoss(status)) {
-    trial.outcome = Outcome::kFaulted;
-  } else if (absl::IsInternal(status) || absl::IsInvalidArgument(status)) {
-    trial.outcome = Outcome::kUnbuilt;  // The driver or the launcher would not take it.
-  } else if (!status.ok()) {
-    return status;
-  } else if (!reply.fault().empty()) {
-    trial.outcome = Outcome::kWrong;
-    trial.detail = reply.fault();
-  }
-  if (trial.outcome != Outcome::kTimed) ++rejections_[trial.outcome];
-  for (const auto& entry : reply.binaries()) {
-    binaries_.Remember(entry.first, std::make_shared<const std::string>(entry.second));
-  }
+Trial Lab::Rejected(Trial trial) const {
+  parts_.workshop.Note([&](Workshop::Record& record) { ++record.rejections[trial.outcome]; });
   return trial;
 }
 
-absl::StatusOr<Trial> Lab::Check(Bench bench, const std::string& variant) {
-  return Try(bench, variant, /*timed=*/false);
+absl::StatusOr<Trial> Lab::TrialOf(const std::string& variant, const worker::Reply& reply) {
+  SKUD_RETURN_IF_ERROR(StatusOf(reply));
+  if (!reply.refusal().empty())
+    return Rejected({.variant = variant, .outcome = Outcome::kUnbuilt, .detail = reply.refusal()});
+  if (!reply.fault().empty()) {
+    Dismiss();  // It may have written on what the next candidate would be judged by.
+    return Rejected({.variant = variant,
+                     .outcome = Outcome::kWrong,
+                     .error = reply.error(),
+                     .detail = reply.fault()});
+  }
+  for (const auto& entry : reply.binaries())
+    parts_.binaries.Remember(entry.first, std::make_shared<const std::string>(entry.second));
+  return Trial{.variant = variant, .time_us = reply.time_us(), .error = reply.error()};
 }
 
-absl::StatusOr<Trial> Lab::Time(Bench bench, const std::string& variant) {
-  return Try(bench, variant, /*timed=*/true);
+absl::StatusOr<Trial> Lab::Try(Setup& setup, const std::string& variant, bool timed) {
+  while (true) {
+    SKUD_RETURN_IF_ERROR(Restore(setup));
+    if (const auto log = setup.unbuilt.find(variant); log != setup.unbuilt.end())
+      return Rejected({.variant = variant, .outcome = Outcome::kUnbuilt, .detail = log->second});
+    run_by_worker_.insert(variant);
+    Strike strike{.earlier = strikes_[variant],
+                  .was_alone = run_by_worker_.size() == 1,
+                  .is_plain = variant == setup.plain};
+    worker::Request request;
+    *(timed ? request.mutable_time() : request.mutable_check()) = variant;
+    worker::Reply reply;
+    const Exchange exchange = Ask(setup, request, reply);
+    spent_ += exchange.spent;
+    if (exchange.end == End::kAnswered) return TrialOf(variant, reply);
+    const bool is_overdue = exchange.end == End::kCandidateOverdue;
+    if (!is_overdue && exchange.end != End::kFaulted) {
+      SKUD_RETURN_IF_ERROR(Excuse(exchange));
+      continue;
+    }
+
+    ++strikes_[variant];
+    if (is_overdue) strike.allowed_then = AllowedOn(setup);
+    SKUD_RETURN_IF_ERROR(Restore(setup));
+    if (is_overdue) strike.allowed_now = AllowedOn(setup);
+    const Ruling ruling = Judge(strike);
+    if (ruling == Ruling::kCondemn) {
+      return Rejected({.variant = variant,
+                       .outcome = is_overdue ? Outcome::kHung : Outcome::kFaulted,
+                       .detail = exchange.why + ", twice, while the plain variant was well"});
+    }
+    if (ruling == Ruling::kSetAside) {
+      return Trial{.variant = variant,
+                   .outcome = Outcome::kPruned,
+                   .detail = exchange.why + ", which may not be its own doing"};
+    }
+  }
 }
 
-absl::StatusOr<std::vector<std::string>> Lab::Discover(Bench bench) {
-  SKUD_RETURN_IF_ERROR(Restore(bench));
-  worker::Request request;
-  request.set_bench(static_cast<int>(bench));
-  request.set_discover(true);
-  worker::Reply reply;
-  // If the library crashes or hangs, the other candidates are still there to race.
-  if (absl::Status status = Ask(request, reply, options_.hang_timeout); absl::IsCancelled(status))
-    return status;
-  return std::vector<std::string>(reply.variants().begin(), reply.variants().end());
+absl::StatusOr<Trial> Lab::Check(const std::string& variant) {
+  duty_.pause();
+  return Try(subject_, variant, /*timed=*/false);
+}
+
+absl::StatusOr<Trial> Lab::Sample(Setup& setup, const std::string& variant) {
+  DeviceGate& gate = parts_.workshop.gate();
+  for (int spoilt = 0; spoilt < kMostSpoilt && crowded_waits_ < kMostCrowdedWaits;) {
+    const bool is_awaited = duty_.pause();
+    SKUD_RETURN_IF_ERROR(Restore(setup));
+    if (duty_.stop.stop_requested()) return absl::CancelledError();
+    if (!gate.BeginSample(duty_.stop)) {
+      if (is_awaited) ++crowded_waits_;
+      continue;
+    }
+    absl::StatusOr<Trial> trial = Try(setup, variant, /*timed=*/true);
+    if (gate.EndSample() || !trial.ok() || trial->outcome != Outcome::kTimed) return trial;
+    ++spoilt;
+  }
+  crowded_waits_ = kMostCrowdedWaits;
+  was_crowded_ = true;
+  duty_.pause();
+  return Try(setup, variant, /*timed=*/true);
+}
+
+absl::StatusOr<std::vector<std::string>> Lab::Discover() {
+  while (true) {
+    SKUD_RETURN_IF_ERROR(Restore(subject_));
+    worker::Request request;
+    request.set_discover(true);
+    worker::Reply reply;
+    const Exchange exchange = Ask(subject_, request, reply);
+    // If the library crashes or hangs, the other candidates are still there to race.
+    if (exchange.end == End::kAnswered || exchange.end == End::kFaulted ||
+        exchange.end == End::kCandidateOverdue)
+      return std::vector<std::string>(reply.variants().begin(), reply.variants().end());
+    SKUD_RETURN_IF_ERROR(Excuse(exchange));
+  }
 }
 
 absl::StatusOr<double> Lab::MeasureBandwidth() {
   // Our own default copy kernel, since a memcpy falls far short of what memory can do. It needs an
   // input and two outputs.
   // A CPU's memory is slow to touch for the first time, and streaming stores pass its cache by.
-  const int64_t caches = device_.is_gpu() ? 4 : 2;
-  const int64_t bytes =
-      std::min(caches * device_.cache_bytes, BudgetOf(Bench::kProbe, options_.scratch_bytes) / 4) /
-      16 * 16;
+  const DeviceInfo& device = parts_.workshop.device();
+  const int64_t caches = device.is_gpu() ? 4 : 2;
+  probe_.budget_bytes = BytesForSmallJobs(parts_.options);
+  const int64_t bytes = std::min(caches * device.cache_bytes, probe_.budget_bytes / 4) / 16 * 16;
   SKUD_ASSIGN_OR_RETURN(Problem problem,
                         ParseProblem(absl::StrCat("contiguize c128:", bytes / 16)));
-  SKUD_ASSIGN_OR_RETURN(const Task task, MakeTask(std::move(problem), device_));
+  SKUD_ASSIGN_OR_RETURN(const Task task, MakeTask(std::move(problem), device));
   SKUD_ASSIGN_OR_RETURN(const std::vector<Candidate> candidates,
-                        catalog_.Candidates(task, /*at_most=*/1));
+                        parts_.catalog.Candidates(task, /*at_most=*/1));
   const std::string variant = candidates.front().name();
-  if (!setups_[Bench::kProbe].is_on_bench)
-    SKUD_RETURN_IF_ERROR(Prepare(Bench::kProbe, task, false, {variant}));
+  SKUD_RETURN_IF_ERROR(Prepare(probe_, task, Values::kRandom, {variant}));
 
   std::vector<double> samples_us;
   for (int i = 0; i < 3; ++i) {
-    SKUD_ASSIGN_OR_RETURN(const Trial trial, Time(Bench::kProbe, variant));
+    SKUD_ASSIGN_OR_RETURN(const Trial trial, Sample(probe_, variant));
     if (trial.outcome != Outcome::kTimed)
       return absl::InternalError(absl::StrCat("measuring bandwidth: ", trial.detail));
     samples_us.push_back(trial.time_us);
   }
   const double bandwidth = 2e6 * static_cast<double>(bytes) / TypicalTime(samples_us);
-  best_bandwidth_ = std::max(best_bandwidth_, bandwidth);
+  parts_.workshop.Note([&](Workshop::Record& record) {
+    record.best_bandwidth = std::max(record.best_bandwidth, bandwidth);
+  });
   return bandwidth;
-}
-
-void Lab::Release(Bench bench) {
-  setups_.erase(bench);
-  if (worker_ == nullptr) return;
-  worker::Request request;
-  request.set_bench(static_cast<int>(bench));
-  request.set_release(true);
-  worker::Reply reply;
-  Ask(request, reply, options_.hang_timeout).IgnoreError();  // A lost worker holds nothing either.
-}
-
-void Lab::Dismiss() {
-  worker_.reset();
-  for (auto& [bench, setup] : setups_) setup.is_on_bench = false;
 }
 
 }  // namespace skud

@@ -1,94 +1,114 @@
 #pragma once
 
+#include <functional>
 #include <map>
-#include <memory>
 #include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
 
-#include "core/decision.h"
 #include "kernels/binary_cache.h"
 #include "kernels/catalog.h"
-#include "tuner/device_gate.h"
 #include "tuner/options.h"
-#include "tuner/worker_process.h"
+#include "tuner/peers.h"
+#include "tuner/worker/values.h"
+#include "tuner/workshop.h"
 
 namespace skud {
 
-// The daemon's handle on one device's worker. The worker starts when it is needed, and when a
-// candidate kills it, the next call starts another and sets its bench up again.
+// One job's use of a worker. When the worker is lost it starts another, sets the task up again and
+// repeats the trial, so that only evidence against a candidate is ever reported.
 //
-// A candidate's failure is data: a Trial. A Status means that the work cannot go on. For one
-// thread, which must live as long as the worker is to.
+// A candidate's failure is data: a Trial. A Status means that the job cannot go on, and is
+// Cancelled if it was asked to stop. For one thread.
 class Lab {
  public:
-  // The worker has a bench for each job, so a verification can cut into a tuning.
-  enum class Bench : uint8_t { kTuning, kVerifying, kProbe };
+  // They must outlive it.
+  struct Parts {
+    Workshop& workshop;
+    const TunerOptions& options;
+    const Catalog& catalog;
+    BinaryCache& binaries;
+  };
 
-  Lab(DeviceInfo device, const TunerOptions& options, const Catalog& catalog, BinaryCache& binaries,
-      DeviceGate& gate, std::stop_token stop);
-  ~Lab();
+  struct Duty {
+    int64_t budget_bytes = 0;
+    std::stop_token stop;
+    Progress progress = std::make_shared<std::atomic<int64_t>>();
+    // Called between trials, and while timing waits for the device. It may do other jobs, and says
+    // whether anyone is waiting for this one.
+    std::function<bool()> pause = [] { return true; };
+  };
 
-  // Puts a task on a bench, in place of what was there, and compiles these variants in parallel.
-  absl::Status Prepare(Bench bench, const Task& task, bool special_values,
-                       const std::vector<std::string>& variants);
+  Lab(const Parts& parts, Duty duty) : parts_(parts), duty_(std::move(duty)) {}
+  Lab(const Lab&) = delete;
+  Lab& operator=(const Lab&) = delete;
+  ~Lab();  // The worker gives the task's memory back, and is kept for the next job.
+
+  // Sets a task up in place of the last, and compiles these variants in parallel.
+  absl::Status Prepare(const Task& task, Values values, const std::vector<std::string>& variants);
 
   // For prepared variants. The outcome is kTimed if all is well, and then the binaries are in the
   // cache. Time gives one sample.
-  absl::StatusOr<Trial> Check(Bench bench, const std::string& variant);
-  absl::StatusOr<Trial> Time(Bench bench, const std::string& variant);
+  absl::StatusOr<Trial> Check(const std::string& variant);
+  absl::StatusOr<Trial> Time(const std::string& variant) { return Sample(subject_, variant); }
 
   // The candidates for the prepared task that only the device can tell of.
-  absl::StatusOr<std::vector<std::string>> Discover(Bench bench);
+  absl::StatusOr<std::vector<std::string>> Discover();
 
-  // The bytes a second of a streaming copy, now.
+  // The bytes a second of a streaming copy, now; and the most that the device has shown.
   absl::StatusOr<double> MeasureBandwidth();
-  double best_bandwidth() const { return best_bandwidth_; }
+  double best_bandwidth() const { return parts_.workshop.Note().best_bandwidth; }
 
-  // Gives the bench's memory back.
-  void Release(Bench bench);
+  // On checks and samples, without any waits and pauses.
+  absl::Duration spent() const { return spent_; }
 
-  // Ends the worker, which gives all back.
+  // Whether a sample had to be taken beside the daemon's other work.
+  bool was_crowded() const { return was_crowded_; }
+
+  // Ends the worker, which gives all its memory back.
   void Dismiss();
 
-  bool has_worker() const { return worker_ != nullptr; }
-
-  struct Counts {
-    int64_t workers = 0;  // Alive now.
-    int64_t workers_lost = 0;
-    std::map<Outcome, int64_t> rejections;
-  };
-  Counts counts() const { return {has_worker() ? 1 : 0, workers_lost_, rejections_}; }
-
  private:
+  // What one of the worker's benches should hold.
   struct Setup {
+    int bench;
+    int64_t budget_bytes;
     std::string problem;
     bool wide_index = false;
-    bool special_values = false;
+    Values values = Values::kRandom;
     int processors = 1;
     std::set<std::string> variants;
-    bool is_on_bench = false;  // Of the present worker.
     std::map<std::string, std::string> unbuilt;
-    double plain_seconds = 0;
+    std::string plain;
+    absl::Duration plain_time;
+    bool is_on_bench = false;  // Of the present worker.
   };
 
-  absl::Status Ask(const worker::Request& request, worker::Reply& reply, absl::Duration timeout);
-  void Lose(absl::string_view why);
-  absl::Status Restore(Bench bench);
-  absl::StatusOr<Trial> Try(Bench bench, const std::string& variant, bool timed);
+  absl::Status Prepare(Setup& setup, const Task& task, Values values,
+                       const std::vector<std::string>& variants);
+  absl::Status Restore(Setup& setup);
+  Exchange Ask(const Setup& setup, worker::Request& request, worker::Reply& reply);
+  absl::Status Excuse(const Exchange& exchange);
+  absl::StatusOr<Trial> Try(Setup& setup, const std::string& variant, bool timed);
+  absl::StatusOr<Trial> Sample(Setup& setup, const std::string& variant);
+  absl::StatusOr<Trial> TrialOf(const std::string& variant, const worker::Reply& reply);
+  Trial Rejected(Trial trial) const;
+  absl::Duration AllowedOn(const Setup& setup) const;
 
-  const DeviceInfo device_;
-  const TunerOptions& options_;
-  const Catalog& catalog_;
-  BinaryCache& binaries_;
-  DeviceGate& gate_;
-  const std::stop_token stop_;
-  std::unique_ptr<WorkerProcess> worker_;
-  std::map<Bench, Setup> setups_;
-  double best_bandwidth_ = 0;
-  int64_t workers_lost_ = 0;
-  std::map<Outcome, int64_t> rejections_;
+  const Parts parts_;
+  const Duty duty_;
+  Setup subject_{0, duty_.budget_bytes};
+  Setup probe_{1};
+
+  Workshop::Worker worker_;
+  bool needs_fresh_worker_ = false;
+  std::set<std::string> run_by_worker_;  // The variants; and "" unless it was fresh.
+  std::map<std::string, int> strikes_;
+  int excuses_ = 0;
+  int crowded_waits_ = 0;
+  bool was_crowded_ = false;
+  absl::Duration spent_;
 };
 
 }  // namespace skud

@@ -9,6 +9,8 @@ namespace skud {
 struct TunerOptions {
   // The most device memory that one tuning may use, a quarter of it to measure bandwidth.
   int64_t scratch_bytes = int64_t{4} << 30;
+  // How long one tuning may spend on its candidates, and how long one problem may take to set up.
+  absl::Duration budget = absl::Minutes(1);
   // A candidate that takes this much longer than the plain variant has hung.
   absl::Duration hang_timeout = absl::Seconds(10);
   // A worker with nothing to do for this long exits, and gives its memory back.

@@ -1,11 +1,17 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <memory>
+#include <stop_token>
 
 #include "core/decision.h"
 #include "kernels/task.h"
 
 namespace skud {
+
+// It grows for as long as a tuning is getting somewhere.
+using Progress = std::shared_ptr<std::atomic<int64_t>>;
 
 // The other nodes that might tune the same keys. What they have decided arrives through the node's
 // own store. Every call returns soon, whatever has become of them. Thread-safe.
@@ -17,14 +23,14 @@ class Peers {
   // True if one of them is tuning it.
   virtual bool Fetch(const Task& task, absl::Duration patience) = 0;
 
-  // False if another node has just begun to tune the key. Otherwise this one may, until Release,
-  // and the store has any decision that came first.
-  virtual bool Claim(const Task& task) = 0;
+  // False if another node has just begun to tune the key. Otherwise this one may, until Release or
+  // until its progress stops, and the store has any decision that came first.
+  virtual bool Claim(const Task& task, Progress progress) = 0;
   virtual void Release(const Task& task) = 0;
 
   // Stores a claimed key's decision, and offers it to the others. False, with nothing stored, if
-  // the claim has lapsed.
-  virtual absl::StatusOr<bool> Publish(const Decision& decision) = 0;
+  // the claim has lapsed, or `stop` has been requested by the time that the store is ours.
+  virtual absl::StatusOr<bool> Publish(const Decision& decision, std::stop_token stop) = 0;
 };
 
 }  // namespace skud

@@ -10,12 +10,18 @@ namespace {
 
 constexpr size_t kMinSamples = 3;
 constexpr size_t kAppealSamples = 7;
-constexpr size_t kMaxSamples = 32;
+constexpr size_t kMaxSamples = 256;
+constexpr size_t kExtraRivals = 3;
 
 // A gap under kTie is no reason to prefer a kernel. Timing goes on until gaps are known to within
-// kResolution, so on a quiet device the winner is at most their sum behind the fastest.
+// kResolution, and however noisy the race, no tie is wider than their sum.
 constexpr double kTie = 0.0075;
 constexpr double kResolution = 0.0075;
+constexpr double kWidestTie = kTie + kResolution;
+
+// The share of the doubt that drops a candidate which is enough to displace the default. That is
+// asked once, and not in every round.
+constexpr double kClearly = 0.6;
 
 class Standings {
  public:
@@ -111,14 +117,33 @@ std::vector<size_t> NextRound(std::span<const Entrant> entrants) {
   return round;
 }
 
-std::optional<size_t> PickWinner(std::span<const Entrant> entrants, double widest_tie) {
+std::optional<Winner> PickWinner(std::span<const Entrant> entrants) {
   const Standings standings(entrants);
-  std::vector<size_t> contenders = standings.Contenders();
-  std::erase_if(contenders, [&](size_t i) { return standings.Gap(i) > widest_tie; });
-  if (contenders.empty()) return std::nullopt;
-  return std::ranges::min(contenders, {}, [&](size_t i) {
+  std::vector<size_t> tied = standings.Contenders();
+  std::erase_if(tied, [&](size_t i) { return standings.Gap(i) > kWidestTie; });
+  if (tied.empty()) return std::nullopt;
+  const size_t usual = std::ranges::find_if(entrants, &Entrant::is_default) - entrants.begin();
+  if (usual < entrants.size() && !entrants[usual].samples_us.empty()) {
+    if (std::ranges::count(tied, usual) > 0) return Winner{usual, true};
+    if (standings.Gap(usual) <= kClearly * standings.Doubt(usual)) return Winner{usual, false};
+  }
+  const auto rank = [&](size_t i) {
     return std::tie(entrants[i].workspace_bytes, entrants[i].name);
-  });
+  };
+  return Winner{std::ranges::min(tied, {}, rank), true};
+}
+
+std::vector<size_t> NextExtraRound(std::span<const Entrant> entrants) {
+  const std::optional<Winner> winner = PickWinner(entrants);
+  if (!winner || winner->is_settled) return {};
+  const Standings standings(entrants);
+  std::vector<size_t> round = standings.Contenders();
+  std::erase(round, winner->index);
+  std::ranges::sort(round, {}, [&](size_t i) { return standings.Gap(i); });
+  round.resize(std::min(round.size(), kExtraRivals));
+  round.push_back(winner->index);
+  std::erase_if(round, [&](size_t i) { return entrants[i].samples_us.size() >= kMaxSamples; });
+  return round;
 }
 
 bool IsDisturbed(const Conditions& conditions) {

@@ -15,6 +15,7 @@ struct Entrant {
   std::string name;
   int64_t workspace_bytes = 0;
   std::vector<double> samples_us;
+  bool is_default = false;
 };
 
 // The mean of the middle half of the samples, of which there must be one.
@@ -28,10 +29,21 @@ double Noise(std::span<const Entrant> entrants);
 // or too close to call however long they are timed.
 std::vector<size_t> NextRound(std::span<const Entrant> entrants);
 
-// Of those that are not clearly slower than the fastest, the one with least workspace, and then the
-// first by name. So noise does not choose between equals. Empty if no one has a sample. One
-// that was measured more than `widest_tie` behind is not an equal, however noisy the race.
-std::optional<size_t> PickWinner(std::span<const Entrant> entrants, double widest_tie = 1);
+struct Winner {
+  size_t index;
+  // If not, it is the default, and another seems faster by more than a tie but not beyond doubt.
+  bool is_settled;
+
+  friend bool operator==(const Winner&, const Winner&) = default;
+};
+
+// The default, unless another is clearly faster. Otherwise, of those within a tie of the fastest,
+// the one with least workspace, and then the first by name. So noise does not choose between
+// equals. Empty if no one has a sample.
+std::optional<Winner> PickWinner(std::span<const Entrant> entrants);
+
+// For a race whose time is up: the default and its few best rivals, while the winner is unsettled.
+std::vector<size_t> NextExtraRound(std::span<const Entrant> entrants);
 
 // The state of a device around a race.
 struct Conditions {

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
-#include "core/log.h"
 #include "core/status.h"
 #include "kernels/lowering/lower.h"
 #include "tuner/race.h"
-#include "tuner/shapes.h"
+#include "tuner/verdicts.h"
+#include "tuner/verification.h"
 
 namespace skud {
 namespace {
@@ -18,53 +16,22 @@ namespace {
 // At this share of a streaming copy's bandwidth, no outsider can win by more than a tie.
 constexpr double kAtTheLimit = 0.985;
 
-struct RaceRules {
-  std::chrono::milliseconds budget;  // A race that is still open after this is too close to matter.
-  double widest_tie;
-};
-
-// A CPU is too noisy for close races ever to settle.
-RaceRules RulesFor(const DeviceInfo& device) {
-  using std::chrono::milliseconds;
-  return device.is_gpu() ? RaceRules{milliseconds(2000), 1} : RaceRules{milliseconds(200), 0.01};
-}
-
-constexpr Lab::Bench kBench = Lab::Bench::kTuning;
-
-// Past this many terms, a sum's tolerance could hide a missing one.
-constexpr int64_t kMostTermsToSeeEach = 1 << 14;
-
-absl::StatusOr<Trial> CheckOn(const Task& task, bool special_values, const std::string& variant,
-                              Lab& lab, Lab::Bench bench) {
-  SKUD_RETURN_IF_ERROR(lab.Prepare(bench, task, special_values, {variant}));
-  SKUD_ASSIGN_OR_RETURN(Trial trial, lab.Check(bench, variant));
-  if (trial.outcome != Outcome::kTimed)
-    absl::StrAppend(&trial.detail, " (on ", ToString(task.call.problem), ")");
-  return trial;
-}
-
-// The checks that a variant must pass to serve more than the shape that it was timed on.
-absl::StatusOr<Trial> CheckRagged(const Task& task, const std::string& variant, Lab& lab,
-                                  Lab::Bench bench) {
-  if (task.call.terms > 1) {  // One NaN hides all else in its row, so sums are also tried without.
-    const bool is_long = task.call.terms > kMostTermsToSeeEach && task.lowered.reduction;
-    SKUD_ASSIGN_OR_RETURN(Trial finite, CheckOn(Ragged(is_long ? Miniature(task) : task),
-                                                /*special_values=*/false, variant, lab, bench));
-    if (finite.outcome != Outcome::kTimed) return finite;
-  }
-  return CheckOn(Ragged(task), /*special_values=*/true, variant, lab, bench);
+// A race that is still open after this is too close to matter. A CPU is too noisy for close races
+// ever to settle.
+absl::Duration RaceTime(const DeviceInfo& device, SearchLimits limits) {
+  return device.is_gpu() || limits.is_thorough ? absl::Seconds(2) : absl::Milliseconds(200);
 }
 
 class Searcher {
  public:
   Searcher(const Task& task, const Catalog& catalog, std::vector<Candidate> candidates, Lab& lab,
-           Store& store, const std::function<absl::Status()>& pause)
+           Store& store, SearchLimits limits)
       : task_(task),
         catalog_(catalog),
         candidates_(std::move(candidates)),
         lab_(lab),
         store_(store),
-        pause_(pause),
+        limits_(limits),
         decision_{.key = task.key,
                   .environment = catalog.EnvironmentOf(task),
                   .driver = task.device.driver,
@@ -78,16 +45,18 @@ class Searcher {
     SKUD_RETURN_IF_ERROR(Admit(waves[0]));
     SKUD_ASSIGN_OR_RETURN(const double before, lab_.MeasureBandwidth());
     decision_.bandwidth_bytes_per_s = before;
-    SKUD_RETURN_IF_ERROR(Race());
+    SKUD_RETURN_IF_ERROR(Race(NextRound));
     if (!IsAtTheLimit()) SKUD_RETURN_IF_ERROR(RaceAlso(waves[1]));
     if (entrants_.empty()) SKUD_RETURN_IF_ERROR(RaceAlso(waves[2]));
+    SKUD_RETURN_IF_ERROR(Race(NextExtraRound));
     SKUD_ASSIGN_OR_RETURN(const double after, lab_.MeasureBandwidth());
     decision_.bandwidth_bytes_per_s = std::max(before, after);
-    decision_.provisional = IsDisturbed({.is_gpu = task_.device.is_gpu(),
-                                         .noise = Noise(entrants_),
-                                         .bandwidth = std::min(before, after),
-                                         .best_bandwidth = lab_.best_bandwidth(),
-                                         .peak_bandwidth = task_.device.peak_bytes_per_s});
+    decision_.provisional =
+        lab_.was_crowded() || IsDisturbed({.is_gpu = task_.device.is_gpu(),
+                                           .noise = Noise(entrants_),
+                                           .bandwidth = std::min(before, after),
+                                           .best_bandwidth = lab_.best_bandwidth(),
+                                           .peak_bandwidth = task_.device.peak_bytes_per_s});
     return Conclude();
   }
 
@@ -97,8 +66,8 @@ class Searcher {
   }
 
   absl::Status Discover() {
-    SKUD_RETURN_IF_ERROR(lab_.Prepare(kBench, task_, /*special_values=*/false, {}));
-    SKUD_ASSIGN_OR_RETURN(const std::vector<std::string> names, lab_.Discover(kBench));
+    SKUD_RETURN_IF_ERROR(lab_.Prepare(task_, Values::kRandom, {}));
+    SKUD_ASSIGN_OR_RETURN(const std::vector<std::string> names, lab_.Discover());
     for (const std::string& name : names) {
       SKUD_ASSIGN_OR_RETURN(const Variant variant, ParseVariant(name));
       SKUD_ASSIGN_OR_RETURN(Candidate candidate, catalog_.Find(task_, variant));
@@ -111,20 +80,16 @@ class Searcher {
   // Gives each candidate its trial. The likely ones race first, the outsiders only if they must,
   // and the last resorts only if all else has failed.
   absl::StatusOr<std::array<std::vector<std::string>, 3>> FormWaves() {
-    SKUD_ASSIGN_OR_RETURN(const std::vector<Trial> condemned,
-                          store_.Condemned(task_.key, decision_.environment));
+    SKUD_ASSIGN_OR_RETURN(const Verdicts verdicts, Verdicts::For(task_, catalog_, store_));
     SKUD_ASSIGN_OR_RETURN(const std::vector<Decision> relatives, store_.Relatives(task_.key));
     std::optional<Variant> hint = NearestWinner(task_.key, relatives);
-    const auto verdict_on = [&](const std::string& name) {
-      return std::ranges::find(condemned, name, &Trial::variant);
-    };
     for (const Candidate& candidate : candidates_) {
-      if (verdict_on(candidate.name()) == condemned.end()) guesses_.push_back(candidate.name());
+      if (verdicts.Against(candidate.name()) == nullptr) guesses_.push_back(candidate.name());
     }
     if (!PutFirst(hint, candidates_)) hint.reset();
     std::array<std::vector<std::string>, 3> waves;
     for (const Candidate& candidate : candidates_) {
-      if (const auto known = verdict_on(candidate.name()); known != condemned.end()) {
+      if (const Trial* known = verdicts.Against(candidate.name())) {
         decision_.trials.push_back(*known);
         continue;
       }
@@ -153,44 +118,54 @@ class Searcher {
     trial.detail = result.detail;
     if (trial.error == 0 || result.outcome == Outcome::kWrong) trial.error = result.error;
     if (trial.outcome == Outcome::kTimed) return true;
-    LogRejection(decision_.problem, trial);
     std::erase_if(entrants_, [&](const Entrant& entrant) { return entrant.name == trial.variant; });
-    if (trial.is_condemning())
-      SKUD_RETURN_IF_ERROR(store_.Condemn(task_.key, decision_.environment, trial));
+    SKUD_RETURN_IF_ERROR(Reject(task_, trial, catalog_, store_));
+    MarkDefault();
     return false;
   }
 
+  // The best guess that is still in the race.
+  void MarkDefault() {
+    const auto place = [&](const Entrant& entrant) {
+      return std::ranges::find(guesses_, entrant.name);
+    };
+    const auto best = std::ranges::min_element(entrants_, {}, place);
+    for (Entrant& entrant : entrants_) entrant.is_default = &entrant == &*best;
+  }
+
   absl::Status Admit(const std::vector<std::string>& variants) {
-    SKUD_RETURN_IF_ERROR(lab_.Prepare(kBench, task_, /*special_values=*/false, variants));
+    SKUD_RETURN_IF_ERROR(lab_.Prepare(task_, Values::kRandom, variants));
     for (const std::string& variant : variants) {
-      SKUD_RETURN_IF_ERROR(pause_());
-      SKUD_ASSIGN_OR_RETURN(const Trial result, lab_.Check(kBench, variant));
+      if (lab_.spent() > limits_.budget / 2 && !entrants_.empty() && variant != guesses_.front()) {
+        TrialOf(variant).detail = "the daemon's --tuning-budget ran out";
+        continue;
+      }
+      SKUD_ASSIGN_OR_RETURN(const Trial result, lab_.Check(variant));
       SKUD_ASSIGN_OR_RETURN(const bool is_right, Note(result));
       if (is_right) entrants_.push_back({variant, TrialOf(variant).workspace_bytes});
     }
+    MarkDefault();
     return absl::OkStatus();
   }
 
   absl::Status RaceAlso(const std::vector<std::string>& variants) {
     if (variants.empty()) return absl::OkStatus();
     SKUD_RETURN_IF_ERROR(Admit(variants));
-    return Race();
+    return Race(NextRound);
   }
 
-  absl::Status Race() {
-    std::chrono::steady_clock::duration spent{};
-    for (auto round = NextRound(entrants_); !round.empty(); round = NextRound(entrants_)) {
-      const auto is_new = [&](size_t i) { return entrants_[i].samples_us.size() < 2; };
-      if (spent > rules_.budget && std::ranges::none_of(round, is_new)) break;
-      SKUD_RETURN_IF_ERROR(pause_());
-      const auto start = std::chrono::steady_clock::now();
+  absl::Status Race(std::vector<size_t> (*next_round)(std::span<const Entrant>)) {
+    const absl::Duration end = lab_.spent() + RaceTime(task_.device, limits_);
+    for (auto round = next_round(entrants_); !round.empty(); round = next_round(entrants_)) {
+      const size_t enough = lab_.spent() > limits_.budget ? 1 : 2;
+      const auto is_new = [&](size_t i) { return entrants_[i].samples_us.size() < enough; };
+      if (lab_.spent() > end && std::ranges::none_of(round, is_new)) break;
       for (const size_t i : round) {
-        SKUD_ASSIGN_OR_RETURN(const Trial sample, lab_.Time(kBench, entrants_[i].name));
+        SKUD_ASSIGN_OR_RETURN(const Trial sample, lab_.Time(entrants_[i].name));
         SKUD_ASSIGN_OR_RETURN(const bool survived, Note(sample));
         if (!survived) break;  // The round's indices are stale.
         entrants_[i].samples_us.push_back(std::max(sample.time_us, 1e-3));
       }
-      spent += std::chrono::steady_clock::now() - start;
     }
     for (const Entrant& entrant : entrants_) {
       Trial& trial = TrialOf(entrant.name);
@@ -202,39 +177,26 @@ class Searcher {
   }
 
   bool IsAtTheLimit() {
-    const std::optional<size_t> winner = PickWinner(entrants_, rules_.widest_tie);
+    const std::optional<Winner> winner = PickWinner(entrants_);
     // Memory does not limit what stays in the cache.
     return winner && !task_.stays_in_cache() &&
-           decision_.BandwidthShare(TrialOf(entrants_[*winner].name).time_us) >= kAtTheLimit;
-  }
-
-  absl::StatusOr<Trial> CheckWinner(const std::string& name) {
-    SKUD_ASSIGN_OR_RETURN(Trial ragged, CheckRagged(task_, name, lab_, kBench));
-    if (ragged.outcome != Outcome::kTimed) return ragged;
-    // A judge that is too slow for the task itself sees the winner on a miniature.
-    const Task small = Ragged(Miniature(task_));
-    const Variant& variant = std::ranges::find(candidates_, name, &Candidate::name)->offer.variant;
-    if (catalog_.Plain(small).family == catalog_.Plain(task_).family ||
-        !catalog_.Find(small, variant).ok())
-      return ragged;
-    return CheckOn(small, /*special_values=*/false, name, lab_, kBench);
+           decision_.BandwidthShare(TrialOf(entrants_[winner->index].name).time_us) >= kAtTheLimit;
   }
 
   absl::StatusOr<Decision> Conclude() {
-    while (const std::optional<size_t> winner = PickWinner(entrants_, rules_.widest_tie)) {
-      const std::string name = entrants_[*winner].name;
-      SKUD_ASSIGN_OR_RETURN(const Trial result, CheckWinner(name));
+    while (const std::optional<Winner> winner = PickWinner(entrants_)) {
+      const std::string name = entrants_[winner->index].name;
+      const Candidate& candidate = *std::ranges::find(candidates_, name, &Candidate::name);
+      SKUD_ASSIGN_OR_RETURN(const Trial result, VerifyWinner(task_, candidate, catalog_, lab_));
       SKUD_ASSIGN_OR_RETURN(const bool is_right, Note(result));
       if (!is_right) continue;
-      const Candidate& candidate = *std::ranges::find(candidates_, name, &Candidate::name);
+      decision_.provisional = decision_.provisional || !winner->is_settled;
       decision_.sku = candidate.sku;
       decision_.variant = candidate.offer.variant;
       decision_.workspace_bytes = candidate.recipe.workspace_bytes;
       decision_.time_us = TrialOf(name).time_us;
-      const auto is_timed = [&](const std::string& guess) {
-        return TrialOf(guess).outcome == Outcome::kTimed;
-      };
-      decision_.default_time_us = TrialOf(*std::ranges::find_if(guesses_, is_timed)).time_us;
+      decision_.default_time_us =
+          TrialOf(std::ranges::find_if(entrants_, &Entrant::is_default)->name).time_us;
       decision_.tuned_at = absl::FromUnixSeconds(absl::ToUnixSeconds(absl::Now()));
       return std::move(decision_);
     }
@@ -248,8 +210,7 @@ class Searcher {
   std::vector<Candidate> candidates_;
   Lab& lab_;
   Store& store_;
-  const std::function<absl::Status()>& pause_;
-  const RaceRules rules_ = RulesFor(task_.device);
+  const SearchLimits limits_;
   Decision decision_;
   std::vector<std::string> guesses_;  // The catalog's order, whatever other keys suggest.
   std::vector<Entrant> entrants_;
@@ -257,51 +218,10 @@ class Searcher {
 
 }  // namespace
 
-absl::StatusOr<std::optional<Decision>> FindUsable(const Task& task, const Catalog& catalog,
-                                                   Store& store) {
-  const Environment environment = catalog.EnvironmentOf(task);
-  SKUD_ASSIGN_OR_RETURN(std::optional<Decision> decision, store.Find(task.key, environment));
-  if (!decision) return std::nullopt;
-  const absl::StatusOr<Candidate> winner = catalog.Find(task, decision->variant);
-  if (!winner.ok()) return std::nullopt;
-  SKUD_ASSIGN_OR_RETURN(const std::vector<Trial> condemned, store.Condemned(task.key, environment));
-  if (std::ranges::count(condemned, winner->name(), &Trial::variant) > 0) return std::nullopt;
-  return decision;
-}
-
 absl::StatusOr<Decision> Search(const Task& task, const Catalog& catalog, Lab& lab, Store& store,
-                                const std::function<absl::Status()>& pause) {
+                                SearchLimits limits) {
   SKUD_ASSIGN_OR_RETURN(std::vector<Candidate> candidates, catalog.Candidates(task));
-  const absl::Cleanup release = [&] { lab.Release(kBench); };
-  return Searcher(task, catalog, std::move(candidates), lab, store, pause).Run();
-}
-
-absl::StatusOr<Trial> VerifyVariant(const Task& task, const std::string& variant,
-                                    const Catalog& catalog, Lab& lab) {
-  constexpr Lab::Bench kVerifying = Lab::Bench::kVerifying;
-  SKUD_ASSIGN_OR_RETURN(const Variant parsed, ParseVariant(variant));
-  SKUD_ASSIGN_OR_RETURN(const Candidate candidate, catalog.Find(task, parsed));
-  Task subject = Miniature(task);
-  const absl::StatusOr<Candidate> small = catalog.Find(subject, parsed);
-  if (!small.ok() || VerificationOf(subject, *small) != VerificationOf(task, candidate))
-    subject = task;
-
-  const absl::Cleanup release = [&] { lab.Release(kVerifying); };
-  SKUD_ASSIGN_OR_RETURN(Trial trial,
-                        CheckOn(subject, /*special_values=*/false, variant, lab, kVerifying));
-  if (trial.outcome != Outcome::kTimed) return trial;
-  return CheckRagged(subject, variant, lab, kVerifying);
-}
-
-void LogRejection(const std::string& problem, const Trial& trial) {
-  LogWarning("rejected ", trial.variant, " for ", problem, " as ", NameOf(trial.outcome), ": ",
-             trial.detail);
-}
-
-std::string VerificationOf(const Task& task, const Candidate& candidate) {
-  std::string text = GroupOf(task.key) + candidate.name();
-  for (const auto& [binary, source] : candidate.recipe.sources) text += binary;
-  return text;
+  return Searcher(task, catalog, std::move(candidates), lab, store, limits).Run();
 }
 
 }  // namespace skud

@@ -4,11 +4,13 @@
 #include <cstdlib>
 #include <functional>
 #include <numeric>
+#include <optional>
 #include <set>
 
 #include "absl/strings/str_join.h"
 #include "core/arithmetic.h"
 #include "core/text.h"
+#include "kernels/work.h"
 
 namespace skud {
 namespace {
@@ -18,9 +20,10 @@ constexpr int64_t kPeriod = 32;
 
 // Several blocks of any variant.
 constexpr int64_t kMiniatureBytes = 256 << 10;
+constexpr double kMiniatureWork = 1 << 19;
 
 constexpr size_t kMaxDistinctExtents = 12;
-constexpr int kMaxPasses = 64;
+constexpr int kMaxSteps = 256;
 
 using Resize = std::function<int64_t(int64_t)>;
 
@@ -78,66 +81,74 @@ Dims DistinctExtents(const Task& task) {
   return extents;
 }
 
-// Replaces `task` by the task of `problem`, if that is valid, different, and still alike by
-// `identity`.
-bool TryMove(Task& task, Problem problem, std::string (*identity)(const Key&)) {
-  if (problem == task.call.problem) return false;
-  absl::StatusOr<Task> moved = MakeTask(std::move(problem), task.device, task.lowered.wide_index);
-  if (!moved.ok() || identity(moved->key) != identity(task.key)) return false;
-  task = *std::move(moved);
-  return true;
+// Each of the attributes that is a list of numbers, such as a pad's amounts, halved in turn.
+std::vector<Problem> WithHalvedAmounts(const Problem& problem) {
+  std::vector<Problem> proposals;
+  for (const auto& [name, text] : problem.attributes) {
+    absl::StatusOr<Dims> amounts = ParseIntegers(text, ',');
+    if (!amounts.ok() || name == "value") continue;
+    std::ranges::transform(*amounts, amounts->begin(), Halve);
+    proposals.emplace_back(problem).attributes[name] = absl::StrJoin(*amounts, ",");
+  }
+  return proposals;
 }
 
-bool Shrink(Task& task) {
-  bool moved = false;
-  for (const auto& [name, text] : std::map(task.call.problem.attributes)) {
-    absl::StatusOr<Dims> numbers = ParseIntegers(text, ',');
-    if (!numbers.ok() || name == "value") continue;
-    std::ranges::transform(*numbers, numbers->begin(), Halve);
-    Problem problem = task.call.problem;
-    problem.attributes[name] = absl::StrJoin(*numbers, ",");
-    moved = TryMove(task, problem, GroupOf) || moved;
-  }
-  if (TryMove(task, Resized(task.call.problem, Halve, /*close_gaps=*/true), GroupOf)) return true;
+// The boldest first: amounts, which bound the extents; all extents at once; and then each alone.
+std::vector<Problem> SmallerThan(const Task& task) {
+  const Problem& problem = task.call.problem;
+  std::vector<Problem> proposals = WithHalvedAmounts(problem);
+  proposals.push_back(Resized(problem, Halve, /*close_gaps=*/true));
   for (const int64_t extent : DistinctExtents(task)) {
     for (const int64_t shorter :
          {Halve(extent), extent / 2 + 1, extent / 2, extent - kPeriod / 2}) {
-      if (shorter < 2 || shorter >= extent) continue;
-      if (TryMove(task, Resized(task.call.problem, Replacing(extent, shorter), true), GroupOf))
-        return true;
+      if (shorter >= 2 && shorter < extent)
+        proposals.push_back(Resized(problem, Replacing(extent, shorter), /*close_gaps=*/true));
     }
   }
-  return moved;
+  return proposals;
+}
+
+// With that extent cut by 1, 2, 4 and so on.
+std::vector<Problem> Trimmed(const Problem& problem, int64_t extent) {
+  std::vector<Problem> proposals;
+  for (int64_t cut = 1; cut <= kPeriod && 2 * cut < extent; cut *= 2)
+    proposals.push_back(Resized(problem, Replacing(extent, extent - cut), /*close_gaps=*/false));
+  return proposals;
+}
+
+// Of those that are valid problems, and differ from the task's.
+std::optional<Task> FirstAlike(const Task& task, std::vector<Problem> proposals,
+                               const std::function<bool(const Task&)>& is_alike) {
+  for (Problem& problem : proposals) {
+    if (problem == task.call.problem) continue;
+    absl::StatusOr<Task> other = MakeTask(std::move(problem), task.device, task.lowered.wide_index);
+    if (other.ok() && is_alike(*other)) return *std::move(other);
+  }
+  return std::nullopt;
 }
 
 }  // namespace
 
 Task Ragged(const Task& task) {
+  const auto has_the_key = [&](const Task& other) { return other.key == task.key; };
   Task ragged = task;
-  for (const int64_t extent : DistinctExtents(task)) {
-    for (int64_t cut = 1; cut <= kPeriod && 2 * cut < extent; cut *= 2) {
-      const Problem problem = Resized(ragged.call.problem, Replacing(extent, extent - cut), false);
-      if (TryMove(ragged, problem, ToString)) break;
-    }
-  }
+  for (const int64_t extent : DistinctExtents(task))
+    ragged = FirstAlike(ragged, Trimmed(ragged.call.problem, extent), has_the_key).value_or(ragged);
   return ragged;
 }
 
-Task Miniature(const Task& task) {
+Task Miniature(const Task& task, const std::function<bool(const Task&)>& is_alike) {
+  const auto will_do = [&, group = GroupOf(task.key)](const Task& other) {
+    return GroupOf(other.key) == group && is_alike(other);
+  };
   Task small = task;
-  for (int pass = 0; pass < kMaxPasses && FootprintBytes(small) > kMiniatureBytes; ++pass) {
-    if (!Shrink(small)) break;
+  for (int step = 0; step < kMaxSteps; ++step) {
+    if (FootprintBytes(small) <= kMiniatureBytes && WorkOf(small) <= kMiniatureWork) break;
+    std::optional<Task> smaller = FirstAlike(small, SmallerThan(small), will_do);
+    if (!smaller) break;
+    small = *std::move(smaller);
   }
   return small;
-}
-
-int64_t FootprintBytes(const Task& task) {
-  // Saturates well short of overflow, however many huge tensors there are.
-  int64_t bytes = 0;
-  for (const Tensor& tensor : task.call.tensors) {
-    bytes = std::min(bytes + tensor.view.storage_bytes(), int64_t{1} << 60);
-  }
-  return bytes;
 }
 
 }  // namespace skud

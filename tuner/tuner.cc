@@ -2,211 +2,211 @@
 
 #include <algorithm>
 
-#include "core/log.h"
-#include "core/status.h"
-#include "tuner/search.h"
+#include "tuner/budget.h"
+#include "tuner/verdicts.h"
+#include "tuner/verification.h"
 
 namespace skud {
 namespace {
 
-// After this many, a key that stays disturbed is left until someone asks for it again.
-constexpr int kMaxRetries = 5;
-
-absl::Status Stopping() { return absl::UnavailableError("the daemon is stopping"); }
-
-// The one CPU also takes the work of callers with fewer threads.
-bool MayTake(const DeviceInfo& device, const Task& task) {
-  return device.is_gpu() ? task.device.model == device.model : task.device.id == device.id;
+// At least two, so that one that hangs holds up no other. On a GPU each needs a context.
+int VerifiersFor(const DeviceInfo& device) {
+  return device.is_gpu() ? 2 : std::clamp(device.processors / 4, 2, 8);
 }
 
-template <typename Result>
-std::shared_future<absl::StatusOr<Result>> Failed(absl::Status status) {
-  std::promise<absl::StatusOr<Result>> promise;
-  promise.set_value(std::move(status));
-  return promise.get_future().share();
+template <typename Job>
+std::string DeviceOf(const Job& job) {
+  return job.state == JobState::kRunning ? job.device : job.task.device.id;
 }
 
 }  // namespace
 
 Tuner::Tuner(const std::vector<DeviceInfo>& devices, const TunerOptions& options, Parts parts)
     : options_(options), parts_(std::move(parts)) {
-  for (const DeviceInfo& device : devices) gates_.try_emplace(device.id);
-  for (const DeviceInfo& device : devices) {
-    threads_.emplace_back([this, device](const std::stop_token& stop) { Serve(device, stop); });
+  for (const DeviceInfo& device : devices)
+    workshops_.try_emplace(device.id, device, parts_.binaries.folder(), parts_.clock);
+  for (auto& [id, workshop] : workshops_) {
+    const auto start = [&, on = &workshop](auto serve) {
+      threads_.emplace_back([=, this](const std::stop_token& stop) { (this->*serve)(*on, stop); });
+    };
+    start(&Tuner::TuneOn);
+    for (int i = 0; i < VerifiersFor(workshop.device()); ++i) start(&Tuner::VerifyOn);
   }
 }
 
 Tuner::~Tuner() { Stop(); }
 
 void Tuner::Stop() {
-  for (std::jthread& thread : threads_) thread.request_stop();
+  Close();
   threads_.clear();
-  const std::lock_guard lock(mutex_);
-  stopped_ = true;
-  for (auto& job : std::exchange(tunings_, {})) job.promise.set_value(Stopping());
-  for (auto& job : std::exchange(verifications_, {})) job.promise.set_value(Stopping());
+  for (auto& [id, workshop] : workshops_) workshop.DismissIdleFor(absl::ZeroDuration());
 }
 
-std::shared_future<absl::StatusOr<Decision>> Tuner::Tune(const Task& task, Urgency urgency) {
-  std::string id = ToString(task.key);
-  const std::lock_guard lock(mutex_);
-  if (stopped_) return Failed<Decision>(Stopping());
-  auto job = std::ranges::find(tunings_, id, &TuningJob::id);
-  if (job == tunings_.end()) {
-    // Half of the queue is kept for those who wait.
-    if (tunings_.size() >= (urgency >= Urgency::kWaited ? kMaxQueued : kMaxQueued / 2)) {
-      return Failed<Decision>(absl::ResourceExhaustedError(
-          absl::StrCat(tunings_.size(), " tunings are queued already")));
-    }
-    job = tunings_.insert(job, {{std::move(id)}, Tuning(task), urgency});
-    if (urgency == Urgency::kLater)
-      job->not_before = Clock::now() + absl::ToChronoMilliseconds(options_.retry_delay);
-  } else if (urgency >= Urgency::kWaited) {
-    job->urgency = std::max(job->urgency, urgency);
-    if (job->times_held == 0) job->not_before = {};
-  }
+void Tuner::Close() {
+  const Lock lock(mutex_);
+  is_closed_ = true;
+  tunings_.Close(Stopping());
+  verifications_.Close(Stopping());
+  for (std::jthread& thread : threads_) thread.request_stop();
+}
+
+void Tuner::NoteChange() {
   ++changes_;
   changed_.notify_all();
-  return job->future;
+}
+
+void Tuner::AwaitChange(Lock& lock, const std::stop_token& stop, absl::Time due) {
+  const absl::Duration wait = std::min(due - parts_.clock(), absl::Hours(1));
+  changed_.wait_for(lock, stop, absl::ToChronoNanoseconds(wait),
+                    [this, seen = changes_] { return changes_ != seen; });
+}
+
+Pending<Decision> Tuner::Tune(const Task& task, Purpose purpose) {
+  const Lock lock(mutex_);
+  if (is_closed_) return Waiters<Decision>::Refused(Stopping());
+  const auto job = tunings_.Ask(task, purpose, /*waits=*/true, parts_.clock());
+  NoteChange();
+  return job.ok() ? (*job)->waiters.Join() : Waiters<Decision>::Refused(job.status());
+}
+
+absl::Status Tuner::TuneLater(const Task& task, Purpose purpose) {
+  SKUD_RETURN_IF_ERROR(CheckAffordable(task, options_));
+  const Lock lock(mutex_);
+  if (is_closed_) return Stopping();
+  SKUD_ASSIGN_OR_RETURN(const auto* job,
+                        tunings_.Ask(task, purpose, /*waits=*/false, parts_.clock()));
+  NoteChange();
+  return job->state == JobState::kCancelled ? CancelledByHand() : absl::OkStatus();
 }
 
 bool Tuner::IsHeldElsewhere(const Task& task) const {
-  const std::string id = ToString(task.key);
-  const std::lock_guard lock(mutex_);
-  const auto job = std::ranges::find(tunings_, id, &TuningJob::id);
-  return job != tunings_.end() && job->times_held > 0;
+  const Lock lock(mutex_);
+  return tunings_.IsHeld(task.key);
 }
 
-std::shared_future<absl::StatusOr<Trial>> Tuner::Verify(const Task& task,
-                                                        const Candidate& candidate) {
-  std::string id = VerificationOf(task, candidate);
-  const std::lock_guard lock(mutex_);
-  if (stopped_) return Failed<Trial>(Stopping());
-  auto job = std::ranges::find(verifications_, id, &VerificationJob::id);
-  if (job == verifications_.end())
-    job = verifications_.insert(job, {{std::move(id)}, task, candidate.name()});
-  ++changes_;
-  changed_.notify_all();
-  return job->future;
+Pending<Trial> Tuner::Verify(const Task& task, const Candidate& candidate) {
+  const Lock lock(mutex_);
+  if (is_closed_) return Waiters<Trial>::Refused(Stopping());
+  NoteChange();
+  return verifications_.Ask(task, candidate, parts_.clock());
+}
+
+void Tuner::Overrule(const std::function<bool(const Key&)>& is_changed) {
+  const Lock lock(mutex_);
+  tunings_.Overrule(is_changed);
+}
+
+bool Tuner::Cancel(uint64_t id) {
+  const Lock lock(mutex_);
+  return tunings_.Cancel(id, parts_.clock()) || verifications_.Cancel(id);
+}
+
+void Tuner::Tend() {
+  for (auto& [id, workshop] : workshops_) workshop.DismissIdleFor(options_.idle_timeout);
+  const Lock lock(mutex_);
+  const auto is_due = [now = parts_.clock()](const TuningQueue::Job& job) {
+    return job.state != JobState::kRunning && job.due <= now;
+  };
+  if (std::ranges::any_of(tunings_.jobs(), is_due)) NoteChange();
+}
+
+std::vector<JobInfo> Tuner::Jobs(
+    const std::function<bool(JobState, absl::Duration)>& is_wanted) const {
+  const Lock lock(mutex_);
+  const absl::Time now = parts_.clock();
+  std::vector<JobInfo> all;
+  const auto add = [&](JobKind kind, const auto& job, const std::string& note) {
+    if (!is_wanted(job.state, now - job.since)) return;
+    all.push_back({job.id, kind, job.state, now - job.since, ToString(job.task.call.problem),
+                   DeviceOf(job), job.waiters.count(), note});
+  };
+  for (const auto& job : verifications_.jobs())
+    add(JobKind::kVerification, job, job.variant.name());
+  for (const auto& job : tunings_.jobs()) add(JobKind::kTuning, job, job.note);
+  return all;
 }
 
 Tuner::Counts Tuner::counts() const {
-  const std::lock_guard lock(mutex_);
-  Counts counts{.finished = finished_};
-  for (const auto& job : tunings_) {
-    if (job.running || job.urgency != Urgency::kLater)
-      ++(job.running ? counts.running : counts.queued);
+  Counts counts;
+  {
+    const Lock lock(mutex_);
+    for (const auto& job : tunings_.jobs()) ++counts.tunings[job.state];
+    counts.verifications = std::ssize(verifications_.jobs());
   }
-  for (const auto& [device, lab] : labs_) {
-    counts.labs.workers += lab.workers;
-    counts.labs.workers_lost += lab.workers_lost;
-    for (const auto& [outcome, count] : lab.rejections) counts.labs.rejections[outcome] += count;
+  counts.finished = finished_;
+  for (auto& [id, workshop] : workshops_) {
+    const Workshop::Record record = workshop.Note();
+    counts.workers += record.workers;
+    counts.workers_lost += record.workers_lost;
+    for (const auto& [outcome, count] : record.rejections) counts.rejections[outcome] += count;
+    if (!record.hardware_error.empty()) counts.hardware_errors[id] = record.hardware_error;
   }
   return counts;
 }
 
-void Tuner::Serve(const DeviceInfo& device, const std::stop_token& stop) {
-  Lab lab(device, options_, parts_.catalog, parts_.binaries, gates_.at(device.id), stop);
-  const auto pause = [&] {
-    RunVerifications(device, lab);
-    return stop.stop_requested() ? absl::CancelledError() : absl::OkStatus();
+void Tuner::TuneOn(Workshop& workshop, const std::stop_token& stop) {
+  Lock lock(mutex_);
+  while (!stop.stop_requested()) {
+    if (TuningQueue::Job* const job = tunings_.Start(workshop.device(), parts_.clock())) {
+      Run(*job, workshop, lock);
+    } else {
+      AwaitChange(lock, stop, tunings_.NextDue(workshop.device()));
+    }
+  }
+}
+
+// A job that cuts into a long one keeps that one's claim alive too.
+void Tuner::Run(TuningQueue::Job& job, Workshop& workshop, Lock& lock,
+                const Progress& of_long_job) {
+  Assignment assignment{job.task,
+                        job.purpose,
+                        job.waiters.count() > 0,
+                        job.unpublished,
+                        {BytesForTuning(options_), job.stop.get_token()}};
+  if (of_long_job) assignment.duty.progress = of_long_job;
+  assignment.duty.pause = [&] {
+    Lock again(mutex_);
+    while (auto* const small =
+               of_long_job ? nullptr : tunings_.Start(workshop.device(), parts_.clock(), &job))
+      Run(*small, workshop, again, assignment.duty.progress);
+    return job.waiters.count() > 0;
   };
-  const auto on_raced = [&](absl::Duration took) {
+  const auto on_raced = [this](absl::Duration took) {
     parts_.on_raced(took);
-    const std::lock_guard lock(mutex_);
     ++finished_;
   };
-  const Tuning::Means means{device, parts_.catalog, parts_.store, parts_.peers,
-                            lab,    pause,          on_raced};
-  Clock::time_point last_work = Clock::now();
+  lock.unlock();
+  Attempt attempt = MakeAttempt(assignment, {{workshop, options_, parts_.catalog, parts_.binaries},
+                                             parts_.store,
+                                             parts_.peers,
+                                             on_raced});
+  lock.lock();
+  tunings_.Finish(job, std::move(attempt), parts_.clock());
+  NoteChange();  // Another device may have to take it up.
+}
+
+void Tuner::VerifyOn(Workshop& workshop, const std::stop_token& stop) {
+  const auto verify = [&](const VerificationQueue::Job& job) -> absl::StatusOr<Trial> {
+    const DeviceGate::Use use(workshop.gate());
+    Lab lab({workshop, options_, parts_.catalog, parts_.binaries},
+            {BytesForSmallJobs(options_), job.stop.get_token()});
+    SKUD_ASSIGN_OR_RETURN(Trial trial, VerifyVariant(job.task, job.variant, parts_.catalog, lab));
+    if (trial.outcome != Outcome::kTimed)
+      SKUD_RETURN_IF_ERROR(Reject(job.task, trial, parts_.catalog, parts_.store));
+    return trial;
+  };
+  Lock lock(mutex_);
   while (!stop.stop_requested()) {
-    std::unique_lock lock(mutex_);
-    const uint64_t seen = changes_;
+    VerificationQueue::Job* const job = verifications_.Start(workshop.device(), parts_.clock());
+    if (job == nullptr) {
+      AwaitChange(lock, stop, absl::InfiniteFuture());
+      continue;
+    }
     lock.unlock();
-    if (RunVerifications(device, lab)) last_work = Clock::now();
-    const Clock::time_point idle_at = last_work + absl::ToChronoMilliseconds(options_.idle_timeout);
-
+    absl::StatusOr<Trial> trial = verify(*job);
     lock.lock();
-    labs_[device.id] = lab.counts();
-    Clock::time_point wake = lab.has_worker() ? idle_at : Clock::now() + std::chrono::hours(1);
-    if (const auto job = NextTuning(device, wake); job != tunings_.end()) {
-      job->running = true;
-      const Urgency urgency = job->urgency;
-      lock.unlock();
-      absl::StatusOr<Decision> result = job->tuning.Attempt(urgency, means);
-      if (result.status() != Tuning::HeldElsewhere()) last_work = Clock::now();
-      lock.lock();
-      labs_[device.id] = lab.counts();
-      Finish(job, stop.stop_requested() ? Stopping() : std::move(result));
-    } else if (lab.has_worker() && Clock::now() >= idle_at) {
-      lock.unlock();
-      lab.Dismiss();
-    } else {
-      changed_.wait_until(lock, stop, wake, [&] { return changes_ != seen; });
-    }
+    verifications_.Finish(*job, std::move(trial));
   }
-}
-
-// The most urgent that is due, or else the end, with `wake` brought forward to when one will be.
-Tuner::Tunings::iterator Tuner::NextTuning(const DeviceInfo& device, Clock::time_point& wake) {
-  const Clock::time_point now = Clock::now();
-  auto best = tunings_.end();
-  for (auto job = tunings_.begin(); job != tunings_.end(); ++job) {
-    if (job->running || !MayTake(device, job->tuning.task())) continue;
-    if (job->not_before > now) {
-      wake = std::min(wake, job->not_before);
-    } else if (best == tunings_.end() || std::min(job->urgency, Urgency::kWaited) > best->urgency) {
-      best = job;
-    }
-  }
-  return best;
-}
-
-bool Tuner::RunVerifications(const DeviceInfo& device, Lab& lab) {
-  for (bool any = false;; any = true) {
-    std::unique_lock lock(mutex_);
-    const auto job = std::ranges::find_if(verifications_, [&](const VerificationJob& j) {
-      return !j.running && MayTake(device, j.task);
-    });
-    if (job == verifications_.end()) return any;
-    job->running = true;
-    lock.unlock();
-    absl::StatusOr<Trial> trial = VerifyVariant(job->task, job->variant, parts_.catalog, lab);
-    if (trial.ok() && trial->outcome != Outcome::kTimed)
-      LogRejection(ToString(job->task.call.problem), *trial);
-    if (trial.ok() && trial->is_condemning()) {
-      const absl::Status stored =
-          parts_.store.Condemn(job->task.key, parts_.catalog.EnvironmentOf(job->task), *trial);
-      if (!stored.ok()) trial = stored;
-    }
-    lock.lock();
-    labs_[device.id] = lab.counts();
-    job->promise.set_value(absl::IsCancelled(trial.status()) ? Stopping() : std::move(trial));
-    verifications_.erase(job);
-  }
-}
-
-// A job that failed or was disturbed stays in the queue, and so holds off those who do not wait.
-void Tuner::Finish(Tunings::iterator job, absl::StatusOr<Decision> result) {
-  if (result.status() == Tuning::HeldElsewhere()) {
-    job->running = false;
-    job->not_before = Clock::now() + Tuning::PauseWhileHeld(job->times_held++);
-    return;
-  }
-  if (result.status() == Tuning::DeviceIsBusy() && job->urgency >= Urgency::kWaited) {
-    job->running = false;  // Someone began to wait in the meantime.
-    return;
-  }
-  if ((!result.ok() || result->provisional) && job->retries < kMaxRetries) {
-    const auto delay = absl::ToChronoMilliseconds(options_.retry_delay * (1 << job->retries));
-    tunings_.push_back({{job->id},
-                        Tuning(job->tuning.task()),
-                        Urgency::kLater,
-                        Clock::now() + delay,
-                        job->retries + 1});
-  }
-  job->promise.set_value(std::move(result));
-  tunings_.erase(job);
 }
 
 }  // namespace skud

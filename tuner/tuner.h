@@ -1,32 +1,29 @@
 #pragma once
 
-#include <chrono>
 #include <condition_variable>
-#include <future>
-#include <list>
 #include <map>
 #include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
 
-#include "tuner/tuning.h"
+#include "tuner/tuning_queue.h"
+#include "tuner/verification_queue.h"
 
 namespace skud {
 
-// The queue of tunings and verifications, and for each device a thread that takes those of its
-// model and drives its worker. Verifications come first, then tunings that someone waits for. A key
-// that another node is tuning is looked at again from time to time, while the rest go ahead.
-// Thread-safe.
+// The threads that work through the two queues. Each device has one that tunes, and others that
+// verify, so no default ever waits for a tuning. Thread-safe.
 class Tuner {
  public:
-  static constexpr size_t kMaxQueued = 4096;
-
   struct Counts {
-    int64_t queued = 0;
-    int64_t running = 0;
+    std::map<JobState, int64_t> tunings;
+    int64_t verifications = 0;
     int64_t finished = 0;  // Races run to their end.
-    Lab::Counts labs;      // Summed over the devices.
+    int64_t workers = 0;
+    int64_t workers_lost = 0;
+    std::map<Outcome, int64_t> rejections;
+    std::map<std::string, std::string> hardware_errors;  // By device.
   };
 
   // The references must outlive it.
@@ -35,6 +32,7 @@ class Tuner {
     Store& store;
     Peers& peers;
     BinaryCache& binaries;
+    Clock clock;
     std::function<void(absl::Duration)> on_raced;  // Called from any thread.
   };
 
@@ -42,63 +40,61 @@ class Tuner {
   ~Tuner();
 
   // All who ask for one key share one tuning. The decision is in the store before anyone has it.
-  std::shared_future<absl::StatusOr<Decision>> Tune(const Task& task, Urgency urgency);
+  // ResourceExhausted if it is over a budget or the queue is full; Aborted if it was cancelled, or
+  // its workers kept being lost.
+  Pending<Decision> Tune(const Task& task, Purpose purpose);
+
+  // The same for a caller who does not wait. It says why the key will not be tuned, if so.
+  absl::Status TuneLater(const Task& task, Purpose purpose);
 
   // Whether the task's tuning, when last attempted, was in another node's hands.
   bool IsHeldElsewhere(const Task& task) const;
 
   // All who ask for one variant of one group share one verification. A failure that condemns the
   // variant is in the store before anyone has it.
-  std::shared_future<absl::StatusOr<Trial>> Verify(const Task& task, const Candidate& candidate);
+  Pending<Trial> Verify(const Task& task, const Candidate& candidate);
 
-  DeviceGate& GateOf(const DeviceInfo& device) { return gates_.at(device.id); }
+  // As TuningQueue's. Call it after the change, with no other write between.
+  void Overrule(const std::function<bool(const Key&)>& is_changed);
+
+  // False if there is no such job.
+  bool Cancel(uint64_t id);
+
+  // Those for which `is_wanted(state, age)`.
+  std::vector<JobInfo> Jobs(const std::function<bool(JobState, absl::Duration)>& is_wanted) const;
   Counts counts() const;
 
-  // Ends the workers, and fails all that is queued or asked from now on.
+  DeviceGate& GateOf(const DeviceInfo& device) { return workshops_.at(device.id).gate(); }
+
+  // Ends the workers that have been idle too long, and looks at the clock afresh.
+  void Tend();
+
+  // Fails all that is queued or asked from now on, and asks what is running to stop.
+  void Close();
+
+  // The same, and it waits for that and ends the workers.
   void Stop();
 
  private:
-  using Clock = std::chrono::steady_clock;
+  using Lock = std::unique_lock<std::mutex>;
 
-  template <typename Result>
-  struct Job {
-    std::string id;
-    bool running = false;
-    std::promise<absl::StatusOr<Result>> promise;
-    std::shared_future<absl::StatusOr<Result>> future = promise.get_future().share();
-  };
-
-  struct VerificationJob : Job<Trial> {
-    Task task;
-    std::string variant;
-  };
-
-  struct TuningJob : Job<Decision> {
-    Tuning tuning;
-    Urgency urgency;
-    Clock::time_point not_before;
-    int retries = 0;
-    int times_held = 0;  // Attempts that found it in another node's hands.
-  };
-  using Tunings = std::list<TuningJob>;
-
-  void Serve(const DeviceInfo& device, const std::stop_token& stop);
-  Tunings::iterator NextTuning(const DeviceInfo& device, Clock::time_point& wake);
-  bool RunVerifications(const DeviceInfo& device, Lab& lab);
-  void Finish(Tunings::iterator job, absl::StatusOr<Decision> result);
+  void TuneOn(Workshop& workshop, const std::stop_token& stop);
+  void VerifyOn(Workshop& workshop, const std::stop_token& stop);
+  void Run(TuningQueue::Job& job, Workshop& workshop, Lock& lock, const Progress& of_long_job = {});
+  void AwaitChange(Lock& lock, const std::stop_token& stop, absl::Time due);
+  void NoteChange();
 
   const TunerOptions options_;
   const Parts parts_;
-  std::map<std::string, DeviceGate> gates_;
+  mutable std::map<std::string, Workshop> workshops_;
 
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;
   uint64_t changes_ = 0;
-  bool stopped_ = false;
-  Tunings tunings_;
-  std::list<VerificationJob> verifications_;
-  int64_t finished_ = 0;
-  std::map<std::string, Lab::Counts> labs_;  // By device.
+  bool is_closed_ = false;
+  TuningQueue tunings_{options_.retry_delay};
+  VerificationQueue verifications_;
+  std::atomic<int64_t> finished_ = 0;
 
   std::vector<std::jthread> threads_;
 };

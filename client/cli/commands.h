@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,7 @@ struct Invocation {
   std::string
       file;  // A workload, plan set or report, to read or write; "-" is the standard stream.
   std::string other_file;
+  std::vector<uint64_t> jobs;  // To cancel.
   bool exit_code = false;
   bool force = false;
   std::vector<std::string> outputs;
@@ -32,13 +34,15 @@ struct Invocation {
   std::string backend;
   std::string database;
   bool pinned = false;
+  bool provisional = false;
+  bool dry_run = false;
   bool all = false;
   bool fleet = false;
 };
 
 using Command = absl::Status(const Invocation& invocation);
 
-Command StatusCommand, DevicesCommand, OpsCommand;
+Command StatusCommand, QueueCommand, DevicesCommand, OpsCommand;
 Command TuneCommand, WorkloadCommand, PlanCommand, VariantsCommand, ExplainCommand, RunCommand;
 Command ListCommand, PinCommand, ForgetCommand;
 Command ExportCommand, ImportCommand, DiffCommand, ReportCommand;

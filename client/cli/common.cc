@@ -5,13 +5,15 @@
 #include <iostream>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "client/cli/terminal.h"
 #include "core/file.h"
 #include "core/problem.h"
 #include "core/text.h"
 #include "db/json_rows.h"
 #include "proto/conversions.h"
-#include "proto/json.h"
+#include "proto/schema.h"
 
 namespace skud {
 namespace {
@@ -74,20 +76,31 @@ absl::Status WriteOutput(const Invocation& invocation, const std::string& text, 
   return absl::OkStatus();
 }
 
-bool PrintedJson(const Invocation& invocation, const google::protobuf::Message& message) {
+bool PrintedJson(const Invocation& invocation, const google::protobuf::MessageLite& message) {
   if (invocation.json) std::cout << ToJson(message, /*indented=*/true);
   return invocation.json;
 }
 
-void PrintPlans(const Invocation& invocation, const v1::ListResponse& plans) {
-  if (PrintedJson(invocation, plans)) return;
-  Table table({"PROBLEM", "ARCH", "VARIANT", ">TIME", ">BANDWIDTH", "GUARANTEE", "SOURCE"});
-  for (const v1::Plan& plan : plans.plans()) {
-    table.Add({Shortened(plan.problem()), plan.sku().arch(), plan.variant(),
-               FormatTime(plan.time_us()), FormatShare(plan.bandwidth_share()),
-               ToString(FromProto(plan.sku()).precision_guarantee), SourceOf(plan)});
+PlanPrinter::PlanPrinter(const Invocation& invocation)
+    : json_(invocation.json),
+      table_({"PROBLEM", "ARCH", "VARIANT", ">TIME", ">BANDWIDTH", "GUARANTEE", "SOURCE"}) {}
+
+void PlanPrinter::Add(const v1::Plan& plan) {
+  if (json_) {
+    std::cout << (std::exchange(is_empty_, false) ? "{\n \"plans\": [\n  " : ",\n  ")
+              << absl::StrReplaceAll(absl::StripSuffix(ToJson(plan, /*indented=*/true), "\n"),
+                                     {{"\n", "\n  "}});
+    return;
   }
-  table.Print();
+  table_.Add({Shortened(plan.problem()), plan.sku().arch(), plan.variant(),
+              FormatTime(plan.time_us()), FormatShare(plan.bandwidth_share()),
+              ToString(FromProto(plan.sku()).precision_guarantee), SourceOf(plan)});
+}
+
+void PlanPrinter::Finish(int skipped) {
+  if (!json_) return table_.Print();
+  std::cout << (is_empty_ ? "{\n \"plans\": []" : "\n ]") << ",\n \"skipped\": " << skipped
+            << ",\n \"races\": []\n}\n";
 }
 
 void PrintPlan(const v1::Plan& plan) {

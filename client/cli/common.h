@@ -3,8 +3,10 @@
 #include <string>
 
 #include "client/cli/commands.h"
+#include "client/cli/terminal.h"
 #include "client/connection.h"
 #include "core/status.h"
+#include "core/text.h"
 
 // What the commands share.
 
@@ -33,10 +35,21 @@ absl::Status WriteOutput(const Invocation& invocation, const std::string& text, 
                          const char* noun);
 
 // Prints the message if --json was given, and says whether it was.
-bool PrintedJson(const Invocation& invocation, const google::protobuf::Message& message);
+bool PrintedJson(const Invocation& invocation, const google::protobuf::MessageLite& message);
 
-// As {"plans": [...]}, or a table with one a line.
-void PrintPlans(const Invocation& invocation, const v1::ListResponse& plans);
+// Prints plans as {"plans": [...]}, as they come; or as a table with one a line.
+class PlanPrinter {
+ public:
+  explicit PlanPrinter(const Invocation& invocation);
+
+  void Add(const v1::Plan& plan);
+  void Finish(int skipped = 0);
+
+ private:
+  bool json_;
+  bool is_empty_ = true;
+  Table table_;
+};
 
 void PrintPlan(const v1::Plan& plan);
 

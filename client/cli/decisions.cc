@@ -5,10 +5,27 @@
 
 namespace skud {
 
+namespace {
+
+// Gives how many it printed.
+absl::StatusOr<int64_t> PrintListing(const Invocation& invocation, const v1::ListRequest& request) {
+  PlanPrinter printer(invocation);
+  int64_t count = 0;
+  const auto print = [&](const v1::ListResponse& part) {
+    for (const v1::Plan& plan : part.plans()) printer.Add(plan);
+    count += part.plans_size();
+    return absl::OkStatus();
+  };
+  SKUD_ASSIGN_OR_RETURN(const int skipped, ReadListing(invocation, request, print));
+  printer.Finish(skipped);
+  return count;
+}
+
+}  // namespace
+
 absl::Status ListCommand(const Invocation& invocation) {
-  SKUD_ASSIGN_OR_RETURN(const v1::ListResponse listing, ListingOf(invocation));
-  PrintPlans(invocation, listing);
-  return absl::OkStatus();
+  SKUD_ASSIGN_OR_RETURN(const v1::ListRequest request, ListRequestOf(invocation));
+  return PrintListing(invocation, request).status();
 }
 
 absl::Status PinCommand(const Invocation& invocation) {
@@ -21,25 +38,35 @@ absl::Status PinCommand(const Invocation& invocation) {
   SKUD_ASSIGN_OR_RETURN(const v1::PinResponse response,
                         Ask(invocation, &Connection::Stub::Pin, request));
   if (!PrintedJson(invocation, response.plan())) PrintPlan(response.plan());
+  if (!response.warning().empty()) PrintWarning(response.warning());
   return absl::OkStatus();
 }
 
 absl::Status ForgetCommand(const Invocation& invocation) {
-  v1::ForgetRequest request;
-  request.set_all(invocation.all);
-  request.set_fleet(invocation.fleet);
-  SKUD_ASSIGN_OR_RETURN(*request.mutable_filter(), FilterOf(invocation));
+  SKUD_ASSIGN_OR_RETURN(v1::ListRequest selection, ListRequestOf(invocation));
   if (!invocation.words.empty()) {
     SKUD_ASSIGN_OR_RETURN(const v1::ProblemRequest problem, ProblemOf(invocation));
     SKUD_ASSIGN_OR_RETURN(const v1::DescribeResponse described,
                           Ask(invocation, &Connection::Stub::Describe, problem));
-    request.mutable_filter()->set_key(described.key());
+    selection.mutable_filter()->set_key(described.key());
   }
+  if (invocation.all != (selection.filter().ByteSizeLong() == 0))
+    return Invalid("say what to forget: a problem or filters, or else --all");
+  const char* const noun = invocation.pinned ? "pin" : "decision";
+  if (invocation.dry_run) {
+    selection.set_as_forget(true);
+    SKUD_ASSIGN_OR_RETURN(const int64_t count, PrintListing(invocation, selection));
+    if (!invocation.json) std::cout << "would forget " << Counted(count, noun) << "\n";
+    return absl::OkStatus();
+  }
+  v1::ForgetRequest request;
+  request.set_all(invocation.all);
+  request.set_fleet(invocation.fleet);
+  *request.mutable_filter() = selection.filter();
   SKUD_ASSIGN_OR_RETURN(const v1::ForgetResponse response,
                         Ask(invocation, &Connection::Stub::Forget, request));
   if (!PrintedJson(invocation, response))
-    std::cout << "forgot " << Counted(response.forgotten(), invocation.pinned ? "pin" : "decision")
-              << "\n";
+    std::cout << "forgot " << Counted(response.forgotten(), noun) << "\n";
   return absl::OkStatus();
 }
 

@@ -15,6 +15,24 @@ constexpr int kBarWidth = 24;
 
 bool WasTimed(const v1::Trial& trial) { return trial.outcome() == v1::OUTCOME_TIMED; }
 
+void PrintCostOfPin(const v1::ExplainResponse& response, const std::vector<v1::Trial>& timed) {
+  const std::string& winner = response.winner();
+  const auto pinned = std::ranges::find(timed, response.plan().variant(), &v1::Trial::variant);
+  const auto chosen =
+      winner.empty() ? timed.begin() : std::ranges::find(timed, winner, &v1::Trial::variant);
+  std::cout << Printable(response.plan().variant()) << " is pinned";
+  if (winner == response.plan().variant()) {
+    std::cout << ", and is also what tuning chose.\n";
+  } else if (pinned != timed.end() && chosen != timed.end()) {
+    std::cout << absl::StreamFormat(". It takes %.2f times as long as %s, which it displaces.\n",
+                                    pinned->time_us() / chosen->time_us(),
+                                    Printable(chosen->variant()));
+  } else {
+    std::cout << (winner.empty() ? "" : " over " + Printable(winner))
+              << ", and has not been timed here.\n";
+  }
+}
+
 void PrintRace(const v1::ExplainResponse& response, const std::vector<v1::Trial>& timed) {
   const bool is_gemm = response.flops() > 0;
   Table table({"", "VARIANT", ">TIME", ">SPREAD", ">ERROR", ">BANDWIDTH", is_gemm ? ">GFLOP/S" : "",
@@ -28,9 +46,10 @@ void PrintRace(const v1::ExplainResponse& response, const std::vector<v1::Trial>
                is_gemm ? rate : "", bar});
   }
   table.Print();
+  if (response.plan().source() == v1::PLAN_SOURCE_PINNED) return PrintCostOfPin(response, timed);
   if (!timed.empty() && timed.front().variant() != response.plan().variant()) {
-    std::cout
-        << "Those ahead of * were too close to call; ties go to less workspace, then by name.\n";
+    std::cout << "Those ahead of * were too close to call; ties go to the default, then to less "
+                 "workspace, then by name.\n";
   }
   if (const double time_us = response.plan().time_us(); timed.size() > 1 && time_us > 0) {
     std::cout << absl::StreamFormat(
@@ -71,7 +90,10 @@ absl::Status ExplainCommand(const Invocation& invocation) {
   SKUD_RETURN_IF_ERROR(response.status());
   if (PrintedJson(invocation, *response)) return absl::OkStatus();
   PrintPlan(response->plan());
-  if (response->trials().empty()) return absl::OkStatus();
+  if (response->trials().empty()) {
+    if (response->plan().source() == v1::PLAN_SOURCE_PINNED) PrintCostOfPin(*response, {});
+    return absl::OkStatus();
+  }
 
   std::cout << absl::StreamFormat(
       "\nMeasured at %s on %s\nIt must move %s, and a streaming copy moved %.4g GB/s.\n\n",
@@ -84,7 +106,7 @@ absl::Status ExplainCommand(const Invocation& invocation) {
   std::ranges::stable_sort(timed, {}, &v1::Trial::time_us);
   std::ranges::stable_sort(others, std::greater(), &v1::Trial::outcome);
   PrintRace(*response, timed);
-  if (response->has_excluded()) {
+  if (response->has_excluded() && response->plan().time_us() > 0) {
     const auto& excluded = response->excluded();
     std::cout << absl::StreamFormat("\n%s costs %.2f times: it excludes %s, which took %s.\n",
                                     Printable(excluded.term()),

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <fstream>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "client/cli/tensor_file.h"
 
@@ -16,6 +18,7 @@ class InputFile {
   static absl::StatusOr<InputFile> Open(const std::filesystem::path& path);
 
   // `what` names the piece if the file is too short for it.
+  absl::Status CheckHas(int64_t offset, int64_t bytes, const char* what) const;
   absl::StatusOr<std::string> Read(int64_t offset, int64_t bytes, const char* what);
 
   // An unsigned little-endian integer of up to 8 bytes.
@@ -26,11 +29,16 @@ class InputFile {
   int64_t size_ = 0;
 };
 
-absl::StatusOr<HostTensor> ReadNpy(InputFile& file);
+// Of a tensor that one of the functions below has found.
+absl::Status LoadStorage(InputFile& file, HostTensor& tensor);
+
+// The element must be stated if the file has only its size.
+absl::StatusOr<HostTensor> FindInNpy(InputFile& file, std::optional<Element> stated);
 absl::StatusOr<std::string> NpyHeader(Element element, const Dims& shape);
 
 // An empty name will do for a file of one tensor.
-absl::StatusOr<HostTensor> ReadSafetensor(InputFile& file, const std::string& name);
+absl::StatusOr<HostTensor> FindInSafetensors(InputFile& file, const std::string& name);
+absl::StatusOr<std::vector<std::string>> NamesInSafetensors(InputFile& file);
 absl::StatusOr<std::string> SafetensorsHeader(const std::string& name, const Operand& dense);
 
 }  // namespace skud

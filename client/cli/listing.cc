@@ -24,8 +24,11 @@ absl::Status ListFile(const std::string& path, const v1::ListRequest& request,
 
 }  // namespace
 
-absl::StatusOr<v1::Filter> FilterOf(const Invocation& invocation) {
-  v1::Filter filter;
+absl::StatusOr<v1::ListRequest> ListRequestOf(const Invocation& invocation) {
+  v1::ListRequest request;
+  request.set_fleet(invocation.fleet);
+  v1::Filter& filter = *request.mutable_filter();
+  filter.set_provisional(invocation.provisional);
   filter.set_category(invocation.category);
   filter.set_op(invocation.op);
   filter.set_element(invocation.element);
@@ -34,35 +37,26 @@ absl::StatusOr<v1::Filter> FilterOf(const Invocation& invocation) {
   filter.set_pinned(invocation.pinned);
   SKUD_RETURN_IF_ERROR(CheckAscii(invocation.op));
   SKUD_RETURN_IF_ERROR(FromProto(filter).status());
-  return filter;
+  return request;
 }
 
-absl::StatusOr<v1::ListResponse> ListingOf(const Invocation& invocation, bool with_races,
-                                           int at_most) {
-  v1::ListRequest request;
-  SKUD_ASSIGN_OR_RETURN(*request.mutable_filter(), FilterOf(invocation));
-  request.set_fleet(invocation.fleet);
-  request.set_with_races(with_races);
-  v1::ListResponse all;
-  const auto receive = [&](const v1::ListResponse& part) {
-    const int skipped = all.skipped() + part.skipped();
-    all.MergeFrom(part);
-    all.set_skipped(skipped);
-    if (all.plans_size() <= at_most) return absl::OkStatus();
-    return Invalid("over the limit of ", at_most,
-                   " decisions match; narrow them with --op or --arch");
+absl::StatusOr<int> ReadListing(const Invocation& invocation, const v1::ListRequest& request,
+                                const SendListing& receive) {
+  int skipped = 0;
+  const auto count = [&](const v1::ListResponse& part) {
+    skipped += part.skipped();
+    return receive(part);
   };
   if (invocation.database.empty()) {
     SKUD_ASSIGN_OR_RETURN(const auto connection, Connection::Create(OptionsOf(invocation)));
-    SKUD_RETURN_IF_ERROR(connection->Read(&Connection::Stub::List, request, {}, receive));
+    SKUD_RETURN_IF_ERROR(connection->Read(&Connection::Stub::List, request, {}, count));
   } else {
     SKUD_RETURN_IF_ERROR(
-        InContext(invocation.database, ListFile(invocation.database, request, receive)));
+        InContext(invocation.database, ListFile(invocation.database, request, count)));
   }
-  if (all.skipped() > 0)
-    PrintWarning(
-        absl::StrCat("rows skipped, since this release cannot read them: ", all.skipped()));
-  return all;
+  if (skipped > 0)
+    PrintWarning(absl::StrCat("rows skipped, since this release cannot read them: ", skipped));
+  return skipped;
 }
 
 }  // namespace skud

@@ -1,17 +1,18 @@
 #pragma once
 
-#include <climits>
+#include <functional>
 
 #include "client/cli/common.h"
 
 namespace skud {
 
-// From --category, --op and the like.
-absl::StatusOr<v1::Filter> FilterOf(const Invocation& invocation);
+// From --category, --op, --fleet and the like.
+absl::StatusOr<v1::ListRequest> ListRequestOf(const Invocation& invocation);
 
-// The decisions that match: the daemon's, its fleet's, or those of the file that --db names. It
-// warns of any that are skipped. InvalidArgument, as soon as it is known, past `at_most`.
-absl::StatusOr<v1::ListResponse> ListingOf(const Invocation& invocation, bool with_races = false,
-                                           int at_most = INT_MAX);
+// Hands `receive` the decisions that match, a part at a time: the daemon's, its fleet's, or those
+// of the file that --db names. It warns of any that are skipped, and gives their number.
+absl::StatusOr<int> ReadListing(
+    const Invocation& invocation, const v1::ListRequest& request,
+    const std::function<absl::Status(const v1::ListResponse&)>& receive);
 
 }  // namespace skud

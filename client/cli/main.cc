@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <iostream>
 
 #include <CLI/CLI.hpp>
@@ -33,8 +34,14 @@ class CommandLine {
   }
 
   int Run(int argc, char** argv) {
+    absl::StatusOr<std::vector<std::string>> words = WithCommandFirst({argv + 1, argv + argc});
+    if (!words.ok()) {
+      PrintWarning(words.status().message());
+      return kBadRequest;
+    }
     try {
-      app_.parse(argc, argv);
+      std::ranges::reverse(*words);  // As CLI11 takes them.
+      app_.parse(*words);
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : kBadRequest;
     }
@@ -53,8 +60,33 @@ class CommandLine {
   }
 
  private:
+  // People put flags before the command too, and ask for help in a word.
+  absl::StatusOr<std::vector<std::string>> WithCommandFirst(std::vector<std::string> words) const {
+    const CLI::App& any = *app_.get_subcommand("status");  // It has the flags that all have.
+    auto word = words.begin();
+    for (; word != words.end() && word->starts_with('-'); ++word) {
+      const CLI::Option* const flag = any.get_option_no_throw(*word);
+      if (flag != nullptr && flag->get_items_expected() > 0 && word + 1 != words.end()) ++word;
+    }
+    if (word == words.end()) return words;
+    if (*word == "help" || *word == "version") {
+      words.push_back("--" + *word);
+      words.erase(std::ranges::find(words, words.back().substr(2)));
+      return WithCommandFirst(std::move(words));
+    }
+    std::vector<std::string> names;
+    for (const CLI::App* command : app_.get_subcommands({})) names.push_back(command->get_name());
+    if (std::ranges::count(names, *word) == 0) return UnknownName("command", *word, names);
+    std::rotate(words.begin(), word, word + 1);
+    return words;
+  }
+
   void AddDaemonCommands() {
     Add("status", StatusCommand, "Show the daemon's state and warnings", "");
+    Add("queue", QueueCommand, "List what is being tuned, verified or run, or cancel a job",
+        "--cancel 17")
+        .add_option("--cancel", invocation_.jobs, "Cancel these jobs")
+        ->type_name("JOB");
     Add("devices", DevicesCommand, "List the devices that it serves", "");
     Add("ops", OpsCommand, "List the ops, with their operands and attributes", "");
   }
@@ -110,6 +142,8 @@ class CommandLine {
     AddProblem(forget);
     AddFilters(forget);
     forget.add_flag("--all", invocation_.all, "Remove every decision");
+    forget.add_flag("--dry-run", invocation_.dry_run,
+                    "List what would be removed, and remove nothing");
     AddFleet(forget, "From the daemon's fleet, and so from every node");
   }
 
@@ -193,6 +227,7 @@ class CommandLine {
 
   void AddListing(CLI::App& app) {
     AddFilters(app);
+    app.add_flag("--provisional", invocation_.provisional, "Only provisional decisions");
     app.add_option("--db", invocation_.database, "Read this database, with no daemon")
         ->type_name("FILE")
         ->excludes(AddFleet(app, "Read the daemon's fleet"));
@@ -202,7 +237,7 @@ class CommandLine {
     return app.add_option(name, invocation_.file, help)->type_name("");
   }
 
-  CLI::App app_{"Asks a skud daemon to tune, explain and run GPU kernels.", "skuctl"};
+  CLI::App app_{"Asks a skud daemon to tune, explain and run kernels.", "skuctl"};
   Invocation invocation_;
   Command* command_ = nullptr;
 };
@@ -212,6 +247,9 @@ class CommandLine {
 
 int main(int argc, char** argv) try {
   return skud::CommandLine().Run(argc, argv);
+} catch (const std::bad_alloc&) {
+  skud::PrintWarning("out of memory; run holds all its operands and outputs at once");
+  return 1;
 } catch (const std::exception& error) {
   skud::PrintWarning(error.what());
   return 1;

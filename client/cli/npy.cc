@@ -6,6 +6,7 @@
 #include "absl/strings/strip.h"
 #include "client/cli/formats.h"
 #include "core/arithmetic.h"
+#include "core/names.h"
 #include "core/status.h"
 #include "core/text.h"
 
@@ -63,23 +64,34 @@ absl::StatusOr<Dims> ShapeOf(absl::string_view header) {
   return shape;
 }
 
-absl::StatusOr<Element> ElementOf(const std::string& descr) {
-  for (const auto& [code, element] : kCodes) {
-    if (descr.size() > 1 && descr.substr(1) == code) return element;
+// It may have a byte order, and is then a letter and a size, or a name.
+absl::StatusOr<Element> ElementOf(const std::string& descr, std::optional<Element> stated) {
+  const std::string kind = descr.substr(std::min(descr.find_first_not_of("<>|="), descr.size()));
+  // As ml_dtypes has NumPy save what it has no name for.
+  if (kind == "V1" || kind == "V2" || kind == "f1") {
+    if (stated && Bits(*stated) == 8 * (kind[1] - '0')) return *stated;
+    return Invalid("its dtype ", Quoted(descr),
+                   " does not say which element it holds; name that, as in ",
+                   kind == "V2"   ? "bf16"
+                   : kind == "V1" ? "fp8e4m3"
+                                  : "fp8e5m2",
+                   "@FILE.npy");
   }
-  if (descr == "|O") return Invalid("it holds an object array");
-  return Invalid("skud has no element for its dtype ", Quoted(descr));
-}
-
-void SwapBytes(std::string& storage, Element element) {
-  const bool is_complex = element == Element::kC64 || element == Element::kC128;
-  const int size = Bits(element) / (is_complex ? 16 : 8);
-  for (auto at = storage.begin(); at != storage.end(); at += size) std::reverse(at, at + size);
+  if (kind == "O") return Invalid("it holds an object array");
+  const auto* const code = std::ranges::find(kCodes, kind, &std::pair<const char*, Element>::first);
+  absl::StatusOr<Element> element = code != std::end(kCodes) ? code->second : ParseElement(kind);
+  // Such as "u8", which to NumPy is eight bytes; or "float", which is its f64.
+  const bool is_ambiguous = code == std::end(kCodes) && kind != "bool" &&
+                            (kind.size() < 4 || !absl::ascii_isdigit(kind.back()));
+  if (!element.ok() || is_ambiguous || Bits(*element) < 8)
+    return Invalid("skud has no element for its dtype ", Quoted(descr));
+  if (stated.value_or(*element) == *element) return element;
+  return Invalid("it holds ", Name(*element), ", and not ", Name(stated.value_or(*element)));
 }
 
 }  // namespace
 
-absl::StatusOr<HostTensor> ReadNpy(InputFile& file) {
+absl::StatusOr<HostTensor> FindInNpy(InputFile& file, std::optional<Element> stated) {
   SKUD_ASSIGN_OR_RETURN(const std::string start, file.Read(0, 8, "the magic string"));
   if (!start.starts_with(kMagic.data())) return Invalid("it is not a .npy file");
   const int version = static_cast<unsigned char>(start[6]);
@@ -93,7 +105,7 @@ absl::StatusOr<HostTensor> ReadNpy(InputFile& file) {
                         file.Read(8 + length_bytes, static_cast<int64_t>(length), "the header"));
 
   SKUD_ASSIGN_OR_RETURN(const std::string descr, DescrOf(header));
-  SKUD_ASSIGN_OR_RETURN(const Element element, ElementOf(descr));
+  SKUD_ASSIGN_OR_RETURN(const Element element, ElementOf(descr, stated));
   SKUD_ASSIGN_OR_RETURN(const bool is_fortran_order, IsFortranOrder(header));
   SKUD_ASSIGN_OR_RETURN(const Dims shape, ShapeOf(header));
 
@@ -103,9 +115,9 @@ absl::StatusOr<HostTensor> ReadNpy(InputFile& file) {
     tensor.view.strides = RowMajorStrides({shape.rbegin(), shape.rend()});
     std::ranges::reverse(tensor.view.strides);
   }
-  SKUD_ASSIGN_OR_RETURN(tensor.storage, file.Read(8 + length_bytes + static_cast<int64_t>(length),
-                                                  tensor.view.storage_bytes(), "the array"));
-  if (descr[0] == '>') SwapBytes(tensor.storage, element);
+  tensor.first_byte = 8 + length_bytes + static_cast<int64_t>(length);
+  tensor.is_big_endian = descr[0] == '>';
+  SKUD_RETURN_IF_ERROR(file.CheckHas(tensor.first_byte, tensor.view.storage_bytes(), "the array"));
   return tensor;
 }
 

@@ -31,17 +31,29 @@ void WarnOfSkips(const std::string& path, const std::vector<std::string>& skippe
 struct Comparison {
   std::string problem;
   std::array<std::set<std::string>, 2> variants;
+  std::array<std::set<std::string>, 2> beneath;  // For a pin, the winners that it displaces.
 };
 
 }  // namespace
 
 absl::Status ExportCommand(const Invocation& invocation) {
-  SKUD_ASSIGN_OR_RETURN(const v1::ListResponse listing, ListingOf(invocation));
+  SKUD_ASSIGN_OR_RETURN(const v1::ListRequest request, ListRequestOf(invocation));
   std::vector<Decision> decisions;
-  for (const v1::Plan& plan : listing.plans()) {
-    SKUD_ASSIGN_OR_RETURN(decisions.emplace_back(), ReadListedPlan(plan));
+  const auto keep = [&](const v1::ListResponse& part) -> absl::Status {
+    for (const v1::Plan& plan : part.plans()) {
+      SKUD_ASSIGN_OR_RETURN(decisions.emplace_back(), ReadListedPlan(plan));
+    }
+    return absl::OkStatus();
+  };
+  SKUD_RETURN_IF_ERROR(ReadListing(invocation, request, keep).status());
+  SKUD_RETURN_IF_ERROR(
+      WriteOutput(invocation, FormatPlanSet(decisions), std::ssize(decisions), "decision"));
+  if (const auto count = std::ranges::count_if(decisions, &Decision::provisional); count > 0) {
+    PrintWarning(absl::StrCat("it has ", Counted(count, "provisional decision"),
+                              ", whose races were disturbed or too close; skuctl list "
+                              "--provisional shows them, and tune --force measures again"));
   }
-  return WriteOutput(invocation, FormatPlanSet(decisions), std::ssize(decisions), "decision");
+  return absl::OkStatus();
 }
 
 absl::Status ImportCommand(const Invocation& invocation) {
@@ -51,6 +63,7 @@ absl::Status ImportCommand(const Invocation& invocation) {
   int64_t replaced = 0;
   int64_t unchanged = 0;
   int64_t unusable = 0;
+  std::string warning;
   for (std::span<const PlanSet::Line> rest = set.lines; !rest.empty();) {
     v1::ImportRequest request;
     for (size_t bytes = 0; bytes < kChunkBytes && request.plans_size() < std::ssize(rest);) {
@@ -59,8 +72,13 @@ absl::Status ImportCommand(const Invocation& invocation) {
       ToProto(decision, plan);
       bytes += plan.ByteSizeLong();
     }
-    SKUD_ASSIGN_OR_RETURN(const v1::ImportResponse response,
-                          connection->Call(&Connection::Stub::Import, request));
+    const absl::StatusOr<v1::ImportResponse> answer =
+        connection->Call(&Connection::Stub::Import, request);
+    if (!answer.ok() && rest.size() < set.lines.size())
+      PrintWarning(absl::StrCat("only the lines before line ", rest[0].number, " were imported"));
+    SKUD_RETURN_IF_ERROR(answer.status());
+    const v1::ImportResponse& response = *answer;
+    if (!response.warning().empty()) warning = response.warning();
     added += response.added();
     replaced += response.replaced();
     unchanged += response.unchanged();
@@ -71,6 +89,7 @@ absl::Status ImportCommand(const Invocation& invocation) {
   }
 
   WarnOfSkips(invocation.file, set.skipped);
+  if (!warning.empty()) PrintWarning(warning);
   if (unusable > 0) {
     PrintWarning(absl::StrCat(Counted(unusable, "decision"),
                               " will not be served here, being for another device model, "
@@ -87,20 +106,28 @@ absl::Status ImportCommand(const Invocation& invocation) {
     std::cout << added << " added, " << replaced << " replaced, " << unchanged << " unchanged, "
               << set.skipped.size() << " skipped\n";
   }
+  if (added + replaced + unchanged == 0 && !set.skipped.empty())
+    return Invalid(invocation.file, ": every line was skipped");
   return absl::OkStatus();
 }
 
 absl::Status DiffCommand(const Invocation& invocation) {
   std::map<std::pair<std::string, bool>, Comparison> all;  // By key, and whether it is the pin.
+  bool has_skipped = false;
   for (const int side : {0, 1}) {
     const std::string& path = side == 0 ? invocation.file : invocation.other_file;
     SKUD_ASSIGN_OR_RETURN(const PlanSet set, ReadPlanSet(path));
     WarnOfSkips(path, set.skipped);
+    has_skipped = has_skipped || !set.skipped.empty();
     for (const auto& [number, decision] : set.lines) {
       Comparison& comparison = all[{ToString(decision.key), decision.is_pin()}];
       comparison.problem = decision.problem;
       comparison.variants[side].insert(decision.variant.name());
     }
+  }
+  for (auto& [place, comparison] : all) {
+    const auto winners = all.find({place.first, false});
+    if (place.second && winners != all.end()) comparison.beneath = winners->second.variants;
   }
   const size_t same = std::erase_if(
       all, [](const auto& entry) { return entry.second.variants[0] == entry.second.variants[1]; });
@@ -114,16 +141,23 @@ absl::Status DiffCommand(const Invocation& invocation) {
                            {"problem", comparison.problem},
                            {"pinned", is_pin},
                            {"before", before},
-                           {"after", after}});
-    const char* suffix = is_pin ? " (pinned)" : "";
-    const auto cell = [&](const std::set<std::string>& variants) {
-      return variants.empty() ? "-" : absl::StrJoin(variants, ", ") + suffix;
+                           {"after", after},
+                           {"winners_before", is_pin ? comparison.beneath[0] : before},
+                           {"winners_after", is_pin ? comparison.beneath[1] : after}});
+    // What that side serves.
+    const auto cell = [&, &sides = comparison, pinned = is_pin](int side) {
+      const std::string own = absl::StrJoin(sides.variants[side], ", ");
+      const std::string beneath = absl::StrJoin(sides.beneath[side], ", ");
+      if (own.empty()) return beneath.empty() ? "-" : beneath;
+      if (!pinned) return own;
+      return absl::StrCat(own, " (pinned",
+                          beneath.empty() || beneath == own ? "" : " over " + beneath, ")");
     };
     SKUD_ASSIGN_OR_RETURN(const Key parsed, ParseKey(key, /*op=*/0));
     table.Add({before.empty()  ? "+"
                : after.empty() ? "-"
                                : "~",
-               Shortened(comparison.problem), parsed.device_model, cell(before), cell(after)});
+               Shortened(comparison.problem), parsed.device_model, cell(0), cell(1)});
   }
   if (invocation.json) {
     std::cout << Dump({{"differences", differences}, {"same", same}}) << "\n";
@@ -131,6 +165,7 @@ absl::Status DiffCommand(const Invocation& invocation) {
     if (!all.empty()) table.Print();
     std::cout << Counted(std::ssize(all), "difference") << ", " << same << " the same\n";
   }
+  if (invocation.exit_code && has_skipped) return Invalid("some lines could not be compared");
   return invocation.exit_code && !all.empty() ? absl::UnknownError("the plan sets differ")
                                               : absl::OkStatus();
 }

@@ -1,13 +1,26 @@
+#include <filesystem>
 #include <iostream>
 
 #include "client/cli/common.h"
 #include "client/cli/terminal.h"
+#include "core/problem.h"
 #include "core/text.h"
 #include "core/workload.h"
 #include "proto/conversions.h"
 
 namespace skud {
 namespace {
+
+// No problem is one word, so `tune FILE` means `tune -f FILE`.
+Invocation WithAnyWorkload(Invocation invocation) {
+  std::error_code absent;
+  if (invocation.file.empty() && invocation.words.size() == 1 &&
+      SplitWords(invocation.words[0]).size() == 1 &&
+      (invocation.words[0].find_first_of("./") != std::string::npos ||
+       std::filesystem::exists(invocation.words[0], absent)))
+    invocation.file = std::exchange(invocation.words, {})[0];
+  return invocation;
+}
 
 absl::StatusOr<v1::TuneRequest> TuneRequestOf(const Invocation& invocation) {
   if (invocation.words.empty() == invocation.file.empty())
@@ -33,7 +46,8 @@ absl::StatusOr<v1::TuneRequest> TuneRequestOf(const Invocation& invocation) {
 
 }  // namespace
 
-absl::Status TuneCommand(const Invocation& invocation) {
+absl::Status TuneCommand(const Invocation& given) {
+  const Invocation invocation = WithAnyWorkload(given);
   SKUD_ASSIGN_OR_RETURN(const v1::TuneRequest request, TuneRequestOf(invocation));
   SKUD_ASSIGN_OR_RETURN(const auto connection, Connection::Create(OptionsOf(invocation)));
   v1::ListResponse all;
@@ -54,7 +68,9 @@ absl::Status TuneCommand(const Invocation& invocation) {
     const bool blames_file = absl::IsInvalidArgument(status) && !invocation.file.empty();
     SKUD_RETURN_IF_ERROR(blames_file ? InContext(invocation.file, status) : status);
   }
-  PrintPlans(invocation, all);
+  PlanPrinter printer(invocation);
+  for (const v1::Plan& plan : all.plans()) printer.Add(plan);
+  printer.Finish();
   for (const v1::Plan& plan : all.plans()) {
     if (!plan.note().empty())
       PrintWarning(absl::StrCat(Shortened(plan.problem()), ": ", plan.note()));
@@ -92,7 +108,9 @@ absl::Status VariantsCommand(const Invocation& invocation) {
   for (const auto& candidate : response.variants()) {
     const KernelSku sku = FromProto(candidate.sku());
     table.Add({candidate.variant(), Name(sku.backend), ToString(sku.precision_guarantee),
-               FormatBytes(candidate.workspace_bytes()), candidate.pruned()});
+               FormatBytes(candidate.workspace_bytes()),
+               candidate.condemned().empty() ? candidate.pruned()
+                                             : Shortened("condemned as " + candidate.condemned())});
   }
   table.Print();
   return absl::OkStatus();

@@ -183,8 +183,16 @@ bound by arithmetic, as a large GEMM is, stays far below. Means are geometric.</
 }  // namespace
 
 absl::Status ReportCommand(const Invocation& invocation) {
-  SKUD_ASSIGN_OR_RETURN(const v1::ListResponse listing,
-                        ListingOf(invocation, /*with_races=*/true, kMaxKeys));
+  SKUD_ASSIGN_OR_RETURN(v1::ListRequest request, ListRequestOf(invocation));
+  request.set_with_races(true);
+  v1::ListResponse listing;
+  const auto keep = [&](const v1::ListResponse& part) {
+    listing.MergeFrom(part);
+    if (listing.plans_size() <= kMaxKeys) return absl::OkStatus();
+    return Invalid("over the limit of ", kMaxKeys,
+                   " decisions match; narrow them with --op or --arch");
+  };
+  SKUD_RETURN_IF_ERROR(ReadListing(invocation, request, keep).status());
   std::string origin = invocation.fleet ? "the fleet" : "this node";
   if (!invocation.database.empty()) origin = invocation.database;
   return WriteOutput(invocation, HtmlPage(listing, origin), listing.plans_size(), "decision");

@@ -15,14 +15,14 @@
 namespace skud {
 namespace {
 
-// The command's words with their files read, and the problem that they then state.
+// The command's words with their tensors found, and the problem that they then state.
 struct Job {
   std::string problem;
   std::vector<HostTensor> tensors;                     // Each operand, then each new output.
   std::vector<std::pair<size_t, OutputFile>> outputs;  // With the slot that each is written from.
 };
 
-absl::StatusOr<Job> ReadOperands(const std::vector<std::string>& given) {
+absl::StatusOr<Job> FindOperands(const std::vector<std::string>& given) {
   // An op's name has no spaces, so a first word with some is a whole problem in quotes.
   std::vector<std::string> words = SplitWords(given.front());
   words.insert(words.end(), given.begin() + 1, given.end());
@@ -32,7 +32,7 @@ absl::StatusOr<Job> ReadOperands(const std::vector<std::string>& given) {
       absl::StrAppend(&job.problem, word, " ");
       continue;
     }
-    SKUD_ASSIGN_OR_RETURN(job.tensors.emplace_back(), ReadTensor(word));
+    SKUD_ASSIGN_OR_RETURN(job.tensors.emplace_back(), FindTensor(word));
     absl::StrAppend(&job.problem, ToString(job.tensors.back().view), " ");
   }
   SKUD_RETURN_IF_ERROR(ParseProblem(job.problem).status());
@@ -81,12 +81,24 @@ absl::Status PlanOutputs(const Invocation& invocation, Job& job) {
       return Invalid("an output of ", FormatBytes(tensor.view.storage_bytes()),
                      " is too large for this machine's memory");
     }
-    job.tensors.push_back({tensor.view, std::string(tensor.view.storage_bytes(), '\0')});
+    job.tensors.push_back({tensor.view});
+  }
+  int64_t bytes = 0;
+  for (const HostTensor& tensor : job.tensors) bytes += tensor.view.storage_bytes();
+  // An older daemon states none.
+  if (described.quota_bytes() > 0 && bytes > described.quota_bytes()) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("its tensors take ", FormatBytes(bytes), ", and a client's quota is ",
+                     FormatBytes(described.quota_bytes()), "; see the daemon's --quota"));
   }
   return CheckDestinations(job);
 }
 
 absl::StatusOr<Plan> Execute(const Invocation& invocation, Job& job) {
+  for (HostTensor& tensor : job.tensors) {
+    if (!tensor.file.empty()) SKUD_RETURN_IF_ERROR(LoadStorage(tensor));
+    tensor.storage.resize(tensor.view.storage_bytes());
+  }
   Operation operation(job.problem, {});
   operation.variant = invocation.variant;
   for (const HostTensor& tensor : job.tensors)
@@ -105,7 +117,7 @@ absl::StatusOr<Plan> Execute(const Invocation& invocation, Job& job) {
 }  // namespace
 
 absl::Status RunCommand(const Invocation& invocation) {
-  SKUD_ASSIGN_OR_RETURN(Job job, ReadOperands(invocation.words));
+  SKUD_ASSIGN_OR_RETURN(Job job, FindOperands(invocation.words));
   SKUD_RETURN_IF_ERROR(PlanOutputs(invocation, job));
   SKUD_ASSIGN_OR_RETURN(const Plan plan, Execute(invocation, job));
 

@@ -51,14 +51,28 @@ absl::StatusOr<Entry> FindEntry(const std::string& header, const std::string& na
   return Invalid("its header is malformed: ", Quoted(error.what()));
 }
 
-}  // namespace
-
-absl::StatusOr<HostTensor> ReadSafetensor(InputFile& file, const std::string& name) {
+absl::StatusOr<std::string> ReadHeader(InputFile& file) {
   SKUD_ASSIGN_OR_RETURN(const uint64_t length, file.ReadInteger(0, 8, "the header's length"));
   if (length > kMaxHeaderBytes)
     return Invalid("it is not a .safetensors file: its header would be ", length, " bytes");
-  SKUD_ASSIGN_OR_RETURN(const std::string header,
-                        file.Read(8, static_cast<int64_t>(length), "the header"));
+  return file.Read(8, static_cast<int64_t>(length), "the header");
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> NamesInSafetensors(InputFile& file) {
+  SKUD_ASSIGN_OR_RETURN(const std::string header, ReadHeader(file));
+  const auto tensors = nlohmann::json::parse(header, nullptr, /*allow_exceptions=*/false);
+  if (!tensors.is_object()) return Invalid("its header is malformed");
+  std::vector<std::string> names;
+  for (const auto& item : tensors.items()) {
+    if (item.key() != "__metadata__") names.push_back(item.key());
+  }
+  return names;
+}
+
+absl::StatusOr<HostTensor> FindInSafetensors(InputFile& file, const std::string& name) {
+  SKUD_ASSIGN_OR_RETURN(const std::string header, ReadHeader(file));
   SKUD_ASSIGN_OR_RETURN(const Entry entry, FindEntry(header, name));
   const auto* const dtype = std::ranges::find(kDtypes, entry.dtype, &Dtype::first);
   if (dtype == std::end(kDtypes))
@@ -71,8 +85,8 @@ absl::StatusOr<HostTensor> ReadSafetensor(InputFile& file, const std::string& na
       end - begin != tensor.view.storage_bytes()) {
     return Invalid("bytes ", begin, " to ", end, " do not hold ", ToString(tensor.view));
   }
-  SKUD_ASSIGN_OR_RETURN(tensor.storage,
-                        file.Read(8 + std::ssize(header) + begin, end - begin, "the tensor"));
+  tensor.first_byte = 8 + std::ssize(header) + begin;
+  SKUD_RETURN_IF_ERROR(file.CheckHas(tensor.first_byte, end - begin, "the tensor"));
   return tensor;
 }
 

@@ -1,5 +1,6 @@
 #include "client/cli/tensor_file.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <optional>
@@ -27,14 +28,30 @@ std::optional<NamedPath> AsSafetensors(const std::string& word) {
   return NamedPath{word.substr(0, end - 1), word.substr(std::min(end, word.size()))};
 }
 
-absl::StatusOr<HostTensor> ReadRaw(InputFile& file, Operand view) {
-  SKUD_ASSIGN_OR_RETURN(std::string storage,
-                        file.Read(0, view.storage_bytes(), ToString(view).c_str()));
-  return HostTensor{std::move(view), std::move(storage)};
+absl::StatusOr<HostTensor> FindInRaw(const InputFile& file, Operand view) {
+  SKUD_RETURN_IF_ERROR(file.CheckHas(0, view.storage_bytes(), ToString(view).c_str()));
+  return HostTensor{std::move(view)};
+}
+
+void SwapBytes(std::string& storage, Element element) {
+  const bool is_complex = element == Element::kC64 || element == Element::kC128;
+  const int size = Bits(element) / (is_complex ? 16 : 8);
+  for (auto at = storage.begin(); at != storage.end(); at += size) std::reverse(at, at + size);
+}
+
+// A file that is no .safetensors file holds none.
+absl::Status CheckHoldsNoOther(const std::string& path, const std::string& name) {
+  absl::StatusOr<InputFile> file = InputFile::Open(path);
+  if (!file.ok()) return absl::OkStatus();
+  std::vector<std::string> others = NamesInSafetensors(*file).value_or(std::vector<std::string>());
+  std::erase(others, name);
+  if (others.empty()) return absl::OkStatus();
+  return Invalid("it holds ", Counted(std::ssize(others), "other tensor"), ", such as ",
+                 Quoted(others[0]), ", which would be lost; name a new file");
 }
 
 template <typename Read>
-absl::StatusOr<HostTensor> ReadFrom(const std::string& path, Read read) {
+absl::StatusOr<HostTensor> FindIn(const std::string& path, Read read) {
   SKUD_ASSIGN_OR_RETURN(InputFile file, InContext(path, InputFile::Open(path)));
   SKUD_ASSIGN_OR_RETURN(HostTensor tensor, InContext(path, read(file)));
   tensor.file = path;
@@ -55,12 +72,17 @@ absl::StatusOr<InputFile> InputFile::Open(const std::filesystem::path& path) {
   return file;
 }
 
-absl::StatusOr<std::string> InputFile::Read(int64_t offset, int64_t bytes, const char* what) {
+absl::Status InputFile::CheckHas(int64_t offset, int64_t bytes, const char* what) const {
   if (offset > size_ || bytes > size_ - offset) {
     return Invalid("it is too short: ", what, " needs ", bytes, " bytes",
                    offset > 0 ? absl::StrCat(" from byte ", offset) : "", ", and the file has ",
                    size_);
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> InputFile::Read(int64_t offset, int64_t bytes, const char* what) {
+  SKUD_RETURN_IF_ERROR(CheckHas(offset, bytes, what));
   std::string data(bytes, '\0');
   if (!stream_.seekg(offset).read(data.data(), bytes)) return Invalid("cannot read ", what);
   return data;
@@ -73,16 +95,32 @@ absl::StatusOr<uint64_t> InputFile::ReadInteger(int64_t offset, int bytes, const
   return value;
 }
 
-absl::StatusOr<HostTensor> ReadTensor(const std::string& word) {
+absl::Status LoadStorage(InputFile& file, HostTensor& tensor) {
+  SKUD_ASSIGN_OR_RETURN(tensor.storage,
+                        file.Read(tensor.first_byte, tensor.view.storage_bytes(), "the tensor"));
+  if (tensor.is_big_endian) SwapBytes(tensor.storage, tensor.view.element);
+  return absl::OkStatus();
+}
+
+absl::Status LoadStorage(HostTensor& tensor) {
+  absl::StatusOr<InputFile> file = InputFile::Open(tensor.file);
+  return InContext(tensor.file.string(), file.ok() ? LoadStorage(*file, tensor) : file.status());
+}
+
+absl::StatusOr<HostTensor> FindTensor(const std::string& word) {
   const size_t at = word.find('@');
   const absl::StatusOr<Operand> view = ParseOperand(word.substr(0, at));
+  const bool is_npy = absl::EndsWithIgnoreCase(word, ".npy");
   if (view.ok() && at != std::string::npos) {
-    return ReadFrom(word.substr(at + 1), [&](InputFile& file) { return ReadRaw(file, *view); });
+    const bool is_element = word.find_first_of(":+") > at;
+    return FindIn(word.substr(at + 1), [&](InputFile& file) {
+      return is_npy && is_element ? FindInNpy(file, view->element) : FindInRaw(file, *view);
+    });
   }
-  if (absl::EndsWithIgnoreCase(word, ".npy")) return ReadFrom(word, ReadNpy);
+  if (is_npy) return FindIn(word, [](InputFile& file) { return FindInNpy(file, std::nullopt); });
   if (const std::optional<NamedPath> named = AsSafetensors(word)) {
-    return ReadFrom(named->path,
-                    [&](InputFile& file) { return ReadSafetensor(file, named->name); });
+    return FindIn(named->path,
+                  [&](InputFile& file) { return FindInSafetensors(file, named->name); });
   }
   if (at != std::string::npos) return view.status();
   return Invalid("operand ", Quoted(word),
@@ -96,9 +134,9 @@ absl::StatusOr<OutputFile> PlanOutput(const std::string& word, const Operand& vi
   } else if (const std::optional<NamedPath> named = AsSafetensors(word)) {
     output.path = named->path;
     SKUD_ASSIGN_OR_RETURN(const Operand dense, DenseOperand(view.element, view.shape));
-    SKUD_ASSIGN_OR_RETURN(
-        output.header,
-        InContext(word, SafetensorsHeader(named->name.empty() ? "output" : named->name, dense)));
+    const std::string name = named->name.empty() ? "output" : named->name;
+    SKUD_ASSIGN_OR_RETURN(output.header, InContext(word, SafetensorsHeader(name, dense)));
+    SKUD_RETURN_IF_ERROR(InContext(named->path, CheckHoldsNoOther(named->path, name)));
   } else if (!absl::EndsWithIgnoreCase(word, ".bin")) {
     return Invalid("output ", Quoted(word), " ends in none of .npy, .safetensors and .bin");
   }

@@ -87,18 +87,8 @@ std::string Printable(absl::string_view text) {
   return printable;
 }
 
-std::string FormatTime(double microseconds) {
-  if (microseconds <= 0) return "-";
-  if (microseconds >= 1e4) return absl::StrFormat("%.1f ms", microseconds / 1e3);
-  return absl::StrFormat("%.*f us", microseconds < 10 ? 2 : 1, microseconds);
-}
-
 std::string FormatShare(double fraction) {
   return fraction > 0 ? absl::StrFormat("%.0f%%", 100 * fraction) : "-";
-}
-
-std::string Counted(int64_t count, const char* noun) {
-  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
 void PrintWarning(absl::string_view message) {

@@ -42,12 +42,8 @@ std::string Bar(double fraction, int width);
 // With control characters escaped, so that stored text cannot steer the terminal.
 std::string Printable(absl::string_view text);
 
-// These give "-" for 0, which means not measured.
-std::string FormatTime(double microseconds);
+// "-" for 0, which means not measured.
 std::string FormatShare(double fraction);
-
-// Such as "1 pin" or "2 pins".
-std::string Counted(int64_t count, const char* noun);
 
 void PrintWarning(absl::string_view message);
 

@@ -1,10 +1,6 @@
 #pragma once
 
-#include <algorithm>
-#include <functional>
 #include <numeric>
-#include <thread>
-#include <vector>
 
 #include "core/arithmetic.h"
 #include "kernels/lowering/map.h"
@@ -39,17 +35,6 @@ inline int64_t IndexAt(const Access& indices, void* const* pointers, int64_t pos
   if (indices.element == Element::kI32)
     return Cursor<const int32_t>(indices, pointers, position)[0];
   return Cursor<const int64_t>(indices, pointers, position)[0];
-}
-
-// Calls work(i) for each i below `count`.
-inline void InParallel(int64_t count, int threads, const std::function<void(int64_t)>& work) {
-  const int64_t share = CeilDiv(count, threads);
-  const auto run_share = [&](int64_t first) {
-    for (int64_t i = first; i < std::min(first + share, count); ++i) work(i);
-  };
-  std::vector<std::jthread> helpers;
-  for (int64_t first = share; first < count; first += share) helpers.emplace_back(run_share, first);
-  run_share(0);
 }
 
 // These call `use` with a value of the type that stands for an element.

@@ -19,7 +19,7 @@ namespace {
 // A long row is cut into pieces of this many elements, so that threads can share it.
 constexpr int64_t kRowPiece = 1 << 14;
 
-// A thread takes some tens of microseconds to start, in which one core moves about this much.
+// A thread takes some tens of microseconds to wake, in which one core moves about this much.
 constexpr int64_t kLeastBytesPerThread = 256 << 10;
 
 // The outer dim along which the first input moves least: with the inner dim, it spans a block.
@@ -33,7 +33,7 @@ int AcrossDim(const Map& map) {
   return across;
 }
 
-void RunMap(const Map& map, int threads, int side, void* const* pointers) {
+void RunMap(const Map& map, Crew crew, int side, void* const* pointers) {
   const RowFunction run_row = RowFunctionFor(map);
   const int inner = map.rank() - 1;
   const int rows_dim = side > 0 ? AcrossDim(map) : inner - 1;  // -1 for a map of one row.
@@ -43,7 +43,7 @@ void RunMap(const Map& map, int threads, int side, void* const* pointers) {
   Dims counts(map.rank());
   for (int d = 0; d <= inner; ++d) counts[d] = CeilDiv(map.extents[d], block[d]);
 
-  InParallel(Product(counts), threads, [&](int64_t i) {
+  crew.ForEach(Product(counts), [&](int64_t i) {
     Dims at = Unravel(i, counts);
     for (int d = 0; d <= inner; ++d) at[d] *= block[d];
     const int64_t length = std::min(block[inner], map.extents[inner] - at[inner]);
@@ -99,7 +99,7 @@ class LoopKernels final : public Family {
         offers.push_back(
             {.variant = {name(), {{"t", threads}, {"b", side}}},
              .promise = side == (is_transposed ? 64 : 0) ? Promise::kFavourite : Promise::kGood,
-             .pruned = threads > useful ? "starting its threads takes longer than the work" : "",
+             .pruned = threads > useful ? "waking its threads takes longer than the work" : "",
              .plain = threads == 1 && side == 0});
       }
     }
@@ -126,11 +126,12 @@ class LoopKernels final : public Family {
   Recipe Build(const Task& task, const Variant& variant) const override {
     const auto run = [lowered = task.lowered,
                       threads = std::min(variant.Get("t"), task.device.processors),
-                      side = variant.Get("b")](void* const* pointers) {
-      for (const Map& map : lowered.maps) RunMap(map, threads, side, pointers);
-      if (lowered.reduction) RunReduction(*lowered.reduction, threads, pointers);
-      if (lowered.index_add) RunIndexAdd(*lowered.index_add, threads, pointers);
-      if (lowered.gemm) RunGemm(*lowered.gemm, threads, pointers);
+                      side = variant.Get("b")](void* const* pointers, Interrupt* interrupt) {
+      const Crew crew{threads, interrupt};
+      for (const Map& map : lowered.maps) RunMap(map, crew, side, pointers);
+      if (lowered.reduction) RunReduction(*lowered.reduction, crew, pointers);
+      if (lowered.index_add) RunIndexAdd(*lowered.index_add, crew, pointers);
+      if (lowered.gemm) RunGemm(*lowered.gemm, crew, pointers);
     };
     return {.program = {.slots = task.slots(), .prebuilt = run},
             .backend = Backend::kCpu,

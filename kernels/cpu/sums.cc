@@ -46,14 +46,14 @@ void FoldRow(const Reduction& reduction, void* const* pointers, const Dims& row)
     // The running sum starts afresh in each block, so that small terms are not lost beside a large
     // total.
     constexpr int64_t kBlock = 8;
-    auto carry = F::Empty();
+    portable::Running<F> carry;
     for (int64_t first = 0; first < count; first += kBlock) {
       auto running = F::Empty();
       for (int64_t i = first; i < std::min(first + kBlock, count); ++i) {
         running = F::Join(running, Widen(x[i]));
-        out[i] = Narrow<T>(static_cast<Math<T>>(F::Join(carry, running)));
+        out[i] = Narrow<T>(static_cast<Math<T>>(F::Join(carry.Total(), running)));
       }
-      carry = F::Join(carry, running);
+      carry.Add(running);
     }
   } else {
     const auto state =
@@ -114,16 +114,22 @@ M Activate(Epilogue epilogue, M x) {
 }
 
 template <typename T>
-void MultiplyRow(const Gemm& gemm, void* const* pointers, int64_t batch, int64_t row) {
+void MultiplyRow(const Gemm& gemm, Crew crew, void* const* pointers, int64_t batch, int64_t row) {
   const Cursor<const T> a(gemm.a, pointers, Dims{batch, row});
   const Cursor<T> out(gemm.output, pointers, Dims{batch, row});
+  constexpr int64_t kChainTerms = 256;
+  std::vector<Math<T>> totals(gemm.n);
   std::vector<Math<T>> sums(gemm.n);
   for (int64_t k = 0; k < gemm.k; ++k) {
     const Cursor<const T> b(gemm.b, pointers, batch * gemm.b.strides[0] + k * gemm.b.strides[1]);
     const Math<T> factor = Widen(a[k]);
     for (int64_t j = 0; j < gemm.n; ++j) sums[j] += factor * Widen(b[j]);
+    if ((k + 1) % kChainTerms != 0) continue;
+    for (int64_t j = 0; j < gemm.n; ++j) portable::Bank(totals[j], sums[j]);
+    if (crew.IsInterrupted()) return;
   }
   for (int64_t j = 0; j < gemm.n; ++j) {
+    sums[j] += totals[j];
     if (gemm.bias) sums[j] += Widen(Cursor<const T>(*gemm.bias, pointers, 0)[j]);
     out[j] = Narrow<T>(Activate(gemm.epilogue, sums[j]));
   }
@@ -131,25 +137,26 @@ void MultiplyRow(const Gemm& gemm, void* const* pointers, int64_t batch, int64_t
 
 }  // namespace
 
-void RunReduction(const Reduction& reduction, int threads, void* const* pointers) {
+void RunReduction(const Reduction& reduction, Crew crew, void* const* pointers) {
   const auto fold_row = RowFolderFor(reduction);
-  InParallel(Product(reduction.outer), threads,
-             [&](int64_t row) { fold_row(reduction, pointers, Unravel(row, reduction.outer)); });
+  crew.ForEach(Product(reduction.outer),
+               [&](int64_t row) { fold_row(reduction, pointers, Unravel(row, reduction.outer)); });
 }
 
-void RunIndexAdd(const IndexAdd& add, int threads, void* const* pointers) {
+void RunIndexAdd(const IndexAdd& add, Crew crew, void* const* pointers) {
   const auto add_line = WithNumbers(add.x.element, []<typename T>(T) { return &AddLine<T>; });
   Dims lines = add.extents;
   lines[add.dim] = 1;
-  InParallel(Product(lines), threads,
-             [&](int64_t line) { add_line(add, pointers, Unravel(line, lines)); });
+  crew.ForEach(Product(lines),
+               [&](int64_t line) { add_line(add, pointers, Unravel(line, lines)); });
 }
 
-void RunGemm(const Gemm& gemm, int threads, void* const* pointers) {
+void RunGemm(const Gemm& gemm, Crew crew, void* const* pointers) {
   const auto multiply_row =
       WithFloats(gemm.a.element, []<typename T>(T) { return &MultiplyRow<T>; });
-  InParallel(gemm.batch * gemm.m, threads,
-             [&](int64_t row) { multiply_row(gemm, pointers, row / gemm.m, row % gemm.m); });
+  crew.ForEach(gemm.batch * gemm.m, [&](int64_t row) {
+    multiply_row(gemm, crew, pointers, row / gemm.m, row % gemm.m);
+  });
 }
 
 }  // namespace skud

@@ -36,6 +36,17 @@ struct GemmArguments {
 constexpr int kSimtThreads = 256;
 constexpr int kSimtDepth = 16;
 
+// A sum is banked after each run of this many terms.
+constexpr int kChainTerms = 256;
+
+template <typename M, int kRows, int kColumns>
+SKUD_INLINE void BankAll(Array<Array<M, kColumns>, kRows>& totals,
+                         Array<Array<M, kColumns>, kRows>& sums) {
+  SKUD_UNROLL
+  for (int i = 0; i < kRows * kColumns; ++i)
+    Bank(totals[i / kColumns][i % kColumns], sums[i / kColumns][i % kColumns]);
+}
+
 // Copies kSimtDepth x kSide elements into shared memory, with zeros past the edges. Neighbouring
 // threads follow whichever dim is contiguous.
 template <int kSide, bool kAlongK, typename T, typename Index>
@@ -51,7 +62,7 @@ SKUD_INLINE void StageTile(Math<T>* tile, const T* data, Index k_stride, Index k
   }
 }
 
-// A block computes kSide x kSide outputs, for any strides. Each is one chain of fused multiply-adds
+// A block computes kSide x kSide outputs, for any strides. Each is made by fused multiply-adds
 // in the order of K, so every tile size gives the same bits.
 template <typename Activation, bool kBias, int kSide, bool kAAlongK, bool kBAlongK, typename T,
           typename Index>
@@ -68,6 +79,7 @@ SKUD_INLINE void SimtGemm(const GemmArguments<T, Index>& arguments, Math<T>* sha
   const int x = static_cast<int>(threadIdx.x % 16);
   const int y = static_cast<int>(threadIdx.x / 16);
 
+  Array<Array<Math<T>, kEach>, kEach> totals{};
   Array<Array<Math<T>, kEach>, kEach> sums{};
   SKUD_NO_UNROLL
   for (Index first = 0; first < arguments.k; first += kSimtDepth) {
@@ -87,13 +99,14 @@ SKUD_INLINE void SimtGemm(const GemmArguments<T, Index>& arguments, Math<T>* sha
       }
     }
     __syncthreads();
+    if (first % kChainTerms == kChainTerms - kSimtDepth) BankAll(totals, sums);
   }
   SKUD_UNROLL
   for (int i = 0; i < kEach; ++i) {
     SKUD_UNROLL
     for (int j = 0; j < kEach; ++j)
       arguments.template Store<Activation, kBias>(at[0], row + y + 16 * i, column + x + 16 * j,
-                                                  sums[i][j]);
+                                                  totals[i][j] + sums[i][j]);
   }
 }
 
@@ -112,7 +125,9 @@ SKUD_INLINE void SkinnyGemm(const GemmArguments<T, Index>& arguments) {
   const T* const a = arguments.a + at[0] * arguments.a_strides[0];
   const T* const b = arguments.b + at[0] * arguments.b_strides[0];
 
+  Array<Array<Math<T>, kColumns>, kRows> totals{};
   Array<Array<Math<T>, kColumns>, kRows> sums{};
+  U32 terms = 0;
   SKUD_NO_UNROLL
   for (Index first = lane * kLanes; first < arguments.k; first += kDepth * kWarp * kLanes) {
     const auto k_of = [&](int d) { return first + d * kWarp * kLanes; };
@@ -142,12 +157,15 @@ SKUD_INLINE void SkinnyGemm(const GemmArguments<T, Index>& arguments) {
         }
       }
     }
+    terms += kDepth * kLanes;
+    if (terms % kChainTerms == 0) BankAll(totals, sums);
   }
   SKUD_UNROLL
   for (int i = 0; i < kRows; ++i) {
     SKUD_UNROLL
     for (int j = 0; j < kColumns; ++j) {
-      const Math<T> sum = JoinTeam<SumFold<T>, kWarp>(sums[i][j], static_cast<Math<T>*>(nullptr));
+      const Math<T> sum =
+          JoinTeam<SumFold<T>, kWarp>(totals[i][j] + sums[i][j], static_cast<Math<T>*>(nullptr));
       if (lane == 0) arguments.template Store<Activation, kBias>(at[0], row + i, column + j, sum);
     }
   }

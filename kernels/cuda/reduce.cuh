@@ -167,9 +167,9 @@ class RowFolder {
     return Fold::template Of<kLanes>(values, place.low, place.high, place.column);
   }
 
-  // Leaves the last batch in `batch`. Each batch is joined apart, which keeps a long sum accurate.
+  // Leaves the last batch in `batch`.
   SKUD_INLINE State FoldPart(Batch& batch) const {
-    State state = Fold::Empty();
+    Running<Fold> state;
     SKUD_NO_UNROLL
     for (Index offset = 0; offset < arguments_.part_chunks; offset += kBatchChunks) {
       batch = Load(offset);
@@ -177,9 +177,9 @@ class RowFolder {
       SKUD_UNROLL
       for (int k = 1; k < kDepth; ++k)
         own = Fold::Join(own, StateOf(first_ + offset + k * kTeam, batch[k]));
-      state = Fold::Join(state, own);
+      state.Add(own);
     }
-    return JoinTeam<Fold, kTeam>(state, shared_);
+    return JoinTeam<Fold, kTeam>(state.Total(), shared_);
   }
 
   SKUD_INLINE State JoinParts(const State* states, Index count) const {
@@ -213,7 +213,9 @@ class RowFolder {
     }
   }
 
-  SKUD_INLINE void Scan(State carry) const {
+  SKUD_INLINE void Scan(State before) const {
+    Running<Fold> carry;
+    carry.Add(before);
     Batch next = Load(0);
     SKUD_NO_UNROLL
     for (Index offset = 0; offset < arguments_.part_chunks; offset += kBatchChunks) {
@@ -231,11 +233,11 @@ class RowFolder {
         State running = Fold::Join(within, prefixes[k].before);
         Write(chunk, place, Vector::Generate([&](int j) {
                 if (j >= place.low) running = Fold::Join(running, Widen(batch[k][j]));
-                return Narrow<T>(static_cast<Math<T>>(Fold::Join(carry, running)));
+                return Narrow<T>(static_cast<Math<T>>(Fold::Join(carry.Total(), running)));
               }));
         within = Fold::Join(within, prefixes[k].total);
       }
-      carry = Fold::Join(carry, within);
+      carry.Add(within);
     }
   }
 
@@ -278,9 +280,7 @@ SKUD_INLINE void FoldColumns(const ReduceArguments<T, Result, Index, kOuter, kIn
       arguments.in + Dot<kOuter>(Unravel<kOuter>(row, arguments.outer), arguments.in_strides);
   const Index end = Min((part + 1) * arguments.part_chunks, arguments.chunks);
 
-  Array<State, kLanes> states;
-  SKUD_UNROLL
-  for (int j = 0; j < kLanes; ++j) states[j] = Fold::Empty();
+  Array<Running<Fold>, kLanes> states;
   SKUD_NO_UNROLL
   for (Index first = part * arguments.part_chunks; first < end; first += kDepth) {
     Array<Vec<T, kLanes>, kDepth> batch;
@@ -298,12 +298,12 @@ SKUD_INLINE void FoldColumns(const ReduceArguments<T, Result, Index, kOuter, kIn
           first + kDepth <= end
               ? Fold::template Of<kDepth>(column, 0, kDepth, first)
               : Fold::template Of<kDepth>(column, 0, static_cast<int>(end - first), first);
-      states[j] = Fold::Join(states[j], own);
+      states[j].Add(own);
     }
   }
   SKUD_UNROLL
   for (int j = 0; j < kLanes; ++j)
-    reinterpret_cast<State*>(arguments.states)[thread * kLanes + j] = states[j];
+    reinterpret_cast<State*>(arguments.states)[thread * kLanes + j] = states[j].Total();
 }
 
 }  // namespace skud::device

@@ -72,7 +72,7 @@ Expected GemmReference(const Call& call, int /*slot*/, const Dims& at, const Rea
             read.number(1, b_start + k * b.strides[b.rank() - 2]));
   }
   if (call.operand_count() == 3) sum.Add(Decode(call.element, read(2, {at.back()})));
-  const Expected linear = sum.ChainResult();
+  const Expected linear = sum.UnbatchedResult();
   return {.value = Activate(call.epilogue.value_or(Epilogue::kIdentity), linear.value.value_or(0)),
           .magnitude = linear.magnitude};
 }

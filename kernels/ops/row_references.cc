@@ -76,23 +76,28 @@ std::pair<double, double> Exponentials(const Row& row) {
 
 // The ulps by which a sum of this many positive terms may be off, and a few more for what is done
 // with it.
-double Ulps(const Call& call) { return 16 + static_cast<double>(call.terms) / Sum::kTermsPerUlp; }
+double Ulps(const Call& call) { return 16 + Sum::UlpsOfChain(static_cast<double>(call.terms)); }
 
 Expected Normalised(const Call& call, const Dims& at, const ReadElement& read, bool centred) {
   const Row row(call, at, read);
   Number mean = 0;
   Number squares = 0;
-  if (centred) row.ForEach([&](Number x) { mean += x / static_cast<Number>(call.terms); });
+  if (centred) {
+    const Number own = row.own();
+    row.ForEach([&](Number x) { mean += x - own; });
+    mean = own + mean / static_cast<Number>(call.terms);
+  }
   row.ForEach([&](Number x) { squares += (x - mean) * (x - mean); });
   const Number scale =
       1 / std::sqrt(squares / static_cast<Number>(call.terms) + call.attributes.value);
   const Number normal = (row.own() - mean) * scale;
   const Number weight = Decode(call.element, read(1, {row.place()}));
   const Number bias = centred ? Decode(call.element, read(2, {row.place()})) : 0;
-  // An error in the mean is scaled up with the row, and upsets the scale in turn.
-  const Number reach =
-      centred ? (std::abs(row.own()) + std::abs(mean) + 4) * scale * (1 + std::abs(normal))
-              : normal;
+  // An error in the mean is scaled up with the row, and upsets the scale in turn. The mean of a
+  // constant row must be exact.
+  const Number reach = centred && squares != 0 ? (std::abs(row.own()) + std::abs(mean) + 4) *
+                                                     scale * (1 + std::abs(normal))
+                                               : normal;
   return {.value = static_cast<double>(normal * weight + bias),
           .magnitude = FiniteMagnitude(static_cast<double>(reach * weight)) * Ulps(call) / 2 +
                        FiniteMagnitude(static_cast<double>(bias))};

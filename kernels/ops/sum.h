@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/ops/op.h"
@@ -11,9 +12,13 @@ namespace skud {
 class Sum {
  public:
   // When equal terms are added one after another their errors do not cancel. Kernels add in batches
-  // of kBatch, so a long sum may be off by four ulps of itself for every kTermsPerUlp terms.
+  // of kBatch, so a long sum may be off by four ulps of itself for every kTermsPerUlp terms. Past
+  // kLongestChain they must add in a way whose error grows no more.
   static constexpr double kBatch = 8;
   static constexpr double kTermsPerUlp = 128;
+  static constexpr double kLongestChain = 2048;
+
+  static double UlpsOfChain(double terms) { return std::min(terms, kLongestChain) / kTermsPerUlp; }
 
   explicit Sum(Element element) : element_(element), is_float_(IsFloat(element)) {}
 
@@ -29,21 +34,22 @@ class Sum {
     }
   }
 
-  // For a kernel that adds all the terms in one chain, with no batches.
-  Expected ChainResult() const {
-    Expected result = Result();
-    result.magnitude *= kBatch;
-    return result;
-  }
+  Expected Result() const { return Bounded(UlpsOfChain(count_), 1); }
 
-  Expected Result() const {
+  // For a kernel that adds with no batches.
+  Expected UnbatchedResult() const { return Bounded(UlpsOfChain(count_), kBatch); }
+
+  // For one that must add all the terms in one chain, however long.
+  Expected ChainResult() const { return Bounded(count_ / kTermsPerUlp, kBatch); }
+
+ private:
+  Expected Bounded(double ulps, double factor) const {
     if (!is_float_) return {Wrapped(element_, integer_)};
     const auto finite = static_cast<double>(finite_);
     return {.value = finite + special_,
-            .magnitude = absolute_ + std::abs(finite) * count_ / kTermsPerUlp};
+            .magnitude = factor * (absolute_ + std::abs(finite) * ulps)};
   }
 
- private:
   Element element_;
   bool is_float_;
   __int128_t integer_ = 0;

@@ -138,9 +138,25 @@ absl::StatusOr<const Op*> FindOp(absl::string_view name) {
   for (const Op& op : AllOps()) {
     if (name == op.name) return &op;
   }
+  // What NumPy and PyTorch call them.
+  static constexpr std::pair<const char*, const char*> kKin[] = {
+      {"matmul", "gemm"},       {"mm", "gemm"},
+      {"bmm", "gemm"},          {"addmm", "gemm"},
+      {"linear", "gemm"},       {"dot", "gemm"},
+      {"transpose", "permute"}, {"contiguous", "contiguize"},
+      {"copy", "contiguize"},   {"concatenate", "concat"},
+      {"stack", "concat"},      {"tile", "repeat"},
+      {"clip", "clamp"},        {"to", "cast"},
+      {"astype", "cast"},       {"amax", "max"},
+      {"amin", "min"},          {"multiply", "mul"},
+      {"subtract", "sub"},      {"divide", "div"},
+      {"swish", "silu"},        {"take", "index_select"}};
+  for (const auto& [theirs, ours] : kKin) {
+    if (name == theirs) return Invalid("unknown op ", Quoted(name), "; did you mean ", ours, "?");
+  }
   std::vector<std::string> names;
   for (const Op& op : AllOps()) names.emplace_back(op.name);
-  return UnknownName("op", name, names);
+  return UnknownName("op", name, names, "skuctl ops");
 }
 
 absl::StatusOr<Call> CheckProblem(Problem problem) {

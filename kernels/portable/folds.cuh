@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/portable/bank.cuh"
 #include "kernels/portable/half.cuh"
 #include "kernels/portable/math.cuh"
 
@@ -16,6 +17,42 @@
 namespace skud::portable {
 
 enum class FoldKind : U8 { kReduction, kRewrite, kScan };
+
+// What a Join loses.
+enum class Rounding : U8 { kNothing, kOfASum, kOther };
+
+// The join of many states, one after another. A plain chain of joins would lose more the longer it
+// is.
+template <typename Fold>
+class Running {
+  using State = typename Fold::State;
+  static constexpr U32 kChain = 256;
+
+ public:
+  SKUD_INLINE void Add(State state) {
+    recent_ = Fold::Join(recent_, state);
+    if constexpr (Fold::kRounding == Rounding::kOfASum) {
+      Bank(older_, recent_);
+    } else if constexpr (Fold::kRounding == Rounding::kOther) {
+      if (++count_ % kChain != 0) return;
+      older_ = Fold::Join(older_, recent_);
+      recent_ = Fold::Empty();
+    }
+  }
+
+  SKUD_INLINE State Total() const {
+    if constexpr (Fold::kRounding == Rounding::kOfASum) {
+      return older_;
+    } else {
+      return count_ < kChain ? recent_ : Fold::Join(older_, recent_);
+    }
+  }
+
+ private:
+  State older_ = Fold::Empty();
+  State recent_ = Fold::Empty();
+  U32 count_ = 0;
+};
 
 // For a fold that can say what one element comes to.
 template <typename Fold, typename T>
@@ -38,6 +75,8 @@ struct LaneByLane {
 template <typename T>
 struct SumFold : LaneByLane<SumFold<T>, T> {
   static constexpr FoldKind kKind = FoldKind::kReduction;
+  static constexpr Rounding kRounding =
+      math::kIsFloat<Math<T>> ? Rounding::kOfASum : Rounding::kNothing;
   using State = Choose<math::kIsFloat<Math<T>>, Math<T>, I64>;
   using Result = Choose<math::kIsFloat<Math<T>>, T, I64>;
 
@@ -63,6 +102,7 @@ struct CumsumFold : SumFold<T> {
 template <typename T, bool kLargest>
 struct ExtremeFold : LaneByLane<ExtremeFold<T, kLargest>, T> {
   static constexpr FoldKind kKind = FoldKind::kReduction;
+  static constexpr Rounding kRounding = Rounding::kNothing;
   using State = Math<T>;
   using Result = T;
 
@@ -80,6 +120,7 @@ struct ExtremeFold : LaneByLane<ExtremeFold<T, kLargest>, T> {
 template <typename T, bool kLargest>
 struct PlaceFold : LaneByLane<PlaceFold<T, kLargest>, T> {
   static constexpr FoldKind kKind = FoldKind::kReduction;
+  static constexpr Rounding kRounding = Rounding::kNothing;
   struct State {
     I64 index;
     Math<T> value;
@@ -113,6 +154,7 @@ using ArgminFold = PlaceFold<T, false>;
 template <typename T>
 struct LogsumexpFold {
   static constexpr FoldKind kKind = FoldKind::kReduction;
+  static constexpr Rounding kRounding = Rounding::kOther;
   using M = Math<T>;
   struct State {
     M largest;
@@ -185,6 +227,7 @@ using LogSoftmaxFold = SoftmaxFoldOf<T, true>;
 template <typename T>
 struct RmsNormFold : LaneByLane<RmsNormFold<T>, T> {
   static constexpr FoldKind kKind = FoldKind::kRewrite;
+  static constexpr Rounding kRounding = Rounding::kOfASum;
   static constexpr int kParameters = 1;
   using State = Math<T>;
   using Result = T;
@@ -205,6 +248,7 @@ struct RmsNormFold : LaneByLane<RmsNormFold<T>, T> {
 template <typename T>
 struct LayerNormFold {
   static constexpr FoldKind kKind = FoldKind::kRewrite;
+  static constexpr Rounding kRounding = Rounding::kOther;
   static constexpr int kParameters = 2;
   using M = Math<T>;
   struct State {
@@ -216,21 +260,24 @@ struct LayerNormFold {
 
   static SKUD_INLINE State Empty() { return {0, 0, 0}; }
 
+  // About its first element, so that a constant row has exactly that mean. One deviation is then 0,
+  // which bounds what the subtraction cancels.
   template <int kLanes, typename Lanes>
   static SKUD_INLINE State Of(const Lanes& x, int low, int high, I64 /*first*/) {
-    State state{static_cast<M>(high - low), 0, 0};
-    SKUD_UNROLL
-    for (int j = 0; j < kLanes; ++j) {
-      if (j >= low && j < high) state.mean += Widen(x[j]);
-    }
-    state.mean /= state.count;
+    M pivot = 0;
+    M sum = 0;
+    M squares = 0;
     SKUD_UNROLL
     for (int j = 0; j < kLanes; ++j) {
       if (j < low || j >= high) continue;
-      const M deviation = Widen(x[j]) - state.mean;
-      state.squares += deviation * deviation;
+      if (j == low) pivot = Widen(x[j]);
+      const M deviation = Widen(x[j]) - pivot;
+      sum += deviation;
+      squares += deviation * deviation;
     }
-    return state;
+    const auto count = static_cast<M>(high - low);
+    const M shift = sum / count;
+    return {count, pivot + shift, squares - sum * shift};
   }
 
   static SKUD_INLINE State Join(State a, State b) {

@@ -20,6 +20,9 @@ namespace {
 // Up to this many rows, a GEMM is bound by reading B.
 constexpr int64_t kSkinnyRows = 4;
 
+// So many stretches of K are added in a plain chain. See source/long_sums.h.
+constexpr int64_t kChainStretches = 32;
+
 Gemm GemmOf(const Task& task) { return task.lowered.gemm.value_or(Gemm{}); }
 int64_t SumBytes(const Gemm& gemm) { return Bits(MathElement(gemm.a.element)) / 8; }
 
@@ -57,6 +60,7 @@ int64_t AddOperands(HostBuilder& kernel, const Gemm& g, int64_t rows, int64_t co
   kernel.Index("n", g.n);
   kernel.Index("k", g.k);
   kernel.Index("block_columns", columns);
+  kernel.Index("period", kChainStretches);
   return StepsOf(loops);
 }
 
@@ -114,14 +118,16 @@ class TilesKernels final : public Family {
     const int64_t word = SumBytes(gemm);
     const int64_t words = variant.Get("k");
     const int64_t width = variant.Get("n") * task.device.host.vector_bytes / word;
+    const int64_t depth = pairs ? 2 * words : words;
+    const int64_t copies = gemm.k > kChainStretches * depth ? 2 : 1;  // Of the sums.
     const auto [rows, columns] =
         Blocks(gemm, variant.Get("m"), width, (int64_t{variant.Get("b")} << 10) / (words * word),
-               variant.Get("g") == 0 ? 1 : task.device.processors);
+               kMostSumsBytes / copies, variant.Get("g") == 0 ? 1 : task.device.processors);
 
     HostBuilder kernel(task, *this, variant);
     const int64_t blocks = AddOperands(kernel, gemm, rows, columns);
     kernel.Index("block_rows", rows);
-    kernel.Index("depth", pairs ? 2 * words : words);
+    kernel.Index("depth", depth);
     kernel.Index("bias_step", BiasStep(gemm));
     Recipe recipe;
     kernel.AppendTo(recipe, {"tiles.h"},
@@ -129,7 +135,7 @@ class TilesKernels final : public Family {
                                      Spell(gemm.a.element), variant.Get("m"), variant.Get("n"),
                                      Spell(pairs), SpellActivation(gemm.epilogue)),
                     blocks, WorkBytes(gemm, rows, columns),
-                    kPackedRowsBytes + (words + rows) * columns * word);
+                    kPackedRowsBytes + (words + copies * rows) * columns * word);
     if (pairs) {
       // Like a tensor core, the instruction has its own order and rounding.
       const std::array fragments{Type::Matrix({MatrixRole::kA, 1, 1, 2, Element::kBf16}),
@@ -169,11 +175,11 @@ class TilesKernels final : public Family {
 
   // The rows and columns of a block: the largest whole tiles that give each thread as many blocks.
   static std::pair<int64_t, int64_t> Blocks(const Gemm& gemm, int64_t tile_rows, int64_t width,
-                                            int64_t most_columns, int threads) {
+                                            int64_t most_columns, int64_t most_bytes, int threads) {
     const int64_t panels = CeilDiv(gemm.n, width);
     const int64_t most_panels = std::clamp<int64_t>(most_columns / width, 1, panels);
     const int64_t most_rows =
-        std::min(kMostBlockRows, kMostSumsBytes / (most_panels * width * SumBytes(gemm)));
+        std::min(kMostBlockRows, most_bytes / (most_panels * width * SumBytes(gemm)));
     int64_t down = CeilDiv(gemm.m, most_rows);
     int64_t across = CeilDiv(panels, most_panels);
     const auto is_balanced = [&] {
@@ -265,7 +271,7 @@ class SkinnyKernels final : public Family {
                                      Spell(gemm.a.element), rows, SpellActivation(gemm.epilogue),
                                      Spell(by_columns)),
                     blocks, WorkBytes(gemm, size, columns),
-                    rows * (depth + 2 * columns) * SumBytes(gemm));
+                    rows * (depth + 3 * columns) * SumBytes(gemm));
     return recipe;
   }
 

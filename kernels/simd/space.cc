@@ -54,7 +54,9 @@ Knob GrainKnob(const Task& task, int64_t work_bytes) {
   Choice alone{0};
   Choice shared{16};
   (work_bytes < kLikelyToShare ? shared : alone).promise = Promise::kGood;
-  if (task.device.processors == 1) {
+  if (task.device.processors == 1 && work_bytes > kMostForOneThread) {
+    alone.pruned = "it could not be interrupted";
+  } else if (task.device.processors == 1) {
     alone.promise = Promise::kFavourite;
     shared.pruned = "there is only one thread";
   } else if (work_bytes < kLeastToShare) {

@@ -92,6 +92,11 @@ TEST_F(Skuctl, ExitsWithTwoOnABadRequestAndChangesNothing) {
       {"plan flip u8:6 dims=0 --sideways", "--sideways"},
       {"list --element f33", "did you mean f32?"},
       {"list --op flop", "did you mean flip?"},
+      {"list --op gem", "did you mean gemm?"},
+      {"tuen flip u8:6 dims=0", "did you mean tune?"},
+      {"plan matmul f32:2x2 f32:2x2", "did you mean gemm?"},
+      {"plan convolve f32:2x2", "skuctl ops lists them"},
+      {"tune DIR/bad.txt", "bad.txt: line 3"},
       {"list --db DIR/bad.txt", "not a database"},
       {"forget", "say what to forget"},
       {"", "Usage"}};
@@ -105,6 +110,30 @@ TEST_F(Skuctl, ExitsWithTwoOnABadRequestAndChangesNothing) {
   EXPECT_EQ(daemon_.Count("tunings_queued") + daemon_.Count("tunings_running") +
                 daemon_.Count("decisions"),
             0);
+}
+
+TEST_F(Skuctl, TakesHelpAsAWordAndFlagsBeforeTheCommand) {
+  EXPECT_THAT(Ctl("help").out, HasSubstr("Subcommands"));
+  EXPECT_THAT(Ctl("help queue").out, HasSubstr("--cancel"));
+  EXPECT_EQ(Json::parse(Ctl("--timeout 60 --json status").out)["decisions"], "0");
+}
+
+TEST_F(Skuctl, RefusesWhatIsOverALimitBeforeReadingIt) {
+  daemon_.flags = {"--quota", "1MiB"};
+  daemon_.Restart();
+  std::filesystem::resize_file(input_, 1 << 30);
+  const auto starved = [&](const Words& words) {
+    Words command{"prlimit", "--data=200000000", Sibling("skuctl"), "--address", daemon_.address};
+    command.insert(command.end(), words.begin(), words.end());
+    return Process(command).Wait().err;
+  };
+  const Words run{"run",    "flip", "u8:1073741824@" + input_,
+                  "dims=0", "-o",   daemon_.folder / "y.bin"};
+  EXPECT_THAT(starved({"import", input_}), HasSubstr("over the limit of 256 MiB"));
+  EXPECT_THAT(starved(run), HasSubstr("--quota"));
+  daemon_.flags = {"--quota", "8GiB"};
+  daemon_.Restart();
+  EXPECT_THAT(starved(run), HasSubstr("out of memory"));
 }
 
 TEST_F(Skuctl, ExitsWithThreeIfNoDaemonAnswers) {
@@ -124,6 +153,8 @@ TEST_F(Skuctl, ListsAndForgetsByFilter) {
       2);
   EXPECT_EQ(daemon_.Ask("list --arch sm80")["plans"].size(), 0);
   EXPECT_EQ(daemon_.Ask("list --db " + daemon_.database)["plans"].size(), 3);
+  EXPECT_THAT(Ctl("forget --dry-run flip u8:48 dims=0").out,
+              ContainsRegex("\nflip u8:64 .*\nwould forget 1 decision\n"));
   EXPECT_EQ(Ctl("forget flip u8:48 dims=0").out, "forgot 1 decision\n");
   EXPECT_EQ(Ctl("plan flip u8:64 dims=0 on_miss=fail").status, 1);
   EXPECT_EQ(Ctl("forget --all").out, "forgot 2 decisions\n");

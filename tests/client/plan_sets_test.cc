@@ -1,5 +1,8 @@
 #include <gmock/gmock.h>
 
+#include <algorithm>
+#include <filesystem>
+
 #include "absl/strings/str_replace.h"
 #include "db/sqlite_store.h"
 #include "tests/support/daemon.h"
@@ -58,6 +61,50 @@ TEST_F(PlanSetCommands, AFrozenNodeServesWhatItImportedAndFailsOnAllElse) {
     EXPECT_THAT(exit.err, HasSubstr("frozen"));
   }
   EXPECT_EQ(frozen.Count("tunings_finished") + frozen.Count("tunings_queued"), 0);
+  EXPECT_THAT(frozen.process().err(), HasSubstr("has no decision for tril u8:8x8"));
+}
+
+TEST_F(PlanSetCommands, AFrozenNodeMayServeDefaultsAndStillNeverTunes) {
+  const Daemon frozen = Node({"--serve-defaults", "--frozen"});
+  const Json plan = frozen.Tune(kProblem);
+  EXPECT_EQ(plan["source"], "PLAN_SOURCE_DEFAULT");
+  EXPECT_THAT(plan["note"].get<std::string>(), HasSubstr("frozen"));
+  EXPECT_EQ(frozen.Ctl("plan " + kProblem + " on_miss=fail").status, 1);
+  EXPECT_EQ(frozen.Ask("queue")["jobs"].size(), 0);
+}
+
+TEST_F(PlanSetCommands, AFileThatCannotBeUsedIsAFailure) {
+  const Exit skipped = tuner_.Ctl("import " + Edited("\"variant\":\"", "\"variant\":\"?"));
+  EXPECT_EQ(skipped.status, 2);
+  EXPECT_THAT(skipped.err, HasSubstr("every line was skipped"));
+  for (const char* line : {"<<<<<<< HEAD\n", "{\"key\": 7}\n"}) {
+    EXPECT_EQ(tuner_
+                  .Ctl("diff --exit-code " + file_ + " " +
+                       tuner_.folder.Write("merged", Slurp(file_) + line))
+                  .status,
+              2);
+  }
+}
+
+TEST_F(PlanSetCommands, ExportKeepsAFilesModeAndTellsOfProvisionalDecisions) {
+  namespace fs = std::filesystem;
+  const Daemon node = Node({"--frozen"});
+  node.Ask("import " + Edited("\"provisional\":false", "\"provisional\":true"));
+  node.Ask("pin " + kProblem);
+  EXPECT_EQ(node.Ask("list --provisional")["plans"].size(), 2);
+  fs::permissions(file_, fs::perms::owner_read | fs::perms::owner_write);
+  EXPECT_THAT(node.Ctl("export " + file_).err, HasSubstr("2 provisional decisions"));
+  EXPECT_EQ(fs::status(file_).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+}
+
+TEST_F(PlanSetCommands, ExplainSaysWhatAPinCosts) {
+  const Json trials = tuner_.Ask("explain " + kProblem)["trials"];
+  const auto slower = std::ranges::max_element(
+      trials, {}, [](const Json& trial) { return trial["time_us"].get<double>(); });
+  tuner_.Ask("pin " + kProblem + " --variant " + slower->at("variant").get<std::string>());
+  const std::string explained = tuner_.Ctl("explain " + kProblem).out;
+  EXPECT_THAT(explained, ContainsRegex("is pinned. It takes [0-9.]+ times as long as " + winner_));
+  EXPECT_THAT(explained, Not(HasSubstr("too close to call")));
 }
 
 TEST_F(PlanSetCommands, ImportCountsAnUnusableRowAndTakesTheOthers) {
@@ -103,8 +150,8 @@ TEST_F(PlanSetCommands, DiffShowsChangedWinnersAndNeedsNoDaemon) {
   EXPECT_EQ(exit.status, 0);
   EXPECT_THAT(exit.out, ContainsRegex("\n-  flip u8:64 dims=0 .* map/[^ ]+ +-\n"));
   EXPECT_THAT(exit.out, ContainsRegex("\n~  fma .* " + winner_ + " +" + kPlain + "\n"));
-  EXPECT_THAT(exit.out,
-              ContainsRegex("\n\\+  fma .* - +" + winner_ + " \\(pinned\\)\n3 differences"));
+  EXPECT_THAT(exit.out, ContainsRegex("\n\\+  fma .* " + winner_ + " +" + winner_ +
+                                      " \\(pinned over " + kPlain + "\\)\n3 differences"));
   EXPECT_EQ(tuner_.Ask("diff " + file_ + " " + later)["differences"][1]["after"][0], kPlain);
   EXPECT_EQ(tuner_.Ctl("diff --exit-code " + file_ + " " + later).status, 1);
   EXPECT_EQ(tuner_.Ctl("diff --exit-code " + file_ + " " + Edited("NVRTC", "Newer")).status, 0);

@@ -28,8 +28,8 @@ class TensorFiles : public testing::Test {
   // The view, and then its elements in row-major order; or else the error.
   std::string Read(const std::string& name, const std::string& bytes,
                    const std::string& before = "", const std::string& after = "") const {
-    const absl::StatusOr<HostTensor> tensor =
-        ReadTensor(before + folder_.Write(name, bytes) + after);
+    absl::StatusOr<HostTensor> tensor = FindTensor(before + folder_.Write(name, bytes) + after);
+    EXPECT_TRUE(!tensor.ok() || LoadStorage(*tensor).ok());
     if (tensor.ok()) return ToString(tensor->view) + " " + Compacted(tensor->view, tensor->storage);
     EXPECT_TRUE(absl::IsInvalidArgument(tensor.status()));
     return std::string(tensor.status().message());
@@ -54,6 +54,33 @@ TEST_F(TensorFiles, ReadNpyAsNumPyWritesIt) {
   EXPECT_EQ(
       Read("a@b.npy", Npy("{'descr': '>c8', 'fortran_order': False, 'shape': (1,), }", "abcdefgh")),
       "c64:1 dcbahgfe");
+}
+
+TEST_F(TensorFiles, ReadNpyAsOtherWritersSpellItsDtype) {
+  const auto with = [&](const std::string& descr, const std::string& element = "") {
+    return Read("x.npy",
+                Npy("{'descr': '" + descr + "', 'fortran_order': False, 'shape': (1,), }", "abcd"),
+                element);
+  };
+  for (const char* descr : {"float32", "f4", "=f4"}) EXPECT_EQ(with(descr), "f32:1 abcd");
+  EXPECT_EQ(with("<V2", "bf16@"), "bf16:1 ab");
+  EXPECT_EQ(with("<V1", "fp8e4m3@"), "fp8e4m3:1 a");
+  EXPECT_EQ(with("<f1", "fp8e5m2@"), "fp8e5m2:1 a");
+  EXPECT_THAT(with("<V2"), HasSubstr("as in bf16@FILE.npy"));
+  EXPECT_THAT(with("<V2", "f32@"), HasSubstr("as in bf16@FILE.npy"));
+  EXPECT_THAT(with("<f4", "i32@"), HasSubstr("it holds f32, and not i32"));
+  for (const char* other_to_numpy : {"float", "u8", "f16"})
+    EXPECT_THAT(with(other_to_numpy), HasSubstr("no element"));
+}
+
+TEST_F(TensorFiles, RefuseToWriteOverOtherTensors) {
+  const std::string path =
+      folder_.Write("m.safetensors",
+                    Safetensors(R"({"w":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}})", "x"));
+  const Operand view = Ok(ParseOperand("u8:4"));
+  EXPECT_THAT(std::string(PlanOutput(path + ":extra", view).status().message()),
+              HasSubstr("1 other tensor, such as \"w\""));
+  EXPECT_TRUE(PlanOutput(path + ":w", view).ok());
 }
 
 TEST_F(TensorFiles, RefuseABadNpyByName) {

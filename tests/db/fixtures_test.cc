@@ -64,8 +64,36 @@ TEST_P(Fixtures, TheFleetOpensWhole) {
   const Page page = Ok(fleet.List({}, {.with_trials = true}));
   ExpectWhole(page);
   EXPECT_EQ(Ok(fleet.Find(ToString(page.decisions.back().key))).condemned.size(), 1);
+  const int64_t before = Ok(fleet.GetState()).revision;
   EXPECT_EQ(Ok(fleet.Forget({}, "")).count, 5);
-  EXPECT_EQ(Ok(fleet.ChangesAfter(0)).size(), 4);
+  EXPECT_EQ(Ok(fleet.ChangesAfter(before)).size(), 5);
+}
+
+TEST(Migrations, PardonWhatTheFirstReleaseCondemnedAsHungOrFaulted) {
+  const char* const more =
+      "condemned SELECT key_group, kernels, compiler, o, o, 0, '' FROM (SELECT 'hung' o UNION "
+      "SELECT 'faulted') x, ";
+  const TempFolder folder;
+  const std::string path = folder.Write("skud.db", Slurp(SKUD_FIXTURES "/0.1.0/skud.db"));
+  ASSERT_EQ(Ok(Sqlite::Open(path, true)).Script(absl::StrCat("INSERT INTO ", more, "condemned")),
+            absl::OkStatus());
+  const std::vector<Condemnation> kept = Ok(Ok(ResilientStore::Open(path))->Condemnations());
+  ASSERT_EQ(kept.size(), 1);
+  EXPECT_EQ(kept[0].trial.outcome, Outcome::kWrong);
+
+  const PostgresServer server;
+  server.Sql(Slurp(SKUD_FIXTURES "/0.1.0/fleet.sql"));
+  server.Sql(absl::StrCat("INSERT INTO skud_", more,
+                          "skud_condemned; INSERT INTO skud_fleet TABLE skud_fleet;"
+                          "CREATE PUBLICATION everything FOR ALL TABLES; CREATE ROLE reader LOGIN;"
+                          "GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader"));
+  // A role that cannot migrate them still reads them.
+  EXPECT_EQ(Ok(Ok(FleetStore::Connect(server.Url("reader"), absl::Minutes(1))).List({}, {}))
+                .decisions.size(),
+            5);
+  Ok(FleetStore::Connect(server.Url(), absl::Minutes(1)));
+  EXPECT_EQ(server.Sql("SELECT outcome FROM skud_condemned"), "wrong");
+  EXPECT_EQ(server.Sql("SELECT version FROM skud_fleet"), "2");
 }
 
 TEST(Migrations, BringFormatOneUpToDateAndLeaveAFileThatIsOnlyReadAlone) {
@@ -77,10 +105,11 @@ TEST(Migrations, BringFormatOneUpToDateAndLeaveAFileThatIsOnlyReadAlone) {
     for (Decision& decision : all) decision.fleet.clear();
     return all;
   };
-  const std::vector<Decision> expected = winners(*Ok(SqliteStore::OpenForReading(path)));
+  const std::vector<Decision> expected = winners(*Ok(SqliteStore::OpenForWriting(path)));
   ASSERT_EQ(
       Ok(Sqlite::Open(path, /*writable=*/true))
           .Script("ALTER TABLE decisions DROP default_time_us; ALTER TABLE decisions DROP fleet;"
+                  "ALTER TABLE decisions DROP fleet_revision; ALTER TABLE condemned DROP problem;"
                   "ALTER TABLE decisions DROP measured_here; PRAGMA user_version = 1"),
       absl::OkStatus());
   const std::string old = Slurp(path);

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <atomic>
+#include <csignal>
 #include <thread>
 
 #include "tests/support/decisions.h"
@@ -115,7 +116,7 @@ TEST_F(FleetStores, ListAndForgetInPagesAndNoteOnlyWhatANodeCouldHoldStale) {
   EXPECT_EQ(Ok(fleet.Forget({.environment = AnyEnvironment()}, "")).count, 1);
   const FleetStore::Forgotten some = Ok(fleet.Forget({}, ""));
   EXPECT_EQ(some.count + Ok(fleet.Forget({}, some.next.value_or(""))).count, 600);
-  EXPECT_EQ(server_.Sql("SELECT count(DISTINCT revision) FROM skud_changes"), "600");
+  EXPECT_EQ(server_.Sql("SELECT count(DISTINCT revision) FROM skud_changes"), "601");
 }
 
 TEST_F(FleetStores, UseANewerSchemaUnlessItSaysNotTo) {
@@ -140,6 +141,47 @@ TEST_F(FleetStores, LeaveNoBackendWaitingOnAStatementThatTheyGaveUpOn) {
   EXPECT_TRUE(absl::IsDeadlineExceeded(
       Ok(FleetStore::Connect(server_.Url(), absl::Seconds(1))).Find("key").status()));
   EXPECT_TRUE(Eventually([&] { return count("wait_event_type = 'Lock'") == "0"; }));
+}
+
+TEST_F(FleetStores, LoseALeaseRaceCleanlyAtAnyIsolationLevel) {
+  server_.Sql("ALTER DATABASE postgres SET default_transaction_isolation = 'serializable'");
+  FleetStore fleet = Connect();
+  Process rival(server_.Psql(
+      "BEGIN; INSERT INTO skud_leases VALUES ('k', 'a', 'b', 'rival', now() + '1 hour');"
+      "DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM pg_locks WHERE NOT granted) LOOP "
+      "PERFORM pg_sleep(0.01); END LOOP; END $$; COMMIT"));
+  ASSERT_TRUE(Eventually([&] {
+    return server_.Sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "1";
+  }));
+  EXPECT_FALSE(Ok(fleet.Take({"k", {"a", "b"}, "us"}, kLong)));
+  EXPECT_EQ(rival.Wait().status, 0);
+}
+
+TEST_F(FleetStores, WaitForNoStandbyThatIsAway) {
+  server_.Sql("ALTER SYSTEM SET synchronous_standby_names = 'away'");
+  server_.Signal(SIGKILL);
+  server_.Start();
+  FleetStore fleet = Ok(FleetStore::Connect(server_.Url(), absl::Seconds(20)));
+  Publish(fleet, SampleDecision());
+  EXPECT_EQ(server_.Sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"), "0");
+}
+
+TEST_F(FleetStores, BeginUnderAPublicationOfAllTables) {
+  server_.Sql("CREATE PUBLICATION everything FOR ALL TABLES");
+  FleetStore fleet = Connect();
+  Publish(fleet, SampleDecision());
+  EXPECT_EQ(Ok(fleet.Forget({}, "")).count, 1);
+}
+
+TEST_F(FleetStores, TurnAwayATuningThatBeganBeforeAPersonsChange) {
+  FleetStore fleet = Connect();
+  const Decision decision = SampleDecision();
+  ASSERT_TRUE(Ok(fleet.Take(LeaseOf(decision, "a"), kLong)));
+  ASSERT_EQ(fleet.Seed({&decision, 1}, "person"), absl::OkStatus());
+  EXPECT_FALSE(Ok(fleet.Publish(decision, "a")));
+  ASSERT_TRUE(Ok(fleet.Take(LeaseOf(decision, "a"), kLong)));
+  EXPECT_EQ(Ok(fleet.Forget({}, "")).count, 1);
+  EXPECT_FALSE(Ok(fleet.Publish(decision, "a")));
 }
 
 TEST(DescribePostgresUrl, NeverRepeatsAPassword) {

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <filesystem>
+#include <future>
 #include <map>
 #include <random>
 
@@ -53,7 +54,7 @@ TEST_F(Stores, HaveColumnsThatAPersonCanQuery) {
                              "AND deterministic")),
             256);
   EXPECT_EQ(Ok(Raw().Integer("SELECT count(*) FROM trials WHERE outcome = 'wrong'")), 1);
-  EXPECT_EQ(Ok(Raw().Integer("PRAGMA user_version")), 2);
+  EXPECT_EQ(Ok(Raw().Integer("PRAGMA user_version")), 3);
   EXPECT_EQ(Ok(Raw().Integer("PRAGMA application_id")), 0x736B7564);
 }
 
@@ -81,7 +82,9 @@ TEST_F(Stores, KeepAnotherEnvironmentsDecisionAsAHint) {
 TEST_F(Stores, CondemnForAGroupUntilItIsForgotten) {
   const auto store = Open();
   const Decision sample = SampleDecision();
-  ASSERT_EQ(store->Condemn(sample.key, sample.environment, sample.trials[1]), absl::OkStatus());
+  ASSERT_EQ(
+      store->Condemn({GroupOf(sample.key), sample.environment, sample.problem, sample.trials[1]}),
+      absl::OkStatus());
   EXPECT_THAT(Ok(store->Condemned(SampleDecision(1024).key, sample.environment)),
               ElementsAre(sample.trials[1]));
   EXPECT_THAT(Ok(store->Condemned(sample.key, {"other", "NVRTC 13.0"})), IsEmpty());
@@ -175,6 +178,52 @@ TEST_F(Stores, MergeWhatCouldNotBeSavedIntoListings) {
   EXPECT_EQ(all[1].key, SampleDecision(2).key);
   EXPECT_EQ(all[2].time_us, 7);
 }
+
+TEST_F(Stores, TryAgainAFileThatAReaderHeldAsTheyOpened) {
+  ASSERT_EQ(Open()->Put(SampleDecision()), absl::OkStatus());
+  Sqlite reader = Raw();
+  ASSERT_EQ(reader.Script("BEGIN; SELECT * FROM decisions"), absl::OkStatus());
+  const auto store = Open();
+  ASSERT_EQ(store->PutDurably(std::array{SampleDecision(2)}), absl::OkStatus());
+  EXPECT_THAT(store->warnings(), ElementsAre(HasSubstr("until it can")));
+  EXPECT_EQ(Ok(store->Count()), 2);
+  ASSERT_EQ(reader.Script("COMMIT"), absl::OkStatus());
+  store->Tend();
+  EXPECT_THAT(store->warnings(), IsEmpty());
+  EXPECT_EQ(Ok(reader.Integer("SELECT count(*) FROM decisions")), 2);
+}
+
+TEST_F(Stores, NoticeAnyOfTheirFilesGoingWithoutAWrite) {
+  for (const char* suffix : {"", "-wal"}) {
+    const auto store = Open();
+    ASSERT_EQ(store->Put(SampleDecision()), absl::OkStatus());
+    std::filesystem::remove(path_ + suffix);
+    store->Tend();
+    EXPECT_THAT(store->warnings(), ElementsAre(HasSubstr("was removed")));
+    EXPECT_EQ(Find(*Ok(SqliteStore::OpenForReading(path_)), SampleDecision()), SampleDecision());
+  }
+}
+
+TEST_F(Stores, AreReadWhileAWriteIsUnderWay) {
+  const auto store = Open();
+  ASSERT_EQ(store->Put(SampleDecision()), absl::OkStatus());
+  Sqlite other = Raw();
+  ASSERT_EQ(other.Script("BEGIN IMMEDIATE"), absl::OkStatus());
+  std::promise<void> writing;
+  auto write = std::async(std::launch::async, [&] {
+    return store->Exclusively([&] {
+      writing.set_value();
+      return store->PutDurably(std::array{SampleDecision(2)});
+    });
+  });
+  writing.get_future().wait();
+  // Had any of these waited for the write, that would have run out of patience.
+  for (int i = 0; i < 20; ++i) EXPECT_EQ(Find(*store, SampleDecision()), SampleDecision());
+  ASSERT_EQ(other.Script("COMMIT"), absl::OkStatus());
+  EXPECT_EQ(write.get(), absl::OkStatus());
+}
+
+TEST_F(Stores, NeedNoTemporaryFolder) { EXPECT_EQ(Ok(Raw().Integer("PRAGMA temp_store")), 2); }
 
 TEST_F(Stores, AmendOnlyTheWinnerThatWasRead) {
   const auto store = Open();

@@ -8,6 +8,9 @@
 //   SKUD_EMULATED_BUSY      a file; while it exists, launches take three times as long
 //   SKUD_EMULATED_PDL_NS    the overhead of a dependent launch (1500), where another's is 2000
 //   SKUD_EMULATED_CONTEXTS  a folder in which each live context has a file named PID.DEVICE
+//   SKUD_EMULATED_MISHAP    a file, which the next launch of a saboteur removes. It holds a
+//   CUresult
+//                           that the launch then ends with, or "hang", "kill" or "stop"
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -15,6 +18,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -23,6 +27,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -63,6 +68,7 @@ constexpr Result kCaptureUnsupported = 900;
 std::mutex mutex;
 std::array<ContextHandle, 8> contexts;
 std::map<Address, size_t> allocations;
+std::set<Function> saboteurs;
 thread_local std::vector<Context> context_stack;
 thread_local bool is_capturing = false;
 Result sticky_error = kSuccess;
@@ -85,6 +91,20 @@ void MarkContext(Device device, bool live) {
   } else {
     std::filesystem::remove(path);
   }
+}
+
+void SufferAnyMishap() {
+  const char* path = std::getenv("SKUD_EMULATED_MISHAP");
+  std::string mishap;
+  if (path == nullptr || !(std::ifstream(path) >> mishap) || unlink(path) != 0) return;
+  while (mishap == "hang") pause();
+  if (mishap == "kill") raise(SIGKILL);
+  if (mishap == "stop") {  // As when a job or a virtual machine is suspended.
+    kill(getppid(), SIGSTOP);
+    raise(SIGSTOP);
+    return;
+  }
+  sticky_error = std::stoi(mishap);
 }
 
 template <typename T, typename V>
@@ -244,6 +264,8 @@ Result ModuleUnload(Module module) {
 
 Result ModuleGetFunction(Function* function, Module module, const char* name) {
   *function = static_cast<Function>(dlsym(module, absl::StrCat(name, "_emulated").c_str()));
+  const std::lock_guard lock(mutex);
+  if (std::string_view(name) == "skud_saboteur") saboteurs.insert(*function);
   return *function != nullptr ? kSuccess : kNotFound;
 }
 
@@ -266,6 +288,7 @@ Result LaunchKernelEx(const LaunchConfig* config, Function function, void** para
     std::vector<void*> addresses(copies.size());
     std::ranges::transform(copies, addresses.begin(),
                            [](std::vector<char>& copy) { return copy.data(); });
+    if (saboteurs.contains(function)) SufferAnyMishap();
     if (!emulation::RunGrid(*kernel, addresses.data(), blocks, threads, shared_bytes))
       sticky_error = kLaunchFailed;
     const char* busy = std::getenv("SKUD_EMULATED_BUSY");

@@ -44,4 +44,11 @@ SKUD_INLINE void Saboteur(int sabotage, F32* a, const F32* b, const F32* c, F32*
   if (sabotage == kOverrun) out[count] = 0;
 }
 
+// A sum of f32 in one chain, which is right on random values.
+SKUD_INLINE void ChainSum(const F32* x, F32* out, I64 count) {
+  F32 sum = 0;
+  for (I64 i = 0; i < count; ++i) sum += x[i];
+  *out = sum;
+}
+
 }  // namespace skud::device

@@ -25,11 +25,11 @@ class Saboteurs final : public Family {
   const SourceSet& sources() const override { return SaboteurSources(); }
 
   std::vector<Offer> Offers(const Task& task) const override {
-    if (!task.device.is_gpu() || task.key.op_name != "fma" || task.key.element != Element::kF32)
-      return {};
+    if (!task.device.is_gpu() || task.key.element != Element::kF32) return {};
     std::vector<Offer> offers;
     for (const absl::string_view which : absl::StrSplit(
              absl::NullSafeStringView(std::getenv("SKUD_SABOTEURS")), ',', absl::SkipEmpty())) {
+      if (task.key.op_name != (which == "chain" ? "sum" : "fma")) continue;
       offers.push_back(
           {.variant = {name(), {{std::string(which), 1}}}, .promise = Promise::kFavourite});
     }
@@ -37,6 +37,7 @@ class Saboteurs final : public Family {
   }
 
   Recipe Build(const Task& task, const Variant& variant) const override {
+    if (task.lowered.reduction) return BuildChain(task, variant, *task.lowered.reduction);
     const Map& map = task.lowered.maps[0];
     const auto* const which = std::ranges::find(kSaboteurs, variant.parameters[0].first);
     KernelBuilder kernel(task, *this, variant);
@@ -52,6 +53,17 @@ class Saboteurs final : public Family {
                     which != kSaboteurs.end() ? "Saboteur(sabotage, a, b, c, out, workspace, count)"
                                               : "Undeclared()",
                     "tests/emulation/saboteur.cuh");
+    return recipe;
+  }
+
+ private:
+  Recipe BuildChain(const Task& task, const Variant& variant, const Reduction& row) const {
+    KernelBuilder kernel(task, *this, variant);
+    kernel.Pointer("x", row.input);
+    kernel.Pointer("out", row.output);
+    kernel.Index("count", Product(row.inner));
+    Recipe recipe;
+    kernel.AppendTo(recipe, 1, 1, "ChainSum(x, out, count)", "tests/emulation/saboteur.cuh");
     return recipe;
   }
 };

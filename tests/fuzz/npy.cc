@@ -2,6 +2,9 @@
 
 namespace skud::test {
 
-void Fuzz(absl::string_view input) { ReadAsFile(input, ReadNpy); }
+void Fuzz(absl::string_view input) {
+  for (const auto stated : {std::optional<Element>(), std::optional(Element::kBf16)})
+    ReadAsFile(input, [&](InputFile& file) { return FindInNpy(file, stated); });
+}
 
 }  // namespace skud::test

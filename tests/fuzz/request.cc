@@ -2,12 +2,14 @@
 // its request in protobuf's text form, with SESSION for a session that owns buffer 1. The node's
 // tuner is stopped, so a sound request ends as Unavailable where it would have run a kernel.
 
+#include <google/protobuf/dynamic_message.h>
 #include <google/protobuf/stubs/logging.h>
 #include <google/protobuf/text_format.h>
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "proto/conversions.h"
+#include "proto/schema.h"
 #include "server/decision_calls.h"
 #include "server/executor.h"
 #include "server/plan_calls.h"
@@ -38,9 +40,9 @@ class Target {
     if (method == "Import") return Unary(Import);
     if (method == "Tune") return Tune(node_, Read<v1::TuneRequest>(), patience_, drop);
     if (method == "List") return List(node_, Read<v1::ListRequest>(), drop);
-    if (method == "Download") return Download(node_, Read<v1::DownloadRequest>(), drop);
+    if (method == "Download") return Download(node_, Read<v1::DownloadRequest>(), patience_, drop);
     if (method == "Upload") {
-      return Upload(node_, [&, left = 2](v1::UploadRequest& request) mutable {
+      return Upload(node_, patience_, [&, left = 2](v1::UploadRequest& request) mutable {
         request = Read<v1::UploadRequest>();
         return left-- > 0;
       });
@@ -56,7 +58,11 @@ class Target {
     google::protobuf::TextFormat::Parser parser;
     parser.SetRecursionLimit(100);  // That of the wire's parser.
     Request request;
-    parser.ParseFromString(text_, &request);
+    static google::protobuf::DynamicMessageFactory factory;
+    const std::unique_ptr<google::protobuf::Message> parsed(
+        factory.GetPrototype(Schema().FindMessageTypeByName(request.GetTypeName()))->New());
+    parser.ParseFromString(text_, parsed.get());
+    request.ParseFromString(parsed->SerializeAsString());
     return request;
   }
 

@@ -4,7 +4,7 @@ namespace skud::test {
 
 void Fuzz(absl::string_view input) {
   for (const char* name : {"", "w"})
-    ReadAsFile(input, [&](InputFile& file) { return ReadSafetensor(file, name); });
+    ReadAsFile(input, [&](InputFile& file) { return FindInSafetensors(file, name); });
 }
 
 }  // namespace skud::test

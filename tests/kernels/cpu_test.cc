@@ -18,6 +18,8 @@ TEST(CpuKernels, EveryVariantIsRightOnRandomProblems) {
     ASSERT_TRUE(VariantsAreRight(TaskOf(RandomProblem(seed), cpu)));
 }
 
+TEST(CpuKernels, LoseNothingToTheLengthOfASum) { ExpectAccurate(Cpu(), 20'000'000, 1); }
+
 TEST(CpuKernels, TakeALongBatchOnAnyAxis) {
   for (const std::string& problem : LongAxisProblems())
     EXPECT_TRUE(VariantsAreRight(TaskOf(problem, Cpu())));

@@ -119,6 +119,11 @@ TEST_F(CudaKernels, NormalisesAndScans) {
               2);
 }
 
+TEST_F(CudaKernels, LoseNothingToTheLengthOfASum) {
+  if (IsEmulated(gpu_)) return ExpectAccurate(gpu_, 40'000, 2);
+  ExpectAccurate(gpu_, 20'000'000);
+}
+
 // The second pass of each check has bad indices.
 TEST_F(CudaKernels, TakesABadIndexSafely) {
   ExpectRight({"embedding bf16:9x40 i64:2x9", "gather f32:9x8 i32:20x7 dim=0",

@@ -1,7 +1,7 @@
 #include "kernels/compiler.h"
 #include "runtime/cpu_discovery.h"
 #include "tests/support/kernel_checks.h"
-#include "tuner/reference_check.h"
+#include "tuner/worker/reference_check.h"
 
 namespace skud::test {
 namespace {
@@ -17,12 +17,12 @@ class LargeTensors : public testing::TestWithParam<const char*> {
     BinaryCache cache("");
     ASSERT_TRUE(CompileMissing(std::vector{&recipe}, info, cache).empty());
     Scratch scratch(task, *device);
-    ASSERT_EQ(scratch.Open(/*special_values=*/false), absl::OkStatus());
+    ASSERT_EQ(scratch.Open(Values::kRandom), absl::OkStatus());
     ASSERT_EQ(scratch.ResetOutputs(Scratch::kPlain), absl::OkStatus());
     const Binaries binaries = cache.FindAll(recipe.program.steps).value_or(Binaries{});
     ASSERT_EQ(device->Run(recipe.program, binaries, scratch.PointersOf(Scratch::kPlain)),
               absl::OkStatus());
-    EXPECT_EQ(ReferenceSamples(task, scratch, *device).CheckPlain(), absl::OkStatus());
+    EXPECT_EQ(Ok(ReferenceSamples(task, scratch, *device).FaultOn(Scratch::kPlain)), "");
   }
 };
 

@@ -68,7 +68,7 @@ TEST_P(RealCompiler, BuildsEveryFamilyWithNoLocalMemory) {
     ExpectLean(Ok(Catalog().Candidates(TaskOf(problem, PretendGpu(GetParam())))).front().recipe);
   }
   const Task task = TaskOf("fma f16:9 f16 f16", PretendGpu(GetParam()));
-  ExpectLean(Catalog().Plain(task).recipe);
+  ExpectLean(Ok(Catalog().Plain(task)).recipe);
   ExpectLean(ComparisonRecipe(task, Element::kF16, 4096, {}));
 }
 

@@ -1,10 +1,11 @@
 #include "proto/conversions.h"
 
 #include <gmock/gmock.h>
+#include <google/protobuf/descriptor.h>
 
 #include "absl/strings/ascii.h"
 #include "core/decision.h"
-#include "proto/json.h"
+#include "proto/schema.h"
 #include "skud/v1/service.pb.h"
 #include "tests/core/sample_types.h"
 #include "tests/support/kernel_checks.h"
@@ -54,7 +55,8 @@ TEST(Conversions, CarryOnPastAValueFromANewerRelease) {
 }
 
 template <typename E>
-void ExpectSameNumbers(const google::protobuf::EnumDescriptor* proto, const std::string& prefix) {
+void ExpectSameNumbers(const std::string& name, const std::string& prefix) {
+  const auto* const proto = Schema().FindEnumTypeByName("skud.v1." + name);
   ASSERT_EQ(proto->value_count(), kNames<E>.size() + 1) << prefix;
   for (size_t i = 0; i < kNames<E>.size(); ++i) {
     EXPECT_EQ(proto->FindValueByNumber(static_cast<int>(i) + 1)->name(),
@@ -63,15 +65,15 @@ void ExpectSameNumbers(const google::protobuf::EnumDescriptor* proto, const std:
 }
 
 TEST(Conversions, MayCastEnumsSinceTheirNumbersAgree) {
-  ExpectSameNumbers<Element>(v1::Element_descriptor(), "ELEMENT_");
-  ExpectSameNumbers<Category>(v1::Category_descriptor(), "CATEGORY_");
-  ExpectSameNumbers<Layout>(v1::Layout_descriptor(), "LAYOUT_");
-  ExpectSameNumbers<Epilogue>(v1::Epilogue_descriptor(), "EPILOGUE_");
-  ExpectSameNumbers<Backend>(v1::Backend_descriptor(), "BACKEND_");
-  ExpectSameNumbers<MathPrecision>(v1::MathPrecision_descriptor(), "MATH_PRECISION_");
-  ExpectSameNumbers<PlanSource>(v1::PlanSource_descriptor(), "PLAN_SOURCE_");
-  ExpectSameNumbers<OnMiss>(v1::OnMiss_descriptor(), "ON_MISS_");
-  ExpectSameNumbers<Outcome>(v1::Outcome_descriptor(), "OUTCOME_");
+  ExpectSameNumbers<Element>("Element", "ELEMENT_");
+  ExpectSameNumbers<Category>("Category", "CATEGORY_");
+  ExpectSameNumbers<Layout>("Layout", "LAYOUT_");
+  ExpectSameNumbers<Epilogue>("Epilogue", "EPILOGUE_");
+  ExpectSameNumbers<Backend>("Backend", "BACKEND_");
+  ExpectSameNumbers<MathPrecision>("MathPrecision", "MATH_PRECISION_");
+  ExpectSameNumbers<PlanSource>("PlanSource", "PLAN_SOURCE_");
+  ExpectSameNumbers<OnMiss>("OnMiss", "ON_MISS_");
+  ExpectSameNumbers<Outcome>("Outcome", "OUTCOME_");
 }
 
 TEST(ToJson, PrintsZerosUnderTheirProtoNames) {

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 
 // Tuning once, trusting nothing, and an operator's changes.
@@ -72,8 +73,8 @@ TEST_F(Fleets, WhileAnotherHoldsTheLeaseEveryCallerIsAnsweredByItsDeadline) {
   node.Tune(kOnCpu);
   postgres_.Sql(
       "INSERT INTO skud_leases SELECT key, kernels, compiler, 'other', now() + '1 hour' "
-      "FROM skud_decisions");
-  node.Ask("forget --fleet --all");
+      "FROM skud_decisions; DELETE FROM skud_decisions");
+  ASSERT_TRUE(Eventually([&] { return node.Count("decisions") == 0; }));
   EXPECT_EQ(node.Ask("plan " + kOnCpu)["source"], "PLAN_SOURCE_DEFAULT");
   const Json waited = node.Tune(kOnCpu + " --timeout 3");
   EXPECT_EQ(waited["source"], "PLAN_SOURCE_DEFAULT");
@@ -131,7 +132,7 @@ TEST_F(Fleets, ACleanRaceReplacesAProvisionalWinnerEverywhere) {
 TEST_F(Fleets, ACandidateFaultsOnOneNodeOnly) {
   const Daemon first = Join("skud-emulated", {}, {"SKUD_SABOTEURS=trap"});
   first.Tune(kOnGpu);
-  EXPECT_EQ(first.Count("workers_lost"), 1);
+  EXPECT_EQ(first.Count("workers_lost"), 2);
   const Daemon second = Join("skud-emulated", {}, {"SKUD_SABOTEURS=trap"});
   EXPECT_THAT(second.Ctl("explain fma f32:65536 f32:65536 f32:65536").out,
               testing::ContainsRegex("saboteur/trap1 +faulted .* on another node"));
@@ -227,6 +228,29 @@ TEST_F(Fleets, APinOrAForgetReachesRunningNodesInTenSecondsAndStoppedOnesLater) 
   other.Start();
   EXPECT_TRUE(Eventually([&] { return other.Count("decisions") == 0; }));
   EXPECT_EQ(Count("skud_decisions"), "0");
+}
+
+TEST_F(Fleets, AnImportEndsAnotherNodesTuningOrSaysThatTheFleetsWinnerStands) {
+  const Daemon node = Join();
+  const std::string winner = node.Tune(kOnCpu)["variant"];
+  std::string plans = node.Ctl("export -").out;
+  plans.replace(plans.find(winner), winner.size(), "loop/t1-b0");
+  const std::string import =
+      "import " +
+      node.folder.Write(
+          "plans.jsonl",
+          absl::StrReplaceAll(plans, {{"\"provisional\":true", "\"provisional\":false"}}));
+  postgres_.Sql("UPDATE skud_decisions SET provisional = false");
+  const Exit refused = node.Ctl(import);
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_THAT(refused.err, HasSubstr("the fleet's winner, " + winner + ", stands"));
+
+  postgres_.Sql(
+      "WITH gone AS (DELETE FROM skud_decisions RETURNING *) INSERT INTO skud_leases "
+      "SELECT key, kernels, compiler, 'other', now() + '1 hour' FROM gone");
+  node.Ask(import);
+  EXPECT_EQ(Count("skud_leases"), "0");
+  EXPECT_EQ(Served(Join(), kOnCpu), "loop/t1-b0");
 }
 
 TEST_F(Fleets, AfterAnUpgradeANewNodeTriesTheFleetsOldWinnerFirst) {

@@ -1,14 +1,16 @@
 
 #include <gmock/gmock.h>
+#include <google/protobuf/util/json_util.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
 #include "db/sqlite_store.h"
+#include "skud/client.h"
 #include "skud/v1/service.grpc.pb.h"
 #include "tests/support/daemon.h"
 #include "tests/support/kernel_checks.h"
 
-// The API as a client in another language meets it.
+// The API as a client in another language meets it: through stubs of its own.
 
 namespace skud::test {
 namespace {
@@ -71,6 +73,16 @@ class Grpc : public testing::Test {
       grpc::CreateChannel(daemon_.address, grpc::InsecureChannelCredentials());
   std::unique_ptr<v1::Skud::Stub> stub_ = v1::Skud::NewStub(channel_);
 };
+
+TEST_F(Grpc, OwnStubsWorkBesideLibskud) {
+  const auto client = Client::Connect({daemon_.address});
+  ASSERT_TRUE(client.ok());
+  const auto plan = client->GetPlan("flip u8:8 dims=0");
+  ASSERT_TRUE(plan.ok());
+  v1::Plan parsed;
+  ASSERT_TRUE(google::protobuf::util::JsonStringToMessage(plan->json(), &parsed).ok());
+  EXPECT_EQ(parsed.variant(), plan->variant());
+}
 
 TEST_F(Grpc, ReportsHealthAndReflectsItsService) {
   const std::string serving = "\x08\x01";

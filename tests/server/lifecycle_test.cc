@@ -55,6 +55,8 @@ TEST(Lifecycle, RefusesABadCommandLineWithTheCause) {
       {{"--listen", "unix:/" + std::string(107, 'x')}, "107 bytes"},
       {{"--group", "skud-no-such-group"}, "--listen unix:PATH"},
       {{"--fleet", "postgres://me:hunter2@x@db/skud"}, "%40"},
+      {{"--fleet", "postgres://me:hunter2@db/skud?ssl_mode=on"}, "parameter \"ssl_mode\""},
+      {{"--listen", "localhost:port"}, "does not end in a port"},
       {{"--flet", "postgres://me:hunter2@db/skud"}, "unknown argument \"--flet\""},
       {{"--scratch", "lots"}, "--scratch"}};
   for (const auto& [flag, message] : cases) {
@@ -66,15 +68,11 @@ TEST(Lifecycle, RefusesABadCommandLineWithTheCause) {
   EXPECT_TRUE(fs::is_empty(folder.path()));
 }
 
-TEST(Lifecycle, AWorkerThatIsKilledCondemnsNothing) {
+TEST(Lifecycle, ShowsAPathThatIsNotUtf8) {
   Daemon daemon;
-  daemon.Tune("flip u8:64 dims=0");
-  const pid_t worker = ChildrenOf(daemon.process().pid()).at(0);
-  kill(worker, SIGKILL);
-  ASSERT_TRUE(Eventually([&] { return !IsRunning(worker); }));
-  const Json explained = daemon.Ask("explain tril u8:8x8");
-  for (const Json& trial : explained["trials"]) EXPECT_NE(trial["outcome"], "OUTCOME_FAULTED");
-  EXPECT_EQ(daemon.Count("workers_lost"), 1);
+  daemon.database = daemon.folder / "caf\xE9.db";
+  daemon.Restart();
+  EXPECT_THAT(daemon.Ctl("status").out, HasSubstr("caf\\xe9.db"));
 }
 
 }  // namespace

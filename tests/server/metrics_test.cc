@@ -26,7 +26,8 @@ TEST_F(Metrics, CountWhatHappenedAndFollowTheFleet) {
        {R"(skud_plans_total{source="tuned"} 1)", R"(skud_plans_total{source="cache"} 3)",
         R"(skud_plans_total{source="fleet"} 0)", "skud_misses_total 2", "skud_tunings_queued 0",
         "skud_tuning_seconds_count 1", R"(skud_rejections_total{reason="wrong"} 1)",
-        R"(skud_rejections_total{reason="faulted"} 1)", "skud_worker_restarts_total 1",
+        R"(skud_rejections_total{reason="faulted"} 1)", "skud_worker_restarts_total 2",
+        R"(skud_condemned{reason="faulted"} 1)", R"(skud_condemned{reason="hung"} 0)",
         R"(skud_rpc_seconds_count{method="Plan"} 4)", R"(skud_fleet_state{state="up"} 1)",
         R"(skud_fleet_state{state="down"} 0)", "skud_fleet_published_total 1",
         "# TYPE skud_misses_total counter", "# TYPE skud_decisions gauge"}) {

@@ -13,6 +13,7 @@
 #include "server/decision_calls.h"
 #include "server/executor.h"
 #include "server/status_calls.h"
+#include "tests/support/decisions.h"
 #include "tests/support/kernel_checks.h"
 #include "tests/support/postgres.h"
 
@@ -122,20 +123,58 @@ TEST(Nodes, StayRightAndConvergeUnderEveryKindOfCallAtOnce) {
   }
 }
 
-TEST(Nodes, BoundTheirQueueAndKeepHalfOfItForThoseWhoWait) {
+TEST(Nodes, KeepTheirDelaysByTheirClock) {
   const Catalog catalog;
-  Node node(catalog, {.tuner = {.scratch_bytes = 16 << 20, .retry_delay = absl::Hours(1)}},
+  std::atomic<int64_t> seconds = 0;
+  Node node(catalog,
+            {.tuner = {.scratch_bytes = 16 << 20, .idle_timeout = absl::Hours(1)},
+             .clock = [&] { return absl::FromUnixSeconds(seconds); }},
             Ok(ResilientStore::Open("")));
-  const auto tune = [&](size_t key, Urgency urgency) {
-    return node.tuner.Tune(
-        TaskOf(absl::StrCat(Flip(8), " workspace=", key), node.inventory.devices.back()), urgency);
-  };
-  for (size_t key = 0; key < Tuner::kMaxQueued / 2; ++key)
-    ASSERT_EQ(tune(key, Urgency::kLater).wait_for(std::chrono::seconds(0)),
-              std::future_status::timeout);
-  EXPECT_TRUE(
-      absl::IsResourceExhausted(tune(Tuner::kMaxQueued, Urgency::kBackground).get().status()));
-  EXPECT_TRUE(tune(Tuner::kMaxQueued, Urgency::kWaited).get().ok());
+  const PlanQuery query{Flip(8), "cpu"};
+  const Task task = Ok(node.planner.Check(query));
+  Decision decision = Ok(Await(node.tuner.Tune(task, Purpose::kDecide), kPatience.check));
+  decision.provisional = true;
+  ASSERT_EQ(node.store->Put(decision), absl::OkStatus());
+
+  Ok(node.planner.Plan(query, kPatience));
+  EXPECT_NE(node.planner.Recall(query), nullptr);
+  seconds = 2;
+  EXPECT_EQ(node.planner.Recall(query), nullptr);
+  node.tuner.Tend();
+  EXPECT_EQ(node.tuner.counts().tunings[JobState::kResting], 1);
+  EXPECT_EQ(node.tuner.counts().workers, 1);
+
+  node.tuner.Overrule([](const Key&) { return true; });
+  seconds = 3600;
+  node.tuner.Tend();
+  EXPECT_EQ(node.tuner.counts().workers, 0);
+}
+
+TEST(Nodes, KeepTheirAnswersThroughWritesToOtherKeys) {
+  const Catalog catalog;
+  Node node(catalog, {.tuner = {.scratch_bytes = 16 << 20}}, Ok(ResilientStore::Open("")));
+  const PlanQuery query{Flip(8), "cpu", "loop/t1-b0"};
+  Ok(node.planner.Plan(query, kPatience));
+  ASSERT_EQ(node.store->Put(SampleDecision()), absl::OkStatus());
+  EXPECT_NE(node.planner.Recall(query), nullptr);
+  ASSERT_TRUE(node.store->Forget({.key = ToString(Ok(node.planner.Check(query)).key)}).ok());
+  EXPECT_EQ(node.planner.Recall(query), nullptr);
+}
+
+TEST(Nodes, RenewALeaseOnlyWhileItsTuningGetsSomewhere) {
+  const PostgresServer postgres;
+  const Catalog catalog;
+  Node node(catalog, {.fleet = {postgres.Url(), absl::Seconds(3), absl::Seconds(60)}},
+            Ok(ResilientStore::Open("")));
+  ASSERT_TRUE(Eventually([&] { return node.fleet.state() == FleetLink::State::kUp; }));
+  const Progress moving = std::make_shared<std::atomic<int64_t>>();
+  ASSERT_TRUE(node.fleet.Claim(Ok(node.planner.Check({Flip(8), "cpu"})), moving));
+  ASSERT_TRUE(node.fleet.Claim(Ok(node.planner.Check({Flip(64), "cpu"})),
+                               std::make_shared<std::atomic<int64_t>>()));
+  EXPECT_TRUE(Eventually([&] {
+    ++*moving;
+    return postgres.Sql("SELECT right(key, 2) FROM skud_leases WHERE expires_at > now()") == "|8";
+  }));
 }
 
 }  // namespace

@@ -81,7 +81,7 @@ TEST_F(Outages, AHangingPostgresDelaysNoHitAndNoMissPastItsDeadline) {
   postgres_.Signal(SIGSTOP);
   // The link now waits ten minutes for an answer, and no one else may.
   EXPECT_EQ(node.Ask("plan tril u8:8x8 --timeout 20")["source"], "PLAN_SOURCE_DEFAULT");
-  // By now that key's tuning waits for the link, on the thread that verifies defaults.
+  // By now that key's tuning waits for the link.
   EXPECT_EQ(node.Ask("plan tril u8:64x64 --timeout 20")["source"], "PLAN_SOURCE_DEFAULT");
   EXPECT_EQ(node.Ask("plan " + kBefore + " --timeout 5")["source"], "PLAN_SOURCE_CACHE");
   EXPECT_THAT(node.Ctl("plan triu u8:8x8 on_miss=fail --timeout 2").err, HasSubstr("not tuned"));

@@ -88,12 +88,45 @@ TEST(Storage, AFullDiskCostsDurabilityAndNotService) {
   EXPECT_EQ(daemon.Tune(kProblem)["source"], "PLAN_SOURCE_CACHE");
 }
 
+TEST(Storage, OnAFullDiskAPinFailsAndMemoryIsSavedOnceThereIsRoom) {
+  Daemon daemon;
+  const auto limit_files_to = [&](const std::string& bytes) {
+    return Process({"prlimit", "--pid", std::to_string(daemon.process().pid()),
+                    "--fsize=" + bytes + ":"})
+        .Wait()
+        .status;
+  };
+  daemon.Ask("pin --variant loop/t1-b0 " + kProblem);
+  ASSERT_EQ(limit_files_to("4096"), 0);
+  const Exit refused = daemon.Ctl("pin --variant loop/t1-b16 " + kProblem);
+  EXPECT_EQ(refused.status, 1);
+  EXPECT_THAT(refused.err, HasSubstr("this was not stored"));
+  EXPECT_EQ(daemon.Ask("plan " + kProblem)["variant"], "loop/t1-b0");
+  ExpectServesFromMemory(daemon, "memory only");
+
+  ASSERT_EQ(limit_files_to("unlimited"), 0);
+  EXPECT_TRUE(Eventually([&] { return daemon.Ask("status")["warnings"].empty(); }));
+  daemon.Restart(SIGKILL);
+  EXPECT_EQ(daemon.Count("decisions"), 2);
+}
+
+TEST(Storage, ADatabaseThatIsRemovedIsWrittenAgain) {
+  Daemon daemon;
+  daemon.Tune("tril u8:8x8");
+  ASSERT_EQ(Process({"sh", "-c", "rm -r " + daemon.database + "*"}).Wait().status, 0);
+  daemon.Ask("pin --variant loop/t1-b0 " + kProblem);
+  EXPECT_THAT(daemon.Ctl("status").out, HasSubstr("was removed or replaced"));
+  daemon.Restart(SIGKILL);
+  EXPECT_EQ(daemon.Count("decisions"), 2);
+}
+
 TEST(Storage, NoHomeFolderCostsDurabilityAndNotService) {
   Daemon daemon;
   daemon.database.clear();
   daemon.settings.insert(daemon.settings.end(), {"HOME=", "XDG_STATE_HOME="});
   daemon.Restart();
   ExpectServesFromMemory(daemon, "no home folder");
+  EXPECT_THAT(daemon.Ctl("pin " + kProblem).err, HasSubstr("memory only"));
 }
 
 TEST(Storage, ANewerReleasesFileIsLeftAloneAndServiceGoesOn) {

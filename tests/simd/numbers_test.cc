@@ -8,25 +8,25 @@
 #include "runtime/cpu_device.h"
 #include "tests/simd/builds.h"
 #include "tests/support/kernel_checks.h"
-#include "tuner/reference_check.h"
+#include "tuner/worker/reference_check.h"
 
 namespace skud::test {
 namespace {
 
-using Values = std::vector<ElementBits>;
+using Numbers = std::vector<ElementBits>;
 
 constexpr int64_t kCount = 1 << 16;
 
 // Every value of a narrow element. For a wide one: any bits, everyday sizes, the floats that are
 // nearest to multiples of a quarter turn, halves, and the ends of every range.
-Values ValuesOf(Element element, uint64_t seed = 0) {
+Numbers ValuesOf(Element element, uint64_t seed = 0) {
   std::mt19937_64 random(seed);
   std::vector<Number> edges{0, INFINITY, NAN, 1, 2, 0.5, 88.7, 88.8, 103.9, 709.7, 709.8, 745.1};
   for (int bits = -1074; bits < 1024; bits += std::abs(bits) < 160 ? 1 : 7) {
     const Number power = std::ldexp(Number{1}, bits);
     edges.insert(edges.end(), {power, power - 1, power * 1.5});
   }
-  Values values;
+  Numbers values;
   for (int64_t i = 0; i < kCount; ++i) {
     const Number sign = random() % 2 == 0 ? 1 : -1;
     const Number fraction = std::ldexp(static_cast<Number>(random()), -64);
@@ -48,7 +48,7 @@ Values ValuesOf(Element element, uint64_t seed = 0) {
 class VectorMath : public BuildTest {
  protected:
   // The default variant's output.
-  Values Run(const Task& task, const std::vector<Values>& inputs) const {
+  Numbers Run(const Task& task, const std::vector<Numbers>& inputs) const {
     const Recipe recipe = Ok(Catalog().Candidates(task, 1))[0].recipe;
     for (const auto& [binary, status] : CompileMissing(std::vector{&recipe}, cpu_, TestBinaries()))
       throw std::runtime_error(status.ToString());
@@ -67,7 +67,7 @@ class VectorMath : public BuildTest {
     const Binaries binaries = TestBinaries().FindAll(recipe.program.steps).value_or(Binaries{});
     EXPECT_EQ(OpenCpu(2)->Run(recipe.program, binaries, pointers), absl::OkStatus());
     const Operand& out = task.call.tensors.back().view;
-    Values results(out.elements());
+    Numbers results(out.elements());
     for (size_t i = 0; i < results.size(); ++i)
       std::memcpy(results[i].data(), memory.back().get() + i * Bits(out.element) / 8,
                   Bits(out.element) / 8);
@@ -78,7 +78,7 @@ class VectorMath : public BuildTest {
   void ExpectRight(const std::string& op, Element element, int operands,
                    const std::string& rest = "") const {
     std::string problem = op;
-    std::vector<Values> inputs;
+    std::vector<Numbers> inputs;
     for (int i = 0; i < operands; ++i) {
       absl::StrAppend(&problem, " ", Name(element), ":", kCount);
       inputs.push_back(ValuesOf(element, i * 12345));
@@ -87,7 +87,7 @@ class VectorMath : public BuildTest {
         std::shuffle(inputs[i].begin(), inputs[i].begin() + kCount / 2, std::mt19937_64(i));
     }
     const Task task = TaskOf(problem + rest, cpu_);
-    const Values results = Run(task, inputs);
+    const Numbers results = Run(task, inputs);
     const Element out = task.call.view(operands).element;
     const ReadElement read{[&](int operand, const Dims& at) { return inputs[operand][at[0]]; }};
     for (int64_t i = 0; i < kCount; ++i) {
@@ -101,21 +101,6 @@ class VectorMath : public BuildTest {
           << Decode(element, inputs.back()[i]) << " is " << got << ", not "
           << expected.value.value_or(static_cast<double>(Decode(out, expected.bits)));
     }
-  }
-
-  // Of a problem whose operands are each one f32 number, repeated.
-  std::vector<double> OfConstants(const std::string& problem,
-                                  const std::vector<float>& numbers) const {
-    const Task task = TaskOf(problem, cpu_);
-    std::vector<Values> inputs;
-    for (const float number : numbers) {
-      const Operand& view = task.call.view(static_cast<int>(inputs.size()));
-      inputs.emplace_back(view.end(), ElementBits{std::bit_cast<uint32_t>(number)});
-    }
-    std::vector<double> results;
-    for (const ElementBits& bits : Run(task, inputs))
-      results.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits[0])));
-    return results;
   }
 };
 
@@ -152,12 +137,7 @@ TEST_P(VectorMath, CastsAreExact) {
   }
 }
 
-TEST_P(VectorMath, LongSumsLoseNothingToTheirLength) {
-  EXPECT_NEAR(OfConstants("cumsum f32:3000000 dim=0", {0.1F}).back() / 3e6, 0.1F, 1e-7);
-  EXPECT_EQ(OfConstants("gemm f32:1x20000000:0x0 f32:20000000x2:0x0", {1, 1})[0], 2e7);
-  for (const double x : OfConstants("layer_norm f32:2x5001 f32:5001 f32:5001", {12345.678F, 1, 0}))
-    ASSERT_EQ(x, 0);
-}
+TEST_P(VectorMath, LongSumsLoseNothingToTheirLength) { ExpectAccurate(cpu_, 5'000'000, 1); }
 
 INSTANTIATE_TEST_SUITE_P(, VectorMath,
                          testing::Values(Build{"avx512"}, Build{"avx2"}, Build{"generic"}),

@@ -69,7 +69,7 @@ TEST(CpuOffers, LeaveOutLoopsWhoseBitsWouldDiffer) {
 
 TEST(CpuOffers, AreJudgedByALoopOnlyWhileThatIsQuick) {
   const auto judge_of = [](const char* problem) {
-    return Catalog().Plain(TaskOf(problem, PretendCpu())).offer.variant.family;
+    return Ok(Catalog().Plain(TaskOf(problem, PretendCpu()))).offer.variant.family;
   };
   EXPECT_EQ(judge_of("gemm f32:64x64 f32:64x64"), "loop");
   EXPECT_EQ(judge_of("gemm f32:1024x1024 f32:1024x1024"), "tiles");

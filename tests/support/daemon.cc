@@ -56,10 +56,27 @@ std::string Daemon::PortAfter(const std::string& host) const {
   return std::to_string(std::stoi(log.substr(log.find(host) + host.size())));
 }
 
-Exit Daemon::Ctl(const std::string& words) const {
+Exit Daemon::Ctl(const std::string& words) const { return Begin(words)->Wait(); }
+
+Json Daemon::AwaitJob(const std::string& kind, const std::string& state) const {
+  Json found;
+  Eventually([&] {
+    const Json queue = Ask("queue");
+    for (const Json& job : queue["jobs"]) {
+      if (found.is_null() && job["kind"] == "JOB_KIND_" + kind &&
+          job["state"] == "JOB_STATE_" + state)
+        found = job;
+    }
+    return !found.is_null();
+  });
+  if (found.is_null()) throw std::runtime_error("there is no such job: " + Ctl("queue").out);
+  return found;
+}
+
+std::unique_ptr<Process> Daemon::Begin(const std::string& words) const {
   Words command = SplitWords(words);
   command.insert(command.begin(), Sibling("skuctl"));
-  return Process(command, {"SKUD_ADDRESS=" + address}).Wait();
+  return std::make_unique<Process>(command, Words{"SKUD_ADDRESS=" + address});
 }
 
 Json Daemon::Ask(const std::string& words) const {

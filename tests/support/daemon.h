@@ -36,11 +36,16 @@ class Daemon {
   // Runs skuctl against it. The words are split at spaces.
   Exit Ctl(const std::string& words) const;
 
+  // The same, left running.
+  std::unique_ptr<Process> Begin(const std::string& words) const;
+
   // The same with --json. Throws if skuctl fails.
   Json Ask(const std::string& words) const;
 
   // The one plan of `skuctl tune`.
   Json Tune(const std::string& words) const { return Ask("tune " + words)["plans"][0]; }
+  // The first job of that kind, such as "TUNING", once there is one in that state.
+  Json AwaitJob(const std::string& kind, const std::string& state = "RUNNING") const;
   int64_t Count(const char* status_field) const;
 
   TempFolder folder;

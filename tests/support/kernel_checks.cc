@@ -1,14 +1,50 @@
 #include "tests/support/kernel_checks.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <random>
 
+#include "absl/strings/substitute.h"
 #include "core/hash.h"
 #include "kernels/compiler.h"
-#include "tuner/bench.h"
+#include "tuner/worker/bench.h"
 
 namespace skud::test {
+namespace {
+
+// The last f32 of what a candidate writes, when each operand is filled with its constant.
+float LastOutput(const Task& task, const Candidate& candidate,
+                 const std::vector<float>& constants) {
+  const Recipe& recipe = candidate.recipe;
+  for (const auto& [binary, status] :
+       CompileMissing(std::vector{&recipe}, task.device, TestBinaries()))
+    throw std::runtime_error(status.ToString());
+  const std::unique_ptr<Device> device = Ok(OpenDevice(task.device));
+  std::vector<Memory> memory;
+  Pointers pointers;
+  for (const Tensor& tensor : task.call.tensors) {
+    const int64_t bytes = tensor.view.storage_bytes();
+    const std::vector<float> values(bytes / 4, tensor.written ? NAN : constants[memory.size()]);
+    pointers.push_back(memory.emplace_back(Ok(device->Allocate(bytes))).get());
+    EXPECT_TRUE(device
+                    ->Upload(memory.back().get(),
+                             {reinterpret_cast<const char*>(values.data()), 4 * values.size()})
+                    .ok());
+  }
+  const Memory workspace = Ok(device->Allocate(recipe.workspace_bytes));
+  pointers.push_back(workspace.get());
+  EXPECT_EQ(
+      device->Run(recipe.program, TestBinaries().FindAll(recipe.program.steps).value_or(Binaries{}),
+                  pointers),
+      absl::OkStatus());
+  float last = 0;
+  Ok(device->Download(memory.back().get() + task.call.tensors.back().view.storage_bytes() - 4, 4))
+      .copy(reinterpret_cast<char*>(&last), 4);
+  return last;
+}
+
+}  // namespace
 
 DeviceInfo PretendGpu(Arch arch) {
   return {.id = "cuda:0",
@@ -46,6 +82,24 @@ testing::AssertionResult VariantsAreRight(const Task& task, int others) {
   return CandidatesAreRight(task, candidates, *Ok(OpenDevice(task.device)));
 }
 
+void ExpectAccurate(const DeviceInfo& device, int64_t length, size_t at_most) {
+  const auto expect = [&](const char* pattern, const std::vector<float>& constants, double right) {
+    const std::string problem = absl::Substitute(pattern, length);
+    const Task task = TaskOf(problem + (device.is_gpu() ? " backend=bespoke" : ""), device);
+    for (const Candidate& candidate : Ok(Catalog().Candidates(task, at_most))) {
+      EXPECT_NEAR(LastOutput(task, candidate, constants), right, 1e-5 * right)
+          << problem << ", " << candidate.name();
+    }
+  };
+  const double tenth = 0.1 * static_cast<double>(length);
+  expect("layer_norm f32:7 f32:7 f32:7 eps=1e-12", {100.1F, 1, 0}, 0);
+  expect("layer_norm f32:$0 f32:$0 f32:$0 eps=1e-12", {100.1F, 1, 0}, 0);
+  expect("cumsum f32:$0:0 dim=0 workspace=0", {0.1F}, tenth);
+  expect("sum f32:$0:0 workspace=0", {0.1F}, tenth);
+  expect("gemm f32:1x$0:0x0 f32:$0x1:0x0", {0.1F, 1}, tenth);
+  expect("gemm f32:1x$0 f32:$0x2:1x$0", {0.1F, 1}, tenth);
+}
+
 BinaryCache& TestBinaries() {
   static BinaryCache binaries("");
   return binaries;
@@ -56,21 +110,25 @@ testing::AssertionResult CandidatesAreRight(const Task& task,
                                             Device& device) {
   const std::string problem = ToString(task.call.problem);
   BinaryCache& binaries = TestBinaries();
-  for (const bool special_values : {false, true}) {
-    Bench bench(task, Catalog().Plain(task), device, binaries);
+  for (const Values values : {Values::kRandom, Values::kSpecial, Values::kLevel}) {
+    const bool sums = IsFloat(task.call.element) && (task.lowered.reduction || task.lowered.gemm);
+    if (values == Values::kLevel && !sums) break;
+    Bench bench(task, Ok(Catalog().Plain(task)), device, binaries);
     std::vector<const Recipe*> recipes = bench.OwnRecipes();
     for (const Candidate& candidate : candidates) recipes.push_back(&candidate.recipe);
     const auto failures = CompileMissing(recipes, task.device, binaries);
     if (!failures.empty())
       return testing::AssertionFailure() << problem << ": " << failures.begin()->second;
-    if (const absl::Status opened = bench.Open(special_values, int64_t{1} << 32); !opened.ok()) {
+    if (const absl::Status opened = bench.Open(values, int64_t{1} << 32); !opened.ok()) {
       return testing::AssertionFailure() << problem << ": " << opened;
     }
     for (const Candidate& candidate : candidates) {
+      if (values == Values::kLevel && !candidate.family->library().empty()) continue;
       const Verdict verdict = Ok(bench.Check(candidate));
-      if (!verdict.fault.empty()) {
-        return testing::AssertionFailure() << problem << ", " << candidate.name() << ": error "
-                                           << verdict.error << ", " << verdict.fault;
+      if (!verdict.is_right()) {
+        return testing::AssertionFailure()
+               << problem << ", " << candidate.name() << ": error " << verdict.error << ", "
+               << verdict.refusal << verdict.fault;
       }
     }
     if (!task.lowered.math && !task.call.aux_element)

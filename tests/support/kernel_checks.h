@@ -37,6 +37,9 @@ testing::AssertionResult CandidatesAreRight(const Task& task,
                                             Device& device);
 
 // What this process has compiled.
+// Every candidate, or at most that many, on long sums and on a row with no variance.
+void ExpectAccurate(const DeviceInfo& device, int64_t length, size_t at_most = SIZE_MAX);
+
 BinaryCache& TestBinaries();
 
 }  // namespace skud::test

@@ -23,24 +23,24 @@ std::string Program(const std::string& name) {
   return name;
 }
 
-// PostgreSQL refuses to run as root.
-Words Unprivileged(Words command) {
-  if (geteuid() == 0)
-    command.insert(command.begin(),
-                   {"setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"});
+}  // namespace
+
+Words Unprivileged(Words command, const TempFolder& folder) {
+  if (geteuid() != 0) return command;
+  if (chown(folder.path().c_str(), getpwnam("nobody")->pw_uid, -1) != 0)
+    throw std::runtime_error("chown failed");
+  command.insert(command.begin(),
+                 {"setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"});
   return command;
 }
 
-}  // namespace
-
-PostgresServer::PostgresServer() {
-  if (geteuid() == 0 && chown(folder_.path().c_str(), getpwnam("nobody")->pw_uid, -1) != 0)
-    throw std::runtime_error("chown failed");
-  const Exit made =
-      Process(Unprivileged({Program("initdb"), "-D", folder_ / "data", "-U", "postgres", "-A",
-                            "trust", "-E", "UTF8", "--no-locale", "--no-sync"}))
-          .Wait();
-  if (made.status != 0) throw std::runtime_error("initdb failed: " + made.err);
+PostgresServer::PostgresServer(const PostgresServer* primary) {
+  Words make{Program("initdb"), "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale"};
+  if (primary != nullptr)
+    make = {Program("pg_basebackup"), "-R", "-c", "fast", "-d", primary->Url()};
+  make.insert(make.end(), {"--no-sync", "-D", folder_ / "data"});
+  const Exit made = Process(Unprivileged(make, folder_)).Wait();
+  if (made.status != 0) throw std::runtime_error(make[0] + " failed: " + made.err);
   Start();
 }
 
@@ -53,7 +53,8 @@ PostgresServer::~PostgresServer() {
 
 void PostgresServer::Start() {
   process_ = std::make_unique<Process>(Unprivileged(
-      {Program("postgres"), "-D", folder_ / "data", "-k", folder_.path(), "-p", "5432", "-h", ""}));
+      {Program("postgres"), "-D", folder_ / "data", "-k", folder_.path(), "-p", "5432", "-h", ""},
+      folder_));
   Eventually([&] { return process_->HasExited() || Process(Psql("")).Wait().status == 0; });
   if (process_->HasExited()) throw std::runtime_error("postgres did not start: " + process_->err());
 }
@@ -68,9 +69,16 @@ void PostgresServer::Signal(int signal) {
   Eventually([&] { return std::ranges::none_of(backends, IsRunning); });
 }
 
-std::string PostgresServer::Url(const std::string& role) const {
-  return absl::StrCat("postgresql://", role,
-                      ":hunter2@/postgres?port=5432&host=", folder_.path().string());
+std::string PostgresServer::Url(const std::string& role, const std::string& database) const {
+  return absl::StrCat("postgresql://", role, ":hunter2@/", database, "?port=5432&host=", host());
+}
+
+Exit PostgresServer::Shell(const std::string& script, const TempFolder& folder) const {
+  const std::string programs = std::filesystem::path(Program("psql")).parent_path();
+  return Process({"sh", "-ec", absl::StrCat("PATH=$1:$PATH; cd $2\n", script), "sh", programs,
+                  folder.path()},
+                 {"PGHOST=" + host(), "PGPORT=5432", "PGUSER=postgres", "PGDATABASE=postgres"})
+      .Wait();
 }
 
 Words PostgresServer::Psql(const std::string& sql) const {

@@ -7,10 +7,15 @@
 
 namespace skud::test {
 
+// PostgreSQL and PgBouncer refuse to run as root. So a command is run as nobody, who is given the
+// folder.
+Words Unprivileged(Words command, const TempFolder& folder);
+
 // A real PostgreSQL, in a folder of its own and on a Unix socket there. It trusts every role.
 class PostgresServer {
  public:
-  PostgresServer();
+  // With `primary`, it is a streaming replica of that.
+  explicit PostgresServer(const PostgresServer* primary = nullptr);
   PostgresServer(const PostgresServer&) = delete;
   PostgresServer& operator=(const PostgresServer&) = delete;
   ~PostgresServer();
@@ -22,7 +27,13 @@ class PostgresServer {
   void Signal(int signal);
 
   // Its password is "hunter2", which the server does not ask for.
-  std::string Url(const std::string& role = "postgres") const;
+  std::string Url(const std::string& role = "postgres",
+                  const std::string& database = "postgres") const;
+  std::string host() const { return folder_.path(); }
+
+  // Runs a shell script in `folder`, with PostgreSQL's programs on the path and aimed at this
+  // server.
+  Exit Shell(const std::string& script, const TempFolder& folder) const;
 
   // What psql prints, with no headings or last newline. Throws if it fails.
   std::string Sql(const std::string& sql) const;

@@ -1,20 +1,22 @@
 #include "tests/support/process.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <spawn.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
 #include <csignal>
+#include <ctime>
 #include <fstream>
 #include <sstream>
 #include <stdexcept>
 #include <thread>
 #include <utility>
-
-#include "core/file.h"
 
 namespace skud::test {
 
@@ -69,6 +71,15 @@ bool IsRunning(pid_t pid) {
   return state != 'Z' && state != 'X';
 }
 
+bool IsStopped(pid_t pid) { return StateOf(std::to_string(pid)).first == 'T'; }
+
+double CpuSecondsOf(pid_t pid) {
+  clockid_t clock = 0;
+  timespec used{};
+  if (clock_getcpuclockid(pid, &clock) == 0) clock_gettime(clock, &used);
+  return static_cast<double>(used.tv_sec) + 1e-9 * static_cast<double>(used.tv_nsec);
+}
+
 std::vector<pid_t> ChildrenOf(pid_t parent) {
   std::vector<pid_t> children;
   for (const auto& entry : fs::directory_iterator("/proc")) {
@@ -77,6 +88,26 @@ std::vector<pid_t> ChildrenOf(pid_t parent) {
       children.push_back(std::stoi(name));
   }
   return children;
+}
+
+std::vector<Descriptor> IdleConnections(const std::string& address, int count) {
+  const std::string place = address.substr(address.find(':') + 1);
+  sockaddr_un path{.sun_family = AF_UNIX};
+  place.copy(path.sun_path, sizeof(path.sun_path) - 1);
+  const bool is_unix = address.starts_with("unix:");
+  const sockaddr_in port{AF_INET,
+                         htons(is_unix ? 0 : static_cast<uint16_t>(std::stoi(place))),
+                         {htonl(INADDR_LOOPBACK)}};
+  std::vector<Descriptor> connections;
+  for (int i = 0; i < count; ++i) {
+    const int fd =
+        connections.emplace_back(socket(is_unix ? AF_UNIX : AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0))
+            .get();
+    if ((is_unix ? connect(fd, reinterpret_cast<const sockaddr*>(&path), sizeof(path))
+                 : connect(fd, reinterpret_cast<const sockaddr*>(&port), sizeof(port))) != 0)
+      throw std::runtime_error("cannot connect to " + address);
+  }
+  return connections;
 }
 
 Process::Process(const Words& command, const Words& settings) {

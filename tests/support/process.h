@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "core/file.h"
+
 namespace skud::test {
 
 using Words = std::vector<std::string>;
@@ -40,7 +42,12 @@ bool Eventually(const std::function<bool()>& condition);
 
 // False for a zombie too.
 bool IsRunning(pid_t pid);
+bool IsStopped(pid_t pid);
+double CpuSecondsOf(pid_t pid);
 std::vector<pid_t> ChildrenOf(pid_t parent);
+
+// So many connections to a Unix socket or a port of 127.0.0.1, which say nothing.
+std::vector<Descriptor> IdleConnections(const std::string& address, int count);
 
 struct Exit {
   int status = 0;  // 128 plus the signal, if one killed it.

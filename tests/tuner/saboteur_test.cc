@@ -71,16 +71,25 @@ TEST_F(Saboteurs, LoseAWonRaceOnARaggedShapeOrANan) {
   ExpectRejected(explained, "nan", "OUTCOME_WRONG", "nan");
 }
 
+TEST_F(Saboteurs, LoseForASumThatDriftsOverEqualTerms) {
+  EXPECT_THAT(With("chain").Ctl("plan sum f32:20000 --variant saboteur/chain1").err,
+              testing::ContainsRegex("rejected as wrong.*with all inputs equal"));
+}
+
 TEST_F(Saboteurs, CostOnlyTheWorkerAndAreRememberedAfterARestart) {
   Daemon daemon = With("trap,wild,hang,misspelt", {"--hang-timeout", "2"});
-  for (const int workers_lost : {3, 0}) {
+  for (const int workers_lost : {6, 0}) {
     daemon.Tune(kProblem + " --force");
     const Json explained = daemon.Ask("explain " + kProblem);
     ExpectRejected(explained, "trap", "OUTCOME_FAULTED", "CUDA_ERROR");
     ExpectRejected(explained, "wild", "OUTCOME_FAULTED", "");
     ExpectRejected(explained, "hang", "OUTCOME_HUNG", "did not finish");
     ExpectRejected(explained, "misspelt", "OUTCOME_UNBUILT", "Undeclared");
-    EXPECT_EQ(daemon.Count("workers_lost"), workers_lost);
+    EXPECT_EQ(daemon.Count("workers_lost"), workers_lost);  // Each must do it twice.
+    EXPECT_EQ(daemon.Ask("status")["condemned"],
+              Json({{"wrong", "0"}, {"faulted", "2"}, {"hung", "1"}}));
+    EXPECT_THAT(daemon.Ctl("status").out, HasSubstr("saboteur/hang1 as hung, for " + kProblem));
+    EXPECT_THAT(daemon.Ctl("variants " + kProblem).out, HasSubstr("condemned as faulted"));
     daemon.Restart(SIGKILL);
   }
 }
@@ -113,8 +122,11 @@ TEST_F(Saboteurs, ThatHangDoNotOutliveTheDaemon) {
     Daemon daemon = With("hang", {"--hang-timeout", "600"});
     const Process client({Sibling("skuctl"), "tune", kProblem, "--address", daemon.address});
     std::vector<pid_t> workers;
-    ASSERT_TRUE(
-        Eventually([&] { return !(workers = ChildrenOf(daemon.process().pid())).empty(); }));
+    // Nothing but the kernel keeps the worker itself busy for so long.
+    ASSERT_TRUE(Eventually([&] {
+      workers = ChildrenOf(daemon.process().pid());
+      return !workers.empty() && CpuSecondsOf(workers[0]) > 2;
+    }));
     EXPECT_EQ(daemon.Stop(signal).status, signal == SIGTERM ? 0 : 128 + SIGKILL);
     EXPECT_TRUE(Eventually([&] { return !IsRunning(workers[0]); }));
   }

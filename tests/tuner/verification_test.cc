@@ -1,13 +1,15 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <numeric>
 
+#include "kernels/work.h"
 #include "runtime/cpu_device.h"
 #include "runtime/cpu_discovery.h"
 #include "tests/support/kernel_checks.h"
 #include "tests/support/random_problem.h"
-#include "tuner/reference_check.h"
 #include "tuner/shapes.h"
+#include "tuner/worker/bench.h"
 
 namespace skud::test {
 namespace {
@@ -41,6 +43,50 @@ TEST(Miniature, RunsTheSameBinariesInLittleMemory) {
   }
 }
 
+TEST(Miniature, HasLittleWorkHoweverFewItsBytes) {
+  for (const char* problem : {"sum f16:2x1073741824:1x0", "gemm f32:4096x4096 f32:4096x4096",
+                              "gemm f32:1x20000000:0x0 f32:20000000x1:0x0"})
+    EXPECT_LE(WorkOf(Miniature(TaskOf(problem, PretendGpu()))), 1 << 19) << problem;
+}
+
+// Whether a kernel that adds in one chain of f32 passes, on each kind of values.
+std::pair<bool, bool> ChainPasses(const std::string& problem,
+                                  const std::function<void(float* const* tensors)>& kernel) {
+  const Task task = TaskOf(problem, DescribeCpu());
+  const std::unique_ptr<Device> cpu = OpenCpu(1);
+  Candidate chain = Ok(Catalog().Plain(task));
+  chain.recipe.program.prebuilt = [&](void* const* pointers, Interrupt*) {
+    kernel(reinterpret_cast<float* const*>(pointers));
+  };
+  const auto passes = [&](Values values) {
+    Bench bench(task, Ok(Catalog().Plain(task)), *cpu, TestBinaries());
+    EXPECT_EQ(bench.Open(values, 1 << 30), absl::OkStatus());
+    return Ok(bench.Check(chain)).is_right();
+  };
+  return {passes(Values::kRandom), passes(Values::kLevel)};
+}
+
+TEST(LevelValues, ShowTheErrorsThatRandomOnesHide) {
+  constexpr int kLong = 100'000;
+  const std::pair only_on_random(true, false);
+  EXPECT_EQ(ChainPasses("cumsum f32:100000 dim=0",
+                        [](float* const* t) { std::partial_sum(t[0], t[0] + kLong, t[1]); }),
+            only_on_random);
+  EXPECT_EQ(ChainPasses("gemm f32:1x100000 f32:100000x1",
+                        [](float* const* t) {
+                          *t[2] = std::inner_product(t[0], t[0] + kLong, t[1], 0.0F);
+                        }),
+            only_on_random);
+  const auto layer_norm = [](float* const* t) {
+    const float mean = std::accumulate(t[0], t[0] + 7, 0.0F) / 7;
+    float variance = 0;
+    for (int i = 0; i < 7; ++i) variance += (t[0][i] - mean) * (t[0][i] - mean) / 7;
+    for (int i = 0; i < 7; ++i)
+      t[3][i] = (t[0][i] - mean) / std::sqrt(variance + 1e-5F) * t[1][i] + t[2][i];
+  };
+  EXPECT_EQ(ChainPasses("layer_norm f32:7 f32:7 f32:7", layer_norm), only_on_random);
+}
+
 TEST(Agrees, AllowsOneRoundingAndNoMore) {
   const auto agrees = [](Element element, Number got, double want, double magnitude) {
     return Agrees(element, Encode(element, got).value_or(ElementBits{}),
@@ -61,12 +107,13 @@ std::string ComplaintAfterChanging(const std::string& problem, int slot, int64_t
   const Task task = TaskOf(problem, DescribeCpu());
   const std::unique_ptr<Device> cpu = OpenCpu(1);
   Scratch scratch(task, *cpu);
-  EXPECT_EQ(scratch.Open(/*special_values=*/false), absl::OkStatus());
+  EXPECT_EQ(scratch.Open(Values::kRandom), absl::OkStatus());
   EXPECT_EQ(scratch.ResetOutputs(Scratch::kPlain), absl::OkStatus());
-  Catalog().Plain(task).recipe.program.prebuilt(scratch.PointersOf(Scratch::kPlain).data());
-  EXPECT_EQ(ReferenceSamples(task, scratch, *cpu).CheckPlain(), absl::OkStatus());
+  Ok(Catalog().Plain(task))
+      .recipe.program.prebuilt(scratch.PointersOf(Scratch::kPlain).data(), nullptr);
+  EXPECT_EQ(Ok(ReferenceSamples(task, scratch, *cpu).FaultOn(Scratch::kPlain)), "");
   scratch.Storage(Scratch::kPlain, slot)[byte] ^= std::byte{0x40};
-  return std::string(ReferenceSamples(task, scratch, *cpu).CheckPlain().message());
+  return Ok(ReferenceSamples(task, scratch, *cpu).FaultOn(Scratch::kPlain));
 }
 
 TEST(ReferenceSamples, CatchAWrongPlainVariant) {

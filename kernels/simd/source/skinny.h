@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/simd/source/epilogue.h"
+#include "kernels/simd/source/long_sums.h"
 #include "kernels/simd/source/nest.h"
 #include "kernels/simd/source/panels.h"
 
@@ -50,7 +51,7 @@ struct Skinny {
   // For a B whose rows are contiguous: multiples of them, summed in `stretch` and then added.
   static SKUD_FORCED void AddRows(const M* a, I64 a_pitch, const T* b, I64 stride, I64 terms,
                                   I64 columns, I64 ahead, M* sums, I64 pitch) {
-    M* const stretch = sums + kRows * pitch;
+    M* const stretch = sums + 2 * kRows * pitch;
     const auto add = [&]<int kTerms>(I64 k, Sequence<kTerms> /*terms*/) SKUD_LAMBDA {
       V factors[kRows][kTerms];
       SKUD_UNROLLED
@@ -78,7 +79,7 @@ struct Skinny {
     for (; k < terms; ++k) add(k, Sequence<1>{});
   }
 
-  // Scratch memory holds A's rows, and the block's sums twice over.
+  // Scratch memory holds A's rows, the block's sums, their totals, and a stretch's sums.
   template <bool kByColumns, typename Arguments>
   static SKUD_FORCED void Run(const Arguments& a, I64 begin, I64 end, void* scratch) {
     M* const packed_a = static_cast<M*>(scratch);
@@ -91,6 +92,7 @@ struct Skinny {
       for (I64 i = 0; i < kRows * pitch; i += kCount) Store(sums + i, V{});
       for (I64 k = 0; k < a.k; k += a.depth) {
         const I64 terms = Min(a.depth, a.k - k);
+        if (k > 0) TendLongSums(sums, kRows * pitch, k / a.depth, a.period, k + terms == a.k);
         const T* const b = a.b + block.position(2) + k * a.b_strides[0];
         Pack::Rows(a.a + block.position(1) + k * a.a_strides[1], a.a_strides[0], a.a_strides[1],
                    rows, terms, packed_a, a.depth, kRows);

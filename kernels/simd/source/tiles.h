@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/simd/source/epilogue.h"
+#include "kernels/simd/source/long_sums.h"
 #include "kernels/simd/source/lookahead.h"
 #include "kernels/simd/source/nest.h"
 #include "kernels/simd/source/panels.h"
@@ -80,7 +81,7 @@ struct Tiles {
     return {};
   }
 
-  // Scratch memory holds A's rows, B's panels and the block's sums.
+  // Scratch memory holds A's rows, B's panels, the block's sums, and for a long K their totals.
   template <typename Arguments>
   static SKUD_FORCED void Run(const Arguments& a, I64 begin, I64 end, void* scratch) {
     Word* const packed_a = static_cast<Word*>(scratch);
@@ -103,6 +104,7 @@ struct Tiles {
         const I64 terms = Min(a.depth, a.k - k);
         const I64 words = CeilDiv(terms, Pack::kTermsPerWord);
         const bool is_last = k + terms == a.k;
+        if (k > 0) TendLongSums(all_sums, a.block_rows * pitch, k / a.depth, a.period, is_last);
         const I64 steps = CeilDiv(columns, kWidth) * Max<I64>(CeilDiv(words, kStretch), 1);
         const I64 later_terms = Min(a.depth, is_last ? a.k : a.k - k - terms);
         Pack::template Panels<kWidth>(right + k * a.b_strides[0], a.b_strides[0], a.b_strides[1],

@@ -1,0 +1,71 @@
+#include "tuner/verdicts.h"
+
+#include <algorithm>
+
+#include "core/log.h"
+#include "core/status.h"
+
+namespace skud {
+
+absl::StatusOr<Verdicts> Verdicts::For(const Task& task, const Catalog& catalog, Store& store) {
+  Verdicts verdicts;
+  SKUD_ASSIGN_OR_RETURN(verdicts.trials_, store.Condemned(task.key, catalog.EnvironmentOf(task)));
+  const auto has_hung = [](const Trial& trial) { return trial.outcome == Outcome::kHung; };
+  if (std::ranges::none_of(verdicts.trials_, has_hung)) return verdicts;
+  SKUD_ASSIGN_OR_RETURN(const bool leave_none, verdicts.LeaveNoCandidate(task, catalog));
+  if (leave_none) std::erase_if(verdicts.trials_, has_hung);
+  return verdicts;
+}
+
+absl::StatusOr<bool> Verdicts::LeaveNoCandidate(const Task& task, const Catalog& catalog) const {
+  SKUD_ASSIGN_OR_RETURN(const std::vector<Candidate> candidates, catalog.Candidates(task));
+  return std::ranges::all_of(candidates, [&](const Candidate& one) { return Against(one.name()); });
+}
+
+bool Verdicts::Add(const Trial& trial) {
+  if (Against(trial.variant) != nullptr) return false;
+  trials_.push_back(trial);
+  return true;
+}
+
+const Trial* Verdicts::Against(const std::string& variant) const {
+  const auto found = std::ranges::find(trials_, variant, &Trial::variant);
+  return found != trials_.end() ? &*found : nullptr;
+}
+
+absl::Status Verdicts::Check(const std::string& variant) const {
+  const Trial* const trial = Against(variant);
+  return trial != nullptr ? RejectionOf(*trial) : absl::OkStatus();
+}
+
+absl::Status RejectionOf(const Trial& trial) {
+  return absl::FailedPreconditionError(absl::StrCat(
+      "variant ", trial.variant, " is rejected as ", NameOf(trial.outcome), ": ", trial.detail,
+      trial.is_condemning() ? "; skuctl forget PROBLEM has it tried again" : ""));
+}
+
+Condemnation CondemnationOf(const Task& task, Trial trial, const Catalog& catalog) {
+  return {GroupOf(task.key), catalog.EnvironmentOf(task), ToString(task.call.problem),
+          std::move(trial)};
+}
+
+absl::Status Reject(const Task& task, const Trial& trial, const Catalog& catalog, Store& store) {
+  LogWarning(trial.is_condemning() ? "condemned " : "rejected ", trial.variant, " for ",
+             ToString(task.call.problem), " as ", NameOf(trial.outcome), ": ", trial.detail);
+  return trial.is_condemning() ? store.Condemn(CondemnationOf(task, trial, catalog))
+                               : absl::OkStatus();
+}
+
+absl::StatusOr<std::optional<Decision>> FindUsable(const Task& task, const Catalog& catalog,
+                                                   Store& store) {
+  SKUD_ASSIGN_OR_RETURN(std::optional<Decision> decision,
+                        store.Find(task.key, catalog.EnvironmentOf(task)));
+  if (!decision) return std::nullopt;
+  const absl::StatusOr<Candidate> winner = catalog.Find(task, decision->variant);
+  if (!winner.ok()) return std::nullopt;
+  SKUD_ASSIGN_OR_RETURN(const Verdicts verdicts, Verdicts::For(task, catalog, store));
+  if (verdicts.Against(winner->name()) != nullptr) return std::nullopt;
+  return decision;
+}
+
+}  // namespace skud

@@ -1,0 +1,88 @@
+#include "tuner/verification.h"
+
+#include "core/status.h"
+#include "tuner/shapes.h"
+
+namespace skud {
+namespace {
+
+// Past this many terms, a sum's tolerance could hide a missing one.
+constexpr int64_t kMostTermsToSeeEach = 1 << 14;
+
+// Up to this many, even a plain chain of products is accurate enough.
+constexpr int64_t kMostTermsOfAShortDot = 2048;
+
+struct Scenario {
+  Task task;
+  Values values;
+};
+
+// Whether level values could show an error that random ones hide. A library adds as it does for
+// PyTorch, and an index_add in the order of its terms.
+bool NeedsLevelValues(const Task& task, const Candidate& candidate) {
+  if (!IsFloat(task.call.element) || !candidate.family->library().empty()) return false;
+  return task.lowered.reduction || (task.lowered.gemm && task.call.terms > kMostTermsOfAShortDot);
+}
+
+// Those that a variant must pass to serve more than the one shape.
+void AddHarderScenarios(const Task& task, const Candidate& candidate,
+                        std::vector<Scenario>& scenarios) {
+  const Task ragged = Ragged(task);
+  if (task.call.terms > 1) {  // One NaN hides all else in its row, so sums are also tried without.
+    const bool is_long = task.call.terms > kMostTermsToSeeEach && task.lowered.reduction;
+    scenarios.push_back({is_long ? Ragged(Miniature(task)) : ragged, Values::kRandom});
+    if (NeedsLevelValues(task, candidate)) scenarios.push_back({ragged, Values::kLevel});
+  }
+  scenarios.push_back({ragged, Values::kSpecial});
+}
+
+absl::StatusOr<Trial> CheckOnEach(const std::vector<Scenario>& scenarios,
+                                  const std::string& variant, Lab& lab) {
+  Trial trial;
+  for (const auto& [task, values] : scenarios) {
+    SKUD_RETURN_IF_ERROR(lab.Prepare(task, values, {variant}));
+    SKUD_ASSIGN_OR_RETURN(trial, lab.Check(variant));
+    if (trial.outcome == Outcome::kTimed) continue;
+    absl::StrAppend(&trial.detail, " (on ", ToString(task.call.problem),
+                    values == Values::kLevel ? ", with all inputs equal)" : ")");
+    break;
+  }
+  return trial;
+}
+
+}  // namespace
+
+absl::StatusOr<Trial> VerifyWinner(const Task& task, const Candidate& winner,
+                                   const Catalog& catalog, Lab& lab) {
+  std::vector<Scenario> scenarios;
+  AddHarderScenarios(task, winner, scenarios);
+  // A judge that is too slow for the task itself sees the winner on a miniature.
+  const Task small = Ragged(Miniature(task));
+  SKUD_ASSIGN_OR_RETURN(const Candidate judge, catalog.Plain(task));
+  SKUD_ASSIGN_OR_RETURN(const Candidate judge_of_small, catalog.Plain(small));
+  if (judge_of_small.family != judge.family && catalog.Find(small, winner.offer.variant).ok())
+    scenarios.push_back({small, Values::kRandom});
+  return CheckOnEach(scenarios, winner.name(), lab);
+}
+
+absl::StatusOr<Trial> VerifyVariant(const Task& task, const Variant& variant,
+                                    const Catalog& catalog, Lab& lab) {
+  SKUD_ASSIGN_OR_RETURN(const Candidate candidate, catalog.Find(task, variant));
+  const auto runs_the_same_binaries = [&, id = VerificationOf(task, candidate)](const Task& other) {
+    const absl::StatusOr<Candidate> there = catalog.Find(other, variant);
+    return there.ok() && VerificationOf(other, *there) == id;
+  };
+  Task small = Miniature(task);  // It nearly always will do, and is much quicker to find.
+  if (!runs_the_same_binaries(small)) small = Miniature(task, runs_the_same_binaries);
+  std::vector<Scenario> scenarios{{small, Values::kRandom}};
+  AddHarderScenarios(small, candidate, scenarios);
+  return CheckOnEach(scenarios, candidate.name(), lab);
+}
+
+std::string VerificationOf(const Task& task, const Candidate& candidate) {
+  std::string text = GroupOf(task.key) + candidate.name();
+  for (const auto& [binary, source] : candidate.recipe.sources) text += binary;
+  return text;
+}
+
+}  // namespace skud

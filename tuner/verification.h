@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+
+#include "tuner/lab.h"
+
+// The checks that a variant must pass before it serves a key. Each gives the first trial that
+// failed, or else one that is kTimed.
+
+namespace skud {
+
+// For a winner, which has already been checked on the task itself.
+absl::StatusOr<Trial> VerifyWinner(const Task& task, const Candidate& winner,
+                                   const Catalog& catalog, Lab& lab);
+
+// For any other: on the smallest problem that runs the same binaries.
+absl::StatusOr<Trial> VerifyVariant(const Task& task, const Variant& variant,
+                                    const Catalog& catalog, Lab& lab);
+
+// Equal for any two uses of a candidate that one verification covers.
+std::string VerificationOf(const Task& task, const Candidate& candidate);
+
+}  // namespace skud

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace skud {
+
+enum class Activity : uint8_t {
+  kSettingUp,  // Making operands, running the plain variant or the reference, and comparing.
+  kCompiling,
+  kRunningCandidate,
+};
+
+// What a worker is doing, in memory that its daemon also maps. So telling it disturbs no timing.
+class Pulse {
+ public:
+  struct Beat {
+    uint32_t step;  // Each new piece of work has another.
+    Activity activity;
+  };
+
+  // Marks an activity, and then the setting up that follows it.
+  class Scope {
+   public:
+    Scope(Pulse& pulse, Activity activity) : pulse_(pulse) { pulse.Begin(activity); }
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { pulse_.Begin(Activity::kSettingUp); }
+
+   private:
+    Pulse& pulse_;
+  };
+
+  // For work that no one watches.
+  static Pulse& Unwatched() {
+    static Pulse pulse;
+    return pulse;
+  }
+
+  void Begin(Activity activity) {
+    word_ = ((word_ >> 8) + 1) << 8 | static_cast<uint32_t>(activity);
+  }
+
+  Beat Read() const {
+    const uint32_t word = word_;
+    return {word >> 8, static_cast<Activity>(word & 0xFF)};
+  }
+
+ private:
+  std::atomic<uint32_t> word_ = 0;
+};
+
+}  // namespace skud

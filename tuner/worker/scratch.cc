@@ -1,0 +1,143 @@
+#include "tuner/worker/scratch.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <random>
+
+#include "core/arithmetic.h"
+#include "core/status.h"
+#include "kernels/work.h"
+
+namespace skud {
+namespace {
+
+// In elements. It is prime, so no likely mistake in an index lands on an equal value.
+constexpr int64_t kPatternLength = 10007;
+
+std::string MakePattern(const Task& task, int slot, Values values) {
+  const bool special_values = values == Values::kSpecial;
+  const Operand& view = task.call.view(slot);
+  const int element_bytes = std::max(Bits(view.element) / 8, 1);
+  const bool is_computed_float = task.lowered.math && IsFloat(view.element);
+  static constexpr std::array<double, 5> kSpecials{NAN, INFINITY, -INFINITY, 0.0, -0.0};
+
+  std::mt19937_64 random(2 * slot + (special_values ? 1 : 0));
+  // Some long rows should have a special value, and not all.
+  const int64_t rarity = std::clamp<int64_t>(2 * task.call.terms, 8, kPatternLength / 4);
+  const std::optional<int64_t> index_limit = task.call.tensors[slot].index_limit;
+  std::string pattern;
+  for (int64_t i = 0; i < std::min(kPatternLength, view.storage_bytes() / element_bytes); ++i) {
+    ElementBits bits{random(), random()};  // What is only moved may have any bits, even a NaN's.
+    if (view.element == Element::kBool) bits[0] &= 1;
+    if (index_limit) {
+      const std::array<int64_t, 3> bad{-1, *index_limit, std::numeric_limits<int32_t>::min()};
+      bits[0] =
+          special_values && random() % 8 == 0 ? bad[random() % bad.size()] : bits[0] % *index_limit;
+    }
+    if (is_computed_float) {
+      double value =
+          (1 + 3 * std::ldexp(static_cast<double>(bits[0]), -64)) * (bits[1] % 2 == 0 ? 1 : -1);
+      // A broadcast scalar stays finite, or it would hide all else.
+      if (special_values && view.elements() > 1 && random() % rarity == 0)
+        value = kSpecials[random() % kSpecials.size()];
+      // No power of two, so that each step rounds. Products of it must fit the element.
+      if (values == Values::kLevel) value = view.element == Element::kF16 ? 0.1 : 100.1;
+      bits = Encode(view.element, value).value_or(bits);
+    }
+    pattern.append(reinterpret_cast<const char*>(bits.data()), element_bytes);
+  }
+  return pattern;
+}
+
+}  // namespace
+
+int64_t Scratch::BytesNeeded(const Task& task) {
+  int64_t bytes = FootprintBytes(task);
+  for (const Tensor& tensor : task.call.tensors) {
+    if (tensor.written)
+      bytes = std::min(bytes + tensor.view.storage_bytes(), int64_t{1} << 61) + 4 * kGuardBytes;
+  }
+  return bytes;
+}
+
+absl::Status Scratch::Open(Values values) {
+  const Call& call = task_->call;
+  poison_ = values == Values::kSpecial ? 0x5A : 0xA5;
+  for (int slot = 0; slot < std::ssize(call.tensors); ++slot) {
+    const auto& [view, written, index_limit] = call.tensors[slot];
+    const int64_t bytes = written ? GuardedBytes(view) : view.storage_bytes();
+    SKUD_ASSIGN_OR_RETURN(memory_[kPlain].emplace_back(), device_->Allocate(bytes));
+    Memory& second = memory_[kCandidate].emplace_back();
+    if (written) {
+      SKUD_ASSIGN_OR_RETURN(second, device_->Allocate(bytes));
+    }
+    patterns_.push_back(slot < call.operand_count() ? MakePattern(*task_, slot, values) : "");
+  }
+  return ResetInputs();
+}
+
+absl::Status Scratch::WritePattern(Side side, int slot) {
+  std::byte* const storage = Storage(side, slot);
+  const int64_t bytes = task_->call.view(slot).storage_bytes();
+  SKUD_RETURN_IF_ERROR(device_->Upload(storage, patterns_[slot]));
+  for (int64_t done = std::ssize(patterns_[slot]); done > 0 && done < bytes; done *= 2) {
+    SKUD_RETURN_IF_ERROR(device_->Copy(storage + done, storage, std::min(done, bytes - done)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Scratch::ResetInputs() {
+  for (int slot = 0; slot < std::ssize(patterns_); ++slot) {
+    if (!task_->call.tensors[slot].written) SKUD_RETURN_IF_ERROR(WritePattern(kPlain, slot));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Scratch::ResetOutputs(Side side) {
+  for (int slot = 0; slot < std::ssize(patterns_); ++slot) {
+    if (!task_->call.tensors[slot].written) continue;
+    SKUD_RETURN_IF_ERROR(
+        device_->Fill(memory_[side][slot].get(), poison_, GuardedBytes(task_->call.view(slot))));
+    SKUD_RETURN_IF_ERROR(WritePattern(side, slot));
+  }
+  return absl::OkStatus();
+}
+
+Pointers Scratch::PointersOf(Side side) const {
+  Pointers pointers;
+  for (int slot = 0; slot < std::ssize(patterns_); ++slot) {
+    pointers.push_back(Storage(side, slot) + task_->call.view(slot).first_byte());
+  }
+  return pointers;
+}
+
+std::byte* Scratch::Storage(Side side, int slot) const {
+  return task_->call.tensors[slot].written ? memory_[side][slot].get() + kGuardBytes
+                                           : memory_[kPlain][slot].get();
+}
+
+int64_t Scratch::GuardedBytes(const Operand& view) {
+  return RoundUp(view.storage_bytes(), kVectorBytes) + 2 * kGuardBytes;
+}
+
+std::vector<Number> Scratch::InitialNumbers(int slot) const {
+  const Element element = task_->call.view(slot).element;
+  const size_t size = std::max(Bits(element) / 8, 1);
+  std::vector<Number> numbers;
+  for (size_t at = 0; at < patterns_[slot].size(); at += size) {
+    ElementBits bits{};
+    patterns_[slot].copy(reinterpret_cast<char*>(bits.data()), size, at);
+    numbers.push_back(Decode(element, bits));
+  }
+  return numbers;
+}
+
+uint8_t Scratch::InitialByte(int slot, int64_t byte) const {
+  const std::string& pattern = patterns_[slot];
+  if (pattern.empty() || byte < 0 || byte >= task_->call.view(slot).storage_bytes()) return poison_;
+  return pattern[byte % std::ssize(pattern)];
+}
+
+}  // namespace skud

@@ -1,0 +1,45 @@
+#include "tuner/workshop.h"
+
+#include "core/status.h"
+
+namespace skud {
+
+absl::StatusOr<Workshop::Worker> Workshop::Hire(bool fresh) {
+  if (const std::lock_guard lock(mutex_); !fresh && !idle_.empty()) {
+    Worker worker = std::move(idle_.back().first);
+    idle_.pop_back();
+    return worker;
+  }
+  // The new one takes the place of any that are idle, so that a device has no more than its jobs.
+  DismissIdleFor(absl::ZeroDuration());
+  std::vector<std::string> arguments{"--device", device_.id};
+  if (!binary_folder_.empty()) arguments.insert(arguments.end(), {"--binaries", binary_folder_});
+  SKUD_ASSIGN_OR_RETURN(std::unique_ptr<WorkerProcess> started, WorkerProcess::Start(arguments));
+  Note([](Record& record) { ++record.workers; });
+  return Worker(started.release(), [this](WorkerProcess* worker) {
+    delete worker;
+    Note([](Record& record) { --record.workers; });
+  });
+}
+
+void Workshop::Keep(Worker worker) {
+  const std::lock_guard lock(mutex_);
+  idle_.emplace_back(std::move(worker), clock_());
+}
+
+void Workshop::DismissIdleFor(absl::Duration idle) {
+  std::vector<Worker> dismissed_after_the_lock;
+  const std::lock_guard lock(mutex_);
+  for (auto& [worker, since] : idle_) {
+    if (clock_() - since >= idle) dismissed_after_the_lock.push_back(std::move(worker));
+  }
+  std::erase_if(idle_, [](const auto& entry) { return entry.first == nullptr; });
+}
+
+Workshop::Record Workshop::Note(const std::function<void(Record&)>& change) {
+  const std::lock_guard lock(mutex_);
+  change(record_);
+  return record_;
+}
+
+}  // namespace skud

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "core/clock.h"
+#include "core/decision.h"
+#include "core/device_info.h"
+#include "tuner/device_gate.h"
+#include "tuner/worker/process.h"
+
+namespace skud {
+
+// What the jobs on one device share: its idle workers, its gate and its record. Jobs that follow
+// each other use one worker, and more are started only for jobs that overlap. Thread-safe.
+class Workshop {
+ public:
+  // It is killed when it is dropped.
+  using Worker = std::unique_ptr<WorkerProcess, std::function<void(WorkerProcess*)>>;
+
+  struct Record {
+    int64_t workers = 0;  // Alive now.
+    int64_t workers_lost = 0;
+    std::map<Outcome, int64_t> rejections;
+    double best_bandwidth = 0;
+    std::string hardware_error;  // The last.
+  };
+
+  Workshop(DeviceInfo device, std::string binary_folder, Clock clock)
+      : device_(std::move(device)),
+        binary_folder_(std::move(binary_folder)),
+        clock_(std::move(clock)) {}
+
+  const DeviceInfo& device() const { return device_; }
+  DeviceGate& gate() { return gate_; }
+
+  // The one that was idle last, unless it must be fresh. The thread must outlive it.
+  absl::StatusOr<Worker> Hire(bool fresh);
+  void Keep(Worker worker);
+  void DismissIdleFor(absl::Duration idle);
+
+  // Calls change(record), and gives the result.
+  Record Note(const std::function<void(Record&)>& change = [](Record&) {});
+
+ private:
+  const DeviceInfo device_;
+  const std::string binary_folder_;
+  const Clock clock_;
+  DeviceGate gate_;
+
+  std::mutex mutex_;
+  Record record_;
+  std::vector<std::pair<Worker, absl::Time>> idle_;
+};
+
+}  // namespace skud
