@@ -1,5 +1,5 @@
 add_executable(kernel_report kernel_report.cc)
-target_link_libraries(kernel_report PRIVATE skud_kernels CLI11::CLI11)
+target_link_libraries(kernel_report PRIVATE skud_kernels CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(steadiness steadiness.cc)
 target_link_libraries(steadiness PRIVATE skud_tuner skud::client)

@@ -1,21 +1,24 @@
-// Compiles every candidate of a workload with NVRTC, and reports what the assembler says of it. It
+// Compiles the candidates of a workload with NVRTC, and reports what the assembler says of them. It
 // needs no GPU. Exits with 1 if any kernel uses local memory.
 
-#include <filesystem>
+#include <bit>
 #include <fstream>
 #include <iostream>
 #include <regex>
 
 #include <CLI/CLI.hpp>
+#include <nlohmann/json.hpp>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 #include "core/file.h"
 #include "core/names.h"
 #include "core/workload.h"
 #include "kernels/catalog.h"
+#include "kernels/lowering/lower.h"
 #include "runtime/nvrtc.h"
+#include "runtime/packing.h"
 
 namespace skud {
 namespace {
@@ -24,7 +27,9 @@ struct Options {
   std::string workload;
   std::string arch = "sm90a";
   int sms = 132;
+  int cache_mib = 50;
   bool defaults_only = false;
+  bool first_wave = false;
   std::string dump;
 };
 
@@ -41,25 +46,49 @@ int NumberBefore(const std::string& log, const char* words) {
              : -1;
 }
 
+// The widest store that the problem's layout allows, or 0 if it writes little.
+int64_t StoreBytesOf(const Task& task) {
+  if (!task.structures.empty())
+    return task.structures[0].lanes * task.lowered.maps[0].output.element_bytes();
+  const std::optional<Reduction>& fold = task.lowered.reduction;
+  return fold && fold->rewrites ? fold->lanes * fold->output.element_bytes() : 0;
+}
+
+// In hexadecimal, for tensors that lie far apart.
+absl::StatusOr<std::string> ParametersOf(const GpuKernel& kernel, int slots) {
+  SKUD_ASSIGN_OR_RETURN(const auto packed, PackedArguments::Pack(kernel.arguments, slots));
+  Pointers pointers(slots);
+  for (int slot = 0; slot < slots; ++slot)
+    pointers[slot] = std::bit_cast<void*>(int64_t{slot + 1} << 40);
+  std::string bytes(packed.size_bytes(), '\0');
+  packed.Bind(pointers.data(), reinterpret_cast<std::byte*>(bytes.data()));
+  return absl::BytesToHexString(bytes);
+}
+
 class Report {
  public:
   Report(Nvrtc nvrtc, DeviceInfo device, Options options)
-      : nvrtc_(std::move(nvrtc)), device_(std::move(device)), options_(std::move(options)) {}
+      : nvrtc_(std::move(nvrtc)), device_(std::move(device)), options_(std::move(options)) {
+    if (!options_.dump.empty()) launches_.open(options_.dump + "/launches.jsonl");
+  }
 
   absl::Status Add(const WorkloadLine& line) {
     SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(line.problem));
     SKUD_ASSIGN_OR_RETURN(const Task task, MakeTask(std::move(problem), device_));
-    SKUD_ASSIGN_OR_RETURN(const auto candidates,
+    SKUD_ASSIGN_OR_RETURN(auto candidates,
                           Catalog().Candidates(task, options_.defaults_only ? 1 : SIZE_MAX));
+    if (options_.first_wave) candidates.resize(FirstWaveOf(candidates));
     std::vector<Usage> usages;
+    std::set<std::set<std::string>> seen;
     for (const Candidate& candidate : candidates) {
-      if (!candidate.offer.pruned.empty() && &candidate != candidates.data()) continue;
+      if ((!candidate.offer.pruned.empty() && !seen.empty()) ||
+          !seen.insert(BinariesOf(candidate.recipe.program.steps)).second)
+        continue;
       for (const auto& [binary, source] : candidate.recipe.sources) {
-        const std::string name =
-            absl::StrCat(line.number, "-", absl::StrReplaceAll(candidate.name(), {{"/", "-"}}));
-        if (!known_.contains(binary)) SKUD_RETURN_IF_ERROR(Compile(source, name, known_[binary]));
+        if (!known_.contains(binary)) SKUD_RETURN_IF_ERROR(Compile(binary, source));
         usages.push_back(known_[binary]);
       }
+      if (launches_.is_open()) SKUD_RETURN_IF_ERROR(Dump(line.problem, task, candidate));
     }
     if (usages.empty()) return absl::OkStatus();
     std::cout << absl::StreamFormat("%9d %9d %11d  %-34s %s\n", usages[0].registers,
@@ -88,24 +117,47 @@ class Report {
   }
 
  private:
-  absl::Status Compile(const KernelSource& source, const std::string& name, Usage& usage) const {
+  absl::Status Compile(const std::string& binary, const KernelSource& source) {
     const absl::Time start = absl::Now();
     SKUD_ASSIGN_OR_RETURN(const Nvrtc::Output output,
                           nvrtc_.Compile(source.text, source.headers->headers, device_.arch));
-    usage = {NumberBefore(output.log, "registers"), NumberBefore(output.log, "bytes stack frame"),
-             absl::ToDoubleMilliseconds(absl::Now() - start)};
-    if (!options_.dump.empty()) {
-      std::ofstream(absl::StrCat(options_.dump, "/", name, ".cubin"), std::ios::binary)
-          << output.cubin;
-      std::ofstream(absl::StrCat(options_.dump, "/", name, ".cu")) << source.text;
+    known_[binary] = {NumberBefore(output.log, "registers"),
+                      NumberBefore(output.log, "bytes stack frame"),
+                      absl::ToDoubleMilliseconds(absl::Now() - start)};
+    if (options_.dump.empty()) return absl::OkStatus();
+    const std::string stem = absl::StrCat(options_.dump, "/", binary.substr(0, kStemLength));
+    SKUD_RETURN_IF_ERROR(WriteFile(stem + ".cu", {source.text}));
+    return WriteFile(stem + ".cubin", {output.cubin});
+  }
+
+  absl::Status Dump(const std::string& problem, const Task& task, const Candidate& candidate) {
+    nlohmann::json steps = nlohmann::json::array();
+    for (const Step& step : candidate.recipe.program.steps) {
+      const auto* kernel = std::get_if<GpuKernel>(&step);
+      if (kernel == nullptr) continue;
+      SKUD_ASSIGN_OR_RETURN(const std::string parameters, ParametersOf(*kernel, task.slots()));
+      steps.push_back({{"binary", kernel->binary.substr(0, kStemLength)},
+                       {"blocks", kernel->blocks},
+                       {"threads", kernel->threads},
+                       {"registers", known_[kernel->binary].registers},
+                       {"parameters", parameters}});
     }
+    launches_ << nlohmann::json{{"problem", problem},
+                                {"variant", candidate.name()},
+                                {"bytes", LeastBytes(task.lowered)},
+                                {"store_bytes", StoreBytesOf(task)},
+                                {"steps", steps}}
+              << "\n";
     return absl::OkStatus();
   }
+
+  static constexpr size_t kStemLength = 12;
 
   Nvrtc nvrtc_;
   DeviceInfo device_;
   Options options_;
   std::map<std::string, Usage> known_;
+  std::ofstream launches_;
 };
 
 absl::Status Run(const Options& options) {
@@ -113,7 +165,10 @@ absl::Status Run(const Options& options) {
   SKUD_ASSIGN_OR_RETURN(const std::vector<WorkloadLine> lines, ParseWorkload(text));
   SKUD_ASSIGN_OR_RETURN(const Arch arch, ParseArch(options.arch));
   SKUD_ASSIGN_OR_RETURN(Nvrtc nvrtc, Nvrtc::Load(13000));
-  Report report(std::move(nvrtc), {.arch = arch, .processors = options.sms}, options);
+  Report report(
+      std::move(nvrtc),
+      {.arch = arch, .processors = options.sms, .cache_bytes = int64_t{options.cache_mib} << 20},
+      options);
   std::cout << "registers  most any  local bytes  default                            problem\n";
   for (const WorkloadLine& line : lines)
     SKUD_RETURN_IF_ERROR(InContext(line.problem, report.Add(line)));
@@ -129,8 +184,10 @@ int main(int argc, char** argv) try {
   app.add_option("WORKLOAD", options.workload)->required();
   app.add_option("--arch", options.arch)->capture_default_str();
   app.add_option("--sms", options.sms)->capture_default_str();
+  app.add_option("--cache-mib", options.cache_mib)->capture_default_str();
   app.add_flag("--defaults-only", options.defaults_only);
-  app.add_option("--dump", options.dump, "Write each source and cubin here, for nvdisasm")
+  app.add_flag("--first-wave", options.first_wave, "Only those that are raced first");
+  app.add_option("--dump", options.dump, "Write each source, cubin and launch into this folder")
       ->check(CLI::ExistingDirectory);
   CLI11_PARSE(app, argc, argv);
   const absl::Status status = skud::Run(options);

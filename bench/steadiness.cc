@@ -10,7 +10,7 @@
 #include "core/file.h"
 #include "core/status.h"
 #include "core/workload.h"
-#include "kernels/compiler.h"
+#include "kernels/compile_queue.h"
 #include "skud/client.h"
 #include "tuner/race.h"
 #include "tuner/worker/bench.h"
@@ -26,9 +26,10 @@ absl::StatusOr<std::vector<double>> TimeAtLength(const Task& task,
                                                  const std::vector<Candidate>& candidates,
                                                  Device& device) {
   static BinaryCache binaries("");
-  SKUD_ASSIGN_OR_RETURN(Candidate plain, Catalog().Plain(task));
-  Bench bench(task, std::move(plain), device, binaries);
-  std::vector<const Recipe*> recipes = bench.OwnRecipes();
+  SKUD_ASSIGN_OR_RETURN(const Candidate plain, Catalog().Plain(task));
+  const Recipe comparison = Bench::ComparisonFor(task);
+  Bench bench(task, plain, device, binaries);
+  std::vector<const Recipe*> recipes{&plain.recipe, &comparison};
   for (const Candidate& candidate : candidates) recipes.push_back(&candidate.recipe);
   for (const auto& [binary, failure] : CompileMissing(recipes, task.device, binaries))
     SKUD_RETURN_IF_ERROR(failure);

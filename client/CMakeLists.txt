@@ -29,7 +29,7 @@ target_link_libraries(skud_tensor_files PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(skuctl
   cli/common.cc cli/decisions.cc cli/explain.cc cli/listing.cc cli/main.cc cli/plan_sets.cc
-  cli/plans.cc cli/report.cc cli/run.cc cli/status.cc cli/terminal.cc)
+  cli/plans.cc cli/report.cc cli/run.cc cli/self_test.cc cli/status.cc cli/terminal.cc)
 target_link_libraries(skuctl PRIVATE
   skud_client_objects skud_tensor_files skud_db CLI11::CLI11 skud_options)
 skud_relocatable(skuctl)

@@ -44,7 +44,8 @@ struct Trial {
   friend bool operator==(const Trial&, const Trial&) = default;
 };
 
-// A verdict that bars a variant from all the keys of a group.
+// A verdict that bars a variant from all the keys of a group, or from those of the scope that
+// follows an @ in its name.
 struct Condemnation {
   std::string group;
   Environment environment;

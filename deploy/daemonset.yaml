@@ -17,7 +17,8 @@ spec:
       runtimeClassName: nvidia
       automountServiceAccountToken: false
       nodeSelector:
-        nvidia.com/gpu.present: "true"
+        # The GPU Operator clears this label while it upgrades a node's driver, which stops the pod.
+        nvidia.com/gpu.deploy.client: "true"
       tolerations:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       initContainers:

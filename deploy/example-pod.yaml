@@ -11,7 +11,13 @@ spec:
   containers:
     - name: job
       image: skud:0.1.0
-      command: [skuctl, tune, "permute bf16:8x2048x32x128 dims=0,2,1,3"]
+      command: [bash, -ec]
+      args:
+        # On a new node the daemon may still be starting. It numbers the GPUs otherwise than this pod.
+        - |
+          timeout 300 bash -c 'until skuctl status; do sleep 2; done'
+          gpu=$(nvidia-smi --query-gpu=uuid --format=csv,noheader --id=0)
+          skuctl tune --device "$gpu" permute bf16:8x2048x32x128 dims=0,2,1,3
       env:
         - {name: SKUD_ADDRESS, value: "unix:/run/skud/skud.sock"}
         # So that the job may load the CPU's kernels, which are native code, from the daemon's user.
@@ -23,4 +29,4 @@ spec:
         - {name: skud, mountPath: /run/skud, readOnly: true}
   volumes:
     - name: skud
-      hostPath: {path: /run/skud, type: Directory}
+      hostPath: {path: /run/skud, type: DirectoryOrCreate}

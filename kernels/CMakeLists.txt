@@ -3,7 +3,7 @@ set(lowering
   lowering/gemm.cc lowering/indexing.cc lowering/reduction.cc lowering/simplify.cc lowering/structure.cc)
 
 skud_library(skud_kernels
-  SOURCES binary_cache.cc catalog.cc comparison.cc compiler.cc signature.cc task.cc work.cc
+  SOURCES binary_cache.cc catalog.cc comparison.cc compile_queue.cc compiler.cc signature.cc task.cc work.cc
           ${lowering}
           ops/attribute_reader.cc ops/layout_checks.cc ops/layout_reference.cc ops/table.cc
           ops/elementwise.cc ops/gemm.cc ops/indexing.cc ops/row_checks.cc ops/row_references.cc
@@ -11,6 +11,7 @@ skud_library(skud_kernels
           cpu/loop_family.cc cpu/row.cc cpu/sums.cc
           cublas/cublas_family.cc cublas/staging.cc
           cuda/gemm_family.cc cuda/index_add_family.cc cuda/reduce_family.cc
+          cuda/columns_family.cc cuda/fold_launch.cc
           cuda/channels_family.cc cuda/families.cc cuda/kernel_builder.cc cuda/map_family.cc
           cuda/map_reader_source.cc cuda/transpose_family.cc
           simd/families.cc simd/fold_family.cc simd/gemm_family.cc simd/host_builder.cc
@@ -20,28 +21,33 @@ skud_library(skud_kernels
 
 # A change to the code in any file listed for a family makes the decisions that it competed for
 # hints, not hits.
-set(functions kernels/portable/edge.cuh kernels/portable/half.cuh kernels/portable/functions.cuh
+set(halves kernels/portable/ptx.cuh kernels/portable/half.cuh)
+set(functions kernels/portable/edge.cuh ${halves} kernels/portable/functions.cuh
   kernels/portable/math.cuh kernels/portable/cast.cuh kernels/portable/elementwise.cuh)
-set(folds kernels/portable/bank.cuh kernels/portable/folds.cuh kernels/cuda/team.cuh)
-set(vectors kernels/portable/base.cuh kernels/cuda/prelude.cuh kernels/cuda/vector.cuh)
+set(portable_folds ${halves} kernels/portable/math.cuh kernels/portable/bank.cuh
+  kernels/portable/folds.cuh)
+set(portable_gemm ${functions} kernels/portable/bank.cuh)
 
-skud_embed(skud_kernels MapSources
-  HEADERS ${vectors} ${functions} kernels/portable/walk.cuh kernels/cuda/map_readers.cuh
-          kernels/cuda/map.cuh)
-skud_embed(skud_kernels TransposeSources
-  HEADERS ${vectors} kernels/cuda/transpose.cuh)
-skud_embed(skud_kernels ChannelsSources
-  HEADERS ${vectors} kernels/cuda/channels.cuh)
-skud_embed(skud_kernels ReduceSources
-  HEADERS ${vectors} ${functions} ${folds} kernels/cuda/reduce.cuh)
-skud_embed(skud_kernels IndexAddSources
-  HEADERS ${vectors} ${functions} kernels/cuda/index_add.cuh)
-skud_embed(skud_kernels GemmSources
-  HEADERS ${vectors} ${functions} ${folds} kernels/cuda/gemm.cuh)
+# skud_embed_cuda(<function> <portable headers> <headers of cuda/, the family's own last>...)
+function(skud_embed_cuda function portable)
+  set(headers prelude vector ${ARGN})
+  list(TRANSFORM headers REPLACE ".+" "kernels/cuda/\\0.cuh")
+  list(PREPEND headers kernels/portable/base.cuh kernels/portable/ptx.cuh ${portable})
+  list(REMOVE_DUPLICATES headers)
+  skud_embed(skud_kernels ${function} HEADERS ${headers})
+endfunction()
+
+set(folding rough run row team folding fold_arguments)
+skud_embed_cuda(MapSources "${functions};kernels/portable/walk.cuh"
+  rough run reader affine_reader piecewise_reader finders unravel_reader map)
+skud_embed_cuda(TransposeSources "" run transpose)
+skud_embed_cuda(ChannelsSources "" channels)
+skud_embed_cuda(ReduceSources "${portable_folds}" ${folding} rewrite scan reduce)
+skud_embed_cuda(ColumnsSources "${portable_folds}" ${folding} columns)
+skud_embed_cuda(IndexAddSources "${functions}" index_add)
+skud_embed_cuda(GemmSources "${portable_gemm}" rough team gemm)
+skud_embed_cuda(CompareSources "${halves};kernels/portable/compare.cuh" compare)
 skud_embed(skud_kernels CublasSources)
-skud_embed(skud_kernels CompareSources
-  HEADERS ${vectors} kernels/portable/half.cuh kernels/portable/compare.cuh
-          kernels/cuda/compare.cuh)
 skud_embed(skud_kernels LoopSources
   PREBUILT kernels/portable/base.cuh ${functions} kernels/portable/bank.cuh
            kernels/portable/folds.cuh kernels/cpu/common.h kernels/cpu/crew.h
@@ -56,15 +62,12 @@ endfunction()
 
 set(math elements.h coefficients.h math.h)
 set(runs writer.h run.h map.h)
-set(portable_folds kernels/portable/half.cuh kernels/portable/math.cuh kernels/portable/bank.cuh
-  kernels/portable/folds.cuh)
 set(gemm ${math} functions.h square.h panels.h long_sums.h epilogue.h)
-set(portable_gemm ${functions} kernels/portable/bank.cuh)
 skud_embed_simd(SimdMapSources "${functions}" ${runs} ${math} functions.h cast.h piecewise.h)
 skud_embed_simd(SimdTransposeSources "" lookahead.h square.h transpose.h)
 skud_embed_simd(SimdChannelsSources "" ${runs} channels.h)
 skud_embed_simd(SimdRowsSources "${portable_folds}" ${math} folds.h folding.h writer.h rows.h)
 skud_embed_simd(SimdColumnsSources "${portable_folds}" ${math} folds.h folding.h columns.h)
-skud_embed_simd(SimdIndexAddSources kernels/portable/half.cuh elements.h index_add.h)
+skud_embed_simd(SimdIndexAddSources "${halves}" elements.h index_add.h)
 skud_embed_simd(SimdTilesSources "${portable_gemm}" ${gemm} lookahead.h tiles.h)
 skud_embed_simd(SimdSkinnySources "${portable_gemm}" ${gemm} skinny.h)

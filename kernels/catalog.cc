@@ -37,6 +37,18 @@ bool PutFirst(const std::optional<Variant>& variant, std::vector<Candidate>& can
   return rest.size() < candidates.size();
 }
 
+size_t FirstWaveOf(const std::vector<Candidate>& candidates) {
+  constexpr size_t kMostSets = 3;
+  std::set<std::set<std::string>> sets;
+  const auto end = std::ranges::find_if(candidates, [&](const Candidate& candidate) {
+    const bool is_likely =
+        candidate.offer.pruned.empty() && candidate.offer.promise <= Promise::kGood;
+    sets.insert(BinariesOf(candidate.recipe.program.steps));
+    return sets.size() > (is_likely ? kMostSets : 1);
+  });
+  return end - candidates.begin();
+}
+
 Catalog::Catalog(const std::vector<const Family*>& extra)
     : families_{&ChannelsFamily(), &TransposeFamily(), &MapFamily(),    &ColumnsFamily(),
                 &ReduceFamily(),   &IndexAddFamily(),  &SkinnyFamily(), &CublasFamily(),
@@ -116,6 +128,12 @@ absl::StatusOr<Candidate> Catalog::Plain(const Task& task,
     return std::pair(entry.offer.listed || is_own, entry.offer.promise == Promise::kLastResort);
   });
   return Build(task, plain.family, plain.offer);
+}
+
+std::string Catalog::ScopeOf(const Task& task, absl::string_view variant) const {
+  const auto family =
+      std::ranges::find(families_, variant.substr(0, variant.find('/')), &Family::name);
+  return family != families_.end() ? (*family)->ScopeOf(task) : "";
 }
 
 Environment Catalog::EnvironmentOf(const Task& task) const {

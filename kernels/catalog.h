@@ -21,6 +21,10 @@ struct Candidate {
 // whether it did.
 bool PutFirst(const std::optional<Variant>& variant, std::vector<Candidate>& candidates);
 
+// How many of a GPU's candidates, from the first on, are raced before any other is waited for: the
+// likely winners, which have at most three sets of binaries between them.
+size_t FirstWaveOf(const std::vector<Candidate>& candidates);
+
 // The kernel families that a daemon knows. Immutable.
 class Catalog {
  public:
@@ -43,7 +47,12 @@ class Catalog {
   absl::StatusOr<Candidate> Plain(const Task& task,
                                   const std::optional<Variant>& subject = {}) const;
 
+  // As Family::ScopeOf, for the family of the variant with that name.
+  std::string ScopeOf(const Task& task, absl::string_view variant) const;
+
   Environment EnvironmentOf(const Task& task) const;
+
+  const std::vector<const Family*>& families() const { return families_; }
 
  private:
   struct Entry {

@@ -1,11 +1,8 @@
 #pragma once
 
-#include <map>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "kernels/binary_cache.h"
 #include "kernels/family.h"
 
 namespace skud {
@@ -25,10 +22,5 @@ class Compiler {
 };
 
 const Compiler& CompilerFor(const DeviceInfo& device);
-
-// Compiles the recipes' binaries that `cache` lacks into it, in parallel, and returns the failures
-// by binary.
-std::map<std::string, absl::Status> CompileMissing(std::span<const Recipe* const> recipes,
-                                                   const DeviceInfo& device, BinaryCache& cache);
 
 }  // namespace skud

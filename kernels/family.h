@@ -57,6 +57,10 @@ class Family {
   // The version of any library that its variants call, which is part of their environment.
   virtual std::string library() const { return ""; }
 
+  // What a variant's rightness may turn on, besides its key's group and its binaries. It is
+  // verified, and condemned, for one scope at a time.
+  virtual std::string ScopeOf(const Task& /*task*/) const { return ""; }
+
   // The variant that another version of that library can run.
   virtual Variant ForAnyLibrary(Variant variant) const { return variant; }
 

@@ -31,6 +31,7 @@ absl::StatusOr<Type> FromProto(const v1::Type& proto);
 void ToProto(const Tensor& tensor, v1::Tensor& proto);
 absl::StatusOr<Tensor> FromProto(const v1::Tensor& proto);
 
+void ToProto(const Step& step, v1::Step& proto);
 absl::StatusOr<Step> FromProto(const v1::Step& proto);
 
 void ToProto(const LaunchPlan& plan, v1::Plan& proto);

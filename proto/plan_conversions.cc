@@ -127,6 +127,10 @@ absl::StatusOr<Step> ReadHostKernel(const v1::HostKernel& proto) {
 
 }  // namespace
 
+void ToProto(const Step& step, v1::Step& proto) {
+  std::visit([&](const auto& kind) { ToProto(kind, proto); }, step);
+}
+
 absl::StatusOr<Step> FromProto(const v1::Step& proto) {
   if (proto.has_matmul()) return ReadMatmul(proto.matmul());
   return proto.has_host() ? ReadHostKernel(proto.host()) : ReadGpuKernel(proto);
@@ -159,8 +163,7 @@ void ToProto(const LaunchPlan& plan, v1::Plan& proto) {
   proto.set_device(plan.device);
   for (const Tensor& tensor : plan.tensors) ToProto(tensor, *proto.add_tensors());
   proto.set_workspace_bytes(plan.workspace_bytes);
-  for (const Step& step : plan.steps)
-    std::visit([&](const auto& kind) { ToProto(kind, *proto.add_steps()); }, step);
+  for (const Step& step : plan.steps) ToProto(step, *proto.add_steps());
 }
 
 }  // namespace skud

@@ -3,5 +3,5 @@ skud_library(skud_runtime
           cpu_device.cc cpu_discovery.cc cpu_limits.cc host_compiler.cc host_launcher.cc
           host_library.cc scratch_pool.cc team.cc thread_pool.cc
           cublas.cc cuda_api.cc cuda_context.cc cuda_device.cc cuda_discovery.cc gpu_launcher.cc
-          nvrtc.cc
+          nvrtc.cc toolkit.cc
   USES skud_core ${CMAKE_DL_LIBS})

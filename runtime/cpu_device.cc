@@ -100,11 +100,9 @@ class CpuDevice final : public Device {
   std::vector<Algorithm> Suggest(const Matmul& /*matmul*/, bool /*mutate*/) override { return {}; }
 
   absl::StatusOr<Stopwatch> Record(const Program& program, const Binaries& binaries,
-                                   std::span<const Pointers> series) override {
+                                   const Series& series) override {
     SKUD_ASSIGN_OR_RETURN(const std::shared_ptr<Launcher> launcher, Load(program, binaries));
-    return [launcher, sets = std::vector(series.begin(), series.end())] {
-      return TimeSeries(*launcher, sets);
-    };
+    return [launcher, sets = series.launches] { return TimeSeries(*launcher, sets); };
   }
 
  private:

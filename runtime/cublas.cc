@@ -21,9 +21,7 @@ constexpr size_t kMostMutationsOfAKind = 4;
 const lt::Api& LoadLibrary() {
   static const lt::Api api = [] {
     lt::Api found;
-    const absl::StatusOr<const cu::Api*> driver = cu::LoadApi();
-    void* const library =
-        driver.ok() ? OpenToolkitLibrary("cublasLt", (*driver)->version) : nullptr;
+    void* const library = OpenToolkitLibrary("cublasLt", cu::DriverVersion().value_or(0));
     if (library == nullptr) return found;
     bool complete = true;
     const auto find = [&]<typename F>(const char* name, F& function) {

@@ -20,13 +20,15 @@ bool IsSticky(Result result) {
          result == 721;
 }
 
+absl::Status NoDriver() { return absl::NotFoundError("no NVIDIA driver is installed"); }
+
 absl::Status TooOld() {
   return absl::FailedPreconditionError("the NVIDIA driver is older than CUDA 12.3");
 }
 
 absl::StatusOr<Api> Load() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return absl::NotFoundError("no NVIDIA driver is installed");
+  if (library == nullptr) return NoDriver();
   using GetProcAddress = Result (*)(const char*, void**, int, uint64_t, int*);
   const auto lookup = reinterpret_cast<GetProcAddress>(dlsym(library, "cuGetProcAddress_v2"));
   if (lookup == nullptr) return TooOld();
@@ -42,13 +44,16 @@ absl::StatusOr<Api> Load() {
 #define SKUD_FIND(name, ...) &&find("cu" #name, api.name)
   const bool complete = true SKUD_CUDA_FUNCTIONS(SKUD_FIND);
 #undef SKUD_FIND
-  if (complete) result = api.Init(0);
-  if (result == kNoDevice || result == kStubLibrary)
-    return absl::NotFoundError("no GPU is visible");
+  if (result == kStubLibrary) return NoDriver();
   if (!complete) return TooOld();
-  SKUD_RETURN_IF_ERROR(api.Check(result, "cuInit"));
   SKUD_RETURN_IF_ERROR(SKUD_CU(api, DriverGetVersion, &api.version));
   if (api.version < kApiVersion) return TooOld();
+  return api;
+}
+
+// It is never destroyed: a client's plans may outlive main().
+const absl::StatusOr<Api>& Loaded() {
+  static const auto& api = *new absl::StatusOr<Api>(Load());
   return api;
 }
 
@@ -64,11 +69,19 @@ absl::Status Api::Failure(Result result, const char* call) const {
   return IsSticky(result) ? absl::DataLossError(message) : absl::InternalError(message);
 }
 
+absl::StatusOr<int> DriverVersion() {
+  SKUD_RETURN_IF_ERROR(Loaded().status());
+  return Loaded()->version;
+}
+
 absl::StatusOr<const Api*> LoadApi() {
-  // Never destroyed: a client's plans may outlive main().
-  static const auto& api = *new absl::StatusOr<Api>(Load());
-  if (!api.ok()) return api.status();
-  return &*api;
+  SKUD_RETURN_IF_ERROR(Loaded().status());
+  const Api& api = *Loaded();
+  static const Result started = api.Init(0);
+  if (started == kNoDevice || started == kStubLibrary)
+    return absl::NotFoundError("no GPU is visible");
+  SKUD_RETURN_IF_ERROR(api.Check(started, "cuInit"));
+  return &api;
 }
 
 }  // namespace skud::cu

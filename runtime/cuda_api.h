@@ -37,7 +37,12 @@ inline constexpr int kCapabilityMajor = 75;
 inline constexpr int kCapabilityMinor = 76;
 
 inline constexpr unsigned kStreamNonBlocking = 1;
+inline constexpr int kCaptureGlobal = 0;
 inline constexpr int kCaptureThreadLocal = 1;
+inline constexpr int kCaptureRelaxed = 2;
+inline constexpr int kPointerDeviceOrdinal = 9;
+// Handles up to this stand for a default stream of whichever context is current.
+inline constexpr uintptr_t kStreamPerThread = 2;
 inline constexpr int kProgrammaticStreamSerialization = 6;
 inline constexpr size_t kMaxParameterBytes = 32764;
 
@@ -80,6 +85,7 @@ struct LaunchConfig {
   X(MemGetInfo, size_t*, size_t*)                                  \
   X(MemAlloc, Address*, size_t)                                    \
   X(MemFree, Address)                                              \
+  X(PointerGetAttribute, void*, int, Address)                      \
   X(MemcpyHtoDAsync, Address, const void*, size_t, Stream)         \
   X(MemcpyDtoHAsync, void*, Address, size_t, Stream)               \
   X(MemcpyDtoDAsync, Address, Address, size_t, Stream)             \
@@ -93,6 +99,7 @@ struct LaunchConfig {
   X(StreamSynchronize, Stream)                                     \
   X(StreamBeginCapture, Stream, int)                               \
   X(StreamEndCapture, Stream, Graph*)                              \
+  X(ThreadExchangeStreamCaptureMode, int*)                         \
   X(GraphInstantiateWithFlags, GraphExec*, Graph, uint64_t)        \
   X(GraphLaunch, GraphExec, Stream)                                \
   X(GraphDestroy, Graph)                                           \
@@ -118,7 +125,11 @@ struct Api {
   absl::Status Failure(Result result, const char* call) const;
 };
 
-// Loads and initialises the driver, once. NotFound if the machine has none, or no GPU. Thread-safe.
+// Such as 13000. It opens no device. NotFound if the machine has no driver. Thread-safe.
+absl::StatusOr<int> DriverVersion();
+
+// Initialises the driver, which then holds the GPUs' device files until the process ends. So a
+// daemon leaves this to its workers. NotFound if the machine has no driver or no GPU. Thread-safe.
 absl::StatusOr<const Api*> LoadApi();
 
 }  // namespace skud::cu

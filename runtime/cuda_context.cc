@@ -6,9 +6,8 @@ namespace skud {
 
 CudaContext::Scope::Scope(const CudaContext& context) {
   // If the push fails, so does the call that it was for, which reports it.
-  cu::Context current = nullptr;
-  context.api_.CtxGetCurrent(&current);
-  if (current != context.handle_ && context.api_.CtxPushCurrent(context.handle_) == cu::kSuccess) {
+  context.api_.CtxGetCurrent(&before_);
+  if (before_ != context.handle_ && context.api_.CtxPushCurrent(context.handle_) == cu::kSuccess) {
     pushed_ = &context.api_;
   }
 }
@@ -17,6 +16,13 @@ CudaContext::Scope::~Scope() {
   cu::Context popped = nullptr;
   if (pushed_ != nullptr) pushed_->CtxPopCurrent(&popped);
 }
+
+CudaContext::RelaxedScope::RelaxedScope(const CudaContext& context)
+    : scope_(context), api_(context.api_) {
+  api_.ThreadExchangeStreamCaptureMode(&mode_);
+}
+
+CudaContext::RelaxedScope::~RelaxedScope() { api_.ThreadExchangeStreamCaptureMode(&mode_); }
 
 absl::StatusOr<std::shared_ptr<CudaContext>> CudaContext::RetainPrimary(const cu::Api& api,
                                                                         cu::Device device) {
@@ -27,7 +33,7 @@ absl::StatusOr<std::shared_ptr<CudaContext>> CudaContext::RetainPrimary(const cu
 
 CudaContext::~CudaContext() {
   {
-    const Scope scope(*this);
+    const RelaxedScope scope(*this);
     cublas_.reset();
     for (const auto& [binary, module] : modules_) api_.ModuleUnload(module);
   }
@@ -40,7 +46,7 @@ bool CudaContext::HasLoaded(const std::string& binary) const {
 }
 
 absl::StatusOr<cu::Function> CudaContext::Load(const GpuKernel& step, const Binaries& binaries) {
-  const Scope scope(*this);
+  const RelaxedScope scope(*this);
   const std::lock_guard lock(mutex_);
   auto loaded = modules_.find(step.binary);
   if (loaded == modules_.end()) {
@@ -60,7 +66,7 @@ absl::StatusOr<cu::Function> CudaContext::Load(const GpuKernel& step, const Bina
 }
 
 absl::StatusOr<std::shared_ptr<LoadedMatmul>> CudaContext::Load(const Matmul& matmul, int slots) {
-  const Scope scope(*this);
+  const RelaxedScope scope(*this);
   const std::lock_guard lock(mutex_);
   if (cublas_ == nullptr) {
     SKUD_ASSIGN_OR_RETURN(cublas_, OpenCublas());

@@ -23,8 +23,27 @@ class CudaContext {
     Scope& operator=(const Scope&) = delete;
     ~Scope();
 
+    // Whether another context was current.
+    bool displaces() const { return pushed_ != nullptr && before_ != nullptr; }
+
    private:
     const cu::Api* pushed_ = nullptr;
+    cu::Context before_ = nullptr;
+  };
+
+  // The same, for loading, allocating and freeing. Otherwise those would spoil a graph that any
+  // thread is capturing in the global mode, as PyTorch does.
+  class RelaxedScope {
+   public:
+    explicit RelaxedScope(const CudaContext& context);
+    RelaxedScope(const RelaxedScope&) = delete;
+    RelaxedScope& operator=(const RelaxedScope&) = delete;
+    ~RelaxedScope();
+
+   private:
+    const Scope scope_;
+    const cu::Api& api_;
+    int mode_ = cu::kCaptureRelaxed;
   };
 
   // Shares the device's primary context, which is the one that the CUDA runtime and PyTorch use.

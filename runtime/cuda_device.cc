@@ -29,14 +29,15 @@ class Recording {
     if (stop_ != nullptr) api_.EventDestroy(stop_);
   }
 
-  absl::Status Capture(const Launcher& launcher, std::span<const Pointers> series) {
+  absl::Status Capture(const Launcher& launcher, const Series& series) {
     const CudaContext::Scope scope(*context_);
-    launches_ = static_cast<double>(series.size());
+    launches_ = static_cast<double>(series.launches.size());
+    evicting_ = series.evicting;
     SKUD_RETURN_IF_ERROR(SKUD_CU(api_, EventCreate, &start_, 0));
     SKUD_RETURN_IF_ERROR(SKUD_CU(api_, EventCreate, &stop_, 0));
     SKUD_RETURN_IF_ERROR(SKUD_CU(api_, StreamBeginCapture, stream_, cu::kCaptureThreadLocal));
     absl::Status status;
-    for (const Pointers& pointers : series)
+    for (const Pointers& pointers : series.launches)
       status.Update(launcher.Launch(pointers.data(), stream_));
     status.Update(SKUD_CU(api_, StreamEndCapture, stream_, &graph_));
     SKUD_RETURN_IF_ERROR(status);
@@ -48,6 +49,10 @@ class Recording {
     // The first replay is not timed. It keeps the queue full while the second is submitted, and
     // leaves the L2 as this kernel leaves it, not as its rival did.
     SKUD_RETURN_IF_ERROR(SKUD_CU(api_, GraphLaunch, executable_, stream_));
+    if (!evicting_.empty()) {
+      SKUD_RETURN_IF_ERROR(
+          SKUD_CU(api_, MemsetD8Async, AddressOf(evicting_.data()), 0, evicting_.size(), stream_));
+    }
     SKUD_RETURN_IF_ERROR(SKUD_CU(api_, EventRecord, start_, stream_));
     SKUD_RETURN_IF_ERROR(SKUD_CU(api_, GraphLaunch, executable_, stream_));
     SKUD_RETURN_IF_ERROR(SKUD_CU(api_, EventRecord, stop_, stream_));
@@ -66,6 +71,7 @@ class Recording {
   cu::Event start_ = nullptr;
   cu::Event stop_ = nullptr;
   double launches_ = 1;
+  std::span<std::byte> evicting_;
 };
 
 class CudaDevice final : public Device {
@@ -128,7 +134,7 @@ class CudaDevice final : public Device {
   }
 
   absl::StatusOr<Stopwatch> Record(const Program& program, const Binaries& binaries,
-                                   std::span<const Pointers> series) override {
+                                   const Series& series) override {
     SKUD_ASSIGN_OR_RETURN(const auto launcher, Load(program, binaries));
     auto recording = std::make_shared<Recording>(context_, stream_);
     SKUD_RETURN_IF_ERROR(recording->Capture(*launcher, series));
@@ -162,11 +168,11 @@ class CudaDevice final : public Device {
 }  // namespace
 
 absl::StatusOr<Memory> AllocateIn(const std::shared_ptr<CudaContext>& context, int64_t bytes) {
-  const CudaContext::Scope scope(*context);
+  const CudaContext::RelaxedScope scope(*context);
   cu::Address address = 0;
   SKUD_RETURN_IF_ERROR(SKUD_CU(context->api(), MemAlloc, &address, std::max<int64_t>(bytes, 1)));
   return Memory(std::bit_cast<std::byte*>(address), [context](std::byte* memory) {
-    const CudaContext::Scope freeing(*context);
+    const CudaContext::RelaxedScope freeing(*context);
     context->api().MemFree(AddressOf(memory));
   });
 }

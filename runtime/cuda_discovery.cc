@@ -1,13 +1,36 @@
 #include "runtime/cuda_discovery.h"
 
 #include <array>
+#include <cstdlib>
+#include <map>
+#include <mutex>
 
 #include "absl/strings/escaping.h"
 #include "core/names.h"
+#include "core/status.h"
 #include "runtime/nvrtc.h"
 
 namespace skud {
 namespace {
+
+// An installation may lack a part that it misses only when it compiles.
+absl::Status TryOut(const Nvrtc& nvrtc, Arch arch) {
+  static std::map<Arch, absl::Status> tried;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (!tried.contains(arch)) {
+    tried[arch] =
+        nvrtc.Compile("extern \"C\" __global__ void __launch_bounds__(1) empty(int) {}\n", {}, arch)
+            .status();
+  }
+  return InContext("an empty kernel does not compile", tried[arch]);
+}
+
+// Those who hide every GPU mean to.
+bool AreGpusHidden() {
+  const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return visible != nullptr && (*visible == '\0' || *visible == '-');
+}
 
 absl::StatusOr<DeviceInfo> Describe(const cu::Api& api, int ordinal) {
   cu::Device device = 0;
@@ -32,6 +55,7 @@ absl::StatusOr<DeviceInfo> Describe(const cu::Api& api, int ordinal) {
   if (!nvrtc.Supports(arch)) {
     return absl::FailedPreconditionError(absl::StrCat(nvrtc.name(), " does not know ", Name(arch)));
   }
+  SKUD_RETURN_IF_ERROR(TryOut(nvrtc, arch));
   const int sms = attribute(cu::kMultiprocessorCount);
   const double transfers_per_s = 2e3 * attribute(cu::kMemoryClockKhz);
   return DeviceInfo{
@@ -56,6 +80,10 @@ Inventory FindGpus() {
   const absl::Status status = api.ok() ? SKUD_CU(**api, DeviceGetCount, &count) : api.status();
   if (!status.ok() && !absl::IsNotFound(status)) {
     inventory.warnings.push_back(absl::StrCat("no GPU is served: ", status.message()));
+  } else if (count == 0 && cu::DriverVersion().ok() && !AreGpusHidden()) {
+    inventory.warnings.emplace_back(
+        "no GPU is served: the NVIDIA driver is installed, but it shows none. See that nvidia-smi "
+        "lists one, and that this user may open /dev/nvidia*; then restart skud");
   }
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     absl::StatusOr<DeviceInfo> info = Describe(**api, ordinal);

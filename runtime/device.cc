@@ -7,12 +7,13 @@
 
 namespace skud {
 
-Inventory FindDevices() {
-  Inventory inventory = FindGpus();
+Inventory FindDevices() { return WithTheCpu(FindGpus()); }
+
+Inventory WithTheCpu(Inventory gpus) {
   const Inventory cpu = FindCpu();
-  inventory.devices.push_back(cpu.devices[0]);
-  inventory.warnings.insert(inventory.warnings.end(), cpu.warnings.begin(), cpu.warnings.end());
-  return inventory;
+  gpus.devices.push_back(cpu.devices[0]);
+  gpus.warnings.insert(gpus.warnings.end(), cpu.warnings.begin(), cpu.warnings.end());
+  return gpus;
 }
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const DeviceInfo& info) {

@@ -29,23 +29,28 @@ struct Program {
   std::function<void(void* const* pointers, Interrupt* if_any)> prebuilt;
 };
 
+// Launches that are timed back to back.
+struct Series {
+  std::vector<Pointers> launches;
+  // On a GPU, this is overwritten before each sample, which drives the operands out of the L2.
+  std::span<std::byte> evicting;
+};
+
 // Runs a recorded series of launches, and gives the microseconds that each took on average.
 using Stopwatch = std::function<absl::StatusOr<double>()>;
 
-// A GPU or the CPU, opened. Each call returns when its work is done. DataLoss means that the CUDA
-// context is lost, and the process must end. A GPU is for one thread at a time, though any may free
-// Memory. The CPU is thread-safe.
-class Device {
+// What Execute needs of a GPU or the CPU. Each call returns when its work is done. DataLoss means
+// that the CUDA context is lost, and the process must end. A GPU is for one thread at a time,
+// though any may free Memory. The CPU is thread-safe.
+class Runner {
  public:
-  virtual ~Device() = default;
+  virtual ~Runner() = default;
 
   // The contents are undefined. ResourceExhausted if there is no room.
   virtual absl::StatusOr<Memory> Allocate(int64_t bytes) = 0;
-  virtual absl::StatusOr<int64_t> FreeBytes() = 0;
 
   virtual absl::Status Upload(std::byte* to, absl::string_view bytes) = 0;
   virtual absl::StatusOr<std::string> Download(const std::byte* from, int64_t bytes) = 0;
-  virtual absl::Status Copy(std::byte* to, const std::byte* from, int64_t bytes) = 0;
   virtual absl::Status Fill(std::byte* to, uint8_t value, int64_t bytes) = 0;
 
   virtual absl::Status Run(const Program& program, const Binaries& binaries,
@@ -56,14 +61,20 @@ class Device {
                                 const Binaries& binaries, const Pointers& pointers) {
     return Run(program, binaries, pointers);
   }
+};
+
+// A device that is open in this process, with what tuning needs besides.
+class Device : public Runner {
+ public:
+  virtual absl::StatusOr<int64_t> FreeBytes() = 0;
+  virtual absl::Status Copy(std::byte* to, const std::byte* from, int64_t bytes) = 0;
 
   // cuBLASLt's algorithms for it; see LoadedMatmul::Suggest. The CPU has none.
   virtual std::vector<Algorithm> Suggest(const Matmul& matmul, bool mutate) = 0;
 
-  // Records one launch for each of `series`, back to back. The stopwatch must not outlive the
-  // device, or the memory that the series points to.
+  // The stopwatch must not outlive the device, or the memory that the series points to.
   virtual absl::StatusOr<Stopwatch> Record(const Program& program, const Binaries& binaries,
-                                           std::span<const Pointers> series) = 0;
+                                           const Series& series) = 0;
 };
 
 struct Inventory {
@@ -73,6 +84,9 @@ struct Inventory {
 
 // Makes no CUDA context, so it takes no GPU memory.
 Inventory FindDevices();
+
+// These GPUs, and then the CPU.
+Inventory WithTheCpu(Inventory gpus);
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const DeviceInfo& info);
 

@@ -59,19 +59,41 @@ struct Loader {
 
 class GpuLauncher final : public Launcher {
  public:
-  GpuLauncher(std::shared_ptr<CudaContext> context, std::vector<LoadedStep> steps)
-      : context_(std::move(context)), steps_(std::move(steps)) {}
+  GpuLauncher(std::shared_ptr<CudaContext> context, std::vector<LoadedStep> steps, int tensors)
+      : context_(std::move(context)), steps_(std::move(steps)), tensors_(tensors) {}
 
   absl::Status Launch(void* const* pointers, void* stream) const override {
     const CudaContext::Scope scope(*context_);
+    // The driver itself refuses another context's stream, but a default stream names no context.
+    if (scope.displaces() && reinterpret_cast<uintptr_t>(stream) <= cu::kStreamPerThread)
+      SKUD_RETURN_IF_ERROR(CheckOnOwnDevice(pointers));
     for (const LoadedStep& step : steps_)
       SKUD_RETURN_IF_ERROR(step(pointers, static_cast<cu::Stream>(stream)));
     return absl::OkStatus();
   }
 
  private:
+  absl::Status CheckOnOwnDevice(void* const* pointers) const {
+    const cu::Api& api = context_->api();
+    cu::Device own = 0;
+    SKUD_RETURN_IF_ERROR(SKUD_CU(api, CtxGetDevice, &own));
+    for (int slot = 0; slot < tensors_; ++slot) {
+      int ordinal = 0;
+      cu::Device device = 0;
+      // An empty tensor's pointer may be anything.
+      if (api.PointerGetAttribute(&ordinal, cu::kPointerDeviceOrdinal,
+                                  reinterpret_cast<cu::Address>(pointers[slot])) == cu::kSuccess &&
+          api.DeviceGet(&device, ordinal) == cu::kSuccess && device != own) {
+        return Invalid("tensor ", slot, " is on cuda:", ordinal,
+                       ", but the plan was loaded while another GPU was current; load it again");
+      }
+    }
+    return absl::OkStatus();
+  }
+
   std::shared_ptr<CudaContext> context_;
   std::vector<LoadedStep> steps_;
+  int tensors_;
 };
 
 }  // namespace
@@ -84,7 +106,7 @@ absl::StatusOr<std::unique_ptr<Launcher>> LoadOnGpu(std::shared_ptr<CudaContext>
     SKUD_ASSIGN_OR_RETURN(loaded.emplace_back(),
                           std::visit(Loader{*context, slots, binaries}, step));
   }
-  return std::make_unique<GpuLauncher>(std::move(context), std::move(loaded));
+  return std::make_unique<GpuLauncher>(std::move(context), std::move(loaded), slots - 1);
 }
 
 std::string LibraryCalledBy(std::span<const Step> steps) {

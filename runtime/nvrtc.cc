@@ -3,8 +3,11 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
+#include <climits>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
 #include "core/names.h"
 #include "runtime/toolkit.h"
 
@@ -20,11 +23,17 @@ absl::StatusOr<Nvrtc> Nvrtc::Load(int driver_version) {
   Nvrtc nvrtc(OpenToolkitLibrary("nvrtc", driver_version));
   int version[2] = {};
   if (nvrtc.library_ == nullptr || nvrtc.Call("nvrtcVersion", &version[0], &version[1]) != 0) {
-    return absl::NotFoundError(absl::StrCat("libnvrtc.so.", driver_version / 1000,
-                                            " is neither on the library path nor in ",
-                                            ToolkitFolder()));
+    return absl::NotFoundError(
+        absl::StrCat("libnvrtc.so.", driver_version / 1000, " is ", WhereToolkitsAreSought()));
   }
   nvrtc.name_ = absl::StrCat("NVRTC ", version[0], ".", version[1]);
+  nvrtc.has_cache_ = std::pair(version[0], version[1]) >= std::pair(12, 9);
+
+  // It asks for its builtins by name alone, so off the library path it finds only loaded ones.
+  std::array<char, PATH_MAX> folder{};
+  dlinfo(nvrtc.library_, RTLD_DI_ORIGIN, folder.data());
+  dlopen(absl::StrCat(folder.data(), "/libnvrtc-builtins.so.", version[0], ".", version[1]).c_str(),
+         RTLD_LAZY);
   return nvrtc;
 }
 
@@ -58,7 +67,9 @@ absl::StatusOr<Nvrtc::Output> Nvrtc::Compile(const std::string& source,
   }
   const absl::Cleanup destroy = [&] { Call("nvrtcDestroyProgram", &program); };
 
-  const std::vector<std::string> options = Options(arch);
+  std::vector<std::string> options = Options(arch);
+  // Its own cache starts the driver, which takes longer than a kernel does to compile.
+  if (has_cache_) options.emplace_back("--no-cache");
   std::vector<const char*> words(options.size());
   std::ranges::transform(options, words.begin(), &std::string::c_str);
   const int result =

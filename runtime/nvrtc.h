@@ -27,7 +27,7 @@ class Nvrtc {
 
   bool Supports(Arch arch) const;
 
-  // The options that Compile passes.
+  // The options that shape a binary.
   static std::vector<std::string> Options(Arch arch);
 
   // Internal, with the compiler's log, if the source does not compile.
@@ -43,6 +43,7 @@ class Nvrtc {
 
   void* library_;
   std::string name_;
+  bool has_cache_ = false;
 };
 
 }  // namespace skud

@@ -39,7 +39,7 @@ absl::StatusOr<std::shared_ptr<DeviceBuffer>> Buffers::Reserve(
 }
 
 absl::Status Buffers::Allocate(DeviceBuffer& buffer, const Check& check) {
-  return pool_.Use(*buffer.device, {.check = check}, [&](Device& opened) -> absl::Status {
+  return pool_.Use(*buffer.device, {.check = check}, [&](Runner& opened) -> absl::Status {
     SKUD_ASSIGN_OR_RETURN(buffer.memory, opened.Allocate(buffer.bytes));
     return opened.Fill(buffer.memory.get(), 0, buffer.bytes);
   });

@@ -8,6 +8,7 @@
 #include "core/status.h"
 #include "core/text.h"
 #include "server/daemon.h"
+#include "server/gpu_host.h"
 #include "tuner/worker/serve.h"
 
 namespace skud {
@@ -117,10 +118,10 @@ int SkudMain(int argc, char** argv, const Catalog& catalog) {
   AddDecisions(app, options);
   AddTuning(app, options.node.tuner);
 
-  std::string device;
+  bool is_host = false;
   std::string binaries;
   CLI::App* const worker = app.add_subcommand("worker")->group("");  // Only a daemon starts one.
-  worker->add_option("--device", device)->required();
+  worker->add_flag("--host", is_host);
   worker->add_option("--binaries", binaries);
 
   try {
@@ -128,7 +129,7 @@ int SkudMain(int argc, char** argv, const Catalog& catalog) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadRequest;
   }
-  if (*worker) return RunWorker(catalog, device, binaries);
+  if (*worker) return is_host ? RunGpuHost() : RunWorker(catalog, binaries);
 
   // Only the first is shown, and only its name, since the rest may hold the fleet's password.
   const std::vector<std::string> extras = app.remaining();

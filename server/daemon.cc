@@ -51,7 +51,7 @@ void KeepHouse(Node& node, const DaemonOptions& options, const std::stop_token& 
 
 absl::Status HealthOf(const Node& node, const Listener& listener) {
   SKUD_RETURN_IF_ERROR(listener.health());
-  return InContext("a CUDA context was lost, and only a new process can recover",
+  return InContext("a CUDA context was lost, and with it the buffers of its clients",
                    node.pool.health());
 }
 

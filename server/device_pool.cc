@@ -4,20 +4,27 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "core/status.h"
+#include "server/gpu_host.h"
 
 namespace skud {
 
-absl::StatusOr<std::shared_ptr<Device>> DevicePool::Open(const DeviceInfo& info) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (const auto found = open_.find(info.id); found != open_.end()) return found->second.device;
+absl::StatusOr<std::shared_ptr<Runner>> DevicePool::Open(const DeviceInfo& info) {
+  std::unique_lock lock(mutex_);
+  if (std::shared_ptr<Runner> device = alive_[info.id].lock()) return device;
+  lock.unlock();
+  std::shared_ptr<Runner> device;
+  if (info.is_gpu()) {
+    SKUD_ASSIGN_OR_RETURN(device, OpenGpuInChild(info.uuid));
+  } else {
+    SKUD_ASSIGN_OR_RETURN(device, OpenDevice(info));
   }
-  SKUD_ASSIGN_OR_RETURN(std::shared_ptr<Device> device, OpenDevice(info));
+  lock.lock();
+  alive_[info.id] = device;
   return device;
 }
 
 absl::Status DevicePool::Use(const DeviceInfo& info, const Caller& caller,
-                             const std::function<absl::Status(Device&)>& work) {
+                             const std::function<absl::Status(Runner&)>& work) {
   const std::string& turn = info.is_gpu() ? info.id : caller.session;
   while (!turn.empty()) {
     std::unique_lock lock(mutex_);
@@ -32,7 +39,7 @@ absl::Status DevicePool::Use(const DeviceInfo& info, const Caller& caller,
     if (taken_.erase(turn) > 0) turn_ended_.notify_all();
   };
   const DeviceGate::Use use(tuner_.GateOf(info));
-  SKUD_ASSIGN_OR_RETURN(const std::shared_ptr<Device> device, Open(info));
+  SKUD_ASSIGN_OR_RETURN(const std::shared_ptr<Runner> device, Open(info));
   absl::Status status = work(*device);
   const std::lock_guard lock(mutex_);
   open_[info.id] = {device, std::chrono::steady_clock::now()};
@@ -41,7 +48,7 @@ absl::Status DevicePool::Use(const DeviceInfo& info, const Caller& caller,
 }
 
 void DevicePool::CloseUnusedFor(absl::Duration idle) {
-  std::vector<std::shared_ptr<Device>> closing;  // Destroying a context is slow: do it unlocked.
+  std::vector<std::shared_ptr<Runner>> closing;  // Destroying a context is slow: do it unlocked.
   const auto cutoff = std::chrono::steady_clock::now() - absl::ToChronoMilliseconds(idle);
   const std::lock_guard lock(mutex_);
   for (auto& [id, entry] : open_) {

@@ -28,25 +28,27 @@ class DevicePool {
   // Calls `work` in the caller's turn. All take turns on a GPU. On the CPU, only those of one
   // session do.
   absl::Status Use(const DeviceInfo& info, const Caller& caller,
-                   const std::function<absl::Status(Device&)>& work);
+                   const std::function<absl::Status(Runner&)>& work);
 
   void CloseUnusedFor(absl::Duration idle);
   int open_count() const;
 
-  // Not OK once a CUDA context is lost. Only a new process can use that GPU again.
+  // Not OK once a CUDA context is lost. Its buffers are gone, and only a restart tells
+  // every client so.
   absl::Status health() const;
 
  private:
   struct Entry {
-    std::shared_ptr<Device> device;
+    std::shared_ptr<Runner> device;
     std::chrono::steady_clock::time_point last_used;
   };
 
-  absl::StatusOr<std::shared_ptr<Device>> Open(const DeviceInfo& info);
+  absl::StatusOr<std::shared_ptr<Runner>> Open(const DeviceInfo& info);
 
   Tuner& tuner_;
   mutable std::mutex mutex_;
   std::map<std::string, Entry> open_;
+  std::map<std::string, std::weak_ptr<Runner>> alive_;  // A buffer keeps a closed GPU so.
   std::condition_variable turn_ended_;
   std::set<std::string> taken_;  // Devices and sessions.
   absl::Status health_;

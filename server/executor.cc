@@ -41,7 +41,7 @@ absl::Status CheckInterruptible(const ServedPlan& served, const DeviceInfo& devi
 }
 
 // A kernel takes a bad index safely, but silently.
-absl::Status CheckIndices(Device& device, const Operand& view, const std::byte* storage,
+absl::Status CheckIndices(Runner& device, const Operand& view, const std::byte* storage,
                           int64_t limit) {
   SKUD_ASSIGN_OR_RETURN(const std::string bytes, device.Download(storage, view.storage_bytes()));
   Dims distinct = view.shape;
@@ -106,7 +106,7 @@ class Execution {
                                ? InContext(absl::StrCat("operation ", i), Bind(i))
                                : Bind(i));
     }
-    return node_.pool.Use(device_, {request_.session(), patience_.check}, [&](Device& device) {
+    return node_.pool.Use(device_, {request_.session(), patience_.check}, [&](Runner& device) {
       for (int i = 0; i < request_.storages_size(); ++i) {
         SKUD_RETURN_IF_ERROR(
             device.Upload(storages_[i]->memory.get(), request_.storages(i).data()));
@@ -127,7 +127,7 @@ class Execution {
       reported.clear_steps();
     }
     return node_.pool.Use(
-        device_, {request_.session(), patience_.check}, [&](Device& device) -> absl::Status {
+        device_, {request_.session(), patience_.check}, [&](Runner& device) -> absl::Status {
           SKUD_RETURN_IF_ERROR(patience_.check());
           run_.NoteRunning();
           Interrupt interrupt([&] { return !patience_.check().ok(); });
@@ -161,7 +161,7 @@ class Execution {
     int64_t limit;
   };
 
-  absl::Status CheckIndicesDue(Device& device, int due) const {
+  absl::Status CheckIndicesDue(Runner& device, int due) const {
     for (const Indices& indices : indices_) {
       if (indices.due == due)
         SKUD_RETURN_IF_ERROR(CheckIndices(device, indices.view, indices.storage, indices.limit));

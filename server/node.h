@@ -10,6 +10,7 @@
 #include "server/metrics.h"
 #include "server/planner.h"
 #include "server/runs.h"
+#include "tuner/worker/devices.h"
 
 namespace skud {
 
@@ -42,7 +43,7 @@ struct Node {
 
   const Catalog& catalog;
   const NodeOptions options;
-  const Inventory inventory = FindDevices();
+  const Inventory inventory = FindDevicesByWorker();
   const std::unique_ptr<ResilientStore> store;
   const Timings timings;
   BinaryCache binaries{Beside(".kernels")};
@@ -58,6 +59,7 @@ struct Node {
   Runs runs{options.clock};
   DevicePool pool{tuner};
   Buffers buffers{pool, options.quota_bytes};
+  std::mutex self_test;  // One runs at a time.
 };
 
 }  // namespace skud

@@ -2,11 +2,9 @@
 
 namespace skud {
 
-Runs::Run::Run(Runs& runs, std::string problem, std::string device)
+Runs::Run::Run(Runs& runs, std::string problem, std::string device, JobKind kind)
     : runs_(runs),
-      info_{NewJobId(), JobKind::kExecute,  JobState::kQueued,
-            {},         std::move(problem), std::move(device),
-            1},
+      info_{NewJobId(), kind, JobState::kQueued, {}, std::move(problem), std::move(device), 1},
       since_(runs.clock_()) {
   const std::lock_guard lock(runs.mutex_);
   place_ = runs.runs_.insert(runs.runs_.end(), this);

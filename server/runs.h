@@ -11,13 +11,13 @@
 
 namespace skud {
 
-// The Execute calls under way, so that people can see and cancel them. Thread-safe.
+// The Execute calls and self-tests under way, so that people can see and cancel them. Thread-safe.
 class Runs {
  public:
   // Lists one until the end of the scope.
   class Run {
    public:
-    Run(Runs& runs, std::string problem, std::string device);
+    Run(Runs& runs, std::string problem, std::string device, JobKind kind = JobKind::kExecute);
     Run(const Run&) = delete;
     Run& operator=(const Run&) = delete;
     ~Run();

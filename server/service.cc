@@ -11,6 +11,7 @@
 #include "server/decision_calls.h"
 #include "server/executor.h"
 #include "server/plan_calls.h"
+#include "server/self_test.h"
 #include "server/status_calls.h"
 #include "server/transfers.h"
 #include "skud/v1/service.grpc.pb.h"
@@ -180,6 +181,13 @@ class Service final : public v1::Skud::Service {
   grpc::Status ListOps(Context* /*context*/, const v1::ListOpsRequest* /*request*/,
                        v1::ListOpsResponse* response) override {
     return Timed(__func__, [&] { skud::ListOps(*response); });
+  }
+
+  grpc::Status SelfTest(Context* context, const v1::SelfTestRequest* request,
+                        grpc::ServerWriter<v1::SelfTestResponse>* writer) override {
+    return Timed(__func__, [&] {
+      return skud::SelfTest(node_, *request, PatienceOf(context), Sender(writer));
+    });
   }
 
   grpc::Status Ping(Context* /*context*/, const v1::PingRequest* /*request*/,

@@ -146,18 +146,19 @@ absl::Status CancelJob(Node& node, const v1::CancelJobRequest& request) {
   return absl::OkStatus();
 }
 
+void ToProto(const DeviceInfo& info, v1::ListDevicesResponse::Device& device) {
+  device.set_id(info.id);
+  device.set_uuid(info.uuid);
+  device.set_model(info.model);
+  device.set_arch(Name(info.arch));
+  device.set_processors(info.processors);
+  device.set_memory_bytes(info.memory_bytes);
+  device.set_driver(info.driver);
+  device.set_compiler(info.compiler);
+}
+
 void ListDevices(const Node& node, v1::ListDevicesResponse& response) {
-  for (const DeviceInfo& info : node.inventory.devices) {
-    v1::ListDevicesResponse::Device& device = *response.add_devices();
-    device.set_id(info.id);
-    device.set_uuid(info.uuid);
-    device.set_model(info.model);
-    device.set_arch(Name(info.arch));
-    device.set_processors(info.processors);
-    device.set_memory_bytes(info.memory_bytes);
-    device.set_driver(info.driver);
-    device.set_compiler(info.compiler);
-  }
+  for (const DeviceInfo& info : node.inventory.devices) ToProto(info, *response.add_devices());
 }
 
 void GetWorkload(const Node& node, v1::GetWorkloadResponse& response) {

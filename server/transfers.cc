@@ -30,7 +30,7 @@ absl::Status Upload(Node& node, const Patience& patience,
     if (std::ssize(request.data()) > range.bytes() - done)
       return Invalid("the upload runs past its ", range.bytes(), " bytes");
     SKUD_RETURN_IF_ERROR(
-        node.pool.Use(*buffer->device, {range.session(), patience.check}, [&](Device& device) {
+        node.pool.Use(*buffer->device, {range.session(), patience.check}, [&](Runner& device) {
           return device.Upload(buffer->memory.get() + range.offset() + done, request.data());
         }));
     done += std::ssize(request.data());
@@ -47,7 +47,7 @@ absl::Status Download(Node& node, const v1::DownloadRequest& request, const Pati
   for (int64_t done = 0; done < range.bytes(); done += kChunkBytes) {
     v1::DownloadResponse response;
     SKUD_RETURN_IF_ERROR(node.pool.Use(
-        *buffer->device, {range.session(), patience.check}, [&](Device& device) -> absl::Status {
+        *buffer->device, {range.session(), patience.check}, [&](Runner& device) -> absl::Status {
           SKUD_ASSIGN_OR_RETURN(*response.mutable_data(),
                                 device.Download(buffer->memory.get() + range.offset() + done,
                                                 std::min(kChunkBytes, range.bytes() - done)));

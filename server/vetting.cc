@@ -40,7 +40,10 @@ absl::Status Vetting::AdoptCondemnations(
   const Environment environment = catalog_.EnvironmentOf(task);
   std::vector<Trial> news;
   for (const auto& [where, trial] : condemned) {
-    if (where == environment && verdicts.Add(trial)) news.push_back(trial);
+    // The fleet does not record a scope.
+    if (where == environment && catalog_.ScopeOf(task, trial.variant).empty() &&
+        verdicts.Add(trial))
+      news.push_back(trial);
   }
   if (news.empty()) return absl::OkStatus();
   SKUD_ASSIGN_OR_RETURN(const bool leave_none, verdicts.LeaveNoCandidate(task, catalog_));

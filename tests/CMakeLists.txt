@@ -10,8 +10,12 @@ add_subdirectory(fuzz)
 
 skud_library(test_support
   SOURCES support/daemon.cc support/decisions.cc support/kernel_checks.cc support/postgres.cc
-          support/process.cc support/random_problem.cc
+          support/numbers.cc support/process.cc support/random_problem.cc
   USES skud_tuner nlohmann_json::nlohmann_json GTest::gmock)
+
+skud_embed(test_support TwinsSources
+  HEADERS kernels/portable/base.cuh kernels/portable/ptx.cuh kernels/cuda/prelude.cuh
+          tests/support/twins.cuh)
 
 # These need no GPU, real or emulated.
 add_executable(unit_test
@@ -41,7 +45,8 @@ target_link_libraries(simd_headers PRIVATE skud_options)
 
 # These start real daemons, and reach them as users do.
 add_executable(daemon_test
-  server/access_test.cc server/fleet_test.cc server/lifecycle_test.cc server/metrics_test.cc
+  server/access_test.cc server/fleet_test.cc server/gpu_node_test.cc
+  server/lifecycle_test.cc server/metrics_test.cc
   server/mishap_test.cc server/outage_test.cc server/planning_test.cc server/precision_test.cc
   server/recovery_test.cc server/stall_test.cc server/storage_test.cc server/upgrade_test.cc
   client/cli_test.cc client/client_test.cc client/cpu_launch_test.cc client/plan_sets_test.cc
@@ -61,7 +66,7 @@ skud_proto_library(users_stubs ROOT ${PROJECT_SOURCE_DIR}/proto
 add_executable(grpc_test server/grpc_test.cc)
 target_link_libraries(grpc_test PRIVATE users_stubs skud::client skud_db)
 
-add_executable(node_test server/node_test.cc server/policy_test.cc)
+add_executable(node_test server/node_test.cc server/policy_test.cc server/self_test_test.cc)
 target_link_libraries(node_test PRIVATE skud_server)
 
 # They take many minutes, so only scripts/drills runs them, but for a short form of one.
@@ -72,7 +77,8 @@ set_tests_properties(drill/Chaos PROPERTIES ENVIRONMENT SKUD_DRILL_SECONDS=20 RU
 
 # The tests of CUDA code are built once and linked twice: against the emulation, and against whatever
 # GPU the machine has.
-add_library(cuda_tests OBJECT kernels/cuda_test.cc tuner/saboteur_test.cc client/launch_test.cc)
+add_library(cuda_tests OBJECT kernels/cuda_numbers_test.cc kernels/cuda_test.cc
+                              tuner/saboteur_test.cc client/launch_test.cc)
 target_link_libraries(cuda_tests PUBLIC test_support skud::client PRIVATE skud_options)
 add_executable(emulated_test)
 target_link_libraries(emulated_test PRIVATE cuda_tests emulated_gpu)

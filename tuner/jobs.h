@@ -15,7 +15,7 @@
 namespace skud {
 
 // Both are numbered as in skud.v1.
-enum class JobKind : uint8_t { kTuning = 1, kVerification, kExecute };
+enum class JobKind : uint8_t { kTuning = 1, kVerification, kExecute, kSelfTest };
 enum class JobState : uint8_t {
   kQueued = 1,
   kRunning,

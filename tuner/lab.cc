@@ -4,9 +4,12 @@
 
 #include "core/log.h"
 #include "core/status.h"
+#include "runtime/cpu_discovery.h"
 #include "tuner/budget.h"
 #include "tuner/evidence.h"
 #include "tuner/race.h"
+#include "tuner/worker/channel.h"
+#include "tuner/worker/devices.h"
 #include "tuner/worker/worker.pb.h"
 
 namespace skud {
@@ -21,10 +24,6 @@ constexpr int kMostExcuses = 5;
 // device, or has had one sample spoilt this often.
 constexpr int kMostCrowdedWaits = 20;
 constexpr int kMostSpoilt = 4;
-
-absl::Status StatusOf(const worker::Reply& reply) {
-  return {static_cast<absl::StatusCode>(reply.code()), reply.message()};
-}
 
 }  // namespace
 
@@ -84,9 +83,9 @@ absl::Status Lab::Restore(Setup& setup) {
     prepare.set_problem(setup.problem);
     prepare.set_wide_index(setup.wide_index);
     prepare.set_values(static_cast<int>(setup.values));
-    prepare.set_threads(setup.processors);
-    prepare.set_compiler(device.compiler);
-    prepare.set_compiler_program(device.host.compiler);
+    ToProto(device.is_gpu() ? device : WithThreads(device, setup.processors),
+            *prepare.mutable_device());
+    prepare.mutable_later()->Add(setup.later.begin(), setup.later.end());
     prepare.set_budget_bytes(setup.budget_bytes);
     for (const std::string& variant : setup.variants) {
       if (!setup.unbuilt.contains(variant)) prepare.add_variants(variant);
@@ -105,8 +104,8 @@ absl::Status Lab::Restore(Setup& setup) {
   return absl::OkStatus();
 }
 
-absl::Status Lab::Prepare(Setup& setup, const Task& task, Values values,
-                          const std::vector<std::string>& variants) {
+absl::Status Lab::Prepare(Setup& setup, const Task& task, Values values, const Names& variants,
+                          const Names& later) {
   const std::string problem = ToString(task.call.problem);
   if (setup.problem != problem || setup.wide_index != task.lowered.wide_index ||
       setup.values != values) {
@@ -114,13 +113,14 @@ absl::Status Lab::Prepare(Setup& setup, const Task& task, Values values,
              values,      task.device.processors};
   }
   setup.variants.insert(variants.begin(), variants.end());
+  setup.later = later;
   setup.is_on_bench = false;
   return Restore(setup);
 }
 
-absl::Status Lab::Prepare(const Task& task, Values values,
-                          const std::vector<std::string>& variants) {
-  return Prepare(subject_, task, values, variants);
+absl::Status Lab::Prepare(const Task& task, Values values, const Names& variants,
+                          const Names& later) {
+  return Prepare(subject_, task, values, variants, later);
 }
 
 Trial Lab::Rejected(Trial trial) const {
@@ -224,20 +224,29 @@ absl::StatusOr<std::vector<std::string>> Lab::Discover() {
 }
 
 absl::StatusOr<double> Lab::MeasureBandwidth() {
-  // Our own default copy kernel, since a memcpy falls far short of what memory can do. It needs an
-  // input and two outputs.
-  // A CPU's memory is slow to touch for the first time, and streaming stores pass its cache by.
+  // A CPU's memory is slow to touch for the first time, and streaming stores pass its cache by. A
+  // GPU that is nearly full, as one beside an inference server is, gets a shorter copy or none.
   const DeviceInfo& device = parts_.workshop.device();
-  const int64_t caches = device.is_gpu() ? 4 : 2;
   probe_.budget_bytes = BytesForSmallJobs(parts_.options);
-  const int64_t bytes = std::min(caches * device.cache_bytes, probe_.budget_bytes / 4) / 16 * 16;
+  for (int64_t caches = device.is_gpu() ? 4 : 2; caches >= 2; caches /= 2) {
+    absl::StatusOr<double> bandwidth =
+        TimeCopy(std::min(caches * device.cache_bytes, probe_.budget_bytes / 4) / 16 * 16);
+    if (!device.is_gpu() || !absl::IsResourceExhausted(bandwidth.status())) return bandwidth;
+  }
+  return 0;
+}
+
+// By our own default kernel, since a memcpy falls far short of what memory can do. It needs an
+// input and two outputs.
+absl::StatusOr<double> Lab::TimeCopy(int64_t bytes) {
+  const DeviceInfo& device = parts_.workshop.device();
   SKUD_ASSIGN_OR_RETURN(Problem problem,
                         ParseProblem(absl::StrCat("contiguize c128:", bytes / 16)));
   SKUD_ASSIGN_OR_RETURN(const Task task, MakeTask(std::move(problem), device));
   SKUD_ASSIGN_OR_RETURN(const std::vector<Candidate> candidates,
                         parts_.catalog.Candidates(task, /*at_most=*/1));
   const std::string variant = candidates.front().name();
-  SKUD_RETURN_IF_ERROR(Prepare(probe_, task, Values::kRandom, {variant}));
+  SKUD_RETURN_IF_ERROR(Prepare(probe_, task, Values::kRandom, {variant}, {}));
 
   std::vector<double> samples_us;
   for (int i = 0; i < 3; ++i) {

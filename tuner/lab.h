@@ -23,6 +23,8 @@ namespace skud {
 // Cancelled if it was asked to stop. For one thread.
 class Lab {
  public:
+  using Names = std::vector<std::string>;
+
   // They must outlive it.
   struct Parts {
     Workshop& workshop;
@@ -45,8 +47,10 @@ class Lab {
   Lab& operator=(const Lab&) = delete;
   ~Lab();  // The worker gives the task's memory back, and is kept for the next job.
 
-  // Sets a task up in place of the last, and compiles these variants in parallel.
-  absl::Status Prepare(const Task& task, Values values, const std::vector<std::string>& variants);
+  // Sets a task up in place of the last, and compiles the variants in parallel. Those for `later`
+  // are compiled behind its back.
+  absl::Status Prepare(const Task& task, Values values, const Names& variants,
+                       const Names& later = {});
 
   // For prepared variants. The outcome is kTimed if all is well, and then the binaries are in the
   // cache. Time gives one sample.
@@ -56,9 +60,12 @@ class Lab {
   // The candidates for the prepared task that only the device can tell of.
   absl::StatusOr<std::vector<std::string>> Discover();
 
-  // The bytes a second of a streaming copy, now; and the most that the device has shown.
+  // The bytes a second of a streaming copy, now, or 0 if a GPU has no room for one; and the most
+  // that the device has shown.
   absl::StatusOr<double> MeasureBandwidth();
   double best_bandwidth() const { return parts_.workshop.Note().best_bandwidth; }
+
+  int64_t budget_bytes() const { return duty_.budget_bytes; }
 
   // On checks and samples, without any waits and pauses.
   absl::Duration spent() const { return spent_; }
@@ -79,14 +86,16 @@ class Lab {
     Values values = Values::kRandom;
     int processors = 1;
     std::set<std::string> variants;
+    Names later;
     std::map<std::string, std::string> unbuilt;
     std::string plain;
     absl::Duration plain_time;
     bool is_on_bench = false;  // Of the present worker.
   };
 
-  absl::Status Prepare(Setup& setup, const Task& task, Values values,
-                       const std::vector<std::string>& variants);
+  absl::Status Prepare(Setup& setup, const Task& task, Values values, const Names& variants,
+                       const Names& later);
+  absl::StatusOr<double> TimeCopy(int64_t bytes);
   absl::Status Restore(Setup& setup);
   Exchange Ask(const Setup& setup, worker::Request& request, worker::Reply& reply);
   absl::Status Excuse(const Exchange& exchange);

@@ -150,9 +150,10 @@ bool IsDisturbed(const Conditions& conditions) {
   // A quiet GPU repeats a time to within 1%. A CPU always shares its caches and its scheduler.
   const double most_noise = conditions.is_gpu ? 0.05 : 0.25;
   const double least_share = conditions.is_gpu ? 0.85 : 0.5;
+  const double least_bandwidth =
+      std::max(least_share * conditions.best_bandwidth, 0.5 * conditions.peak_bandwidth);
   return conditions.noise > most_noise ||
-         conditions.bandwidth < least_share * conditions.best_bandwidth ||
-         conditions.bandwidth < 0.5 * conditions.peak_bandwidth;
+         (conditions.bandwidth > 0 && conditions.bandwidth < least_bandwidth);
 }
 
 }  // namespace skud

@@ -42,7 +42,7 @@ class Searcher {
     const auto has_more = [](const Candidate& candidate) { return candidate.family->discovers(); };
     if (std::ranges::any_of(candidates_, has_more)) SKUD_RETURN_IF_ERROR(Discover());
     SKUD_ASSIGN_OR_RETURN(const auto waves, FormWaves());
-    SKUD_RETURN_IF_ERROR(Admit(waves[0]));
+    SKUD_RETURN_IF_ERROR(Admit(waves[0], task_.device.is_gpu() ? waves[1] : Lab::Names()));
     SKUD_ASSIGN_OR_RETURN(const double before, lab_.MeasureBandwidth());
     decision_.bandwidth_bytes_per_s = before;
     SKUD_RETURN_IF_ERROR(Race(NextRound));
@@ -77,8 +77,9 @@ class Searcher {
     return absl::OkStatus();
   }
 
-  // Gives each candidate its trial. The likely ones race first, the outsiders only if they must,
-  // and the last resorts only if all else has failed.
+  // Gives each candidate its trial. The likely ones race first, the others only if they must,
+  // and the last resorts only if all else has failed. A GPU's race begins with a few, while the
+  // others are compiled. On the CPU that would spoil their times.
   absl::StatusOr<std::array<std::vector<std::string>, 3>> FormWaves() {
     SKUD_ASSIGN_OR_RETURN(const Verdicts verdicts, Verdicts::For(task_, catalog_, store_));
     SKUD_ASSIGN_OR_RETURN(const std::vector<Decision> relatives, store_.Relatives(task_.key));
@@ -87,6 +88,7 @@ class Searcher {
       if (verdicts.Against(candidate.name()) == nullptr) guesses_.push_back(candidate.name());
     }
     if (!PutFirst(hint, candidates_)) hint.reset();
+    const size_t soon = task_.device.is_gpu() ? FirstWaveOf(candidates_) : candidates_.size();
     std::array<std::vector<std::string>, 3> waves;
     for (const Candidate& candidate : candidates_) {
       if (const Trial* known = verdicts.Against(candidate.name())) {
@@ -105,8 +107,9 @@ class Searcher {
       if (is_pruned && candidate.offer.promise == Promise::kLastResort)
         waves[2].push_back(candidate.name());
       if (is_pruned) continue;
-      waves[may_be_default || candidate.offer.promise != Promise::kOutsider ? 0 : 1].push_back(
-          candidate.name());
+      const bool is_likely =
+          decision_.trials.size() <= soon && candidate.offer.promise != Promise::kOutsider;
+      waves[may_be_default || is_likely ? 0 : 1].push_back(candidate.name());
     }
     return waves;
   }
@@ -133,8 +136,8 @@ class Searcher {
     for (Entrant& entrant : entrants_) entrant.is_default = &entrant == &*best;
   }
 
-  absl::Status Admit(const std::vector<std::string>& variants) {
-    SKUD_RETURN_IF_ERROR(lab_.Prepare(task_, Values::kRandom, variants));
+  absl::Status Admit(const Lab::Names& variants, const Lab::Names& later = {}) {
+    SKUD_RETURN_IF_ERROR(lab_.Prepare(task_, Values::kRandom, variants, later));
     for (const std::string& variant : variants) {
       if (lab_.spent() > limits_.budget / 2 && !entrants_.empty() && variant != guesses_.front()) {
         TrialOf(variant).detail = "the daemon's --tuning-budget ran out";

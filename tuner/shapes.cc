@@ -19,8 +19,7 @@ namespace {
 constexpr int64_t kPeriod = 32;
 
 // Several blocks of any variant.
-constexpr int64_t kMiniatureBytes = 256 << 10;
-constexpr double kMiniatureWork = 1 << 19;
+constexpr Size kMiniature{256 << 10, 1 << 19};
 
 constexpr size_t kMaxDistinctExtents = 12;
 constexpr int kMaxSteps = 256;
@@ -137,18 +136,22 @@ Task Ragged(const Task& task) {
   return ragged;
 }
 
-Task Miniature(const Task& task, const std::function<bool(const Task&)>& is_alike) {
+Task Shrunk(const Task& task, Size most, const std::function<bool(const Task&)>& is_alike) {
   const auto will_do = [&, group = GroupOf(task.key)](const Task& other) {
     return GroupOf(other.key) == group && is_alike(other);
   };
   Task small = task;
   for (int step = 0; step < kMaxSteps; ++step) {
-    if (FootprintBytes(small) <= kMiniatureBytes && WorkOf(small) <= kMiniatureWork) break;
+    if (FootprintBytes(small) <= most.bytes && WorkOf(small) <= most.work) break;
     std::optional<Task> smaller = FirstAlike(small, SmallerThan(small), will_do);
     if (!smaller) break;
     small = *std::move(smaller);
   }
   return small;
+}
+
+Task Miniature(const Task& task, const std::function<bool(const Task&)>& is_alike) {
+  return Shrunk(task, kMiniature, is_alike);
 }
 
 }  // namespace skud

@@ -13,8 +13,16 @@ namespace skud {
 // A task of the same key whose extents are a little shorter, and so less round.
 Task Ragged(const Task& task);
 
-// A task of the same group with few bytes and little work, so that it is verified at once. Each
-// step on the way to it must satisfy `is_alike`.
+struct Size {
+  int64_t bytes;
+  double work;
+};
+
+// A task of the same group that is within that size, if there is a way to one on which each step
+// satisfies `is_alike`.
+Task Shrunk(const Task& task, Size most, const std::function<bool(const Task&)>& is_alike);
+
+// The same, with so few bytes and so little work that it is verified at once.
 Task Miniature(
     const Task& task,
     const std::function<bool(const Task&)>& is_alike = [](const Task&) { return true; });

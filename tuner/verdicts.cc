@@ -1,15 +1,32 @@
 #include "tuner/verdicts.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/log.h"
 #include "core/status.h"
 
 namespace skud {
+namespace {
+
+// A variant's name in a stored verdict, which adds any scope.
+std::string Scoped(const std::string& variant, const Task& task, const Catalog& catalog) {
+  const std::string scope = catalog.ScopeOf(task, variant);
+  return scope.empty() ? variant : absl::StrCat(variant, "@", scope);
+}
+
+}  // namespace
 
 absl::StatusOr<Verdicts> Verdicts::For(const Task& task, const Catalog& catalog, Store& store) {
   Verdicts verdicts;
-  SKUD_ASSIGN_OR_RETURN(verdicts.trials_, store.Condemned(task.key, catalog.EnvironmentOf(task)));
+  SKUD_ASSIGN_OR_RETURN(std::vector<Trial> stored,
+                        store.Condemned(task.key, catalog.EnvironmentOf(task)));
+  for (Trial& trial : stored) {
+    const std::string scoped =
+        std::exchange(trial.variant, trial.variant.substr(0, trial.variant.find('@')));
+    if (scoped == Scoped(trial.variant, task, catalog))
+      verdicts.trials_.push_back(std::move(trial));
+  }
   const auto has_hung = [](const Trial& trial) { return trial.outcome == Outcome::kHung; };
   if (std::ranges::none_of(verdicts.trials_, has_hung)) return verdicts;
   SKUD_ASSIGN_OR_RETURN(const bool leave_none, verdicts.LeaveNoCandidate(task, catalog));
@@ -45,6 +62,7 @@ absl::Status RejectionOf(const Trial& trial) {
 }
 
 Condemnation CondemnationOf(const Task& task, Trial trial, const Catalog& catalog) {
+  trial.variant = Scoped(trial.variant, task, catalog);
   return {GroupOf(task.key), catalog.EnvironmentOf(task), ToString(task.call.problem),
           std::move(trial)};
 }

@@ -12,6 +12,9 @@ constexpr int64_t kMostTermsToSeeEach = 1 << 14;
 // Up to this many, even a plain chain of products is accurate enough.
 constexpr int64_t kMostTermsOfAShortDot = 2048;
 
+// A GPU's plain variant does this much in a few milliseconds.
+constexpr double kQuickWorkPerProcessor = 1 << 24;
+
 struct Scenario {
   Task task;
   Values values;
@@ -50,7 +53,32 @@ absl::StatusOr<Trial> CheckOnEach(const std::vector<Scenario>& scenarios,
   return trial;
 }
 
+// On the task itself if that is quick, and else with fewer rows. If there is no room even for
+// that, it is still tried on the whole length of its sums.
+absl::StatusOr<Trial> VerifyInScope(const Task& task, const Candidate& candidate,
+                                    const Catalog& catalog, Lab& lab) {
+  const auto is_legal = [&](const Task& other) {
+    return catalog.Find(other, candidate.offer.variant).ok();
+  };
+  const Size quick{lab.budget_bytes() / 4, kQuickWorkPerProcessor * task.device.processors};
+  const Task real = Shrunk(task, quick, [&](const Task& other) {
+    return candidate.family->ScopeOf(other) == candidate.family->ScopeOf(task) && is_legal(other);
+  });
+  absl::StatusOr<Trial> trial = VerifyOn(real, candidate, lab);
+  if (!absl::IsResourceExhausted(trial.status())) return trial;
+  const Task narrow = Miniature(task, [&](const Task& other) {
+    return other.call.terms == task.call.terms && is_legal(other);
+  });
+  return VerifyOn(narrow, candidate, lab);
+}
+
 }  // namespace
+
+absl::StatusOr<Trial> VerifyOn(const Task& task, const Candidate& candidate, Lab& lab) {
+  std::vector<Scenario> scenarios{{task, Values::kRandom}};
+  AddHarderScenarios(task, candidate, scenarios);
+  return CheckOnEach(scenarios, candidate.name(), lab);
+}
 
 absl::StatusOr<Trial> VerifyWinner(const Task& task, const Candidate& winner,
                                    const Catalog& catalog, Lab& lab) {
@@ -68,19 +96,23 @@ absl::StatusOr<Trial> VerifyWinner(const Task& task, const Candidate& winner,
 absl::StatusOr<Trial> VerifyVariant(const Task& task, const Variant& variant,
                                     const Catalog& catalog, Lab& lab) {
   SKUD_ASSIGN_OR_RETURN(const Candidate candidate, catalog.Find(task, variant));
+  if (!catalog.ScopeOf(task, variant.name()).empty())
+    return VerifyInScope(task, candidate, catalog, lab);
   const auto runs_the_same_binaries = [&, id = VerificationOf(task, candidate)](const Task& other) {
     const absl::StatusOr<Candidate> there = catalog.Find(other, variant);
     return there.ok() && VerificationOf(other, *there) == id;
   };
   Task small = Miniature(task);  // It nearly always will do, and is much quicker to find.
   if (!runs_the_same_binaries(small)) small = Miniature(task, runs_the_same_binaries);
-  std::vector<Scenario> scenarios{{small, Values::kRandom}};
-  AddHarderScenarios(small, candidate, scenarios);
-  return CheckOnEach(scenarios, candidate.name(), lab);
+  return VerifyOn(small, candidate, lab);
 }
 
 std::string VerificationOf(const Task& task, const Candidate& candidate) {
   std::string text = GroupOf(task.key) + candidate.name();
+  // Whatever has a scope may also choose its kernel by the rows.
+  if (const std::string scope = candidate.family != nullptr ? candidate.family->ScopeOf(task) : "";
+      !scope.empty())
+    text += scope + ToString(task.key);
   for (const auto& [binary, source] : candidate.recipe.sources) text += binary;
   return text;
 }

@@ -9,11 +9,15 @@
 
 namespace skud {
 
+// On this task and its harder kin.
+absl::StatusOr<Trial> VerifyOn(const Task& task, const Candidate& candidate, Lab& lab);
+
 // For a winner, which has already been checked on the task itself.
 absl::StatusOr<Trial> VerifyWinner(const Task& task, const Candidate& winner,
                                    const Catalog& catalog, Lab& lab);
 
-// For any other: on the smallest problem that runs the same binaries.
+// For any other: on the smallest problem that runs the same binaries, or for a variant with a
+// scope, on one as like the task as is quick.
 absl::StatusOr<Trial> VerifyVariant(const Task& task, const Variant& variant,
                                     const Catalog& catalog, Lab& lab);
 

@@ -12,8 +12,8 @@ absl::StatusOr<Workshop::Worker> Workshop::Hire(bool fresh) {
   }
   // The new one takes the place of any that are idle, so that a device has no more than its jobs.
   DismissIdleFor(absl::ZeroDuration());
-  std::vector<std::string> arguments{"--device", device_.id};
-  if (!binary_folder_.empty()) arguments.insert(arguments.end(), {"--binaries", binary_folder_});
+  std::vector<std::string> arguments;
+  if (!binary_folder_.empty()) arguments = {"--binaries", binary_folder_};
   SKUD_ASSIGN_OR_RETURN(std::unique_ptr<WorkerProcess> started, WorkerProcess::Start(arguments));
   Note([](Record& record) { ++record.workers; });
   return Worker(started.release(), [this](WorkerProcess* worker) {

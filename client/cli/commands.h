@@ -42,7 +42,7 @@ struct Invocation {
 
 using Command = absl::Status(const Invocation& invocation);
 
-Command StatusCommand, QueueCommand, DevicesCommand, OpsCommand;
+Command StatusCommand, QueueCommand, DevicesCommand, SelfTestCommand, OpsCommand;
 Command TuneCommand, WorkloadCommand, PlanCommand, VariantsCommand, ExplainCommand, RunCommand;
 Command ListCommand, PinCommand, ForgetCommand;
 Command ExportCommand, ImportCommand, DiffCommand, ReportCommand;

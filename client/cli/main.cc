@@ -88,6 +88,8 @@ class CommandLine {
         .add_option("--cancel", invocation_.jobs, "Cancel these jobs")
         ->type_name("JOB");
     Add("devices", DevicesCommand, "List the devices that it serves", "");
+    Add("selftest", SelfTestCommand, "Check every family of kernels on a device, and time a few",
+        "--device cuda:1 --json");
     Add("ops", OpsCommand, "List the ops, with their operands and attributes", "");
   }
 

@@ -91,6 +91,12 @@ class CublasKernels final : public Family {
   Variant ForAnyLibrary(Variant variant) const override { return WithoutAlgorithm(variant); }
   bool discovers() const override { return true; }
 
+  // Its kernels are chosen by the shape, and some have been wrong only for certain N or K.
+  std::string ScopeOf(const Task& task) const override {
+    const Gemm gemm = task.lowered.gemm.value_or(Gemm{});
+    return absl::StrCat("N=", gemm.n, ",K=", gemm.k);
+  }
+
   std::vector<Offer> Offers(const Task& task) const override {
     if (!task.device.is_gpu() || !task.lowered.gemm || task.lowered.gemm->k == 0 ||
         !CublasMayServe(task))
@@ -117,7 +123,9 @@ class CublasKernels final : public Family {
                                          {"e", fused},
                                          {"x", tensor_cores},
                                          {"m", staged != 0 ? kib / 4 : kib}}},
-                            .promise = Promise::kFavourite});
+                            .promise = Promise::kFavourite,
+                            // Its own ReLU does not promise to keep a NaN.
+                            .listed = fused == 0 || gemm.epilogue != Epilogue::kBiasRelu});
         }
       }
     }
@@ -132,6 +140,7 @@ class CublasKernels final : public Family {
       const Recipe recipe = Build(task, offer.variant);
       const Staging staging = StagingOf(task, offer.variant);
       const bool is_allowed =
+          offer.listed &&
           !BrokenTerm(task.call.problem.contract,
                       MakeSku(task.key, recipe.backend, recipe.guarantee), recipe.workspace_bytes);
       if (!is_allowed || staging.panels.empty() || (fused && offer.variant.Get("e") >= *fused))

@@ -14,7 +14,8 @@ const Family& TransposeFamily();
 const Family& ChannelsFamily();
 
 // reduce/vV-uU-gG-sS: accesses of up to V bytes, U chunks a thread in flight, G threads a row, and
-// up to S parts a row. columns/uU-sS: the same for rows that lie side by side.
+// up to S parts a row. With -c1, from sm90 on, the parts are the blocks of a cluster.
+// columns/uU-sS: the same for rows that lie side by side.
 const Family& ReduceFamily();
 const Family& ColumnsFamily();
 

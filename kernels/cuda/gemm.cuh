@@ -1,9 +1,10 @@
 #pragma once
 
+#include "kernels/cuda/rough.cuh"
 #include "kernels/cuda/team.cuh"
 #include "kernels/cuda/vector.cuh"
+#include "kernels/portable/bank.cuh"
 #include "kernels/portable/elementwise.cuh"
-#include "kernels/portable/folds.cuh"
 
 // skud's own GEMM kernels, which use no tensor cores.
 
@@ -29,7 +30,8 @@ struct GemmArguments {
   SKUD_INLINE void Store(Index batch, Index row, Index column, Math<T> sum) const {
     if (row >= m || column >= n) return;
     if constexpr (kBias) sum += Widen(bias[column * bias_step]);
-    out[batch * out_strides[0] + row * out_strides[1] + column] = Narrow<T>(Activation::Of(sum));
+    out[batch * out_strides[0] + row * out_strides[1] + column] =
+        Narrow<T>(Activation::template Of<T>(sum));
   }
 };
 
@@ -164,8 +166,7 @@ SKUD_INLINE void SkinnyGemm(const GemmArguments<T, Index>& arguments) {
   for (int i = 0; i < kRows; ++i) {
     SKUD_UNROLL
     for (int j = 0; j < kColumns; ++j) {
-      const Math<T> sum =
-          JoinTeam<SumFold<T>, kWarp>(totals[i][j] + sums[i][j], static_cast<Math<T>*>(nullptr));
+      const Math<T> sum = JoinLanes<kWarp>(totals[i][j] + sums[i][j], Adding{});
       if (lane == 0) arguments.template Store<Activation, kBias>(at[0], row + i, column + j, sum);
     }
   }

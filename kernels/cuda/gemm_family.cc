@@ -14,8 +14,6 @@ const SourceSet& GemmSources();
 
 namespace {
 
-constexpr char kHeader[] = "kernels/cuda/gemm.cuh";
-
 // As gemm.cuh has them.
 constexpr int kSimtThreads = 256;
 constexpr int kSimtDepth = 16;
@@ -57,8 +55,7 @@ void AppendTiles(Recipe& recipe, const Task& task, const Gemm& gemm, const Varia
   kernel.AppendTo(recipe, Product(TilesOf(gemm, side)), kSimtThreads,
                   absl::Substitute("SimtGemm<$0, $1, $2, $3>($4, $5)", EpilogueSource(gemm), side,
                                    Spell(FormOfA(gemm).contiguous == 2),
-                                   Spell(FormOfB(gemm).contiguous == 1), arguments, shared),
-                  kHeader);
+                                   Spell(FormOfB(gemm).contiguous == 1), arguments, shared));
 }
 
 class SimtKernels final : public Family {
@@ -131,7 +128,7 @@ class SkinnyKernels final : public Family {
         "SkinnyGemm<$0, $1, $2, $3, $4>($5)", EpilogueSource(gemm), variant.Get("m"),
         variant.Get("n"), variant.Get("u"), kThreads, ArgumentsSource(kernel, gemm, blocks));
     Recipe recipe;
-    kernel.AppendTo(recipe, Product(blocks), kThreads, body, kHeader);
+    kernel.AppendTo(recipe, Product(blocks), kThreads, body);
     return recipe;
   }
 };

@@ -72,6 +72,26 @@ SKUD_INLINE void AddInOrder(const IndexAddArguments<T, Indices, Index, kRank, kD
   arguments.out[thread] = Narrow<T>(sum);
 }
 
+// The hardware's atomic of f32 takes subnormals for zero. That cannot show in a sum with a term of
+// 2^-100 or more, so only smaller terms go the long way.
+template <typename T>
+SKUD_INLINE void AddTo(T* sum, T term) {
+  if constexpr (kIsSame<T, F32>) {
+    if (math::Abs(term) < 0x1p-100F) {
+      U32* const word = reinterpret_cast<U32*>(sum);
+      for (U32 seen = *word;;) {
+        const U32 guess = seen;
+        const U32 added = BitCast<U32>(BitCast<F32>(guess) + term);
+        if (term == 0 && added == guess) return;
+        seen = atomicCAS(word, guess, added);
+        if (seen == guess) return;
+      }
+    }
+  }
+  using Word = math::Wrapping<T>;
+  atomicAdd(reinterpret_cast<Word*>(sum), static_cast<Word>(term));
+}
+
 // Into an output that already holds x.
 template <typename T, typename Indices, typename Index, int kRank, int kDim>
 SKUD_INLINE void AddAtomically(const IndexAddArguments<T, Indices, Index, kRank, kDim>& arguments) {
@@ -82,9 +102,7 @@ SKUD_INLINE void AddAtomically(const IndexAddArguments<T, Indices, Index, kRank,
   const I64 place = arguments.indices[at[kDim] * arguments.index_step];
   if (!IsWithin<I64>(place, arguments.places)) return;
   at[kDim] = static_cast<Index>(place);
-  using Word = math::Wrapping<T>;
-  atomicAdd(reinterpret_cast<Word*>(arguments.out + Dot<kRank>(at, arguments.out_strides)),
-            static_cast<Word>(term));
+  AddTo(arguments.out + Dot<kRank>(at, arguments.out_strides), term);
 }
 
 }  // namespace skud::device

@@ -37,8 +37,7 @@ void Append(Recipe& recipe, const Task& task, const IndexAdd& add, const Variant
       recipe, std::max<int64_t>(CeilDiv(threads, kThreads), 1), kThreads,
       absl::Substitute("$0(IndexAddArguments<$1, $2, $3, $4, $5>{$6})", function, Spell(element),
                        Spell(add.indices.element), Spell(kernel.index()), extents.size(), add.dim,
-                       absl::StrJoin(fields, ", ")),
-      "kernels/cuda/index_add.cuh");
+                       absl::StrJoin(fields, ", ")));
 }
 
 class IndexAddKernels final : public Family {

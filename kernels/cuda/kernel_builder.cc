@@ -9,13 +9,13 @@
 
 namespace skud {
 
-KernelBuilder::KernelBuilder(const Task& task, std::string name, const SourceSet& headers,
+KernelBuilder::KernelBuilder(const Task& task, const std::string& name, const SourceSet& headers,
                              bool dependent_launch)
     : Signature(task.lowered.wide_index ? Element::kI64 : Element::kI32),
       task_(task),
-      name_(std::move(name)),
       headers_(headers),
-      step_{.entry = absl::StrCat("skud_", name_), .dependent_launch = dependent_launch} {}
+      step_{.entry = absl::StrCat("skud_", name), .dependent_launch = dependent_launch},
+      includes_(absl::StrCat("#include \"", headers.headers.back().name, "\"\n")) {}
 
 Type KernelBuilder::SpanType(Element element) {
   return Type::Aggregate(Type::Pointer(Type::Scalar(element)));
@@ -61,8 +61,9 @@ std::string KernelBuilder::Shared(const std::string& name, Type item, int length
   return name;
 }
 
-void KernelBuilder::AppendTo(Recipe& recipe, int64_t blocks, int threads, const std::string& body,
-                             const char* header) {
+void KernelBuilder::AppendTo(Recipe& recipe, int64_t blocks, int threads, const std::string& body) {
+  // An argument, so that the two kinds of launch share a binary.
+  Add("releases", Type::Scalar(Element::kI32), {{step_.dependent_launch ? 1 : 0}});
   constexpr int kRegistersPerSm = 64 << 10;
   std::string bounds = absl::StrCat(threads);
   if (registers_ > 0)
@@ -74,17 +75,17 @@ void KernelBuilder::AppendTo(Recipe& recipe, int64_t blocks, int threads, const 
     declarations.push_back(
         absl::StrCat(is_table ? "const __grid_constant__ " : "", Spell(type), " ", name));
   }
-  std::string text =
-      absl::Substitute(R"(#include "$0"
-using namespace skud::device;
-extern "C" __global__ void __launch_bounds__($1) $2(
-    $3) {
-$4  AwaitProducer();
-  $5;
+  std::string text = absl::Substitute(
+      R"($0using namespace skud::device;
+extern "C" __global__ void $1__launch_bounds__($2) $3(
+    $4) {
+$5  BeginKernel(releases);
+  $6;
 }
 )",
-                       header != nullptr ? header : absl::StrCat("kernels/cuda/", name_, ".cuh"),
-                       bounds, step_.entry, absl::StrJoin(declarations, ",\n    "), locals_, body);
+      includes_,
+      cluster_blocks_ > 1 ? absl::StrCat("__cluster_dims__(", cluster_blocks_, ", 1, 1) ") : "",
+      bounds, step_.entry, absl::StrJoin(declarations, ",\n    "), locals_, body);
   step_.blocks = blocks;
   step_.threads = threads;
   step_.arguments = arguments();
@@ -99,6 +100,13 @@ $4  AwaitProducer();
     if (const std::optional<Type> shared = kernel->shared) types.push_back(*shared);
   }
   recipe.guarantee = DeriveGuarantee(task_.call.element, task_.lowered.math, types);
+}
+
+Program WithoutEarlyRelease(Program program) {
+  auto* const last =
+      program.steps.empty() ? nullptr : std::get_if<GpuKernel>(&program.steps.back());
+  if (last != nullptr) last->arguments.back().words = {{0}};
+  return program;
 }
 
 }  // namespace skud

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "kernels/signature.h"
 
 namespace skud {
@@ -12,7 +13,7 @@ class KernelBuilder : public Signature {
  public:
   KernelBuilder(const Task& task, const Family& family, const Variant& variant)
       : KernelBuilder(task, family.name(), family.sources(), variant.Get("pdl") != 0) {}
-  KernelBuilder(const Task& task, std::string name, const SourceSet& headers,
+  KernelBuilder(const Task& task, const std::string& name, const SourceSet& headers,
                 bool dependent_launch);
 
   std::string Span(const std::string& name, const Access& access);
@@ -26,10 +27,15 @@ class KernelBuilder : public Signature {
   // may save registers by using one load before it issues the next.
   void AllowRegisters(int count) { registers_ = count; }
 
-  // Adds the kernel to a recipe as its next step. `body` is one call of a function from
-  // kernels/cuda/<family>.cuh, or from `header` if one is named.
-  void AppendTo(Recipe& recipe, int64_t blocks, int threads, const std::string& body,
-                const char* header = nullptr);
+  // Has each run of this many blocks scheduled together, as a cluster. It needs sm90.
+  void FormClusters(int blocks) { cluster_blocks_ = blocks; }
+
+  // A header besides the last of its set, which is always included.
+  void Include(const char* header) { absl::StrAppend(&includes_, "#include \"", header, "\"\n"); }
+
+  // Adds the kernel to a recipe as its next step. `body` is one call of a function from its
+  // headers.
+  void AppendTo(Recipe& recipe, int64_t blocks, int threads, const std::string& body);
 
   static Type SpanType(Element element);
   static std::vector<Word> SpanWords(const Access& access);
@@ -38,11 +44,16 @@ class KernelBuilder : public Signature {
   std::vector<Word> DivisorWords(int64_t divisor) const;
 
   const Task& task_;
-  std::string name_;
   const SourceSet& headers_;
   GpuKernel step_;
+  std::string includes_;
   std::string locals_;
   int registers_ = 0;
+  int cluster_blocks_ = 1;
 };
+
+// The program, but its last kernel does not let the next launch begin early. So in a series of
+// launches each follows an ordinary kernel, as it will when it follows PyTorch's.
+Program WithoutEarlyRelease(Program program);
 
 }  // namespace skud

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "kernels/cuda/map_readers.cuh"
+#include "kernels/cuda/reader.cuh"
+#include "kernels/portable/edge.cuh"
 #include "kernels/portable/walk.cuh"
 
 // The map family. The output is cut into chunks of kLanes elements that start on a vector boundary,
-// so each is written by one aligned store wherever its elements come from. A reader (see
-// map_readers.cuh) loads most chunks with wide accesses too. One that straddles a seam, such as a
-// row's end or a pad's edge, is gathered lane by lane.
+// so each is written by one aligned store wherever its elements come from. A reader loads
+// most chunks with wide accesses too. One that straddles a seam, such as a row's end or a pad's
+// edge, is gathered lane by lane.
 
 namespace skud::device {
 
@@ -22,23 +23,26 @@ struct MapOutput {
 
 // kSeamless promises that the reader's Fetch always succeeds, which leaves the lane path out.
 template <Walk kWalk, int kLanes, bool kSeamless, typename T, typename Index, int kRank,
-          typename Reader>
+          Reader<T, Index, kRank> R>
 class Mapper {
   using Vector = Vec<T, kLanes>;
   static constexpr int kInner = kRank - 1;
 
  public:
-  SKUD_INLINE Mapper(const MapOutput<T, Index, kRank>& out, const Reader& reader)
+  SKUD_INLINE Mapper(const MapOutput<T, Index, kRank>& out, const R& reader)
       : out_(out), reader_(reader), width_(out.extents[kInner][0]) {}
 
-  // Maps kUnroll chunks that lie kStride apart. All loads are issued before the first is used. A
-  // thread past the end loads the last chunk again, which is cheaper than a branch round each load.
-  template <int kUnroll, int kStride>
-  SKUD_INLINE void MapChunks(Index first) const {
-    const auto exists = [&](int u) { return first + u * kStride < out_.chunks; };
-    const auto locate = [&](int u) { return Locate(Min(first + u * kStride, out_.chunks - 1)); };
-    if (!exists(0)) return;
-    if constexpr (kLanes == 1 || kWalk == Walk::kShortRows || !Reader::kFetches) {
+  // A block maps kUnroll chunks a thread, and each thread issues all its loads before it uses one.
+  // A thread past the end loads the last chunk again, which is cheaper than a branch round each
+  // load.
+  template <int kUnroll, int kThreads>
+  SKUD_INLINE void MapChunks(I32* seams) const {
+    const Index start = static_cast<Index>(blockIdx.x) * (kThreads * kUnroll);
+    const auto own = [&](int u) { return static_cast<int>(threadIdx.x) + u * kThreads; };
+    const auto exists = [&](int u) { return start + own(u) < out_.chunks; };
+    const auto locate = [&](int u) { return Locate(Min(start + own(u), out_.chunks - 1)); };
+    if constexpr (kLanes == 1 || kWalk == Walk::kShortRows || !Fetcher<R, T, Index, kLanes>) {
+      if (!exists(0)) return;
       Array<Place, kUnroll> places;
       Array<Array<T, kLanes>, kUnroll> lanes;
       SKUD_UNROLL
@@ -51,7 +55,7 @@ class Mapper {
         if (exists(u)) Scatter(places[u], lanes[u]);
       }
     } else {
-      Array<typename Reader::template Batch<kLanes>, kUnroll> batches;
+      Array<typename R::template Batch<kLanes>, kUnroll> batches;
       Array<Index, kUnroll> targets;
       Array<bool, kUnroll> fetched;
       SKUD_UNROLL
@@ -61,17 +65,17 @@ class Mapper {
         fetched[u] = reader_.template Fetch<kSeamless>(place.row, place.column, IsWithinRow(place),
                                                        batches[u]);
       }
-      U32 seams = 0;
+      if constexpr (!kSeamless)
+        ListSeams<kUnroll>(seams, [&](int u) { return exists(u) && !fetched[u] ? own(u) : -1; });
       SKUD_UNROLL
-      for (int u = 0; u < kUnroll; ++u) {
-        if (exists(u) && fetched[u]) reader_.Finish(batches[u]).Store(out_.data + targets[u]);
-        if (exists(u) && !fetched[u]) seams |= 1 << u;
-      }
-      // Each thread takes its own seams in turn, so a warp goes round as often as its unluckiest
-      // thread must, which is mostly once, and not kUnroll times.
-      for (; seams != 0; seams &= seams - 1) {
-        const Place place = locate(__ffs(static_cast<int>(seams)) - 1);
-        Scatter(place, Gather(place));
+      for (int u = 0; u < kUnroll; ++u)
+        reader_.Finish(batches[u]).Store(out_.data + targets[u], exists(u) && fetched[u]);
+      if constexpr (!kSeamless) {
+        SKUD_NO_UNROLL
+        for (int i = own(0); i < seams[0]; i += kThreads) {
+          const Place place = Locate(start + seams[1 + i]);
+          Scatter(place, Gather(place));
+        }
       }
     }
   }
@@ -79,13 +83,32 @@ class Mapper {
  private:
   // A chunk's first lane. With Walk::kRows its column may be negative.
   struct Place {
-    typename Reader::Row row;
+    typename R::Row row;
     Index row_index;
     Index column;
     Index target;
   };
 
-  SKUD_INLINE typename Reader::Row RowAt(Index row_index) const {
+  // One seam costs a warp as much as 32 do. So the block lists its seams in shared memory, after
+  // their count, and then as few warps as can take them.
+  template <int kUnroll>
+  static SKUD_INLINE void ListSeams(I32* seams, auto seam_at) {
+    if (threadIdx.x == 0) seams[0] = 0;
+    __syncthreads();
+    int count = 0;
+    SKUD_UNROLL
+    for (int u = 0; u < kUnroll; ++u) count += seam_at(u) >= 0 ? 1 : 0;
+    if (count > 0) {
+      int last = atomicAdd(seams, count);
+      SKUD_UNROLL
+      for (int u = 0; u < kUnroll; ++u) {
+        if (seam_at(u) >= 0) seams[++last] = seam_at(u);
+      }
+    }
+    __syncthreads();
+  }
+
+  SKUD_INLINE typename R::Row RowAt(Index row_index) const {
     return reader_.RowAt(Unravel<kInner>(row_index, out_.extents));
   }
 
@@ -152,17 +175,16 @@ class Mapper {
   }
 
   const MapOutput<T, Index, kRank>& out_;
-  const Reader& reader_;
+  const R& reader_;
   Index width_;
 };
 
+// Unless it is kSeamless, `seams` has room for a count and each of the block's chunks.
 template <Walk kWalk, int kLanes, bool kSeamless, int kUnroll, int kThreads, typename T,
-          typename Index, int kRank, typename Reader>
-SKUD_INLINE void Map(const MapOutput<T, Index, kRank>& out, const Reader& reader) {
-  const Index first =
-      static_cast<Index>(blockIdx.x) * (kThreads * kUnroll) + static_cast<Index>(threadIdx.x);
-  const Mapper<kWalk, kLanes, kSeamless, T, Index, kRank, Reader> mapper(out, reader);
-  mapper.template MapChunks<kUnroll, kThreads>(first);
+          typename Index, int kRank, Reader<T, Index, kRank> R>
+SKUD_INLINE void Map(const MapOutput<T, Index, kRank>& out, const R& reader, I32* seams = nullptr) {
+  const Mapper<kWalk, kLanes, kSeamless, T, Index, kRank, R> mapper(out, reader);
+  mapper.template MapChunks<kUnroll, kThreads>(seams);
 }
 
 }  // namespace skud::device

@@ -73,8 +73,8 @@ Policy Favourite(const Task& task) {
   const Map& map = task.lowered.maps[0];
   const Structure& structure = task.structures[0];
   if (PrefersLanes(map, structure)) return {1, 4, 256};
-  // Seams cost a warp the same however many chunks it has, so they call for more. So does a map
-  // that reads little, since then its time goes on starting blocks.
+  // Looking for seams costs a block the same however many chunks it has, so it calls for more. So
+  // does a map that reads little, since then its time goes on starting blocks.
   const auto streams =
       std::ranges::count_if(structure.streams, [](const Stream& s) { return s.step != 0; });
   const bool by_lane = structure.walk == Walk::kShortRows || map.reader == Reader::kUnravel ||
@@ -113,6 +113,19 @@ std::string OutputSource(KernelBuilder& kernel, const Map& map, const Structure&
                           Spell(kernel.index()), map.rank(), absl::StrJoin(fields, ", "));
 }
 
+Variant VariantOf(const Policy& policy) {
+  return {MapFamily().name(),
+          {{"v", policy.vector_bytes}, {"u", policy.unroll}, {"t", policy.threads}}};
+}
+
+// A map gathers a transpose lane by lane, which takes twice the instructions that memory allows.
+bool IsTransposedByAnother(const Task& task) {
+  return std::ranges::any_of(
+      std::array{&ChannelsFamily(), &TransposeFamily()}, [&](const Family* family) {
+        return std::ranges::count(family->Offers(task), Promise::kFavourite, &Offer::promise) > 0;
+      });
+}
+
 class MapKernels final : public Family {
  public:
   const char* name() const override { return "map"; }
@@ -125,15 +138,15 @@ class MapKernels final : public Family {
     std::vector<Offer> offers;
     for (const Policy& policy : kPolicies) {
       Offer& offer = offers.emplace_back();
-      offer.variant = {name(),
-                       {{"v", policy.vector_bytes}, {"u", policy.unroll}, {"t", policy.threads}}};
+      offer.variant = VariantOf(policy);
       offer.plain = policy == kPlain;
       if (policy == favourite) {
-        offer.promise = Promise::kFavourite;
+        offer.promise = IsTransposedByAnother(task) ? Promise::kOutsider : Promise::kFavourite;
         continue;
       }
-      offer.promise = policy.vector_bytes == kVectorBytes && !is_transposed ? Promise::kGood
-                                                                            : Promise::kOutsider;
+      const bool is_near =
+          policy.vector_bytes == kVectorBytes && 2 * policy.unroll >= favourite.unroll;
+      offer.promise = is_near && !is_transposed ? Promise::kGood : Promise::kOutsider;
       offer.pruned = WhyPruned(task, policy);
     }
     return WithLaunchModes(task, std::move(offers));
@@ -149,10 +162,16 @@ class MapKernels final : public Family {
       const int lanes = LanesOf(structure, policy.vector_bytes);
       KernelBuilder kernel(task, *this, variant);
       const std::string output = OutputSource(kernel, map, structure, lanes);
+      std::string reader = ReaderSource(kernel, map, structure);
+      if (!structure.seamless && lanes > 1) {
+        absl::StrAppend(&reader, ", ",
+                        kernel.Shared("seams", Type::Scalar(Element::kI32),
+                                      1 + policy.unroll * policy.threads));
+      }
       const std::string body = absl::Substitute(
           "Map<Walk::$0, $1, $2, $3, $4>(\n      $5,\n      $6)",
           kWalks[static_cast<int>(WalkOf(structure, lanes))], lanes, Spell(structure.seamless),
-          policy.unroll, policy.threads, output, ReaderSource(kernel, map, structure));
+          policy.unroll, policy.threads, output, reader);
       kernel.AppendTo(recipe, BlocksOf(map, structure, policy), policy.threads, body);
     }
     return recipe;
@@ -172,10 +191,7 @@ void AppendMap(Recipe& recipe, const Task& task, Map map) {
             .lowered = {.maps = {map}, .wide_index = task.lowered.wide_index},
             .structures = {StructureOf(map)},
             .device = task.device};
-  const std::vector<Offer> offers = MapFamily().Offers(part);
-  Variant variant = std::ranges::find(offers, Promise::kFavourite, &Offer::promise)->variant;
-  std::erase_if(variant.parameters, [](const auto& parameter) { return parameter.first == "pdl"; });
-  Recipe built = MapFamily().Build(part, variant);
+  Recipe built = MapFamily().Build(part, VariantOf(Favourite(part)));
   recipe.sources.merge(built.sources);
   recipe.program.steps.push_back(std::move(built.program.steps[0]));
 }

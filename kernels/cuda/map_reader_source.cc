@@ -54,6 +54,7 @@ class ReaderWriter {
   }
 
   std::string Affine() {
+    kernel_.Include("kernels/cuda/affine_reader.cuh");
     std::string types = absl::StrCat(Name(map_.function), ", ", Spell(map_.output.element), ", ",
                                      index_, ", ", Spell(map_.scalar_element));
     std::string fields = Scalar();
@@ -66,6 +67,7 @@ class ReaderWriter {
 
   std::string Piecewise(const char* finder, const std::string& constants,
                         const std::vector<std::string>& fields) {
+    kernel_.Include("kernels/cuda/finders.cuh");
     return absl::Substitute("PiecewiseReader<$0, $1, $2<$0, $1, $3>>{$4, {$5}}", StreamType(0),
                             index_, finder, constants, Scalar(), absl::StrJoin(fields, ", "));
   }
@@ -125,6 +127,7 @@ class ReaderWriter {
   }
 
   std::string Unravelled() {
+    kernel_.Include("kernels/cuda/unravel_reader.cuh");
     const std::vector<std::string> fields{kernel_.Pointer("in", map_.inputs[0]),
                                           kernel_.Indices("in_strides", map_.inputs[0].strides),
                                           kernel_.Divisors("in_extents", map_.source_extents),

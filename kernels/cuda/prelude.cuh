@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/portable/base.cuh"
+#include "kernels/portable/ptx.cuh"
 
 // What every kernel uses: the C++ forms of Types, index arithmetic, and the start of a launch.
 
@@ -65,16 +65,17 @@ SKUD_INLINE Index Dot(const Array<Index, kRank>& at, const Array<Index, kRank>& 
   return sum;
 }
 
-// Every kernel calls this before it touches global memory. Under a dependent launch it waits until
-// the producer has finished and its writes are visible, whatever kernel that is, and then lets the
-// next launch begin to load. Under an ordinary launch it does nothing.
+// Every kernel calls this before it touches global memory, so it is safe under a dependent launch,
+// whatever kernel comes before. If it `releases`, the next launch may then begin to load.
 //
 // No kernel may use __restrict__ or __ldg: the compiler is free to move such loads above the wait.
-SKUD_INLINE void AwaitProducer() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
+SKUD_INLINE void BeginKernel(I32 releases) {
+  ptx::AwaitProducer();
+  if (releases != 0) ptx::ReleaseDependents();
 }
+
+// For the protocols between the kernels' parts. NVRTC has no <concepts>.
+template <typename A, typename B>
+concept Is = kIsSame<A, B>;
 
 }  // namespace skud::device

@@ -1,244 +1,168 @@
 #pragma once
 
-#include "kernels/cuda/team.cuh"
-#include "kernels/cuda/vector.cuh"
-#include "kernels/portable/folds.cuh"
+#include "kernels/cuda/fold_arguments.cuh"
+#include "kernels/cuda/rewrite.cuh"
+#include "kernels/cuda/scan.cuh"
 
-// The reduce family: reductions, softmax, norms and cumsum. A row is one or more segments, each cut
-// into chunks of kLanes elements that start on a vector boundary. A team of threads folds a row, a
-// batch of kDepth chunks a thread at a time. A row that fits in one batch is read once, even if it
-// is then rewritten.
-//
-// A row may be split into parts. One launch then stores each part's state, and a second joins them
-// in a fixed order.
+// The reduce family: reductions, softmax, norms and cumsum. A team of threads folds a part of a
+// row, as row.cuh shares it out. A part that fits in one batch is read once, even if it is then
+// rewritten.
 
 namespace skud::device {
 
-enum class Stage : U8 { kWhole, kParts, kJoin };
+// A row is one part, or else kParts stores its parts' states and a second launch joins them. A
+// cluster of blocks, with a part each, does both in one launch.
+enum class Stage : U8 { kWhole, kParts, kJoin, kCluster };
 
-template <typename T, typename Result, typename Index, int kOuter, int kInner>
-struct ReduceArguments {
-  Result* out;
-  const T* in;
-  const T* weight;
-  const T* bias;
-  U8* states;  // Of the parts, by part and then by row.
-  const Array<Divisor<Index>, kOuter>& outer;
-  const Array<Index, kOuter>& out_strides;
-  const Array<Index, kOuter>& in_strides;
-  const Array<Divisor<Index>, kInner>& inner;  // Its last extent counts a segment's chunks.
-  const Array<Index, kInner>& inner_strides;
-  const Array<Index, 3>& steps;  // Along a row: of the output, the weight and the bias.
-  const Divisor<Index>& rows;
-  Index width;  // Of a segment.
-  Index chunks;
-  Index part_chunks;
-  Index parts;
-  Index teams;
-  I64 count;  // A row's elements.
-  Math<T> eps;
-};
+constexpr int kClusterBlocks = 8;
 
-// kEven means that every segment is a whole number of aligned vectors.
-template <typename Fold, int kLanes, int kDepth, int kTeam, bool kEven, typename T,
-          typename Arguments, typename Index, int kOuter, int kInner>
+template <RowFold Fold, Stage kStage, typename Policy, typename T, typename Result, typename Index,
+          int kOuter, int kInner>
 class RowFolder {
   using State = typename Fold::State;
-  using Vector = Vec<T, kLanes>;
-  using Batch = Array<Vector, kDepth>;
-  static constexpr int kBatchChunks = kDepth * kTeam;
+  using Arguments = FoldArguments<T, Result, Index, kOuter, kInner>;
+  using Body = Batch<T, Policy::kLanes, Policy::kDepth, Index>;
+  static constexpr int kTeam = Policy::kTeam;
 
  public:
-  // A team past the end repeats the last one's work and stores nothing, so that it meets the
-  // barriers.
+  // A team past the end has nothing to fold, and still meets the barriers.
   SKUD_INLINE RowFolder(const Arguments& arguments, Index team, State* shared)
-      : arguments_(arguments), shared_(shared), is_real_(team < arguments.teams) {
-    team = Min(team, arguments.teams - 1);
-    part_ = Divide(team, arguments.rows);
-    row_ = team - part_ * arguments.rows[0];
-    const auto at = Unravel<kOuter>(row_, arguments.outer);
-    in_ = arguments.in + Dot<kOuter>(at, arguments.in_strides);
-    out_ = arguments.out + Dot<kOuter>(at, arguments.out_strides);
-    first_ = part_ * arguments.part_chunks + Member();
-    end_ = Min((part_ + 1) * arguments.part_chunks, arguments.chunks);
-  }
+      : arguments_(arguments),
+        shared_(shared),
+        is_real_(team < arguments.teams),
+        part_(PartOf(Min(team, arguments.teams - 1))),
+        row_(RowOf(Min(team, arguments.teams - 1))),
+        share_(arguments.shape, arguments.InAt(row_), part_, is_real_) {}
 
-  template <Stage kStage>
   SKUD_INLINE void Run() const {
-    State* const states = reinterpret_cast<State*>(arguments_.states);
-    const bool is_leader = is_real_ && Member() == 0;
-    Batch batch;
     if constexpr (kStage == Stage::kParts) {
-      const State state = FoldPart(batch);
-      if (is_leader) states[part_ * arguments_.rows[0] + row_] = state;
-    } else if constexpr (Fold::kKind == FoldKind::kScan) {
-      Scan(kStage == Stage::kJoin ? JoinParts(states, part_) : Fold::Empty());
-    } else if constexpr (Fold::kKind == FoldKind::kRewrite) {
-      if (kStage == Stage::kJoin) batch = Load(LastBatch());
-      const State state =
-          kStage == Stage::kJoin ? JoinParts(states, arguments_.parts) : FoldPart(batch);
-      Rewrite(Fold::Prepare(state, arguments_.count, arguments_.eps), batch);
+      Body last;
+      Keep(FoldPart(last, OwnEnds()));
+    } else if constexpr (Scanning<Fold>) {
+      Body last;
+      const State before = kStage == Stage::kWhole ? Fold::Empty() : Total(last, OwnEnds(), part_);
+      Scanner<Fold, Policy, T, Index>(Along(arguments_.OutAt(row_), 0), before)
+          .Run(share_, part_ == 0, part_ == arguments_.shape.parts - 1, shared_);
+    } else if constexpr (Rewriting<Fold>) {
+      Rewrite();
     } else {
-      const State state =
-          kStage == Stage::kJoin ? JoinParts(states, arguments_.parts) : FoldPart(batch);
-      if (is_leader) *out_ = Fold::Finish(state, arguments_.count);
+      static_assert(Reducing<Fold>);
+      Body last;
+      const State state = Total(last, OwnEnds(), arguments_.shape.parts);
+      if (IsLeader() && part_ == 0) *arguments_.OutAt(row_) = Fold::Finish(state, arguments_.count);
     }
   }
 
  private:
-  // Lanes [low, high) exist, and lane 0 is in this column of this segment.
-  struct Chunk {
-    const T* segment;
-    Index column;
-    int low;
-    int high;
-
-    SKUD_INLINE bool IsWhole() const { return kEven || high - low == kLanes; }
-  };
-
-  static SKUD_INLINE int Member() { return static_cast<int>(threadIdx.x % kTeam); }
-
-  // As an offset from first_. It is the same for the whole block.
-  SKUD_INLINE Index LastBatch() const {
-    return (arguments_.part_chunks - 1) / kBatchChunks * kBatchChunks;
+  // The parts of a cluster are neighbours. Otherwise the rows are.
+  SKUD_INLINE Index PartOf(Index team) const {
+    if constexpr (kStage == Stage::kWhole) return 0;
+    return kStage == Stage::kCluster ? team % kClusterBlocks : Divide(team, arguments_.rows);
   }
 
-  SKUD_INLINE Chunk Locate(Index chunk) const {
-    const auto at = Unravel<kInner>(Min(chunk, arguments_.chunks - 1), arguments_.inner);
-    const T* const segment = in_ + Dot<kInner - 1>(at, arguments_.inner_strides);
-    if constexpr (kEven) {
-      return {segment, at[kInner - 1] * kLanes, 0, kLanes};
-    } else {
-      const Index column = at[kInner - 1] * kLanes - Misalignment<kLanes>(segment);
-      return {segment, column, static_cast<int>(Max<Index>(-column, 0)),
-              static_cast<int>(Min<Index>(arguments_.width - column, kLanes))};
-    }
+  SKUD_INLINE Index RowOf(Index team) const {
+    return kStage == Stage::kCluster ? team / kClusterBlocks : team - part_ * arguments_.rows[0];
   }
 
-  SKUD_INLINE bool Exists(Index chunk, const Chunk& place) const {
-    return chunk < end_ && place.low < place.high;
+  SKUD_INLINE bool IsLeader() const { return is_real_ && Policy::Member() == 0; }
+
+  SKUD_INLINE Alongside<T, Index, Policy::kEven> Along(T* data, int which) const {
+    return {data, arguments_.steps[which], arguments_.shape.width};
   }
 
-  // The chunk's elements of a tensor that runs along the row. Lanes that do not exist repeat one
-  // that does.
-  SKUD_INLINE Vector Read(const T* data, Index step, const Chunk& place, bool is_aligned) const {
-    if constexpr (kLanes > 1) {
-      if (place.IsWhole() && is_aligned) return Vector::Load(data + place.column);
-    }
-    return Vector::Generate([&](int j) {
-      return data[Min(Max<Index>(place.column + j, 0), arguments_.width - 1) * step];
-    });
+  // The first part has the ends of a row of one segment. A scan sees to its own.
+  static constexpr bool kHasOwnEnds = !Policy::kEven && kInner == 1 && !Scanning<Fold>;
+
+  SKUD_INLINE bool HasEnds() const {
+    return kHasOwnEnds && part_ == 0 && Policy::Member() < 2 * Policy::kLanes;
   }
 
-  SKUD_INLINE Vector ReadParameter(const T* data, Index step, const Chunk& place) const {
-    return Read(data, step, place,
-                kEven || (step == 1 && Misalignment<kLanes>(data + place.column) == 0));
+  SKUD_INLINE auto OwnEnds() const { return share_.template Ends<kTeam>(0, HasEnds()); }
+
+  // A ragged row often ends early in its last batch, which then holds nothing for most warps.
+  static SKUD_INLINE bool IsBare(const Body& batch) {
+    return !Policy::kEven && kInner == 1 && !batch.places[0].exists;
   }
 
-  SKUD_INLINE Batch Load(Index offset) const {
-    Batch batch;
-    SKUD_UNROLL
-    for (int k = 0; k < kDepth; ++k) {
-      const Chunk place = Locate(first_ + offset + k * kTeam);
-      batch[k] =
-          Read(place.segment, kLanes > 1 ? 1 : arguments_.inner_strides[kInner - 1], place, true);
-    }
-    return batch;
-  }
-
-  SKUD_INLINE void Write(Index chunk, const Chunk& place, const Vector& values) const {
-    if (!is_real_ || !Exists(chunk, place)) return;
-    const Index step = arguments_.steps[0];
-    if (kLanes > 1 && (kEven || (place.IsWhole() && step == 1 &&
-                                 Misalignment<kLanes>(out_ + place.column) == 0))) {
-      values.Store(out_ + place.column);
-    } else {
-      SKUD_UNROLL
-      for (int j = 0; j < kLanes; ++j) {
-        if (j >= place.low && j < place.high) out_[(place.column + j) * step] = values[j];
-      }
-    }
-  }
-
-  SKUD_INLINE State StateOf(Index chunk, const Vector& values) const {
-    const Chunk place = Locate(chunk);
-    if (!Exists(chunk, place)) return Fold::Empty();
-    if (place.IsWhole()) return Fold::template Of<kLanes>(values, 0, kLanes, place.column);
-    return Fold::template Of<kLanes>(values, place.low, place.high, place.column);
-  }
-
-  // Leaves the last batch in `batch`.
-  SKUD_INLINE State FoldPart(Batch& batch) const {
-    Running<Fold> state;
+  // Leaves the part's last batch in `last`.
+  SKUD_INLINE State FoldPart(Body& last, const auto& ends) const {
+    const RowShape<Index, kInner>& shape = arguments_.shape;
+    Running<Fold> running;
+    State state;
     SKUD_NO_UNROLL
-    for (Index offset = 0; offset < arguments_.part_chunks; offset += kBatchChunks) {
-      batch = Load(offset);
-      State own = StateOf(first_ + offset, batch[0]);
-      SKUD_UNROLL
-      for (int k = 1; k < kDepth; ++k)
-        own = Fold::Join(own, StateOf(first_ + offset + k * kTeam, batch[k]));
-      state.Add(own);
+    for (Index offset = 0;; offset += Policy::kBatchChunks) {
+      last.Become(share_.Body(offset));
+      state = IsBare(last) ? Fold::Empty() : Folding<Fold>::OfBatch(last);
+      if (share_.LastBatch() == 0) break;
+      running.Add(state);
+      if (offset != share_.LastBatch()) continue;
+      state = running.Total();
+      break;
     }
-    return JoinTeam<Fold, kTeam>(state.Total(), shared_);
+    if constexpr (kHasOwnEnds) {
+      if (HasEnds()) state = Fold::Join(state, Folding<Fold>::OfBatch(ends));
+    } else if constexpr (!Policy::kEven && kInner > 1) {
+      const Index segments = Divide(shape.chunks, shape.extents[kInner - 1]);
+      running = {};
+      for (Index s = part_ * kTeam + Policy::Member(); s < segments; s += shape.parts * kTeam)
+        running.Add(Folding<Fold>::OfBatch(share_.template Ends<1>(s, true)));
+      state = Fold::Join(state, running.Total());
+    }
+    return JoinTeam<Folding<Fold>, kTeam>(state, shared_);
   }
 
-  SKUD_INLINE State JoinParts(const State* states, Index count) const {
+  SKUD_INLINE State* StateOf(Index part) const {
+    return arguments_.template StateAt < State, kTeam == 1 > (row_, part);
+  }
+
+  SKUD_INLINE void Keep(State state) const {
+    if (IsLeader()) *StateOf(part_) = state;
+  }
+
+  // What the row's first `parts` parts come to.
+  SKUD_INLINE State Total(Body& last, const auto& ends, Index parts) const {
+    if constexpr (kStage == Stage::kWhole) return FoldPart(last, ends);
+    if constexpr (kStage == Stage::kCluster) {
+      Keep(FoldPart(last, ends));
+      ptx::SyncCluster();
+    } else if constexpr (Rewriting<Fold>) {
+      last.Become(share_.Body(share_.LastBatch()));
+    }
+    constexpr int kJoiners = kStage == Stage::kCluster ? kClusterBlocks : kTeam;
     State state = Fold::Empty();
-    for (Index part = Member(); part < count; part += kTeam)
-      state = Fold::Join(state, states[part * arguments_.rows[0] + row_]);
-    return JoinTeam<Fold, kTeam>(state, shared_);
+    const auto first = static_cast<Index>(threadIdx.x % kJoiners);
+    if (first < parts) state = *StateOf(first);
+    if constexpr (kStage == Stage::kJoin) {
+      for (Index part = first + kJoiners; part < parts; part += kJoiners)
+        state = Fold::Join(state, *StateOf(part));
+    }
+    return JoinTeam<Folding<Fold>, kJoiners>(state, shared_);
   }
 
   // From the last batch, which is at hand, back to the first, which has been in the cache longest.
-  template <typename Row>
-  SKUD_INLINE void Rewrite(const Row& row, Batch batch) const {
+  SKUD_INLINE void Rewrite() const {
+    // Parameters are loaded before the fold, if there are the registers to hold them.
+    constexpr int kVectors = Policy::kDepth * (1 + Fold::kParameters);
+    constexpr bool kAhead = Policy::kEven && kVectors * Policy::kThreads <= 6144;
+    const Rewriter<Fold, Policy::kEven, T, Index> rewriter{
+        Along(arguments_.OutAt(row_), 0), Along(arguments_.weight, 1), Along(arguments_.bias, 2)};
+    Body batch{share_.BodyPlaces(share_.LastBatch()), {}};
+    auto parameters = rewriter.Read(kAhead ? batch : Body{});
+    const auto ends = OwnEnds();
+    const auto row =
+        Fold::Prepare(Total(batch, ends, arguments_.shape.parts), arguments_.count, arguments_.eps);
     SKUD_NO_UNROLL
-    for (Index offset = LastBatch();; batch = Load(offset -= kBatchChunks)) {
-      SKUD_UNROLL
-      for (int k = 0; k < kDepth; ++k) {
-        const Index chunk = first_ + offset + k * kTeam;
-        const Chunk place = Locate(chunk);
-        if (!Exists(chunk, place)) continue;
-        const Vector weight = Fold::kParameters > 0
-                                  ? ReadParameter(arguments_.weight, arguments_.steps[1], place)
-                                  : batch[k];
-        const Vector bias = Fold::kParameters > 1
-                                ? ReadParameter(arguments_.bias, arguments_.steps[2], place)
-                                : batch[k];
-        Write(chunk, place, Vector::Generate([&](int j) {
-                return Fold::Apply(row, batch[k][j], weight[j], bias[j]);
-              }));
+    for (Index offset = share_.LastBatch();;) {
+      if constexpr (kAhead) {
+        rewriter.Write(row, batch, [&](int k) { return parameters[k]; });
+      } else if (!IsBare(batch)) {
+        rewriter.Write(row, batch);
       }
       if (offset == 0) break;
+      batch.Become(share_.Body(offset -= Policy::kBatchChunks));
+      if constexpr (kAhead) parameters = rewriter.Read(batch);
     }
-  }
-
-  SKUD_INLINE void Scan(State before) const {
-    Running<Fold> carry;
-    carry.Add(before);
-    Batch next = Load(0);
-    SKUD_NO_UNROLL
-    for (Index offset = 0; offset < arguments_.part_chunks; offset += kBatchChunks) {
-      const Batch batch = next;
-      if (offset < LastBatch()) next = Load(offset + kBatchChunks);
-      Array<State, kDepth> sums;
-      SKUD_UNROLL
-      for (int k = 0; k < kDepth; ++k) sums[k] = StateOf(first_ + offset + k * kTeam, batch[k]);
-      const auto prefixes = ScanTeam<Fold, kTeam>(sums, shared_);
-      State within = Fold::Empty();
-      SKUD_UNROLL
-      for (int k = 0; k < kDepth; ++k) {
-        const Index chunk = first_ + offset + k * kTeam;
-        const Chunk place = Locate(chunk);
-        State running = Fold::Join(within, prefixes[k].before);
-        Write(chunk, place, Vector::Generate([&](int j) {
-                if (j >= place.low) running = Fold::Join(running, Widen(batch[k][j]));
-                return Narrow<T>(static_cast<Math<T>>(Fold::Join(carry.Total(), running)));
-              }));
-        within = Fold::Join(within, prefixes[k].total);
-      }
-      carry.Add(within);
-    }
+    if (HasEnds()) rewriter.Write(row, ends);
   }
 
   const Arguments& arguments_;
@@ -246,64 +170,20 @@ class RowFolder {
   bool is_real_;
   Index part_;
   Index row_;
-  const T* in_;
-  typename Fold::Result* out_;
-  Index first_;  // This thread's first chunk, and the end of its part.
-  Index end_;
+  Share<Policy, T, Index, kInner> share_;
 };
 
 // The host reserves kStateBytes for each state.
-template <typename Fold, Stage kStage, int kLanes, int kDepth, int kTeam, int kThreads, bool kEven,
-          int kStateBytes, typename T, typename Result, typename Index, int kOuter, int kInner>
-SKUD_INLINE void FoldRows(const ReduceArguments<T, Result, Index, kOuter, kInner>& arguments,
+template <RowFold Fold, Stage kStage, typename Policy, int kStateBytes, typename T, typename Result,
+          typename Index, int kOuter, int kInner>
+SKUD_INLINE void FoldRows(const FoldArguments<T, Result, Index, kOuter, kInner>& arguments,
                           void* shared) {
   static_assert(sizeof(typename Fold::State) <= kStateBytes);
-  const Index team =
-      static_cast<Index>(blockIdx.x) * (kThreads / kTeam) + static_cast<Index>(threadIdx.x / kTeam);
-  const RowFolder<Fold, kLanes, kDepth, kTeam, kEven, T,
-                  ReduceArguments<T, Result, Index, kOuter, kInner>, Index, kOuter, kInner>
-      folder(arguments, team, static_cast<typename Fold::State*>(shared));
-  folder.template Run<kStage>();
-}
-
-// A reduction whose rows lie side by side in memory. A thread takes kLanes of them, as one aligned
-// vector, and stores the states of one part. Chunks are single elements here.
-template <typename Fold, int kLanes, int kDepth, int kThreads, typename T, typename Result,
-          typename Index, int kOuter, int kInner>
-SKUD_INLINE void FoldColumns(const ReduceArguments<T, Result, Index, kOuter, kInner>& arguments) {
-  using State = typename Fold::State;
-  const Index thread = static_cast<Index>(blockIdx.x) * kThreads + static_cast<Index>(threadIdx.x);
-  if (thread >= arguments.teams / kLanes) return;
-  const Index part = Divide(thread * kLanes, arguments.rows);
-  const Index row = thread * kLanes - part * arguments.rows[0];
-  const T* const in =
-      arguments.in + Dot<kOuter>(Unravel<kOuter>(row, arguments.outer), arguments.in_strides);
-  const Index end = Min((part + 1) * arguments.part_chunks, arguments.chunks);
-
-  Array<Running<Fold>, kLanes> states;
-  SKUD_NO_UNROLL
-  for (Index first = part * arguments.part_chunks; first < end; first += kDepth) {
-    Array<Vec<T, kLanes>, kDepth> batch;
-    SKUD_UNROLL
-    for (int k = 0; k < kDepth; ++k) {
-      const auto at = Unravel<kInner>(Min(first + k, end - 1), arguments.inner);
-      batch[k] = Vec<T, kLanes>::Load(in + Dot<kInner>(at, arguments.inner_strides));
-    }
-    SKUD_UNROLL
-    for (int j = 0; j < kLanes; ++j) {
-      Array<T, kDepth> column;
-      SKUD_UNROLL
-      for (int k = 0; k < kDepth; ++k) column[k] = batch[k][j];
-      const State own =
-          first + kDepth <= end
-              ? Fold::template Of<kDepth>(column, 0, kDepth, first)
-              : Fold::template Of<kDepth>(column, 0, static_cast<int>(end - first), first);
-      states[j].Add(own);
-    }
-  }
-  SKUD_UNROLL
-  for (int j = 0; j < kLanes; ++j)
-    reinterpret_cast<State*>(arguments.states)[thread * kLanes + j] = states[j].Total();
+  const Index team = static_cast<Index>(blockIdx.x) * (Policy::kThreads / Policy::kTeam) +
+                     static_cast<Index>(threadIdx.x / Policy::kTeam);
+  RowFolder<Fold, kStage, Policy, T, Result, Index, kOuter, kInner>(
+      arguments, team, static_cast<typename Fold::State*>(shared))
+      .Run();
 }
 
 }  // namespace skud::device

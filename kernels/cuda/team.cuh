@@ -9,6 +9,8 @@ namespace skud::device {
 
 constexpr int kWarp = 32;
 
+SKUD_INLINE int Lane() { return static_cast<int>(threadIdx.x % kWarp); }
+
 // The value that another lane of this warp has.
 template <typename T>
 SKUD_INLINE T FromLane(const T& value, int lane) {
@@ -18,22 +20,34 @@ SKUD_INLINE T FromLane(const T& value, int lane) {
   return BitCast<T>(words);
 }
 
-// The join of the team's states, in every thread. A team of several warps needs a state of `shared`
-// for each warp of the block.
-template <typename Fold, int kTeam, typename State>
-SKUD_INLINE State JoinTeam(State state, State* shared) {
-  const int lane = static_cast<int>(threadIdx.x % kWarp);
+struct Adding {
+  SKUD_INLINE auto operator()(auto a, auto b) const { return a + b; }
+};
+
+// The join of a value from each of kCount neighbouring lanes, in all of them. It must commute.
+template <int kCount, typename T>
+SKUD_INLINE T JoinLanes(T value, auto join) {
   SKUD_UNROLL
-  for (int apart = 1; apart < Min(kTeam, kWarp); apart *= 2) {
-    const State other = FromLane(state, lane ^ apart);
-    const bool is_second = (lane & apart) != 0;
-    state = Fold::Join(is_second ? other : state, is_second ? state : other);
+  for (int apart = 1; apart < kCount; apart *= 2) {
+    auto words = BitCast<Array<U32, sizeof(T) / 4>>(value);
+    SKUD_UNROLL
+    for (U32& word : words.items) word = __shfl_xor_sync(0xFFFFFFFF, word, apart);
+    value = join(value, BitCast<T>(words));
   }
+  return value;
+}
+
+// The join of the team's states, in every thread, by a Folding of folding.cuh. A team of several
+// warps needs a state of `shared` for each warp of the block.
+template <typename Folding, int kTeam, typename State>
+SKUD_INLINE State JoinTeam(State state, State* shared) {
+  if constexpr (kTeam > 1) state = Folding::template OfLanes<Min(kTeam, kWarp)>(state);
   if constexpr (kTeam > kWarp) {
     constexpr int kWarps = kTeam / kWarp;
-    if (lane == 0) shared[threadIdx.x / kWarp] = state;
+    if (Lane() == 0) shared[threadIdx.x / kWarp] = state;
     __syncthreads();
-    state = JoinTeam<Fold, kWarps>(shared[threadIdx.x / kTeam * kWarps + lane % kWarps], shared);
+    state =
+        Folding::template OfLanes<kWarps>(shared[threadIdx.x / kTeam * kWarps + Lane() % kWarps]);
     __syncthreads();
   }
   return state;
@@ -52,7 +66,7 @@ SKUD_INLINE Prefix<State> ScanLanes(State state) {
   if constexpr (kTeam == 1) {
     return {Fold::Empty(), state};
   } else {
-    const int lane = static_cast<int>(threadIdx.x % kWarp);
+    const int lane = Lane();
     const int member = lane % kTeam;
     SKUD_UNROLL
     for (int apart = 1; apart < kTeam; apart *= 2) {
@@ -74,7 +88,7 @@ SKUD_INLINE Array<Prefix<State>, kCount> ScanTeam(const Array<State, kCount>& st
   for (int i = 0; i < kCount; ++i) prefixes[i] = ScanLanes<Fold, Min(kTeam, kWarp)>(states[i]);
   if constexpr (kTeam > kWarp) {
     constexpr int kWarps = kTeam / kWarp;
-    const int lane = static_cast<int>(threadIdx.x % kWarp);
+    const int lane = Lane();
     const int warp = static_cast<int>(threadIdx.x / kWarp);
     SKUD_UNROLL
     for (int i = 0; i < kCount; ++i) {

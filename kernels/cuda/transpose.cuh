@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cuda/vector.cuh"
+#include "kernels/cuda/run.cuh"
 
 // The transpose family: a copy whose input runs along one dim (A) and whose output runs along
 // another (B). A block moves one tile through shared memory, so that both sides use aligned
@@ -92,7 +92,7 @@ class Transposer {
     SKUD_UNROLL
     for (int first = 0; first < kGroups * kChunks; first += kThreads) {
       const U32 i = first + threadIdx.x;
-      const auto column = static_cast<int>(i / kAbreast % kGroups * kTogether);
+      const auto column = static_cast<int>(Spread(i / kAbreast % kGroups) * kTogether);
       const auto chunk = static_cast<int>(i % kAbreast + i / (kAbreast * kGroups) * kAbreast);
       const bool in_tile = first + kThreads <= kGroups * kChunks || chunk < kChunks;
       if (in_tile && a_ + column < arguments_.a_extent) StoreChunks<kTogether>(column, chunk);
@@ -101,30 +101,34 @@ class Transposer {
 
  private:
   // A warp reads rows that are kLanes apart, which would all fall in the same banks. So each group
-  // of kLanes rows has its vectors permuted differently.
+  // of kLanes rows is followed by a gap of a vector, or of a word if that is more.
   SKUD_INLINE Vector* Cell(U32 row, U32 vector) const {
-    constexpr U32 kPermuted = Min(kBankVectors, kColumns);
-    const U32 key = row / kLanes % kPermuted;
-    if constexpr (kRowVectors >= kPermuted) {
-      return tile_ + row * kRowVectors + (vector ^ key);  // The same, with a constant step a row.
-    } else {
-      return tile_ + ((row * kRowVectors + vector) ^ key);
-    }
+    return tile_ + (row * kRowVectors + row / kLanes * Max(4 / Vector::kBytes, 1) + vector);
+  }
+
+  // Shifted output rows read different rows of the tile, so two columns within one word would meet
+  // in a bank. This gives each four neighbouring threads' columns different words.
+  static SKUD_INLINE U32 Spread(U32 column) {
+    if constexpr (kOutAligned || kLanes <= 4) return column;
+    return column / kLanes * kLanes + column % 4 * (kLanes / 4) + column % kLanes / 4;
   }
 
   template <int kTogether>
   SKUD_INLINE void StoreChunks(int column, int chunk) const {
     const Index row_stride = arguments_.out_strides[kRank - 2];
     T* const out = arguments_.out + (out_batch_ + (a_ + column) * row_stride);
-    const int row = chunk * kLanes - (kOutAligned ? 0 : Misalignment<kLanes>(out));
+    // Columns that are kLanes apart are shifted alike, and so share their addresses in the tile.
+    const U32 position = static_cast<U32>(Misalignment<kLanes>(arguments_.out + out_batch_)) +
+                         static_cast<U32>(column) % kLanes * static_cast<U32>(row_stride);
+    const int row = chunk * kLanes - (kOutAligned ? 0 : static_cast<int>(position % kLanes));
     const Index b = b_ + row;
     if (b >= arguments_.b_extent) return;
 
     Array<Vec<T, kTogether>, kLanes> cells;
     SKUD_UNROLL
     for (int j = 0; j < kLanes; ++j) {
-      const Vector* vector = Cell(row + kHalo + j, column / kLanes);
-      cells[j] = Vec<T, kTogether>::Load(reinterpret_cast<const T*>(vector) + column % kLanes);
+      const T* const run = reinterpret_cast<const T*>(Cell(row + kHalo + j, 0));
+      cells[j] = Vec<T, kTogether>::Load(run + column);
     }
     SKUD_UNROLL
     for (int k = 0; k < kTogether; ++k) {

@@ -116,7 +116,10 @@ class TransposeKernels final : public Family {
         kernel.Index("a_extent", map.extents[form.across]),
         kernel.Index("b_extent", map.extents.back())};
     const Type vector = Type::Vector(Type::Scalar(map.output.element), tile.lanes);
-    const std::string shared = kernel.Shared("tile", vector, SharedVectors(tile, output_aligned));
+    const std::string shared =
+        kernel.Shared("tile", vector,
+                      SharedVectors(tile, output_aligned) +
+                          (tile.rows / tile.lanes + 1) * std::max(4 / variant.Get("v"), 1));
     const std::string constants =
         absl::Substitute("$0, $1, $2, $3, $4, $5", tile.lanes, tile.rows, tile.columns,
                          tile.threads, Spell(input_aligned), Spell(output_aligned));

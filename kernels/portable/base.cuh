@@ -4,13 +4,16 @@
 // compute the same bits. They may include nothing but each other.
 
 #ifdef __CUDACC__
+#define SKUD_CUDA  // The test-only emulation defines it too.
 #define SKUD_INLINE __device__ __forceinline__
 #define SKUD_UNROLL _Pragma("unroll")
 #define SKUD_NO_UNROLL _Pragma("unroll 1")
+#define SKUD_BUILTIN(name) ::name
 #else
 #define SKUD_INLINE inline
 #define SKUD_UNROLL
 #define SKUD_NO_UNROLL
+#define SKUD_BUILTIN(name) __builtin_##name
 #endif
 
 namespace skud::portable {

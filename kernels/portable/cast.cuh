@@ -39,33 +39,6 @@ SKUD_INLINE F32 RoundedToOdd(I64 x) {
   return RoundedToOdd(static_cast<F64>(fits_f64 || (x & 0x7FF) == 0 ? x : (x & ~0x7FFLL) | 0x800));
 }
 
-// To nearest, saturating. kLargest is the code of the largest finite value.
-template <int kFractionBits, int kBias, U32 kLargest>
-SKUD_INLINE U8 ToFp8(F32 x) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
-  U16 pair;
-  if constexpr (kFractionBits == 3) {
-    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x));
-  } else {
-    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x));
-  }
-  return static_cast<U8>(pair);
-#else
-  constexpr int kDropped = 23 - kFractionBits;
-  const U32 sign = BitCast<U32>(x) >> 24 & 0x80;
-  const U32 bits = BitCast<U32>(x) & 0x7FFFFFFF;
-  if (bits > 0x7F800000) return 0x7F;
-  if (bits < (128U - kBias) << 23) {
-    // Beside this, an f32's last bit is worth a subnormal's, so the sum rounds it.
-    constexpr U32 kShifter = (128U - kBias + kDropped) << 23;
-    return static_cast<U8>(sign |
-                           (BitCast<U32>(BitCast<F32>(bits) + BitCast<F32>(kShifter)) - kShifter));
-  }
-  const U32 half = (1U << (kDropped - 1)) - 1 + (bits >> kDropped & 1);
-  return static_cast<U8>(sign | Min((bits - ((127U - kBias) << 23) + half) >> kDropped, kLargest));
-#endif
-}
-
 // The map's scalar only names the target.
 struct Cast {
   template <typename To, typename From>
@@ -75,9 +48,9 @@ struct Cast {
     if constexpr (kIsSame<To, Bool>) {
       return {static_cast<U8>(x != 0)};
     } else if constexpr (kIsSame<To, Fp8e4m3>) {
-      return {ToFp8<3, 7, 0x7E>(RoundedToOdd(x))};
+      return {ptx::ToFp8<3>(RoundedToOdd(x))};
     } else if constexpr (kIsSame<To, Fp8e5m2>) {
-      return {ToFp8<2, 15, 0x7B>(RoundedToOdd(x))};
+      return {ptx::ToFp8<2>(RoundedToOdd(x))};
     } else if constexpr (kIsSame<To, F16> || kIsSame<To, Bf16>) {
       return Narrow<To>(RoundedToOdd(x));
     } else if constexpr (math::kIsFloat<To> || !math::kIsFloat<Wide>) {

@@ -7,6 +7,19 @@
 
 namespace skud::portable {
 
+// top / (1 + exp(x)).
+template <typename Result, typename Top, typename M>
+SKUD_INLINE M Gated(Top top, M x) {
+  if constexpr (math::kIsRough<Result>) return top * math::Rough<Result>::Logistic(x);
+  return top / (1 + math::ExpFor<Result>(x));
+}
+
+template <typename Result, typename M>
+SKUD_INLINE M GeluFor(M x) {
+  if constexpr (math::kIsRough<Result>) return math::Rough<Result>::Gelu(x);
+  return math::Gelu(x);
+}
+
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define SKUD_UNARY(Name, ...)                                    \
   struct Name {                                                  \
@@ -16,7 +29,7 @@ namespace skud::portable {
     }                                                            \
     template <typename T>                                        \
     static SKUD_INLINE T Apply(Math<T>, T x, Nothing, Nothing) { \
-      return Narrow<T>(Of(Widen(x)));                            \
+      return Narrow<T>(Of<T>(Widen(x)));                         \
     }                                                            \
   };
 
@@ -28,7 +41,7 @@ namespace skud::portable {
     }                                                        \
     template <typename T>                                    \
     static SKUD_INLINE T Apply(Math<T>, T a, T b, Nothing) { \
-      return Narrow<T>(Of(Widen(a), Widen(b)));              \
+      return Narrow<T>(Of<T>(Widen(a), Widen(b)));           \
     }                                                        \
   };
 
@@ -62,14 +75,13 @@ SKUD_UNARY(Ceil, math::Ceil(x))
 SKUD_UNARY(Round, math::Round(x))
 SKUD_UNARY(Erf, math::Erf(x))
 SKUD_UNARY(Relu, x < 0 ? 0 : x)
-SKUD_UNARY(Gelu, math::Gelu(x))
+SKUD_UNARY(Gelu, GeluFor<Result>(x))
 // (1 + tanh(u)) / 2 is the sigmoid of 2u, which does not cancel where u is negative.
 SKUD_UNARY(GeluTanh,
-           x / (1 + math::ExpFor<Result>(x * (static_cast<math::Real<M>>(-1.5957691216057307118) +
-                                              static_cast<math::Real<M>>(-0.071354816272600248) *
-                                                  x * x))))
-SKUD_UNARY(Silu, x / (1 + math::ExpFor<Result>(-x)))
-SKUD_UNARY(Sigmoid, 1 / (1 + math::ExpFor<Result>(-x)))
+           Gated<Result>(x, x*(static_cast<math::Real<M>>(-1.5957691216057307118) +
+                               static_cast<math::Real<M>>(-0.071354816272600248) * x * x)))
+SKUD_UNARY(Silu, Gated<Result>(x, -x))
+SKUD_UNARY(Sigmoid, Gated<Result>(math::Real<M>{1}, -x))
 
 SKUD_BINARY(Add, math::Plus(a, b))
 SKUD_BINARY(Sub, math::Plus(a, math::Negated(b)))
@@ -88,12 +100,12 @@ SKUD_COMPARISON(Le, a <= b)
 SKUD_BINARY(Glu, a* Sigmoid::Of<Result>(b))
 SKUD_BINARY(Reglu, a* Relu::Of(b))
 SKUD_BINARY(Swiglu, a* Silu::Of<Result>(b))
-SKUD_BINARY(Geglu, a* Gelu::Of(b))
+SKUD_BINARY(Geglu, a* Gelu::Of<Result>(b))
 
 // A GEMM's epilogues, for when they are not fused.
 SKUD_BINARY(BiasRelu, Relu::Of(a + b))
-SKUD_BINARY(BiasGelu, GeluTanh::Of(a + b))
-SKUD_BINARY(BiasSilu, Silu::Of(a + b))
+SKUD_BINARY(BiasGelu, GeluTanh::Of<Result>(a + b))
+SKUD_BINARY(BiasSilu, Silu::Of<Result>(a + b))
 
 #undef SKUD_UNARY
 #undef SKUD_BINARY

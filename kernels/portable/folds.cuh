@@ -89,7 +89,7 @@ struct SumFold : LaneByLane<SumFold<T>, T> {
 template <typename T>
 struct MeanFold : SumFold<T> {
   static SKUD_INLINE T Finish(Math<T> sum, I64 count) {
-    return Narrow<T>(sum / static_cast<Math<T>>(count));
+    return Narrow<T>(math::RatioFor<T>(sum, static_cast<Math<T>>(count)));
   }
 };
 
@@ -210,12 +210,12 @@ struct SoftmaxFoldOf : LogsumexpFold<T> {
   static SKUD_INLINE ShiftAndScale<M> Prepare(typename LogsumexpFold<T>::State state, I64 /*count*/,
                                               M /*eps*/) {
     const M sum = state.sum + state.largest * 0;  // An infinity spoils its whole row.
-    return {state.largest, kLog ? math::Log(sum) : 1 / sum};
+    return {state.largest, kLog ? math::Log(sum) : math::RatioFor<T>(M{1}, sum)};
   }
 
   static SKUD_INLINE T Apply(ShiftAndScale<M> row, T x, T /*weight*/, T /*bias*/) {
     const M shifted = Widen(x) - row.shift;
-    return Narrow<T>(kLog ? shifted - row.scale : math::ExpFor<T>(shifted) * row.scale);
+    return Narrow<T>(kLog ? shifted - row.scale : math::ScaledExpFor<T>(shifted, row.scale));
   }
 };
 
@@ -236,7 +236,7 @@ struct RmsNormFold : LaneByLane<RmsNormFold<T>, T> {
   static SKUD_INLINE State One(State x, I64 /*index*/) { return x * x; }
   static SKUD_INLINE State Join(State a, State b) { return a + b; }
   static SKUD_INLINE ShiftAndScale<State> Prepare(State squares, I64 count, State eps) {
-    return {0, 1 / math::Sqrt(squares / static_cast<State>(count) + eps)};
+    return {0, math::RsqrtFor<T>(math::RatioFor<T>(squares, static_cast<State>(count)) + eps)};
   }
   static SKUD_INLINE T Apply(ShiftAndScale<State> row, T x, T weight, T /*bias*/) {
     return Narrow<T>(Widen(x) * row.scale * Widen(weight));
@@ -282,13 +282,14 @@ struct LayerNormFold {
 
   static SKUD_INLINE State Join(State a, State b) {
     const M count = a.count + b.count;
-    const M share = b.count / Max<M>(count, 1);
+    const M share = a.count == 0 ? 1 : math::RatioFor<T>(b.count, count);
     const M gap = b.mean - a.mean;
     return {count, a.mean + gap * share, a.squares + b.squares + gap * (a.count * share) * gap};
   }
 
   static SKUD_INLINE ShiftAndScale<M> Prepare(State state, I64 count, M eps) {
-    return {state.mean, 1 / math::Sqrt(state.squares / static_cast<M>(count) + eps)};
+    return {state.mean,
+            math::RsqrtFor<T>(math::RatioFor<T>(state.squares, static_cast<M>(count)) + eps)};
   }
   static SKUD_INLINE T Apply(ShiftAndScale<M> row, T x, T weight, T bias) {
     return Narrow<T>((Widen(x) - row.shift) * row.scale * Widen(weight) + Widen(bias));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/portable/half.cuh"
+#include "kernels/portable/math.cuh"
 
 // What a map computes. Each takes the map's scalar and three reads, of which some may be Nothing.
 
@@ -9,13 +10,8 @@ namespace skud::portable {
 struct Nothing {};
 
 // a * b + c, rounded once, or wrapped.
-#ifdef __CUDACC__
-SKUD_INLINE F32 MultiplyAdd(F32 a, F32 b, F32 c) { return __fmaf_rn(a, b, c); }
-SKUD_INLINE F64 MultiplyAdd(F64 a, F64 b, F64 c) { return __fma_rn(a, b, c); }
-#else
-SKUD_INLINE F32 MultiplyAdd(F32 a, F32 b, F32 c) { return __builtin_fmaf(a, b, c); }
-SKUD_INLINE F64 MultiplyAdd(F64 a, F64 b, F64 c) { return __builtin_fma(a, b, c); }
-#endif
+SKUD_INLINE F32 MultiplyAdd(F32 a, F32 b, F32 c) { return math::Fma(a, b, c); }
+SKUD_INLINE F64 MultiplyAdd(F64 a, F64 b, F64 c) { return math::Fma(a, b, c); }
 
 template <typename Integer>
 SKUD_INLINE Integer MultiplyAdd(Integer a, Integer b, Integer c) {

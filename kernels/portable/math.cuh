@@ -7,12 +7,6 @@
 
 namespace skud::portable::math {
 
-#ifdef __CUDACC__
-#define SKUD_BUILTIN(name) ::name
-#else
-#define SKUD_BUILTIN(name) __builtin_##name
-#endif
-
 #define SKUD_WRAP(Name, name)                                      \
   SKUD_INLINE F32 Name(F32 x) { return SKUD_BUILTIN(name##f)(x); } \
   SKUD_INLINE F64 Name(F64 x) { return SKUD_BUILTIN(name)(x); }
@@ -30,6 +24,10 @@ SKUD_WRAP(Ceil, ceil)
 SKUD_WRAP(Round, rint)
 #undef SKUD_WRAP
 
+SKUD_INLINE F32 Fmax(F32 x, F32 y) { return SKUD_BUILTIN(fmaxf)(x, y); }
+SKUD_INLINE F64 Fmax(F64 x, F64 y) { return SKUD_BUILTIN(fmax)(x, y); }
+SKUD_INLINE F32 Fma(F32 a, F32 b, F32 c) { return SKUD_BUILTIN(fmaf)(a, b, c); }
+SKUD_INLINE F64 Fma(F64 a, F64 b, F64 c) { return SKUD_BUILTIN(fma)(a, b, c); }
 SKUD_INLINE F32 Pow(F32 x, F32 y) { return SKUD_BUILTIN(powf)(x, y); }
 SKUD_INLINE F64 Pow(F64 x, F64 y) { return SKUD_BUILTIN(pow)(x, y); }
 
@@ -46,14 +44,43 @@ SKUD_INLINE M Gelu(M x) {
   return x / 2 * (1 + Erf(x * static_cast<M>(0.70710678118654752440)));
 }
 
-// For a result that will be rounded to T. The hardware's approximation is off by about |x| ulps of
-// an f32, which 16 bits cannot show.
+// Those named ...For are for a result that will be rounded to T. On a GPU, 16 bits allow the
+// approximations in kernels/cuda/rough.cuh, which specialises this.
+template <typename T>
+struct Rough;
+
+template <typename T>
+constexpr bool kIsRough =
+#ifdef SKUD_CUDA
+    sizeof(T) == 2;
+#else
+    false;
+#endif
+
 template <typename T, typename M>
 SKUD_INLINE M ExpFor(M x) {
-#ifdef __CUDA_ARCH__
-  if constexpr (sizeof(T) == 2) return __expf(x);
-#endif
+  if constexpr (kIsRough<T>) return Rough<T>::Exp(x);
   return Exp(x);
+}
+
+// exp(x) * scale, for a scale of at most 1.
+template <typename T, typename M>
+SKUD_INLINE M ScaledExpFor(M x, M scale) {
+  if constexpr (kIsRough<T>) return Rough<T>::ScaledExp(x, scale);
+  return Exp(x) * scale;
+}
+
+// For a divisor of at least 1, such as a count.
+template <typename T, typename M>
+SKUD_INLINE M RatioFor(M a, M b) {
+  if constexpr (kIsRough<T>) return Rough<T>::Ratio(a, b);
+  return a / b;
+}
+
+template <typename T, typename M>
+SKUD_INLINE M RsqrtFor(M x) {
+  if constexpr (kIsRough<T>) return Rough<T>::Rsqrt(x);
+  return 1 / Sqrt(x);
 }
 
 template <typename M>

@@ -2,8 +2,11 @@
 """Prints source/coefficients.h: the polynomials of the vector math functions. Needs mpmath.
 
 python3 kernels/simd/fit.py >kernels/simd/source/coefficients.h && scripts/lint --fix
+
+With --rough it prints the one polynomial of kernels/cuda/rough.cuh.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import TypeAlias
@@ -14,6 +17,7 @@ mp.mp.dps = 60
 Real: TypeAlias = mp.mpf
 Function = Callable[[Real], Real]
 GRID = 2000
+TAIL = "The normal distribution's tail past x is 2^(x P(x) - 1)"
 BITS = {"F32": 24, "F64": 53}
 
 
@@ -56,6 +60,14 @@ def split(x: Real, widths: list[int]) -> list[Real]:
     return parts
 
 
+def tail(x: Real) -> Real:
+    return (mp.log(mp.ncdf(-x), 2) + 1) / x
+
+
+def tail_weight(x: Real) -> Real:
+    return mp.ln2 * x * (mp.ncdf(-x) + 1e-2 / (1 + x**4))
+
+
 def coefficients(element: str) -> None:
     bits, is_single = BITS[element], element == "F32"
 
@@ -87,9 +99,7 @@ def coefficients(element: str) -> None:
             (0, 1),
             (5, 0),
         )
-        fit("Tail", "The normal distribution's tail past x is 2^(x P(x) - 1)",
-            lambda x: (mp.log(mp.ncdf(-x), 2) + 1) / x,
-            lambda x: mp.ln2 * x * (mp.ncdf(-x) + 1e-2 / (1 + x**4)), (0, 14.5), (10, 0))  # fmt: skip
+        fit("Tail", TAIL, tail, tail_weight, (0, 14.5), (10, 0))
     array("Ln2", element, split(mp.ln2, [bits - 12, bits]), "The first has room for any exponent.")
     array("HalfPi", element, split(mp.pi / 2, [bits] * 3), "For a fused multiply-add.")
     short = [11] * 4 if is_single else [33] * 3
@@ -97,7 +107,9 @@ def coefficients(element: str) -> None:
     print("};")
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and sys.argv[1:] == ["--rough"]:
+    array("Tail", "F32", minimax(tail, tail_weight, 0, 14.5, 8)[0], TAIL)
+elif __name__ == "__main__":
     print('#pragma once\n\n// Written by kernels/simd/fit.py.\n\n#include "kernels/portable/base.cuh"\n')
     print("namespace skud::simd {\n\nusing portable::F32;\nusing portable::F64;\n")
     print("// Each polynomial's constant term comes first.\ntemplate <typename Real>\nstruct Coefficients;")

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <numeric>
+#include <thread>
 
 #include "runtime/cuda_device.h"
 #include "runtime/cuda_discovery.h"
@@ -110,6 +111,37 @@ TEST_F(InProcess, DependentLaunchesAreCapturedInAGraphThatOutlivesThem) {
   EXPECT_EQ(Read(a, 6), (Floats{9, 5, 4, 3, 2, 1}));
   api_->GraphExecDestroy(executable);
   api_->GraphDestroy(graph);
+}
+
+TEST_F(InProcess, LoadingAndFreeingSpareAnotherThreadsCapture) {
+  const PlanHandle flip = PlanOf("flip f32:5 dims=0 on_miss=default");
+  const std::vector<void*> pointers{Counting(5), Counting(5)};
+  ASSERT_EQ(api_->StreamBeginCapture(stream_, cu::kCaptureGlobal), cu::kSuccess);
+  EXPECT_EQ(Launch(flip, pointers), 0) << skud_last_error();
+  std::jthread([&] {
+    const CudaContext::Scope scope(*context_);
+    skud_plan_t* plan = nullptr;
+    EXPECT_EQ(skud_plan(client_, "fma f32:4 f32:4 f32:4 on_miss=default", &plan), 0)
+        << skud_last_error();
+    skud_plan_free(plan);  // It has workspace.
+  }).join();
+  cu::Graph graph = nullptr;
+  ASSERT_EQ(api_->StreamEndCapture(stream_, &graph), cu::kSuccess);
+  api_->GraphDestroy(graph);
+}
+
+TEST_F(InProcess, TheDefaultStreamTakesNoOtherGpusTensors) {
+  cu::Device second = 0;
+  if (api_->DeviceGet(&second, 1) != cu::kSuccess) GTEST_SKIP() << "there is only one GPU";
+  const PlanHandle plan = PlanOf("flip f32:4 dims=0 on_miss=default");
+  void* const own[] = {Counting(4), Counting(4)};
+  const auto other = Ok(CudaContext::RetainPrimary(*api_, second));
+  const Memory foreign = Ok(AllocateIn(other, 16));
+  void* const mixed[] = {own[0], foreign.get()};
+  const CudaContext::Scope scope(*other);
+  EXPECT_EQ(skud_launch(plan.get(), own, 2, nullptr), 0) << skud_last_error();
+  EXPECT_EQ(skud_launch(plan.get(), mixed, 2, nullptr), 3);
+  EXPECT_THAT(skud_last_error(), HasSubstr("tensor 1 is on cuda:1"));
 }
 
 TEST_F(InProcess, APointerThatThePlanCannotTakeIsAnErrorAndNotAFault) {

@@ -34,7 +34,8 @@ target_link_libraries(kernel_headers PRIVATE skud_options)
 
 skud_library(saboteurs SOURCES saboteur_family.cc USES skud_kernels)
 skud_embed(saboteurs SaboteurSources
-  HEADERS kernels/portable/base.cuh kernels/cuda/prelude.cuh tests/emulation/saboteur.cuh)
+  HEADERS kernels/portable/base.cuh kernels/portable/ptx.cuh kernels/cuda/prelude.cuh
+          tests/emulation/saboteur.cuh)
 
 # Test builds of the daemon, which offer $SKUD_SABOTEURS: on emulated GPUs, and on real ones.
 add_executable(skud-emulated main.cc)

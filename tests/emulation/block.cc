@@ -12,9 +12,12 @@ EmulatedThread skud_emulated_thread;
 namespace skud::emulation {
 namespace {
 
+// Why a thread gave way.
+enum class Stop : uint8_t { kEnd, kBlockBarrier, kClusterBarrier };
+
 struct Fiber {
   ucontext_t context;
-  bool finished;
+  Stop stop;
   std::array<char, 96 << 10> stack;
 };
 
@@ -37,52 +40,79 @@ void Switch(ucontext_t& from, const ucontext_t& to) {
   setcontext(&to);
 }
 
-Fiber& FiberOf(unsigned thread) {
-  static std::vector<std::unique_ptr<Fiber>> fibers(1024);
-  if (fibers[thread] == nullptr) fibers[thread] = std::make_unique_for_overwrite<Fiber>();
-  return *fibers[thread];
+void GiveWay(Stop why) {
+  if (running.fiber == nullptr) return __trap();
+  running.fiber->stop = why;
+  Switch(running.fiber->context, running.scheduler);
 }
 
 void RunThread() {
   running.kernel->run(running.parameters);
-  running.fiber->finished = true;
+  running.fiber->stop = Stop::kEnd;
 }
 
-// Runs a thread to its next barrier, and says whether it finished instead.
-bool Advance(unsigned thread, bool from_start) {
-  Fiber& fiber = FiberOf(thread);
-  if (from_start) {
-    getcontext(&fiber.context);
-    fiber.context.uc_stack = {.ss_sp = fiber.stack.data(), .ss_size = fiber.stack.size()};
-    fiber.context.uc_link = &running.scheduler;
-    makecontext(&fiber.context, RunThread, 0);
-    fiber.finished = false;
-  }
-  skud_emulated_thread.thread.x = thread;
-  running.fiber = &fiber;
-  Switch(running.scheduler, fiber.context);
-  running.fiber = nullptr;
-  return fiber.finished;
-}
+class Block {
+ public:
+  // `rank` is its place in its cluster.
+  Block(unsigned index, unsigned rank, unsigned shared_bytes, bool backwards)
+      : index_(index), rank_(rank), backwards_(backwards), shared_(shared_bytes, 0xCD) {}
 
-void RunBlock(unsigned threads, bool backwards) {
-  const auto nth = [&](unsigned n) { return backwards ? threads - 1 - n : n; };
-  if (Advance(nth(0), /*from_start=*/true)) {
-    // The first thread met no barrier, so the others need no fibers.
-    for (unsigned n = 1; n < threads; ++n) {
-      skud_emulated_thread.thread.x = nth(n);
-      running.kernel->run(running.parameters);
+  // Until its end, or its cluster's barrier.
+  Stop Run() {
+    skud_emulated_thread.block.x = index_;
+    skud_emulated_thread.shared = shared_.data();
+    const unsigned threads = skud_emulated_thread.threads.x;
+    const auto nth = [&](unsigned n) { return backwards_ ? threads - 1 - n : n; };
+    while (true) {
+      const Stop stop = Advance(nth(0));
+      for (unsigned n = 1; n < threads; ++n) {
+        if (stop == Stop::kEnd && !has_begun_) {
+          // The first thread met no barrier, so the others need no fibers.
+          skud_emulated_thread.thread.x = nth(n);
+          running.kernel->run(running.parameters);
+        } else if (Advance(nth(n)) != stop) {
+          running.failed = true;
+        }
+      }
+      has_begun_ = true;
+      ++skud_emulated_thread.barriers;
+      if (running.failed) return Stop::kEnd;
+      if (stop != Stop::kBlockBarrier) return stop;
     }
-    return;
   }
-  unsigned finished = 0;
-  for (unsigned n = 1; n < threads; ++n) finished += Advance(nth(n), /*from_start=*/true) ? 1 : 0;
-  while (finished == 0) {
-    ++skud_emulated_thread.barriers;
-    for (unsigned n = 0; n < threads; ++n)
-      finished += Advance(nth(n), /*from_start=*/false) ? 1 : 0;
+
+ private:
+  Stop Advance(unsigned thread) const {
+    static std::vector<std::unique_ptr<Fiber>> fibers(size_t{8} * 1024);
+    std::unique_ptr<Fiber>& fiber = fibers.at(rank_ * size_t{1024} + thread);
+    if (fiber == nullptr) fiber = std::make_unique_for_overwrite<Fiber>();
+    if (!has_begun_) {
+      getcontext(&fiber->context);
+      fiber->context.uc_stack = {.ss_sp = fiber->stack.data(), .ss_size = fiber->stack.size()};
+      fiber->context.uc_link = &running.scheduler;
+      makecontext(&fiber->context, RunThread, 0);
+    }
+    skud_emulated_thread.thread.x = thread;
+    running.fiber = fiber.get();
+    Switch(running.scheduler, fiber->context);
+    running.fiber = nullptr;
+    return fiber->stop;
   }
-  if (finished != threads) running.failed = true;
+
+  unsigned index_;
+  unsigned rank_;
+  bool backwards_;
+  bool has_begun_ = false;
+  std::vector<unsigned char> shared_;  // Exactly, so that the sanitizer guards its end.
+};
+
+void RunCluster(std::vector<Block>& cluster) {
+  for (Stop stop = Stop::kClusterBarrier; stop != Stop::kEnd && !running.failed;) {
+    stop = cluster[0].Run();
+    for (size_t rank = 1; rank < cluster.size(); ++rank) {
+      if (cluster[rank].Run() != stop) running.failed = true;
+    }
+  }
 }
 
 }  // namespace
@@ -90,27 +120,26 @@ void RunBlock(unsigned threads, bool backwards) {
 bool RunGrid(const EmulatedKernel& kernel, void** parameters, unsigned blocks, unsigned threads,
              unsigned shared_bytes) {
   static bool backwards = false;
-  std::vector<unsigned char> shared(
-      shared_bytes);  // Exactly, so that the sanitizer guards its end.
   running = {&kernel, parameters};
-  skud_emulated_thread = {.threads = {threads}, .blocks = {blocks}, .shared = shared.data()};
+  skud_emulated_thread = {.threads = {threads}, .blocks = {blocks}};
   backwards = !backwards;
+  std::vector<Block> cluster;
   for (unsigned block = 0; block < blocks && !running.failed; ++block) {
-    std::ranges::fill(shared, 0xCD);
-    skud_emulated_thread.block.x = backwards ? blocks - 1 - block : block;
-    RunBlock(threads, backwards != (block % 2 == 1));
+    cluster.emplace_back(backwards ? blocks - 1 - block : block, cluster.size(), shared_bytes,
+                         backwards != (block % 2 == 1));
+    if (cluster.size() < kernel.cluster_blocks) continue;
+    RunCluster(cluster);
+    cluster.clear();
   }
-  return !running.failed;
+  return !running.failed && cluster.empty();
 }
 
 }  // namespace skud::emulation
 
+void skud_emulated_sync_cluster() { GiveWay(skud::emulation::Stop::kClusterBarrier); }
+
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 void __trap() { skud::emulation::running.failed = true; }
 
-void __syncthreads() {
-  using skud::emulation::running;
-  if (running.fiber == nullptr) return __trap();
-  skud::emulation::Switch(running.fiber->context, running.scheduler);
-}
+void __syncthreads() { GiveWay(skud::emulation::Stop::kBlockBarrier); }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

@@ -4,9 +4,10 @@
 
 namespace skud::emulation {
 
-// Runs a kernel's blocks one after another, and each block's threads as fibers that change at
-// barriers. Shared memory starts poisoned, and the threads' order alternates, so that a missing
-// barrier shows. False if a thread trapped, or a barrier was not reached by all. Not thread-safe.
+// Runs a kernel's clusters, or else its blocks, one after another, and their threads as fibers that
+// change at barriers. Shared memory starts poisoned, and the threads' order alternates, so that a
+// missing barrier shows. False if a thread trapped, or a barrier was not reached by all. Not
+// thread-safe.
 bool RunGrid(const EmulatedKernel& kernel, void** parameters, unsigned blocks, unsigned threads,
              unsigned shared_bytes);
 

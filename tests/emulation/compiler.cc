@@ -1,7 +1,8 @@
 // NVRTC, emulated: the host's compiler builds the same source, with sanitizers, into a shared
 // library. What it builds is kept in the build folder, so that all tests share it.
 //
-// SKUD_EMULATED_COMPILER in the environment is its minor version (1).
+// SKUD_EMULATED_COMPILER in the environment is its minor version (1). Version 404 compiles nothing,
+// as when its builtins are missing.
 
 #include <unistd.h>
 
@@ -92,9 +93,13 @@ SKUD_API int nvrtcCreateProgram(Program** program, const char* source, const cha
   for (int i = 0; i < count; ++i) (*program)->files[names[i]] = texts[i];
   std::cmatch entry;
   std::regex_search(source, entry, std::regex(R"(__launch_bounds__\([\d, ]+\) (\w+))"));
+  std::cmatch cluster;
+  const bool has_clusters =
+      std::regex_search(source, cluster, std::regex(R"(__cluster_dims__\((\d+))"));
   (*program)->files["kernel.cc"] = absl::StrCat(
       source, R"(extern "C" __attribute__((visibility("default"))) const EmulatedKernel )",
-      entry.str(1), "_emulated = Emulated<", entry.str(1), ">::kExport;\n");
+      entry.str(1), "_emulated = Emulated<", entry.str(1), ", ",
+      has_clusters ? cluster.str(1) : "1", ">::kExport;\n");
   return 0;
 }
 
@@ -104,6 +109,12 @@ SKUD_API int nvrtcDestroyProgram(Program** program) {
 }
 
 SKUD_API int nvrtcCompileProgram(Program* program, int /*count*/, const char** /*options*/) {
+  int version[2] = {};
+  nvrtcVersion(&version[0], &version[1]);
+  if (version[1] == 404) {
+    program->log = "failed to open libnvrtc-builtins.so";
+    return kCompilationFailed;
+  }
   std::string all = kFlags + Read(SKUD_SHIM);
   for (const auto& [name, text] : program->files) all += text;
   const fs::path cached = fs::path(SKUD_KERNEL_FOLDER) / skud::Digest(all);

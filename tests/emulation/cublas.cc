@@ -3,7 +3,8 @@
 //   1  tensor cores, aligned operands only, fast, and faster still when K is split in four
 //   2  as 1 and fastest of all, but it sums in f16
 //   3  as 1, but only it takes misaligned operands, slowly
-// SKUD_EMULATED_CUBLAS in the environment is its version (130000).
+// SKUD_EMULATED_CUBLAS in the environment is its version (130000). For a K of
+// SKUD_EMULATED_BAD_K, all four leave out the last K mod 64 terms.
 
 #include <algorithm>
 #include <array>
@@ -11,6 +12,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <functional>
+#include <string>
 
 #include "kernels/portable/elementwise.cuh"
 #include "runtime/cublas_api.h"
@@ -96,7 +98,9 @@ void Multiply(const Product& p) {
     return value;
   };
   const auto& set = p.description.values;
-  const int64_t depth = set[kTransposeA] != 0 ? p.a.rows : p.a.columns;
+  int64_t depth = set[kTransposeA] != 0 ? p.a.rows : p.a.columns;
+  const char* const bad = std::getenv("SKUD_EMULATED_BAD_K");
+  if (bad != nullptr && std::to_string(depth) == bad) depth -= depth % 64;
   for (int64_t batch = 0;
        batch < std::max<int64_t>(static_cast<int64_t>(p.d.values[kBatchCount]), 1); ++batch) {
     for (int64_t i = 0; i < p.d.rows * p.d.columns; ++i) {
@@ -109,7 +113,7 @@ void Multiply(const Product& p) {
       }
       if ((set[kEpilogue] & kBias) != 0)
         sum += portable::Widen(std::bit_cast<const T*>(set[kBiasPointer])[row]);
-      if (set[kEpilogue] == kBiasRelu) sum = portable::Relu::Of(sum);
+      if (set[kEpilogue] == kBiasRelu) sum = sum > 0 ? sum : 0;  // It loses a NaN.
       if (set[kEpilogue] == kBiasGelu) sum = portable::GeluTanh::Of(sum);
       static_cast<T*>(p.d_data)[batch * p.d.values[kBatchStride] + column * p.d.leading + row] =
           portable::Narrow<T>(sum);

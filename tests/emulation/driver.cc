@@ -4,19 +4,23 @@
 // It reads these from the environment:
 //   SKUD_EMULATED_GPUS      how many there are (1)
 //   SKUD_EMULATED_MEMORY    the bytes that each process may allocate on each (1 GiB)
+//   SKUD_EMULATED_SMS       how many each has (2)
+//   SKUD_EMULATED_L2        its bytes (16 KiB)
+//   SKUD_EMULATED_START_MS  how long a context takes to make (0)
+//   SKUD_EMULATED_TRACE     a file that gets a line "PID CALL" for each cuInit and cuMemGetInfo
 //   SKUD_EMULATED_DRIVER    its version (13000)
 //   SKUD_EMULATED_BUSY      a file; while it exists, launches take three times as long
 //   SKUD_EMULATED_PDL_NS    the overhead of a dependent launch (1500), where another's is 2000
 //   SKUD_EMULATED_CONTEXTS  a folder in which each live context has a file named PID.DEVICE
-//   SKUD_EMULATED_MISHAP    a file, which the next launch of a saboteur removes. It holds a
-//   CUresult
-//                           that the launch then ends with, or "hang", "kill" or "stop"
+//   SKUD_EMULATED_MISHAP    a file, which the next launch of a saboteur removes. It holds
+//                           the CUresult that the launch ends with, or "hang", "kill" or "stop"
 
 #include <dlfcn.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <csignal>
 #include <cstdlib>
@@ -29,6 +33,7 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -50,6 +55,7 @@ struct GraphHandle {
 
 struct StreamHandle {
   std::unique_ptr<GraphHandle> capture;
+  bool is_global = false;
 };
 
 struct EventHandle {
@@ -59,18 +65,23 @@ struct EventHandle {
 namespace {
 
 constexpr Result kInvalidValue = 1;
+constexpr Result kNoDevice = 100;
 constexpr Result kInvalidImage = 200;
 constexpr Result kInvalidContext = 201;
 constexpr Result kNotFound = 500;
 constexpr Result kLaunchFailed = 719;
 constexpr Result kCaptureUnsupported = 900;
+constexpr Result kCaptureInvalidated = 901;
 
 std::mutex mutex;
 std::array<ContextHandle, 8> contexts;
-std::map<Address, size_t> allocations;
+std::map<Address, std::pair<size_t, Context>> allocations;
 std::set<Function> saboteurs;
 thread_local std::vector<Context> context_stack;
 thread_local bool is_capturing = false;
+thread_local int capture_mode = kCaptureGlobal;
+std::atomic<int> global_captures = 0;
+std::atomic<bool> is_capture_spoilt = false;
 Result sticky_error = kSuccess;
 double clock_us = 0;
 uint64_t last_context_id = 0;
@@ -81,6 +92,11 @@ int64_t Setting(const char* name, int64_t usual) {
 }
 
 size_t MemoryBytes() { return Setting("SKUD_EMULATED_MEMORY", 1 << 30); }
+
+void Trace(const char* call) {
+  if (const char* path = std::getenv("SKUD_EMULATED_TRACE"))
+    std::ofstream(path, std::ios::app) << absl::StrCat(getpid(), " ", call, "\n");
+}
 
 void MarkContext(Device device, bool live) {
   const char* folder = std::getenv("SKUD_EMULATED_CONTEXTS");
@@ -122,10 +138,13 @@ Result InContext(Body body) {
   return sticky_error != kSuccess ? sticky_error : body();
 }
 
-// For those of them that a thread may not make while it captures.
+// For those of them that spoil a capture: this thread's, or any thread's in the global mode.
 template <typename Body>
 Result Uncaptured(Body body) {
-  return is_capturing ? kCaptureUnsupported : InContext(body);
+  const bool is_barred = is_capturing || (capture_mode == kCaptureGlobal && global_captures > 0);
+  if (!is_barred || capture_mode == kCaptureRelaxed) return InContext(body);
+  is_capture_spoilt = true;
+  return kCaptureUnsupported;
 }
 
 Result Queue(Stream stream, std::function<void()> work) {
@@ -148,7 +167,10 @@ Result Destroy(T* handle) {
 Result GetErrorName(Result result, const char** name) {
   return Give(name, result == kLaunchFailed ? "CUDA_ERROR_LAUNCH_FAILED" : "CUDA_ERROR_EMULATED");
 }
-Result Init(unsigned /*flags*/) { return kSuccess; }
+Result Init(unsigned /*flags*/) {
+  Trace("cuInit");
+  return Setting("SKUD_EMULATED_GPUS", 1) > 0 ? kSuccess : kNoDevice;
+}
 Result DriverGetVersion(int* version) {
   return Give(version, Setting("SKUD_EMULATED_DRIVER", 13000));
 }
@@ -165,16 +187,23 @@ Result DeviceGetName(char* name, int length, Device /*device*/) {
 }
 
 Result DeviceGetAttribute(int* value, int attribute, Device /*device*/) {
-  static const std::map<int, int> values{{kMultiprocessorCount, 2}, {kComputeMode, 0},
-                                         {kMemoryClockKhz, 30'000}, {kMemoryBusBits, 512},
-                                         {kL2CacheBytes, 16 << 10}, {kCapabilityMajor, 9},
-                                         {kCapabilityMinor, 0}};
+  static const std::map<int, int64_t> values{
+      {kMultiprocessorCount, Setting("SKUD_EMULATED_SMS", 2)},
+      {kComputeMode, 0},
+      {kMemoryClockKhz, 30'000},
+      {kMemoryBusBits, 512},
+      {kL2CacheBytes, Setting("SKUD_EMULATED_L2", 16 << 10)},
+      {kCapabilityMajor, 9},
+      {kCapabilityMinor, 0}};
   return values.contains(attribute) ? Give(value, values.at(attribute)) : kInvalidValue;
 }
 
 Result DevicePrimaryCtxRetain(Context* context, Device device) {
   const std::lock_guard lock(mutex);
-  if (contexts.at(device).references++ == 0) contexts[device].id = ++last_context_id;
+  if (contexts.at(device).references++ == 0) {
+    contexts[device].id = ++last_context_id;
+    std::this_thread::sleep_for(std::chrono::milliseconds(Setting("SKUD_EMULATED_START_MS", 0)));
+  }
   MarkContext(device, true);
   return Give(context, &contexts[device]);
 }
@@ -205,6 +234,7 @@ Result CtxPopCurrent(Context* context) {
 }
 
 Result MemGetInfo(size_t* free, size_t* total) {
+  Trace("cuMemGetInfo");
   *total = MemoryBytes();
   return InContext([&] { return Give(free, *total - context_stack.back()->used_bytes); });
 }
@@ -216,17 +246,27 @@ Result MemAlloc(Address* address, size_t bytes) {
     if (bytes == 0) return kInvalidValue;
     if (bytes > MemoryBytes() - used || posix_memalign(&memory, 256, bytes) != 0)
       return kOutOfMemory;
-    used += allocations[*address = std::bit_cast<Address>(memory)] = bytes;
+    allocations[*address = std::bit_cast<Address>(memory)] = {bytes, context_stack.back()};
+    used += bytes;
     return kSuccess;
   });
 }
 
 Result MemFree(Address address) {
   return Uncaptured([&] {
-    context_stack.back()->used_bytes -= allocations.extract(address).mapped();
+    context_stack.back()->used_bytes -= allocations.extract(address).mapped().first;
     std::free(std::bit_cast<void*>(address));
     return kSuccess;
   });
+}
+
+Result PointerGetAttribute(void* value, int attribute, Address address) {
+  const std::lock_guard lock(mutex);
+  const auto after = allocations.upper_bound(address);
+  if (attribute != kPointerDeviceOrdinal || after == allocations.begin()) return kInvalidValue;
+  const auto& [start, allocation] = *std::prev(after);
+  if (address - start >= allocation.first) return kInvalidValue;
+  return Give(static_cast<int*>(value), allocation.second - contexts.data());
 }
 
 Result MemcpyDtoHAsync(void* to, Address from, size_t bytes, Stream stream) {
@@ -306,16 +346,25 @@ Result StreamSynchronize(Stream /*stream*/) {
   return Uncaptured([] { return kSuccess; });
 }
 
-Result StreamBeginCapture(Stream stream, int /*mode*/) {
+Result StreamBeginCapture(Stream stream, int mode) {
   return Uncaptured([&] {
-    stream->capture = std::make_unique<GraphHandle>();
+    *stream = {std::make_unique<GraphHandle>(), mode == kCaptureGlobal};
+    global_captures += stream->is_global ? 1 : 0;
+    is_capture_spoilt = false;
     return Give(&is_capturing, true);
   });
 }
 
 Result StreamEndCapture(Stream stream, Graph* graph) {
   is_capturing = false;
-  return Give(graph, stream->capture.release());
+  global_captures -= stream->is_global ? 1 : 0;
+  std::unique_ptr<GraphHandle> captured = std::move(stream->capture);
+  return is_capture_spoilt ? kCaptureInvalidated : Give(graph, captured.release());
+}
+
+Result ThreadExchangeStreamCaptureMode(int* mode) {
+  std::swap(*mode, capture_mode);
+  return kSuccess;
 }
 
 Result GraphInstantiateWithFlags(GraphExec* executable, Graph graph, uint64_t /*flags*/) {

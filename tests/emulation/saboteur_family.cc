@@ -51,8 +51,7 @@ class Saboteurs final : public Family {
     Recipe recipe{.workspace_bytes = 4};
     kernel.AppendTo(recipe, 1, 1,
                     which != kSaboteurs.end() ? "Saboteur(sabotage, a, b, c, out, workspace, count)"
-                                              : "Undeclared()",
-                    "tests/emulation/saboteur.cuh");
+                                              : "Undeclared()");
     return recipe;
   }
 
@@ -63,7 +62,7 @@ class Saboteurs final : public Family {
     kernel.Pointer("out", row.output);
     kernel.Index("count", Product(row.inner));
     Recipe recipe;
-    kernel.AppendTo(recipe, 1, 1, "ChainSum(x, out, count)", "tests/emulation/saboteur.cuh");
+    kernel.AppendTo(recipe, 1, 1, "ChainSum(x, out, count)");
     return recipe;
   }
 };

@@ -21,6 +21,7 @@ struct EmulatedKernel {
   void (*run)(void** parameters);
   int parameter_count;
   const unsigned* parameter_bytes;
+  unsigned cluster_blocks;
 };
 
 // A compiled kernel's image is this, and then a shared library.
@@ -31,6 +32,7 @@ struct EmulatedImage {
 #pragma GCC visibility push(default)
 extern "C" EmulatedThread skud_emulated_thread;
 extern "C" void __syncthreads();
+extern "C" void skud_emulated_sync_cluster();
 // For the other emulated libraries: does `work` on a stream, and takes this long over it.
 extern "C" int skud_emulated_queue(void* stream, const void* work /* a std::function<void()> */,
                                    double time_us);
@@ -39,7 +41,9 @@ extern "C" void __trap();  // Unlike the real one it returns, but the launch end
 
 #ifdef SKUD_EMULATED_KERNEL
 
+#define SKUD_CUDA
 #define __global__
+#define __cluster_dims__(...)
 #define __grid_constant__
 #define __launch_bounds__(...)
 #define threadIdx skud_emulated_thread.thread
@@ -78,10 +82,31 @@ inline unsigned __shfl_sync(unsigned /*mask*/, unsigned value, int lane) {
   return tables[turn][threadIdx.x / 32 * 32 + lane];
 }
 
+inline unsigned __shfl_xor_sync(unsigned mask, unsigned value, int apart) {
+  return __shfl_sync(mask, value, static_cast<int>(threadIdx.x % 32) ^ apart);
+}
+
 // Threads change only at barriers, so these need do nothing to be atomic.
 template <typename T>
-void atomicAdd(T* address, T value) {
+T atomicAdd(T* address, T value) {
+  const T old = *address;
   *address += value;
+  return old;
+}
+
+// As on a GPU, it takes subnormals for zero.
+inline float atomicAdd(float* address, float value) {
+  const auto flushed = [](float x) { return __builtin_fabsf(x) < 0x1p-126F ? x * 0 : x; };
+  const float old = *address;
+  *address = flushed(flushed(old) + flushed(value));
+  return old;
+}
+
+template <typename T>
+T atomicCAS(T* address, T expected, T value) {
+  const T old = *address;
+  if (old == expected) *address = value;
+  return old;
 }
 
 template <typename T>
@@ -90,16 +115,16 @@ void atomicMax(T* address, T value) {
 }
 
 // Takes the types of the parameters from the kernel itself, as the real driver does.
-template <auto kKernel>
+template <auto kKernel, unsigned kClusterBlocks>
 struct Emulated;
 
-template <typename... Parameters, void (*kKernel)(Parameters...)>
-struct Emulated<kKernel> {
+template <typename... Parameters, void (*kKernel)(Parameters...), unsigned kClusterBlocks>
+struct Emulated<kKernel, kClusterBlocks> {
   explicit Emulated(const Parameters&... parameters) { kKernel(parameters...); }
   static void Run(void** next) { Emulated{*static_cast<const Parameters*>(*next++)...}; }
 
   static constexpr unsigned kBytes[] = {sizeof(Parameters)...};
-  static constexpr EmulatedKernel kExport{Run, sizeof...(Parameters), kBytes};
+  static constexpr EmulatedKernel kExport{Run, sizeof...(Parameters), kBytes, kClusterBlocks};
 };
 
 #endif

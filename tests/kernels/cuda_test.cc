@@ -119,6 +119,18 @@ TEST_F(CudaKernels, NormalisesAndScans) {
               2);
 }
 
+TEST_F(CudaKernels, FoldRowsInAClusterOfBlocks) {
+  // The rows of each leave the cluster's last blocks nothing, or else take two batches.
+  for (const char* problem :
+       {"layer_norm f32:2x9001 f32:9001 f32:9001", "cumsum f32:2x9003+1 dim=1",
+        "argmax f32:2x40000 dim=1", "log_softmax f32:1x40000 dim=1"}) {
+    const Task task = TaskOf(problem, gpu_);
+    const auto cluster = Catalog().Find(task, Ok(ParseVariant("reduce/v16-u8-g128-s8-c1-pdl1")));
+    if (gpu_.arch < Arch::kSm90a) GTEST_SKIP() << "this GPU has no clusters";
+    EXPECT_TRUE(CandidatesAreRight(task, {Ok(cluster)}, *Ok(OpenDevice(gpu_))));
+  }
+}
+
 TEST_F(CudaKernels, LoseNothingToTheLengthOfASum) {
   if (IsEmulated(gpu_)) return ExpectAccurate(gpu_, 40'000, 2);
   ExpectAccurate(gpu_, 20'000'000);

@@ -1,4 +1,4 @@
-#include "kernels/compiler.h"
+#include "kernels/compile_queue.h"
 #include "runtime/cpu_discovery.h"
 #include "tests/support/kernel_checks.h"
 #include "tuner/worker/reference_check.h"

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "kernels/comparison.h"
-#include "tests/support/kernel_checks.h"
+#include "tests/support/twins.h"
 
 namespace skud::test {
 namespace {
@@ -70,6 +70,7 @@ TEST_P(RealCompiler, BuildsEveryFamilyWithNoLocalMemory) {
   const Task task = TaskOf("fma f16:9 f16 f16", PretendGpu(GetParam()));
   ExpectLean(Ok(Catalog().Plain(task)).recipe);
   ExpectLean(ComparisonRecipe(task, Element::kF16, 4096, {}));
+  ExpectLean(TwinsRecipe(TwinsTask(task.device)));
 }
 
 INSTANTIATE_TEST_SUITE_P(, RealCompiler,

@@ -67,10 +67,10 @@ TEST_F(Contracts, ExplainShowsWhatOneCostsAndEachWinnersError) {
 }
 
 TEST_F(Contracts, TheSearchFindsASplitAndPassesOverAFasterSumInF16) {
-  const Json plan = daemon_.Tune("gemm f16:16x32 f16:32x16:1x32 f16:16 epilogue=bias_relu");
+  const Json plan = daemon_.Tune("gemm f16:16x32 f16:32x16:1x32 f16:16 epilogue=bias_gelu");
   EXPECT_THAT(plan["variant"].get<std::string>(), StartsWith("cublas/p0-e1-x1-m4-a1-t0-k4-r2-"));
   EXPECT_EQ(plan["sku"]["layout"], "LAYOUT_RCR");
-  EXPECT_EQ(plan["sku"]["epilogue"], "EPILOGUE_BIAS_RELU");
+  EXPECT_EQ(plan["sku"]["epilogue"], "EPILOGUE_BIAS_GELU");
   EXPECT_EQ(plan["sku"]["aux_element"], "ELEMENT_F16");
   EXPECT_EQ(plan["sku"]["precision_guarantee"]["accumulator"], "ELEMENT_F32");
 }

@@ -54,7 +54,7 @@ class FencedCpu final : public Device {
   }
   std::vector<Algorithm> Suggest(const Matmul& /*matmul*/, bool /*mutate*/) override { return {}; }
   absl::StatusOr<Stopwatch> Record(const Program& program, const Binaries& binaries,
-                                   std::span<const Pointers> series) override {
+                                   const Series& series) override {
     return cpu_->Record(program, binaries, series);
   }
 

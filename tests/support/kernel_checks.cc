@@ -1,13 +1,14 @@
 #include "tests/support/kernel_checks.h"
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
 #include <cstdlib>
 #include <random>
 
 #include "absl/strings/substitute.h"
 #include "core/hash.h"
-#include "kernels/compiler.h"
+#include "kernels/compile_queue.h"
+#include "tests/support/numbers.h"
 #include "tuner/worker/bench.h"
 
 namespace skud::test {
@@ -16,32 +17,12 @@ namespace {
 // The last f32 of what a candidate writes, when each operand is filled with its constant.
 float LastOutput(const Task& task, const Candidate& candidate,
                  const std::vector<float>& constants) {
-  const Recipe& recipe = candidate.recipe;
-  for (const auto& [binary, status] :
-       CompileMissing(std::vector{&recipe}, task.device, TestBinaries()))
-    throw std::runtime_error(status.ToString());
-  const std::unique_ptr<Device> device = Ok(OpenDevice(task.device));
-  std::vector<Memory> memory;
-  Pointers pointers;
-  for (const Tensor& tensor : task.call.tensors) {
-    const int64_t bytes = tensor.view.storage_bytes();
-    const std::vector<float> values(bytes / 4, tensor.written ? NAN : constants[memory.size()]);
-    pointers.push_back(memory.emplace_back(Ok(device->Allocate(bytes))).get());
-    EXPECT_TRUE(device
-                    ->Upload(memory.back().get(),
-                             {reinterpret_cast<const char*>(values.data()), 4 * values.size()})
-                    .ok());
+  std::vector<Numbers> inputs;
+  for (const float constant : constants) {
+    const int64_t count = task.call.view(static_cast<int>(inputs.size())).storage_bytes() / 4;
+    inputs.emplace_back(count, ElementBits{std::bit_cast<uint32_t>(constant)});
   }
-  const Memory workspace = Ok(device->Allocate(recipe.workspace_bytes));
-  pointers.push_back(workspace.get());
-  EXPECT_EQ(
-      device->Run(recipe.program, TestBinaries().FindAll(recipe.program.steps).value_or(Binaries{}),
-                  pointers),
-      absl::OkStatus());
-  float last = 0;
-  Ok(device->Download(memory.back().get() + task.call.tensors.back().view.storage_bytes() - 4, 4))
-      .copy(reinterpret_cast<char*>(&last), 4);
-  return last;
+  return static_cast<float>(Decode(Element::kF32, OutputOf(task, candidate.recipe, inputs).back()));
 }
 
 }  // namespace
@@ -113,8 +94,10 @@ testing::AssertionResult CandidatesAreRight(const Task& task,
   for (const Values values : {Values::kRandom, Values::kSpecial, Values::kLevel}) {
     const bool sums = IsFloat(task.call.element) && (task.lowered.reduction || task.lowered.gemm);
     if (values == Values::kLevel && !sums) break;
-    Bench bench(task, Ok(Catalog().Plain(task)), device, binaries);
-    std::vector<const Recipe*> recipes = bench.OwnRecipes();
+    const Candidate plain = Ok(Catalog().Plain(task));
+    const Recipe comparison = Bench::ComparisonFor(task);
+    Bench bench(task, plain, device, binaries);
+    std::vector<const Recipe*> recipes{&plain.recipe, &comparison};
     for (const Candidate& candidate : candidates) recipes.push_back(&candidate.recipe);
     const auto failures = CompileMissing(recipes, task.device, binaries);
     if (!failures.empty())

@@ -36,10 +36,10 @@ testing::AssertionResult CandidatesAreRight(const Task& task,
                                             const std::vector<Candidate>& candidates,
                                             Device& device);
 
-// What this process has compiled.
 // Every candidate, or at most that many, on long sums and on a row with no variance.
 void ExpectAccurate(const DeviceInfo& device, int64_t length, size_t at_most = SIZE_MAX);
 
+// What this process has compiled.
 BinaryCache& TestBinaries();
 
 }  // namespace skud::test

@@ -56,6 +56,11 @@ TEST_F(Watchdogs, ChargeNoCandidateForMakingOperandsOrForItsLastRun) {
   EXPECT_EQ(Watch(61, Activity::kSettingUp, State::kRunnable, 1), Alarm::kSettingUpOverdue);
 }
 
+TEST_F(Watchdogs, GiveALibraryTimeToStart) {
+  EXPECT_EQ(Watch(65, Activity::kStartingLibrary, State::kRunnable, 1), Alarm::kNone);
+  EXPECT_EQ(Watch(6, Activity::kStartingLibrary, State::kRunnable, 1), Alarm::kCandidateOverdue);
+}
+
 TEST_F(Watchdogs, ChargeNothingForABusyMachineOrAPause) {
   EXPECT_EQ(Watch(200, Activity::kRunningCandidate, State::kRunnable, 0.02), Alarm::kNone);
   EXPECT_EQ(

@@ -11,6 +11,7 @@
 #include "core/clock.h"
 #include "core/status.h"
 #include "core/text.h"
+#include "kernels/cuda/kernel_builder.h"
 #include "kernels/lowering/lower.h"
 
 namespace skud {
@@ -49,10 +50,11 @@ Bench::Bench(Task task, Candidate plain, Device& device, BinaryCache& binaries, 
       binaries_(binaries),
       pulse_(pulse),
       plain_(std::move(plain)),
-      comparison_(ComparisonRecipe(task_, WrittenElement(task_), kVectorBytes, {})),
       scratch_(task_, device) {}
 
-std::vector<const Recipe*> Bench::OwnRecipes() const { return {&plain_.recipe, &comparison_}; }
+Recipe Bench::ComparisonFor(const Task& task) {
+  return ComparisonRecipe(task, WrittenElement(task), kVectorBytes, {});
+}
 
 absl::Status Bench::Open(Values values, int64_t budget_bytes) {
   SKUD_ASSIGN_OR_RETURN(const int64_t free_bytes, device_.FreeBytes());
@@ -114,13 +116,13 @@ absl::Status Bench::Run(const Recipe& recipe, const Pointers& pointers) {
 }
 
 // Gives its refusal, if any.
-absl::StatusOr<std::string> Bench::RunOn(Scratch::Side side, const Recipe& recipe) {
+absl::StatusOr<std::string> Bench::RunOn(Scratch::Side side, const Recipe& recipe,
+                                         Activity activity) {
   SKUD_RETURN_IF_ERROR(scratch_.ResetOutputs(side));
   SKUD_ASSIGN_OR_RETURN(const Binaries binaries, ImagesOf(recipe, binaries_));
   Pointers pointers = scratch_.PointersOf(side);
   pointers.push_back(workspace_.get());
-  const Pulse::Scope running(
-      pulse_, side == Scratch::kPlain ? Activity::kSettingUp : Activity::kRunningCandidate);
+  const Pulse::Scope running(pulse_, activity);
   const absl::Time start = SteadyNow();
   const absl::Status launch = device_.Run(recipe.program, binaries, pointers);
   if (launch.ok())
@@ -129,7 +131,8 @@ absl::StatusOr<std::string> Bench::RunOn(Scratch::Side side, const Recipe& recip
 }
 
 absl::Status Bench::RunPlain() {
-  SKUD_ASSIGN_OR_RETURN(const std::string refusal, RunOn(Scratch::kPlain, plain_.recipe));
+  SKUD_ASSIGN_OR_RETURN(const std::string refusal,
+                        RunOn(Scratch::kPlain, plain_.recipe, Activity::kSettingUp));
   if (refusal.empty()) return absl::OkStatus();
   return absl::InternalError(absl::StrCat("the plain variant does not run: ", refusal));
 }
@@ -181,7 +184,10 @@ absl::StatusOr<Verdict> Bench::Check(const Candidate& candidate) {
   Verdict verdict;
   uint64_t checksums[2] = {};
   for (const int run : {0, 1}) {
-    SKUD_ASSIGN_OR_RETURN(verdict.refusal, RunOn(Scratch::kCandidate, candidate.recipe));
+    const bool is_cold = run == 0 && !candidate.family->library().empty();
+    SKUD_ASSIGN_OR_RETURN(
+        verdict.refusal, RunOn(Scratch::kCandidate, candidate.recipe,
+                               is_cold ? Activity::kStartingLibrary : Activity::kRunningCandidate));
     if (!verdict.refusal.empty()) return verdict;
     for (int slot = 0; slot < task_.workspace_slot(); ++slot) {
       if (!task_.call.tensors[slot].written) continue;
@@ -230,6 +236,14 @@ absl::Status Bench::PlanSeries() {
     }
     series_.push_back(std::move(pointers));
   }
+
+  // Too few sets to pass the cache by themselves are driven out of it.
+  const int64_t evicting = 2 * task_.device.cache_bytes;
+  if (task_.device.is_gpu() && sets * LeastBytes(task_.lowered) < evicting &&
+      evicting <= spare_bytes_ - (sets - 1) * set_bytes) {
+    SKUD_ASSIGN_OR_RETURN(eviction_, device_.Allocate(evicting));
+    evicting_ = {eviction_.get(), static_cast<size_t>(evicting)};
+  }
   const int64_t launches = RoundUp(std::min(kLeastLaunches, affordable), sets);
   for (int64_t i = sets; i < launches; ++i) series_.push_back(series_[i - sets]);
   return absl::OkStatus();
@@ -244,10 +258,10 @@ absl::StatusOr<Sample> Bench::Time(const Candidate& candidate) {
   if (!stopwatches_.contains(candidate.name())) {
     SKUD_RETURN_IF_ERROR(ReserveWorkspace(candidate.recipe.workspace_bytes));
     SKUD_ASSIGN_OR_RETURN(const Binaries binaries, ImagesOf(candidate.recipe, binaries_));
-    std::vector<Pointers> series = series_;
-    for (Pointers& pointers : series) pointers.push_back(workspace_.get());
+    Series series{series_, evicting_};
+    for (Pointers& pointers : series.launches) pointers.push_back(workspace_.get());
     absl::StatusOr<Stopwatch> stopwatch =
-        device_.Record(candidate.recipe.program, binaries, series);
+        device_.Record(WithoutEarlyRelease(candidate.recipe.program), binaries, series);
     if (!stopwatch.ok()) return refused(stopwatch.status());
     stopwatches_[candidate.name()] = *std::move(stopwatch);
   }

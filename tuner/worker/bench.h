@@ -39,8 +39,9 @@ class Bench {
 
   const Task& task() const { return task_; }
 
-  // What must be compiled before Open.
-  std::vector<const Recipe*> OwnRecipes() const;
+  // All of a task's comparisons share its binary. That and the plain variant's must be compiled
+  // before Open.
+  static Recipe ComparisonFor(const Task& task);
 
   // Fills the scratch operands, runs the plain variant, and checks it against the op's reference.
   // ResourceExhausted if that needs more than the budget, or than half of what is free.
@@ -59,7 +60,7 @@ class Bench {
 
  private:
   absl::Status Run(const Recipe& recipe, const Pointers& pointers);
-  absl::StatusOr<std::string> RunOn(Scratch::Side side, const Recipe& recipe);
+  absl::StatusOr<std::string> RunOn(Scratch::Side side, const Recipe& recipe, Activity activity);
   absl::Status RunPlain();
   Tolerance ToleranceOf(const Candidate& candidate, Element element) const;
   absl::StatusOr<Findings> Compare(const Candidate& candidate, int slot);
@@ -72,7 +73,6 @@ class Bench {
   BinaryCache& binaries_;
   Pulse& pulse_;
   const Candidate plain_;
-  const Recipe comparison_;  // For its binary, which all comparisons of the task share.
   Values values_ = Values::kRandom;
   bool has_checked_ = false;
   int64_t spare_bytes_ = 0;
@@ -85,6 +85,8 @@ class Bench {
   Memory workspace_;
   int64_t workspace_bytes_ = 0;
   Memory rotation_;
+  Memory eviction_;
+  std::span<std::byte> evicting_;
   std::vector<Pointers> series_;
   std::map<std::string, Stopwatch> stopwatches_;  // Last, since they point into all the above.
 };

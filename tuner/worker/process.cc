@@ -144,7 +144,11 @@ WorkerProcess::~WorkerProcess() {
 Exchange WorkerProcess::Reap() {
   kill(-pid_, SIGKILL);
   int status = 0;
-  waitpid(std::exchange(pid_, 0), &status, 0);
+  const pid_t group = std::exchange(pid_, 0);
+  waitpid(group, &status, 0);
+  // As a container's first process, the daemon inherits the worker's compilers.
+  while (waitpid(-group, nullptr, 0) > 0) {
+  }
   if (!WIFSIGNALED(status))
     return {End::kFaulted, absl::StrCat("the worker exited with status ", WEXITSTATUS(status))};
   const int signal = WTERMSIG(status);

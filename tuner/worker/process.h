@@ -37,7 +37,8 @@ struct Exchange {
   absl::Duration spent;  // As the watchdog counts time.
 };
 
-// A child that runs this same executable as `skud worker`. It dies with the thread that started it.
+// A child that runs this same executable as `skud worker`. One that tunes dies with the thread that
+// started it.
 class WorkerProcess {
  public:
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(
@@ -51,6 +52,9 @@ class WorkerProcess {
   // It never blocks on the worker. `on_progress` is called whenever that has been seen at work.
   Exchange Ask(const worker::Request& request, worker::Reply& reply, Watchdog::Limits limits,
                const std::stop_token& stop, const std::function<void()>& on_progress);
+
+  // For a worker that speaks another protocol.
+  int socket() const { return socket_.get(); }
 
  private:
   bool Transfer(absl::string_view& unsent, std::string& received) const;

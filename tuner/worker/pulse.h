@@ -9,6 +9,7 @@ enum class Activity : uint8_t {
   kSettingUp,  // Making operands, running the plain variant or the reference, and comparing.
   kCompiling,
   kRunningCandidate,
+  kStartingLibrary,  // A candidate's first call of a library, which may load much of it from disk.
 };
 
 // What a worker is doing, in memory that its daemon also maps. So telling it disturbs no timing.

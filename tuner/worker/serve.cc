@@ -1,22 +1,23 @@
 #include "tuner/worker/serve.h"
 
-#include <google/protobuf/io/zero_copy_stream_impl.h>
-#include <google/protobuf/util/delimited_message_util.h>
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <tuple>
 
 #include "core/status.h"
-#include "kernels/compiler.h"
-#include "runtime/cpu_discovery.h"
+#include "kernels/compile_queue.h"
 #include "runtime/cuda_discovery.h"
 #include "runtime/hardware_error.h"
 #include "tuner/worker/bench.h"
+#include "tuner/worker/channel.h"
+#include "tuner/worker/devices.h"
+#include "tuner/worker/forked_compiler.h"
 #include "tuner/worker/worker.pb.h"
 
 namespace skud {
@@ -26,17 +27,20 @@ constexpr int kMostKeptBytes = 512 << 20;
 
 class Worker {
  public:
-  Worker(const Catalog& catalog, std::string device_id, const std::filesystem::path& binary_folder,
-         Pulse& pulse)
-      : catalog_(catalog),
-        device_id_(std::move(device_id)),
-        binaries_(binary_folder),
-        pulse_(pulse) {}
+  Worker(const Catalog& catalog, const std::filesystem::path& binary_folder, Pulse& pulse)
+      : catalog_(catalog), binaries_(binary_folder), pulse_(pulse) {}
 
   absl::Status Handle(const worker::Request& request, worker::Reply& reply) try {
     pulse_.Begin(Activity::kSettingUp);
+    if (request.has_find_gpus()) {
+      const Inventory gpus = FindGpus();
+      for (const DeviceInfo& gpu : gpus.devices) ToProto(gpu, *reply.add_gpus());
+      reply.mutable_warnings()->Add(gpus.warnings.begin(), gpus.warnings.end());
+      return absl::OkStatus();
+    }
     Station& station = stations_[request.bench()];
     if (request.has_release()) {
+      if (compiles_ != nullptr) compiles_->Drop();
       station = {};
       return absl::OkStatus();
     }
@@ -46,7 +50,7 @@ class Worker {
       return status;
     }
     if (request.has_discover() && station.bench != nullptr) {
-      const Pulse::Scope running(pulse_, Activity::kRunningCandidate);
+      const Pulse::Scope running(pulse_, Activity::kStartingLibrary);
       for (const Variant& variant : catalog_.Discover(station.bench->task(), *station.device))
         reply.add_variants(variant.name());
       return absl::OkStatus();
@@ -66,66 +70,65 @@ class Worker {
   }
 
  private:
+  using Scenario = std::tuple<std::string, bool, int, int, std::string>;
+
   struct Station {
-    std::tuple<std::string, bool, int, int, std::string> scenario;
+    Scenario scenario;
     Device* device = nullptr;
     std::unique_ptr<Bench> bench;
     std::map<std::string, Candidate> candidates;
   };
 
-  struct Opened {
-    DeviceInfo info;
-    std::unique_ptr<Device> device;
-  };
-
-  absl::StatusOr<DeviceInfo> Describe(const worker::Prepare& request) const {
-    if (device_id_ == "cpu") {
-      DeviceInfo cpu = WithThreads(DescribeCpu(), request.threads());
-      cpu.compiler = request.compiler();
-      cpu.host.compiler = request.compiler_program();
-      return cpu;
+  void StartCompilers(const DeviceInfo& device) {
+    if (device.is_gpu()) {
+      forked_ = std::make_unique<ForkedCompiler>(device, CompilersAtOnce());
+    } else {
+      // Fresh pages cost more than the kernels that run on them, so what one tuning frees is kept
+      // for the next, until the worker is idle and exits.
+      mallopt(M_MMAP_MAX, 0);
+      mallopt(M_TRIM_THRESHOLD, kMostKeptBytes);
     }
-    const std::vector<DeviceInfo> all = FindGpus().devices;
-    const auto found = std::ranges::find(all, device_id_, &DeviceInfo::id);
-    if (found == all.end()) return absl::InternalError(absl::StrCat(device_id_, " has gone"));
-    return *found;
+    compiles_ = std::make_unique<CompileQueue>(
+        device, forked_ != nullptr ? *forked_ : CompilerFor(device), binaries_);
+  }
+
+  absl::StatusOr<std::vector<Candidate>> Find(
+      const Task& task, const google::protobuf::RepeatedPtrField<std::string>& names) const {
+    std::vector<Candidate> candidates;
+    for (const std::string& name : names) {
+      SKUD_ASSIGN_OR_RETURN(const Variant variant, ParseVariant(name));
+      SKUD_ASSIGN_OR_RETURN(candidates.emplace_back(), catalog_.Find(task, variant));
+    }
+    return candidates;
   }
 
   absl::Status Prepare(Station& station, const worker::Prepare& request, worker::Reply& reply) {
-    Opened& opened = opened_[request.threads()];
-    if (opened.device == nullptr) {
-      SKUD_ASSIGN_OR_RETURN(opened.info, Describe(request));
-      SKUD_ASSIGN_OR_RETURN(opened.device, OpenDevice(opened.info));
-    }
+    const DeviceInfo info = FromProto(request.device());
+    if (compiles_ == nullptr) StartCompilers(info);
     SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(request.problem()));
-    SKUD_ASSIGN_OR_RETURN(Task task,
-                          MakeTask(std::move(problem), opened.info, request.wide_index()));
-    std::optional<Variant> subject;
-    if (request.variants_size() == 1) {
-      SKUD_ASSIGN_OR_RETURN(subject, ParseVariant(request.variants(0)));
-    }
-    SKUD_ASSIGN_OR_RETURN(Candidate plain, catalog_.Plain(task, subject));
+    SKUD_ASSIGN_OR_RETURN(Task task, MakeTask(std::move(problem), info, request.wide_index()));
+    SKUD_ASSIGN_OR_RETURN(const std::vector<Candidate> now, Find(task, request.variants()));
+    SKUD_ASSIGN_OR_RETURN(const std::vector<Candidate> later, Find(task, request.later()));
+    SKUD_ASSIGN_OR_RETURN(
+        Candidate plain,
+        catalog_.Plain(task, now.size() == 1 ? std::optional(now[0].offer.variant) : std::nullopt));
     reply.set_plain(plain.name());
-    const std::tuple scenario(request.problem(), request.wide_index(), request.values(),
-                              request.threads(), plain.name());
-    const bool is_new = station.bench == nullptr || station.scenario != scenario;
-    if (is_new) {
-      station = {scenario, opened.device.get(),
-                 std::make_unique<Bench>(std::move(task), std::move(plain), *opened.device,
-                                         binaries_, pulse_)};
-    }
-    std::vector<const Recipe*> recipes = station.bench->OwnRecipes();
-    for (const std::string& name : request.variants()) {
-      SKUD_ASSIGN_OR_RETURN(const Variant variant, ParseVariant(name));
-      SKUD_ASSIGN_OR_RETURN(station.candidates[name],
-                            catalog_.Find(station.bench->task(), variant));
-      recipes.push_back(&station.candidates[name].recipe);
-    }
 
+    // The compilers are at work while the device is opened, which on a GPU takes as long.
+    const Recipe own[] = {plain.recipe, Bench::ComparisonFor(task)};
+    std::vector<const Recipe*> recipes;
+    recipes.reserve(now.size() + std::size(own));
+    for (const Candidate& candidate : now) recipes.push_back(&candidate.recipe);
+    for (const Recipe& recipe : own) recipes.push_back(&recipe);
+    compiles_->Add(recipes);
+    std::unique_ptr<Device>& device = devices_[info.processors];
+    if (device == nullptr) {
+      SKUD_ASSIGN_OR_RETURN(device, OpenDevice(info));
+    }
     pulse_.Begin(Activity::kCompiling);
-    const std::map<std::string, absl::Status> failures =
-        CompileMissing(recipes, opened.info, binaries_);
+    const std::map<std::string, absl::Status> failures = compiles_->Await(recipes);
     pulse_.Begin(Activity::kSettingUp);
+    for (const Candidate& candidate : later) compiles_->Add(std::array{&candidate.recipe});
     for (const auto& [binary, status] : failures) {
       if (!absl::IsInternal(status)) return status;  // The compiler never saw the source.
     }
@@ -135,15 +138,22 @@ class Worker {
       }
       return absl::OkStatus();
     };
-    for (const Recipe* recipe : station.bench->OwnRecipes())
-      SKUD_RETURN_IF_ERROR(status_of(*recipe));
-    for (const std::string& name : request.variants()) {
-      const absl::Status status = status_of(station.candidates[name].recipe);
-      if (!status.ok()) (*reply.mutable_unbuilt())[name] = std::string(status.message());
-    }
-    if (is_new)
+    for (const Recipe& recipe : own) SKUD_RETURN_IF_ERROR(status_of(recipe));
+
+    const Scenario scenario(request.problem(), request.wide_index(), request.values(),
+                            info.processors, plain.name());
+    if (station.bench == nullptr || station.scenario != scenario) {
+      station = {
+          scenario, device.get(),
+          std::make_unique<Bench>(std::move(task), std::move(plain), *device, binaries_, pulse_)};
       SKUD_RETURN_IF_ERROR(
           station.bench->Open(static_cast<Values>(request.values()), request.budget_bytes()));
+    }
+    for (int i = 0; i < request.variants_size(); ++i) {
+      station.candidates[request.variants(i)] = now[i];
+      if (const absl::Status status = status_of(now[i].recipe); !status.ok())
+        (*reply.mutable_unbuilt())[request.variants(i)] = std::string(status.message());
+    }
     reply.set_plain_seconds(station.bench->plain_seconds());
     return absl::OkStatus();
   }
@@ -163,17 +173,18 @@ class Worker {
   }
 
   const Catalog& catalog_;
-  const std::string device_id_;
   BinaryCache binaries_;
   Pulse& pulse_;
-  std::map<int, Opened> opened_;  // A GPU once, and the CPU once for each count of threads.
+  std::unique_ptr<Compiler> forked_;
+  std::unique_ptr<CompileQueue> compiles_;
+  // A GPU once, and the CPU once for each count of threads.
+  std::map<int, std::unique_ptr<Device>> devices_;
   std::map<int, Station> stations_;
 };
 
 }  // namespace
 
-int RunWorker(const Catalog& catalog, const std::string& device_id,
-              const std::filesystem::path& binary_folder) {
+int RunWorker(const Catalog& catalog, const std::filesystem::path& binary_folder) {
   // A worker stuck in a kernel would never see its socket close.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_NAME, "skud-worker");
@@ -181,32 +192,19 @@ int RunWorker(const Catalog& catalog, const std::string& device_id,
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
 
-  if (device_id == "cpu") {
-    // Fresh pages cost more than the kernels that run on them, so what one tuning frees is kept for
-    // the next, until the worker is idle and exits.
-    mallopt(M_MMAP_MAX, 0);
-    mallopt(M_TRIM_THRESHOLD, kMostKeptBytes);
-  }
-
-  namespace protobuf = google::protobuf;
   void* const pulse =
       mmap(nullptr, sizeof(Pulse), PROT_READ | PROT_WRITE, MAP_SHARED, kWorkerPulse, 0);
   if (pulse == MAP_FAILED) return 1;
-  Worker worker(catalog, device_id, binary_folder, *static_cast<Pulse*>(pulse));
-  protobuf::io::FileInputStream input(kWorkerSocket);
-  while (true) {
-    worker::Request request;
-    if (!protobuf::util::ParseDelimitedFromZeroCopyStream(&request, &input, nullptr)) return 0;
+  Worker worker(catalog, binary_folder, *static_cast<Pulse*>(pulse));
+  for (worker::Request request; ReceiveMessage(kWorkerSocket, request); request.Clear()) {
     worker::Reply reply;
     const absl::Status status = worker.Handle(request, reply);
-    reply.set_code(status.raw_code());
-    reply.set_message(std::string(status.message()));
+    SetStatus(status, reply);
     if (absl::IsDataLoss(status))
       reply.set_loss(IsHardwareError(status) ? worker::Reply::HARDWARE : worker::Reply::KERNEL);
-    if (!protobuf::util::SerializeDelimitedToFileDescriptor(reply, kWorkerSocket) ||
-        absl::IsDataLoss(status))
-      return 1;
+    if (!SendMessage(kWorkerSocket, reply) || absl::IsDataLoss(status)) return 1;
   }
+  return 0;
 }
 
 }  // namespace skud

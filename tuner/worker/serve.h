@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <string>
 
 #include "kernels/catalog.h"
 
@@ -13,7 +12,6 @@ inline constexpr int kWorkerPulse = 4;
 
 // The body of `skud worker`. It answers the daemon's requests until the daemon hangs up or dies, or
 // a kernel costs it its CUDA context. Returns the exit status.
-int RunWorker(const Catalog& catalog, const std::string& device_id,
-              const std::filesystem::path& binary_folder);
+int RunWorker(const Catalog& catalog, const std::filesystem::path& binary_folder);
 
 }  // namespace skud

@@ -21,6 +21,9 @@ Watchdog::Alarm Watchdog::Observe(const Glance& glance) {
       return for_step_ > kLongestCompile ? Alarm::kStalled : Alarm::kNone;
     case Activity::kRunningCandidate:
       return for_step_ > limits_.candidate ? Alarm::kCandidateOverdue : Alarm::kNone;
+    case Activity::kStartingLibrary:
+      return for_step_ > limits_.setting_up + limits_.candidate ? Alarm::kCandidateOverdue
+                                                                : Alarm::kNone;
     default:
       return for_step_ > limits_.setting_up ? Alarm::kSettingUpOverdue : Alarm::kNone;
   }

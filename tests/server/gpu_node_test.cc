@@ -1,0 +1,126 @@
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "tests/support/daemon.h"
+
+// What a daemon meets on a real GPU node, on emulated GPUs.
+
+namespace skud::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+using testing::StartsWith;
+
+const std::string kProblem = "fma f32:1024 f32:1024 f32:1024";
+
+Daemon Emulated(const Words& settings, const Words& flags = {}) {
+  return Daemon("skud-emulated", flags, settings);
+}
+
+std::string VariantOf(const Json& plan) { return plan["variant"].get<std::string>(); }
+
+// The processes that have started the driver.
+std::vector<int> Initialisers(const std::string& trace) {
+  std::ifstream lines(trace);
+  std::vector<int> pids;
+  int pid = 0;
+  for (std::string call; lines >> pid >> call;) {
+    if (call == "cuInit") pids.push_back(pid);
+  }
+  return pids;
+}
+
+TEST(GpuNode, AnIdleDaemonHoldsNoDeviceFile) {
+  const TempFolder folder;
+  const Daemon daemon =
+      Emulated({"SKUD_EMULATED_TRACE=" + folder / "trace"}, {"--idle-timeout", "0.5"});
+  daemon.Tune("gemm f16:16x32 f16:32x16:1x32");
+  const std::string x = " f32:1024@" + folder.Write("x.bin", std::string(4096, '\0'));
+  daemon.Ask("run fma" + x + x + x + " -o " + folder / "y.bin");
+  const std::vector<int> pids = Initialisers(folder / "trace");
+  EXPECT_GE(pids.size(), 3);  // To find the GPUs, to tune and to execute.
+  EXPECT_TRUE(Eventually([&] { return std::ranges::none_of(pids, IsRunning); }));
+  EXPECT_EQ(daemon.Count("workers"), 0);
+}
+
+TEST(GpuNode, SaysWhyItServesNoGpu) {
+  for (const auto& [setting, cause] :
+       {std::pair("SKUD_EMULATED_GPUS=0", "it shows none"),
+        std::pair("SKUD_EMULATED_COMPILER=404", "libnvrtc-builtins")}) {
+    const Daemon daemon = Emulated({setting});
+    EXPECT_THAT(daemon.Ask("status")["warnings"].dump(), HasSubstr(cause));
+    EXPECT_EQ(daemon.Ask("devices")["devices"][0]["id"], "cpu");
+  }
+  EXPECT_THAT(Emulated({"SKUD_EMULATED_GPUS=0", "CUDA_VISIBLE_DEVICES="}).Ask("status")["warnings"],
+              testing::IsEmpty());
+}
+
+TEST(GpuNode, TunesWithNoRoomToMeasureBandwidth) {
+  const Daemon daemon = Emulated({"SKUD_EMULATED_L2=1000000", "SKUD_EMULATED_MEMORY=8000000"});
+  const Json plan = daemon.Tune(kProblem);
+  EXPECT_EQ(plan["source"], "PLAN_SOURCE_TUNED");
+  EXPECT_EQ(plan["provisional"], false);
+  EXPECT_EQ(plan["bandwidth_share"], 0);
+}
+
+TEST(GpuNode, ALibraryIsVerifiedAndCondemnedOnTheRealNAndK) {
+  Daemon daemon = Emulated({"SKUD_EMULATED_BAD_K=1000"});
+  const std::string bad = "plan gemm f16:32x1000 f16:1000x136:1x1000";
+  EXPECT_THAT(VariantOf(daemon.Ask("plan gemm f16:32x64 f16:64x16:1x64")), StartsWith("cublas/"));
+  EXPECT_THAT(VariantOf(daemon.Ask(bad)), Not(StartsWith("cublas/")));
+  EXPECT_THAT(daemon.Ask("status")["condemnations"].dump(), HasSubstr("@N=136,K=1000"));
+  daemon.Restart();
+  EXPECT_THAT(daemon.Ask("variants" + bad.substr(4))["variants"][0]["condemned"].get<std::string>(),
+              HasSubstr("wrong"));
+  EXPECT_THAT(VariantOf(daemon.Ask("plan gemm f16:32x128 f16:128x16:1x128")),
+              StartsWith("cublas/"));
+}
+
+TEST(GpuNode, ALibrarysReluIsNoCandidateAndIsCaughtLosingANan) {
+  const Daemon daemon = Emulated({});
+  const std::string problem = " gemm f16:16x32 f16:32x16:1x32 f16:16 epilogue=bias_relu";
+  EXPECT_THAT(VariantOf(daemon.Tune(problem)), Not(HasSubstr("-e1-")));
+  EXPECT_TRUE(daemon.Ask("status")["condemnations"].empty());
+  EXPECT_THAT(daemon.Ctl("plan" + problem + " --variant cublas/p0-e1-x1-m32768").err,
+              HasSubstr("wrong"));
+}
+
+TEST(SelfTest, ReportsEveryCheckAndStoresNothing) {
+  const Daemon daemon;
+  const Json report = daemon.Ask("selftest --device cpu");
+  EXPECT_EQ(report["device"]["id"], "cpu");
+  EXPECT_EQ(report["problems_done"], report["problems"]);
+  int timed = 0;
+  for (const Json& check : report["checks"]) {
+    EXPECT_EQ(check["result"], "RESULT_RIGHT") << check;
+    timed += check["time_us"] > 0 && check["bandwidth_share"] > 0 ? 1 : 0;
+  }
+  EXPECT_EQ(timed, 4);
+  EXPECT_EQ(daemon.Count("decisions"), 0);
+  EXPECT_FALSE(std::filesystem::exists(daemon.database + ".kernels"));
+  EXPECT_TRUE(daemon.Ask("workload")["problems"].empty());
+}
+
+TEST(SelfTest, ExitsWithOneOnAWrongResultAndCondemnsNothing) {
+  const Daemon daemon = Emulated({"SKUD_SABOTEURS=off"});
+  const Exit exit = daemon.Ctl("selftest");
+  EXPECT_EQ(exit.status, 1);
+  EXPECT_THAT(exit.out, testing::ContainsRegex("saboteur/off1 +WRONG"));
+  EXPECT_THAT(exit.err, HasSubstr("1 went wrong and 0 could not be tried"));
+  EXPECT_TRUE(daemon.Ask("status")["condemnations"].empty());
+}
+
+TEST(SelfTest, RunsAloneAndCanBeCancelled) {
+  const Daemon daemon = Emulated({"SKUD_SABOTEURS=hang"}, {"--hang-timeout", "600"});
+  const std::unique_ptr<Process> first = daemon.Begin("selftest");
+  const Json job = daemon.AwaitJob("SELF_TEST");
+  EXPECT_THAT(daemon.Ctl("selftest").err, HasSubstr("another self-test"));
+  daemon.Ask("queue --cancel " + job["id"].get<std::string>());
+  EXPECT_THAT(first->Wait().err, HasSubstr("cancelled"));
+}
+
+}  // namespace
+}  // namespace skud::test
