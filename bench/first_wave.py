@@ -60,8 +60,8 @@ def main() -> None:
     options = parser.parse_args()
     daemons = [options.build / "bin/skud", *([options.against] if options.against else [])]
     rows = []
-    for problem in options.workload.read_text().splitlines():
-        if problem and not problem.startswith("#"):
+    for line in options.workload.read_text().splitlines():
+        if problem := line.partition("#")[0].strip():
             rows.append([time_miss(skud, options.build, problem) for skud in daemons])
             print(*(f"{seconds:6.2f} s" for seconds in rows[-1]), problem, flush=True)
     for skud, times in zip(daemons, zip(*rows, strict=True), strict=True):

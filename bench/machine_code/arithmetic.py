@@ -89,9 +89,9 @@ class Registers:
                 total = total + (self.pair(term[:-3]) if term.endswith(".64") else signed(self.get(term)))
         return total
 
-    def real(self, operand: str, is_double: bool) -> Any:
+    def real(self, operand: str, is_double: bool) -> NDArray[Any]:
         if "R" not in operand:
-            return float(operand.replace("QNAN", "nan"))
+            return np.asarray(float(operand.replace("QNAN", "nan")), "f8" if is_double else "f4")
         name = operand.strip("-|")
         value = self.pair(name).view(np.float64) if is_double else self.get(name).astype("u4").view("f4")
         value = np.abs(value) if "|" in operand else value
@@ -102,13 +102,13 @@ class Registers:
         kind = register.rstrip("0123456789")
         return f"{kind}{int(register[len(kind) :]) + offset}" if offset and kind != register else register
 
-    def set(self, register: str, words: Any, offset: int = 0) -> None:
+    def set(self, register: str, words: NDArray[Any] | int, offset: int = 0) -> None:
         if register[-1] not in "ZT":
             name = self.name(register, offset)
             words = (self.zero + words) & ALL
             self.values[name] = np.where(self.active, words, self.values.get(name, self.zero))
 
-    def by_warp(self, words: Any) -> Words:
+    def by_warp(self, words: NDArray[Any]) -> Words:
         """The sum over each thread's warp."""
         return np.repeat(words.reshape(-1, WARP).sum(axis=1), WARP)
 
@@ -215,7 +215,7 @@ def extreme(r: Registers, one: Instruction) -> None:
 
 
 def select(r: Registers, one: Instruction) -> None:
-    def bits(word: str) -> Any:
+    def bits(word: str) -> NDArray[Any]:
         if one.name != "FSEL":
             return r.get(word)
         return np.asarray(r.real(word, False), np.float32).view(np.uint32)
