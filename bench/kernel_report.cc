@@ -50,6 +50,15 @@ int NumberBefore(const std::string& log, const char* words) {
 int64_t StoreBytesOf(const Task& task) {
   if (!task.structures.empty())
     return task.structures[0].lanes * task.lowered.maps[0].output.element_bytes();
+  if (const std::optional<Chain>& chain = task.lowered.chain) {
+    int64_t narrowest = 0;
+    for (const Chain::Tensor& tensor : chain->tensors) {
+      const int64_t bytes = chain->lanes * tensor.access.element_bytes();
+      if (tensor.role == Chain::Tensor::Role::kOutput && (narrowest == 0 || bytes < narrowest))
+        narrowest = bytes;
+    }
+    return narrowest;
+  }
   const std::optional<Reduction>& fold = task.lowered.reduction;
   return fold && fold->rewrites ? fold->lanes * fold->output.element_bytes() : 0;
 }

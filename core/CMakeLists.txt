@@ -1,5 +1,6 @@
 skud_library(skud_core
-  SOURCES address.cc contract.cc decision.cc element.cc file.cc file_lock.cc hash.cc key.cc log.cc
+  SOURCES address.cc contract.cc decision.cc element.cc expression.cc
+          file.cc file_lock.cc hash.cc key.cc log.cc
           number.cc operand.cc overlap.cc plan.cc problem.cc sku.cc text.cc tls.cc type.cc variant.cc
           workload.cc
   USES absl::status absl::statusor absl::strings absl::str_format absl::time absl::inlined_vector

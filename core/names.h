@@ -33,7 +33,8 @@ inline constexpr std::array kNames<Category>{"shape_layout",
                                              "scan",
                                              "indexing",
                                              "embedding",
-                                             "gemm"};
+                                             "gemm",
+                                             "fused"};
 template <>
 inline constexpr std::array kNames<Layout>{"rrr", "rcr"};
 template <>

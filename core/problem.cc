@@ -53,7 +53,11 @@ absl::StatusOr<Problem> ParseProblem(absl::string_view text) {
       if (problem.operands.size() == kMaxOperands) {
         return Invalid("more than the limit of ", kMaxOperands, " operands");
       }
-      SKUD_ASSIGN_OR_RETURN(problem.operands.emplace_back(), ParseOperand(word));
+      absl::StatusOr<Operand> operand = ParseOperand(word);
+      if (!operand.ok() && !seen.empty())
+        return Invalid(operand.status().message(),
+                       "; if it is part of an attribute, leave out the spaces");
+      SKUD_ASSIGN_OR_RETURN(problem.operands.emplace_back(), std::move(operand));
       continue;
     }
     const size_t equals = word.find('=');

@@ -54,6 +54,8 @@ Catalog::Catalog(const std::vector<const Family*>& extra)
                 &ReduceFamily(),   &IndexAddFamily(),  &SkinnyFamily(), &CublasFamily(),
                 &SimtFamily(),     &LoopFamily()} {
   families_.insert(families_.end(), SimdFamilies().begin(), SimdFamilies().end());
+  for (const Family* family : ChainFamilies()) families_.push_back(family);
+  for (const Family* family : SimdChainFamilies()) families_.push_back(family);
   families_.insert(families_.begin(), extra.begin(), extra.end());
 }
 

@@ -23,6 +23,12 @@ double WorkOf(const Task& task) {
     visited[add->dim] += add->terms;
     work += CountOf(visited);
   }
+  if (const auto& chain = lowered.chain) {
+    // A step may hold a few operations.
+    const double steps = chain->passes() + static_cast<double>(chain->operations.size()) / 16;
+    work +=
+        CountOf(chain->outer) * static_cast<double>(std::max<int64_t>(chain->length, 1)) * steps;
+  }
   if (const auto& gemm = lowered.gemm) {
     work += CountOf({gemm->batch, gemm->m, gemm->n, gemm->k}) / 16 +
             CountOf({gemm->batch, gemm->m + gemm->n, gemm->k}) +

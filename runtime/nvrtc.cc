@@ -49,7 +49,7 @@ std::vector<std::string> Nvrtc::Options(Arch arch) {
   // Without --fmad=false the compiler fuses a*b+c where it likes, and variants differ in their
   // bits.
   return {absl::StrCat("--gpu-architecture=sm_", Name(arch).substr(2)), "--std=c++20",
-          "--fmad=false", "--ptxas-options=--verbose"};
+          "--fmad=false", "--device-as-default-execution-space", "--ptxas-options=--verbose"};
 }
 
 absl::StatusOr<Nvrtc::Output> Nvrtc::Compile(const std::string& source,

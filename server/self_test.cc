@@ -118,6 +118,9 @@ std::vector<std::string> SelfTestProblems() {
           "softmax bf16:9x4099 dim=1",
           "layer_norm f16:33x768 f16:768 f16:768",
           "cumsum f32:3x9001 dim=1",
+          "fused bf16:33x520 f32:520 in=x,b out=fp8e4m3(gelu(x+b))",
+          "fused bf16:9x1031 in=x out=bf16(x*rsqrt(mean(x*x))),max(x)",
+          "fused f32:67x96 in=x out=x-mean(x) dim=0",
           "gemm bf16:2x520 bf16:520x72:1x520",
           "gemm f32:67x96 f32:96x80 f32:80 epilogue=bias_gelu"};
 }

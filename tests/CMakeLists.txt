@@ -10,7 +10,8 @@ add_subdirectory(fuzz)
 
 skud_library(test_support
   SOURCES support/daemon.cc support/decisions.cc support/kernel_checks.cc support/postgres.cc
-          support/numbers.cc support/process.cc support/random_problem.cc
+          support/numbers.cc support/process.cc support/random_chain.cc
+          support/random_problem.cc
   USES skud_tuner nlohmann_json::nlohmann_json GTest::gmock)
 
 skud_embed(test_support TwinsSources
@@ -19,9 +20,11 @@ skud_embed(test_support TwinsSources
 
 # These need no GPU, real or emulated.
 add_executable(unit_test
-  core/number_test.cc core/problem_test.cc core/type_test.cc core/vocabulary_test.cc
+  core/expression_test.cc core/number_test.cc
+  core/problem_test.cc core/type_test.cc core/vocabulary_test.cc
   runtime/arguments_test.cc runtime/threads_test.cc
-  kernels/cpu_test.cc kernels/key_test.cc kernels/nvrtc_test.cc kernels/ops_test.cc
+  kernels/cpu_test.cc kernels/fused_test.cc
+  kernels/key_test.cc kernels/nvrtc_test.cc kernels/ops_test.cc
   simd/offers_test.cc
   tuner/evidence_test.cc tuner/queue_test.cc tuner/race_test.cc tuner/verification_test.cc
   db/fixtures_test.cc db/fleet_store_test.cc db/plan_set_test.cc db/store_test.cc
@@ -52,7 +55,7 @@ add_executable(daemon_test
   client/cli_test.cc client/client_test.cc client/cpu_launch_test.cc client/plan_sets_test.cc
   client/unruly_test.cc support/allocations.cc)
 target_link_libraries(daemon_test PRIVATE skud::client skud_db)
-set_source_files_properties(server/recovery_test.cc PROPERTIES
+set_source_files_properties(kernels/fused_test.cc server/recovery_test.cc PROPERTIES
   COMPILE_DEFINITIONS SKUD_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
 add_executable(unruly_client client/unruly_client.cc)

@@ -23,6 +23,7 @@ struct Scenario {
 // Whether level values could show an error that random ones hide. A library adds as it does for
 // PyTorch, and an index_add in the order of its terms.
 bool NeedsLevelValues(const Task& task, const Candidate& candidate) {
+  if (task.lowered.chain) return task.lowered.chain->has_float_sums();
   if (!IsFloat(task.call.element) || !candidate.family->library().empty()) return false;
   return task.lowered.reduction || (task.lowered.gemm && task.call.terms > kMostTermsOfAShortDot);
 }
@@ -32,7 +33,8 @@ void AddHarderScenarios(const Task& task, const Candidate& candidate,
                         std::vector<Scenario>& scenarios) {
   const Task ragged = Ragged(task);
   if (task.call.terms > 1) {  // One NaN hides all else in its row, so sums are also tried without.
-    const bool is_long = task.call.terms > kMostTermsToSeeEach && task.lowered.reduction;
+    const bool is_long =
+        task.call.terms > kMostTermsToSeeEach && (task.lowered.reduction || task.lowered.chain);
     scenarios.push_back({is_long ? Ragged(Miniature(task)) : ragged, Values::kRandom});
     if (NeedsLevelValues(task, candidate)) scenarios.push_back({ragged, Values::kLevel});
   }

@@ -70,6 +70,7 @@ def steps() -> Iterator[Step]:
     yield from race_steps("compute")
     yield from (test_step(name) for name in quick if name not in kernels)
     yield from (test_step(name, tool="memcheck", usual_s=10) for name in kernels)
+    yield from race_steps("fused")
     yield from race_steps("decode")
     yield from race_steps("gemm")
     yield from (test_step(name, tool="racecheck", usual_s=10) for name in kernels)

@@ -137,7 +137,7 @@ def add(r: Registers, one: Instruction) -> None:
     if "IMAD" in one.name and {"WIDE", "HI"} & set(one.modifiers):
         product = a * b if "U32" in one.modifiers else signed(a & ALL) * signed(b & ALL)
         whole = product + r.pair(terms[2]) + carried
-        overflow = whole.view(np.uint64) < product.view(np.uint64)
+        overflow: NDArray[Any] = whole.view(np.uint64) < product.view(np.uint64)
         r.set(out, whole >> 32, "WIDE" in one.modifiers)
         if "WIDE" in one.modifiers:
             r.set(out, whole)

@@ -42,11 +42,8 @@ def flaws_of(listing: Listing, problem: str) -> list[str]:
         flaws.append("it uses local memory")
     if listing.touches_memory_before_waiting():
         flaws.append("it touches global memory before the dependent launch's wait")
-    if (
-        re.match(r"\w+ b?f16", problem)
-        and problem.split()[0] not in DIVIDING_OPS
-        and listing.divides_exactly()
-    ):
+    divides = problem.split()[0] in DIVIDING_OPS or "/" in problem
+    if re.match(r"\w+ b?f16", problem) and not divides and listing.divides_exactly():
         flaws.append("it has IEEE division, which a 16-bit result does not need")
     return flaws
 

@@ -147,7 +147,7 @@ class Walk:
             self.counts.widely_stored_bytes += moved * (one.access_bytes >= self.wide)
             return
         self.counts.loaded_bytes += moved
-        warps = r.active.reshape(-1, WARP).any(axis=1)
+        warps = np.asarray(r.active.reshape(-1, WARP).any(axis=1))
         for word in range(max(one.access_bytes // 4, 1)):
             r.set(one.operands[0], 0, word)
             name = r.name(one.operands[0], word)

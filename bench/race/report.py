@@ -14,8 +14,14 @@ from statistics import geometric_mean
 
 # The targets for the speed over the best peer: its geometric mean, and its worst.
 LEADS = {
-    "gpu": {"layout": (1.08, 0.97), "compute": (1.12, 0.95), "decode": (1.6, 0.95), "gemm": (1.03, 0.95)},
-    "cpu": {"layout": (2.0, 0.95), "compute": (1.8, 0.95), "gemm": (1.3, 0.85)},
+    "gpu": {
+        "layout": (1.08, 0.97),
+        "compute": (1.12, 0.95),
+        "decode": (1.6, 0.95),
+        "gemm": (1.03, 0.95),
+        "fused": (1.15, 0.95),
+    },
+    "cpu": {"layout": (2.0, 0.95), "compute": (1.8, 0.95), "gemm": (1.3, 0.85), "fused": (2.0, 1.0)},
 }
 
 

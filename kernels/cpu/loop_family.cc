@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/arithmetic.h"
+#include "kernels/cpu/chain.h"
 #include "kernels/cpu/common.h"
 #include "kernels/cpu/row.h"
 #include "kernels/cpu/sums.h"
@@ -74,6 +75,7 @@ bool IsQuick(const Task& task) {
 // Whether all candidates must give the same bits, which the C library's functions and this order of
 // summation do not share with the vector kernels.
 bool WouldChangeBits(const Task& task) {
+  if (task.lowered.chain) return true;
   if (task.lowered.gemm || task.lowered.reduction) return task.call.problem.contract.bit_stable;
   return !task.lowered.maps.empty() && IsApproximate(task.lowered.maps[0].function);
 }
@@ -131,6 +133,7 @@ class LoopKernels final : public Family {
       for (const Map& map : lowered.maps) RunMap(map, crew, side, pointers);
       if (lowered.reduction) RunReduction(*lowered.reduction, crew, pointers);
       if (lowered.index_add) RunIndexAdd(*lowered.index_add, crew, pointers);
+      if (lowered.chain) RunChain(*lowered.chain, crew, pointers);
       if (lowered.gemm) RunGemm(*lowered.gemm, crew, pointers);
     };
     return {.program = {.slots = task.slots(), .prebuilt = run},

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "kernels/family.h"
 
 namespace skud {
@@ -18,6 +20,9 @@ const Family& ChannelsFamily();
 // columns/uU-sS: the same for rows that lie side by side.
 const Family& ReduceFamily();
 const Family& ColumnsFamily();
+
+// Fused chains: map/vV-uU-gG with no fold, and else reduce/vV-uU-gG-sS.
+std::array<const Family*, 2> ChainFamilies();
 
 // indexadd/lL-aA: with lists of each place's terms, with atomics, or with neither.
 const Family& IndexAddFamily();

@@ -9,11 +9,12 @@
 
 namespace skud {
 
-Division::Division(const Reduction& reduction, int chunk_lanes, int64_t batch, int splits)
+Division::Division(const Dims& outer, Dims extents, bool is_even, int chunk_lanes, int64_t batch,
+                   int splits)
     : lanes(chunk_lanes),
-      even(lanes == 1 || reduction.even),
-      rows(Product(reduction.outer)),
-      inner(reduction.inner) {
+      even(lanes == 1 || is_even),
+      rows(Product(outer)),
+      inner(std::move(extents)) {
   inner.back() = std::max<int64_t>(inner.back() / lanes, 1);
   chunks = Product(inner);
   // The cap keeps the count of teams within a 32-bit index.

@@ -8,10 +8,13 @@
 
 namespace skud {
 
-// How a reduction's rows are cut into chunks, batches and parts; see row.cuh.
+// How rows are cut into chunks, batches and parts; see row.cuh.
 struct Division {
   // A batch is `batch` chunks of `chunk_lanes` elements. A row has at most `splits` parts.
-  Division(const Reduction& reduction, int chunk_lanes, int64_t batch, int splits);
+  Division(const Reduction& reduction, int chunk_lanes, int64_t batch, int splits)
+      : Division(reduction.outer, reduction.inner, reduction.even, chunk_lanes, batch, splits) {}
+  Division(const Dims& outer, Dims extents, bool is_even, int chunk_lanes, int64_t batch,
+           int splits);
 
   int lanes;
   bool even;

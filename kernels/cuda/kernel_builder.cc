@@ -77,7 +77,7 @@ void KernelBuilder::AppendTo(Recipe& recipe, int64_t blocks, int threads, const 
   }
   std::string text = absl::Substitute(
       R"($0using namespace skud::device;
-extern "C" __global__ void $1__launch_bounds__($2) $3(
+$7extern "C" __global__ void $1__launch_bounds__($2) $3(
     $4) {
 $5  BeginKernel(releases);
   $6;
@@ -85,7 +85,7 @@ $5  BeginKernel(releases);
 )",
       includes_,
       cluster_blocks_ > 1 ? absl::StrCat("__cluster_dims__(", cluster_blocks_, ", 1, 1) ") : "",
-      bounds, step_.entry, absl::StrJoin(declarations, ",\n    "), locals_, body);
+      bounds, step_.entry, absl::StrJoin(declarations, ",\n    "), locals_, body, definitions_);
   step_.blocks = blocks;
   step_.threads = threads;
   step_.arguments = arguments();

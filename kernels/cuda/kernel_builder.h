@@ -33,6 +33,9 @@ class KernelBuilder : public Signature {
   // A header besides the last of its set, which is always included.
   void Include(const char* header) { absl::StrAppend(&includes_, "#include \"", header, "\"\n"); }
 
+  // Source for the body to use, which follows the headers.
+  void Define(std::string source) { definitions_ = std::move(source); }
+
   // Adds the kernel to a recipe as its next step. `body` is one call of a function from its
   // headers.
   void AppendTo(Recipe& recipe, int64_t blocks, int threads, const std::string& body);
@@ -47,6 +50,7 @@ class KernelBuilder : public Signature {
   const SourceSet& headers_;
   GpuKernel step_;
   std::string includes_;
+  std::string definitions_;
   std::string locals_;
   int registers_ = 0;
   int cluster_blocks_ = 1;

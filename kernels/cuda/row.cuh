@@ -92,14 +92,19 @@ class Share {
 
   // The ends of one segment, in order, dealt among kSharers threads.
   template <int kSharers>
-  SKUD_INLINE auto Ends(Index number, bool wanted) const {
+  SKUD_INLINE auto EndPlaces(Index number, bool wanted) const {
     const Index segment =
         Dot<kInner - 1>(Unravel<kInner - 1>(number, shape_.extents), shape_.strides);
-    return Load<1>(Places<Max(kEndSlots / kSharers, 1)>([&](int k) -> Place<Index> {
+    return Places<Max(kEndSlots / kSharers, 1)>([&](int k) -> Place<Index> {
       const int slot = static_cast<int>(threadIdx.x % kSharers) + k * kSharers;
       const Index column = slot + (slot < HeadOf(segment) ? 0 : ChunksOf(segment) * kLanes);
       return {segment, column, wanted && column < width_};
-    }));
+    });
+  }
+
+  template <int kSharers>
+  SKUD_INLINE auto Ends(Index number, bool wanted) const {
+    return Load<1>(EndPlaces<kSharers>(number, wanted));
   }
 
   // Each whole, for a row of one segment.

@@ -107,6 +107,14 @@ int64_t LeastBytes(const Lowered& lowered) {
     bytes += add->output.storage_bytes + DistinctBytes(add->x, add->extents) +
              DistinctBytes(add->source, source);
   }
+  if (const std::optional<Chain>& chain = lowered.chain) {
+    Dims extents = chain->outer;
+    extents.push_back(chain->length);
+    for (const Chain::Tensor& tensor : chain->tensors) {
+      if (tensor.role != Chain::Tensor::Role::kCoordinate)
+        bytes += DistinctBytes(tensor.access, extents);
+    }
+  }
   if (const std::optional<Gemm>& g = lowered.gemm) {
     bytes += g->output.storage_bytes + DistinctBytes(g->a, {g->batch, g->m, g->k}) +
              DistinctBytes(g->b, {g->batch, g->k, g->n});

@@ -20,7 +20,7 @@ Dims RoundedUp(Dims extents);
 // Entries for the op table.
 LowerFunction LowerPad, LowerConcat, LowerPermute, LowerRepeat, LowerFlip, LowerRoll, LowerMeshgrid,
     LowerFill, LowerWriteSlice, LowerContiguize, LowerTriu, LowerTril, LowerGather,
-    LowerIndexSelect, LowerEmbedding, LowerIndexAdd, LowerGemm;
+    LowerIndexSelect, LowerEmbedding, LowerIndexAdd, LowerGemm, LowerFused;
 
 Lowered LowerBroadcast(const Call& call, Function function);
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/lowering/chain.h"
 #include "kernels/lowering/map.h"
 #include "skud/sku.h"
 
@@ -64,6 +65,7 @@ struct Lowered {
   std::optional<Reduction> reduction;
   std::optional<IndexAdd> index_add;
   std::optional<Gemm> gemm;
+  std::optional<Chain> chain;
 
   std::optional<Element> math;  // What is computed in; none for pure data movement.
   bool wide_index = false;      // Some count or position needs 64 bits.

@@ -103,7 +103,8 @@ constexpr Op OfFormula(const char* name, Category category, uint16_t number, con
           check,
           FormulaReference,
           LowerElementwise<kFunction>,
-          formula};
+          formula,
+          kFunction};
 }
 
 template <Function kFunction>

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <any>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -10,12 +12,15 @@
 #include "core/number.h"
 #include "core/plan.h"
 #include "core/problem.h"
+#include "kernels/lowering/function.h"
+#include "kernels/ops/range.h"
 
 namespace skud {
 
 class AttributeReader;
 struct Call;
 struct Lowered;
+struct Terms;
 
 enum class PadMode : uint8_t { kConstant = 1, kReflect = 2, kReplicate = 3, kCircular = 4 };
 
@@ -26,8 +31,13 @@ struct Attributes {
   Dims amounts;  // pad's pairs, repeat's repeats, roll's shifts or write_slice's starts.
   int64_t diagonal = 0;
   PadMode mode = PadMode::kConstant;
-  Number value = 0;  // Or a norm's eps.
+  Number value = 0;                    // Or a norm's eps.
+  std::shared_ptr<const Terms> terms;  // fused's expressions.
 };
+
+// How far a computed float may be from the exact result: half an ulp of its element for the one
+// rounding, and this many ulps of the math precision at the largest magnitude on the way.
+inline constexpr int kMathUlps = 4;
 
 // One output element, as an op's definition gives it.
 struct Expected {
@@ -36,12 +46,16 @@ struct Expected {
   // the largest magnitude on the way to it, which scales the rounding error.
   std::optional<double> value;
   double magnitude = 0;
+  // A chain's reference instead bounds the stored result. `magnitude` is then the width of those
+  // bounds before the last rounding.
+  std::optional<Range> range;
 };
 
 // Reads an operand's elements, as they were before the op ran.
 struct ReadElement {
   std::function<ElementBits(int operand, const Dims& coordinates)> bits;
   std::function<Number(int operand, int64_t position)> number;  // Quick enough for a long sum.
+  mutable std::any memo;  // What a reference has worked out from these operands, to use again.
 
   ElementBits operator()(int operand, const Dims& coordinates) const {
     return bits(operand, coordinates);
@@ -59,6 +73,7 @@ struct Formula {
 };
 
 inline constexpr int kNoAux = -1;
+inline constexpr int kAllAux = -2;  // Each operand may have any of the op's elements.
 
 // Checks shapes and attributes, and completes the call's attributes and tensors.
 using CheckFunction = absl::Status(AttributeReader& reader, Call& call);
@@ -90,7 +105,8 @@ struct Op {
   CheckFunction* check;
   ReferenceFunction* reference;
   LowerFunction* lower;
-  Formula formula;  // For a reference that several ops share.
+  Formula formula;                      // For a reference that several ops share.
+  Function function = Function::kCopy;  // What a chain lowers a call of it to.
 };
 
 // A problem that its op has accepted.

@@ -7,6 +7,7 @@
 #include "kernels/ops/attribute_reader.h"
 #include "kernels/ops/element_sets.h"
 #include "kernels/ops/elementwise.h"
+#include "kernels/ops/fused.h"
 #include "kernels/ops/gemm.h"
 #include "kernels/ops/indexing.h"
 #include "kernels/ops/layout.h"
@@ -94,6 +95,9 @@ constexpr Op kOps[] = {
 
     {"gemm", Category::kGemm, 0, "a b [bias epilogue=bias|bias_relu|bias_gelu|bias_silu]",
      kFloats, 2, 3, kNoAux, CheckGemm, GemmReference, LowerGemm},
+
+    {"fused", Category::kFused, 0, "x... in=NAME,... [let=NAME=EXPRESSION,...] out=EXPRESSION,... [dim=-1]",
+     kReals, 1, kMaxChainOperands, kAllAux, CheckFused, FusedReference, LowerFused},
 };
 // clang-format on
 
@@ -108,13 +112,15 @@ absl::Status Check(Call& call) {
   for (const Operand& operand : call.problem.operands) call.tensors.push_back({operand});
   const int main = op.aux_operand == 0 ? 1 : 0;
   call.element = call.view(main).element;
-  if (!op.elements.contains(call.element)) {
-    return Invalid("does not take ", Name(call.element), ", only ", op.elements.description);
-  }
   for (int i = main; i < call.operand_count(); ++i) {
-    if (i != op.aux_operand && call.view(i).element != call.element) {
-      return Invalid("operand ", i, " is ", Name(call.view(i).element), " but operand ", main,
-                     " is ", Name(call.element), "; elements are never promoted");
+    const Element element = call.view(i).element;
+    if (i == main || op.aux_operand == kAllAux) {
+      if (op.elements.contains(element)) continue;
+      return Invalid("does not take ", Name(element), ", only ", op.elements.description);
+    }
+    if (i != op.aux_operand && element != call.element) {
+      return Invalid("operand ", i, " is ", Name(element), " but operand ", main, " is ",
+                     Name(call.element), "; elements are never promoted");
     }
   }
   AttributeReader reader(call.problem.attributes);

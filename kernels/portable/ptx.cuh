@@ -98,6 +98,21 @@ SKUD_INLINE U32 Pair(U16 low, U16 high) {
   return kSm > 0 ? word : U32{high} << 16 | low;
 }
 
+// Two of ToFp8 at once.
+template <int kFractionBits, int kSm = SKUD_SM>
+SKUD_INLINE U16 ToFp8Pair(F32 low, F32 high) {
+  U16 pair = 0;
+  if constexpr (kSm >= 89 && kFractionBits == 3) {
+    SKUD_PTX("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    return pair;
+  }
+  if constexpr (kSm >= 89) {
+    SKUD_PTX("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+    return pair;
+  }
+  return static_cast<U16>(ToFp8<kFractionBits, 0>(high) << 8 | ToFp8<kFractionBits, 0>(low));
+}
+
 // NaN if either is, and +0 is larger than -0.
 template <bool kLargest, int kSm = SKUD_SM>
 SKUD_INLINE F32 Extreme(F32 a, F32 b) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "kernels/family.h"
@@ -27,6 +28,9 @@ const Family& SimdChannelsFamily();
 // rows side by side.
 const Family& SimdRowsFamily();
 const Family& SimdColumnsFamily();
+
+// Fused chains: map/gG-sS-pP with no fold, and else rows/kK-gG-sS-pP or columns/kK-gG.
+std::array<const Family*, 3> SimdChainFamilies();
 
 // indexadd/wW-gG: tiles that are W bytes wide.
 const Family& SimdIndexAddFamily();

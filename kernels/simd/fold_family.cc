@@ -20,7 +20,6 @@ enum Phase : uint8_t { kWholeRows, kFirstOfTwo, kSecondOfTwo };
 constexpr int64_t kBlockVectors = 128;
 constexpr int64_t kMostStateVectors = 3;
 
-constexpr int kMostParts = 64;
 constexpr int64_t kLeastPartElements = 4096;  // Over all the rows of a task.
 constexpr int64_t kMostPartialBytes = 4 << 20;
 
@@ -83,23 +82,8 @@ int64_t PartLength(const Task& task, const Folding& f, const Cut& cut, int most_
 }
 
 Knob PartsKnob(const Task& task, const Folding& f, const Cut& cut) {
-  if (task.call.problem.contract.bit_stable) return {"k", {{kMostParts}}};
-  const int threads = task.device.processors;
-  const int64_t tasks = StepsOf(cut.outer);
-  const bool is_short = tasks < threads;
-  Knob knob{"k", {{1, is_short ? Promise::kGood : Promise::kFavourite}}};
-  int64_t last_length = f.length;
-  for (const int parts : {8, kMostParts}) {
-    const int64_t length = PartLength(task, f, cut, parts);
-    Choice& choice =
-        knob.choices.emplace_back(Choice{parts, is_short ? Promise::kFavourite : Promise::kGood});
-    if (length == last_length) choice.pruned = "its rows cannot be cut any finer";
-    if (threads == 1 || tasks * (parts / 8) >= 8 * threads)
-      choice.pruned = "the threads have enough rows";
-    last_length = length;
-  }
-  if (!knob.choices[1].pruned.empty()) knob.choices[0].promise = Promise::kFavourite;
-  return knob;
+  return PartsKnob(task, task.call.problem.contract.bit_stable, StepsOf(cut.outer),
+                   [&](int parts) { return PartLength(task, f, cut, parts); });
 }
 
 Knob StoresKnob(const Task& task, const Folding& f) {

@@ -83,7 +83,7 @@ void HostBuilder::AppendTo(Recipe& recipe, const std::vector<std::string>& heade
                     .scratch_bytes = scratch_bytes,
                     .arguments = arguments()};
   std::string text = absl::Substitute(R"($0namespace skud::simd {
-struct Arguments {
+$4struct Arguments {
 $1};
 extern "C" __attribute__((visibility("default"))) SKUD_APART void $2(
     const Arguments& __restrict a, I64 begin, I64 end, [[maybe_unused]] void* scratch) {
@@ -93,7 +93,7 @@ extern "C" __attribute__((visibility("default"))) SKUD_APART void $2(
 }
 }
 )",
-                                      includes, fields, kernel.entry, body);
+                                      includes, fields, kernel.entry, body, definitions_);
   kernel.binary = AddSource(recipe, task_, {std::move(text), &family_.sources()});
   recipe.program.steps.emplace_back(std::move(kernel));
   recipe.backend = Backend::kCpu;

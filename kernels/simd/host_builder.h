@@ -33,6 +33,9 @@ class HostBuilder : public Signature {
   // For an Odometer of source/nest.h.
   void Nest(const std::string& name, const std::vector<Loop>& loops, int tensors);
 
+  // Source for the body to use, which follows the headers.
+  void Define(std::string source) { definitions_ = std::move(source); }
+
   // Adds the kernel to a recipe as its next step. `body` is one call of a function from `headers`
   // in source/, that does units [begin, end). It may use `scratch`. A task is as many units of
   // `unit_bytes` as the variant's grain holds.
@@ -43,6 +46,7 @@ class HostBuilder : public Signature {
   const Task& task_;
   const Family& family_;
   int64_t grain_kib_;
+  std::string definitions_;
 };
 
 }  // namespace skud

@@ -84,4 +84,25 @@ Knob PrefetchKnob(const Task& task, int likeliest) {
            {likeliest * 4, Promise::kGood, pruned}}};
 }
 
+Knob PartsKnob(const Task& task, bool is_fixed, int64_t tasks,
+               absl::FunctionRef<int64_t(int parts)> part_length) {
+  constexpr int kMostParts = 64;
+  if (is_fixed) return {"k", {{kMostParts}}};
+  const int threads = task.device.processors;
+  const bool is_short = tasks < threads;
+  Knob knob{"k", {{1, is_short ? Promise::kGood : Promise::kFavourite}}};
+  int64_t last_length = part_length(1);
+  for (const int parts : {8, kMostParts}) {
+    const int64_t length = part_length(parts);
+    Choice& choice =
+        knob.choices.emplace_back(Choice{parts, is_short ? Promise::kFavourite : Promise::kGood});
+    if (length == last_length) choice.pruned = "its rows cannot be cut any finer";
+    if (threads == 1 || tasks * (parts / 8) >= 8 * threads)
+      choice.pruned = "the threads have enough rows";
+    last_length = length;
+  }
+  if (!knob.choices[1].pruned.empty()) knob.choices[0].promise = Promise::kFavourite;
+  return knob;
+}
+
 }  // namespace skud

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "kernels/family.h"
 
 // How the CPU's families list their variants: as every combination of a few choices.
@@ -39,5 +40,9 @@ Knob GrainKnob(const Task& task, int64_t work_bytes);
 Knob GrainKnob(const Task& task);
 Knob StreamKnob(const Task& task);
 Knob PrefetchKnob(const Task& task, int likeliest = 2048);
+
+// For a fold that has this many `tasks` if no row is cut.
+Knob PartsKnob(const Task& task, bool is_fixed, int64_t tasks,
+               absl::FunctionRef<int64_t(int parts)> part_length);
 
 }  // namespace skud

@@ -186,5 +186,30 @@ TEST(WithNoCompiler, ExecuteRunsLoopsAndStatusSaysWhatToInstall) {
   EXPECT_THAT(refused.message(), HasSubstr("only through Execute"));
 }
 
+TEST(FusedChains, AreTunedLaunchedExportedAndServedFrozen) {
+  const std::string problem = "fused f32:2x3 f32:3 in=x,w let=s=max(x*w) out=x*w/s,i32(s)";
+  const Daemon daemon;
+  std::array<float, 6> x{1, 2, 4, 8, 1, 1};
+  std::array<float, 3> w{1, 1, 2};
+  std::array<float, 6> scaled{};
+  std::array<int32_t, 2> scales{};
+  const LoadedPlan plan = Ok(Ok(Client::Connect({daemon.address})).LoadForCpu(problem));
+  ASSERT_TRUE(
+      plan.Launch(std::array<void*, 4>{x.data(), w.data(), scaled.data(), scales.data()}, nullptr)
+          .ok());
+  EXPECT_EQ(scaled, (std::array{0.125F, 0.25F, 1.0F, 1.0F, 0.125F, 0.25F}));
+  EXPECT_EQ(scales, (std::array{8, 8}));
+  EXPECT_EQ(daemon.Ask("explain --device cpu " + problem)["plan"]["sku"]["category"],
+            "CATEGORY_FUSED");
+
+  daemon.Ask("export --category fused " + daemon.folder / "plans.jsonl");
+  const Daemon frozen("skud", {"--frozen"});
+  EXPECT_EQ(frozen.Ask("import " + daemon.folder / "plans.jsonl")["added"], "1");
+  EXPECT_EQ(
+      frozen.Ask(
+          "plan --device cpu fused f32:2x3 f32:3 in=a,b out=a*b/max(a*b),i32(max(a*b))")["variant"],
+      plan.plan().variant());
+}
+
 }  // namespace
 }  // namespace skud::test

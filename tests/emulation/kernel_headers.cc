@@ -4,6 +4,7 @@
 #include "tests/emulation/shim.h"
 // The shim must come first.
 #include "kernels/cuda/affine_reader.cuh"
+#include "kernels/cuda/chain.cuh"
 #include "kernels/cuda/channels.cuh"
 #include "kernels/cuda/columns.cuh"
 #include "kernels/cuda/compare.cuh"

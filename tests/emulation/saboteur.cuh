@@ -51,4 +51,19 @@ SKUD_INLINE void ChainSum(const F32* x, F32* out, I64 count) {
   *out = sum;
 }
 
+// The chain `mean(x), i8(x * mean(x)), gt(x, mean(x))` of one row. Its mean is two ulps low, which
+// is within its rights. It also adds `error` to the steps at [first, last).
+SKUD_INLINE void Quantise(const F32* x, F32* mean, I8* steps, Bool* above, I64 count, I64 first,
+                          I64 last, I64 error) {
+  F64 sum = 0;
+  for (I64 i = 0; i < count; ++i) sum += x[i];
+  *mean = static_cast<F32>(sum / static_cast<F64>(count)) * (1 - 0x1p-22F);
+  for (I64 i = 0; i < count; ++i) {
+    const F32 product = x[i] * *mean;
+    const I64 whole = IsNan(product) ? 0 : static_cast<I64>(Min(Max(product, -128.0F), 127.0F));
+    steps[i] = static_cast<I8>(whole + (i >= first && i < last ? error : 0));
+    above[i] = {static_cast<U8>(x[i] > *mean)};
+  }
+}
+
 }  // namespace skud::device

@@ -4,9 +4,11 @@
 #include <array>
 #include <cstdlib>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "kernels/cuda/kernel_builder.h"
+#include "kernels/lowering/access.h"
 
 namespace skud {
 
@@ -29,7 +31,9 @@ class Saboteurs final : public Family {
     std::vector<Offer> offers;
     for (const absl::string_view which : absl::StrSplit(
              absl::NullSafeStringView(std::getenv("SKUD_SABOTEURS")), ',', absl::SkipEmpty())) {
-      if (task.key.op_name != (which == "chain" ? "sum" : "fma")) continue;
+      if (task.key.op_name !=
+          (which == "chain" ? "sum" : (absl::StartsWith(which, "q") ? "fused" : "fma")))
+        continue;
       offers.push_back(
           {.variant = {name(), {{std::string(which), 1}}}, .promise = Promise::kFavourite});
     }
@@ -37,6 +41,7 @@ class Saboteurs final : public Family {
   }
 
   Recipe Build(const Task& task, const Variant& variant) const override {
+    if (task.lowered.chain) return BuildQuantiser(task, variant);
     if (task.lowered.reduction) return BuildChain(task, variant, *task.lowered.reduction);
     const Map& map = task.lowered.maps[0];
     const auto* const which = std::ranges::find(kSaboteurs, variant.parameters[0].first);
@@ -56,6 +61,22 @@ class Saboteurs final : public Family {
   }
 
  private:
+  Recipe BuildQuantiser(const Task& task, const Variant& variant) const {
+    const int64_t count = task.call.terms;
+    const bool is_stray = variant.Get("qstray") != 0;
+    KernelBuilder kernel(task, *this, variant);
+    int slot = 0;
+    for (const char* name : {"x", "mean", "steps", "above"})
+      kernel.Pointer(name, ElementAccess(task.call, slot++));
+    kernel.Index("count", count);
+    kernel.Index("first", is_stray ? count / 3 : 0);
+    kernel.Index("last", is_stray ? count / 3 + 1 : count);
+    kernel.Index("error", is_stray ? 3 : variant.Get("qbiased"));
+    Recipe recipe;
+    kernel.AppendTo(recipe, 1, 1, "Quantise(x, mean, steps, above, count, first, last, error)");
+    return recipe;
+  }
+
   Recipe BuildChain(const Task& task, const Variant& variant, const Reduction& row) const {
     KernelBuilder kernel(task, *this, variant);
     kernel.Pointer("x", row.input);

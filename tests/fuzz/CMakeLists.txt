@@ -17,6 +17,7 @@ function(skud_fuzz name)
 endfunction()
 
 skud_fuzz(problem skud_kernels)
+skud_fuzz(expression skud_kernels)
 skud_fuzz(npy skud_tensor_files)
 skud_fuzz(safetensors skud_tensor_files)
 skud_fuzz(plan_set skud_db)

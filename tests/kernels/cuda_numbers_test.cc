@@ -58,8 +58,16 @@ TEST_F(CudaNumbers, EachPieceOfPtxAgreesWithItsTwin) {
     expect(kFromF16, Element::kF32, Decode(Element::kF16, {i}));
     expect(kToF16, Element::kF16, x);
     expect(kToBf16, Element::kBf16, x);
-    expect(kToE4m3, Element::kFp8E4M3, std::clamp<Number>(x, -448, 448));
-    expect(kToE5m2, Element::kFp8E5M2, std::clamp<Number>(x, -57344, 57344));
+    // A pair, and then the first alone.
+    const auto fp8 = [&](Element element) {
+      const auto code = [&](Number value) {
+        const Number largest = LimitsOf(element).largest;
+        return std::isnan(value) ? 0x7F : BitsOf(element, std::clamp(value, -largest, largest))[0];
+      };
+      return static_cast<Number>(code(x) << 16 | code(y) << 8 | code(x));
+    };
+    expect(kToE4m3, Element::kI32, fp8(Element::kFp8E4M3));
+    expect(kToE5m2, Element::kI32, fp8(Element::kFp8E5M2));
     expect(kPair, Element::kI32, static_cast<int32_t>(b[i][0] << 16 | (a[i][0] & 0xFFFF)));
     const bool has_nan = std::isnan(x) || std::isnan(y);
     expect(kMax, Element::kF32,

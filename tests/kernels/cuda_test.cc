@@ -152,6 +152,25 @@ TEST_F(CudaKernels, MultipliesByEveryFamily) {
 }
 
 // The comparison allows no difference at all under this contract.
+TEST_F(CudaKernels, RunChainsInEveryWay) {
+  for (const std::string& problem : AwkwardChains()) ExpectRight({problem}, 0);
+  EXPECT_TRUE(VariantsAreRight(TaskOf(AwkwardChains()[1], gpu_, /*wide_index=*/true), 0));
+  ExpectRight({AwkwardChains()[3] + " bit_stable=true"});
+  const Task task = TaskOf(AwkwardChains()[3], gpu_);
+  std::vector<Candidate> split = Ok(Catalog().Candidates(task));
+  std::erase_if(split, [](const Candidate& one) {
+    return one.offer.variant.Get("s") % 8 != 0 || one.offer.variant.Get("s") > 16 ||
+           one.offer.variant.Get("pdl") != 0;
+  });
+  EXPECT_TRUE(CandidatesAreRight(task, split, *Ok(OpenDevice(gpu_))));
+}
+
+TEST_F(CudaKernels, AreRightOnRandomChains) {
+  const char* const seeds = std::getenv("SKUD_TEST_SEEDS");
+  for (int seed = 0; seed < (seeds != nullptr ? std::stoi(seeds) : 12); ++seed)
+    ExpectRight({RandomProblem(*Ok(FindOp("fused")), seed)}, 0);
+}
+
 TEST_F(CudaKernels, GiveTheSameBitsUnderBitStable) {
   ExpectRight({"gemm f32:33x70 f32:70x20 bit_stable=true", "sum f32:2x20000 dims=1 bit_stable=true",
                "index_add f32:9 i32:99 f32:99 dim=0 bit_stable=true"},

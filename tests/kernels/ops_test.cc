@@ -124,7 +124,7 @@ TEST(Ops, KeepTheirNumbers) {
       "4.18ne 4.19gt 4.20ge 4.21lt 4.22le 5.0glu 5.1reglu 5.2swiglu 5.3geglu 6.0sum 6.1mean 6.2max "
       "6.3min 6.8argmax 6.9argmin 6.12logsumexp 7.0softmax 7.1log_softmax 8.0rms_norm "
       "8.1layer_norm "
-      "9.0cumsum 10.0gather 10.3index_select 10.10index_add 11.0embedding 12.0gemm ");
+      "9.0cumsum 10.0gather 10.3index_select 10.10index_add 11.0embedding 12.0gemm 13.0fused ");
 }
 
 TEST(CheckProblem, RefusesWithTheValueNamed) {

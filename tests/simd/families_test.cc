@@ -47,6 +47,15 @@ TEST_P(VectorKernels, AreRightOnRandomProblems) {
   for (uint64_t seed = first; seed < first + count; ++seed) ExpectRight(RandomProblem(seed));
 }
 
+TEST_P(VectorKernels, AreRightOnRandomChains) {
+  const char* seeds = std::getenv("SKUD_TEST_SEEDS");
+  const uint64_t first = Hash64(cpu_.compiler) % 1000000;
+  for (uint64_t seed = first; seed < first + (seeds != nullptr ? std::stoul(seeds) : 6); ++seed)
+    ExpectRight(RandomProblem(*Ok(FindOp("fused")), seed));
+}
+
+TEST_P(VectorKernels, RunChainsInEveryWay) { ExpectShareRight(AwkwardChains()); }
+
 TEST_P(VectorKernels, TakeExtremeAttributesAndCounts) {
   std::string concat = "concat";
   for (int i = 0; i < 300; ++i) concat += i % 3 == 0 ? " u8:2x0" : " u8:2x3";

@@ -3,6 +3,7 @@
 #include "kernels/simd/source/functions.h"
 // That must come first.
 #include "kernels/simd/source/cast.h"
+#include "kernels/simd/source/chain.h"
 #include "kernels/simd/source/channels.h"
 #include "kernels/simd/source/columns.h"
 #include "kernels/simd/source/index_add.h"

@@ -92,7 +92,9 @@ testing::AssertionResult CandidatesAreRight(const Task& task,
   const std::string problem = ToString(task.call.problem);
   BinaryCache& binaries = TestBinaries();
   for (const Values values : {Values::kRandom, Values::kSpecial, Values::kLevel}) {
-    const bool sums = IsFloat(task.call.element) && (task.lowered.reduction || task.lowered.gemm);
+    const bool sums =
+        (IsFloat(task.call.element) && (task.lowered.reduction || task.lowered.gemm)) ||
+        (task.lowered.chain && task.lowered.chain->has_float_sums());
     if (values == Values::kLevel && !sums) break;
     const Candidate plain = Ok(Catalog().Plain(task));
     const Recipe comparison = Bench::ComparisonFor(task);

@@ -7,6 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "kernels/ops/fused.h"
+#include "tests/support/random_chain.h"
 
 namespace skud::test {
 namespace {
@@ -29,6 +31,7 @@ class Generator {
   // It may not be valid.
   std::string Problem() {
     std::string x = View(shape_);
+    if (name_ == "fused") return Chain();
     if (name_ == "pad") return Pad(x);
     if (name_ == "concat") return Concat();
     if (name_ == "permute") return x + List(" dims=", Shuffled());
@@ -103,6 +106,18 @@ class Generator {
     }
     view.offset = Pick({0, 0, 0, 1, 3, 16}) - view.begin();
     return " " + ToString(view);
+  }
+
+  std::string Chain() {
+    std::string operands;
+    std::vector<Element> elements;
+    for (int64_t left = Between(1, 4); left > 0; --left) {
+      elements.push_back(
+          OneIn(2) ? element_ : static_cast<Element>(Between(1, static_cast<int>(Element::kF64))));
+      operands += View(operands.empty() ? shape_ : Broadcast(), elements.back());
+    }
+    return absl::StrCat(operands, RandomChain(elements, static_cast<int>(rank()), random_),
+                        " dim=", OneIn(2) ? -1 : Between(0, std::max<int64_t>(rank() - 1, 0)));
   }
 
   std::string Pad(const std::string& x) {
@@ -205,6 +220,37 @@ std::string RandomProblem(uint64_t seed) {
   return RandomProblem(AllOps()[seed % AllOps().size()], seed);
 }
 
+std::vector<std::string> AwkwardChains() {
+  std::string operands;
+  std::string names;
+  std::string lets = "t0=x0";
+  std::string outputs;
+  for (int i = 0; i < kMaxChainOperands; ++i) {
+    absl::StrAppend(&operands, i % 2 == 0 ? " f32:3x40" : " bf16:40");
+    absl::StrAppend(&names, i == 0 ? "" : ",", "x", i);
+    const std::string before = absl::StrCat("t", i);
+    absl::StrAppend(&lets, ",t", i + 1, "=(",
+                    i % 2 == 0 ? absl::StrCat("x", i, "-mean(", before, ")") : before, ")*0.5");
+    for (int j = 0; j < 6; ++j) absl::StrAppend(&lets, "+x", (i + j) % kMaxChainOperands, "*0.125");
+    if (i % 2 == 1) absl::StrAppend(&outputs, i == 1 ? "" : ",", "t", i + 1);
+  }
+  return {
+      "fused bf16:5x1024 bf16:5x1024 bf16:1024 in=x,r,w let=h=bf16(x+r) "
+      "out=h,bf16(h*rsqrt(mean(h*h)+1e-5)*w)",
+      "fused bf16:3x1031+1 f16:1031 in=x,w let=y=x*rsqrt(mean(x*x))*w,s=max(abs(y))/448 "
+      "out=fp8e4m3(y/s),i8(y*40),s",
+      "fused f16:2x33x33 in=x out=f16(softmax(where(ge(iota(1),iota(2)),x*0.125,-inf)))",
+      "fused f32:1x40003 in=x let=c=x-mean(x) out=c/sqrt(mean(c*c)),gt(c,0),min(x)",
+      "fused f64:9000 f32:9000:-1+8999 in=x,y out=sum(x*f64(y)),max(y)",
+      "fused f32:2100x19 in=x out=softmax(x),sum(x) dim=0",
+      "fused i32:7x9:1x7 u8:9 in=a,b out=a*i32(b*b)-a+3,sum(a),gt(a,i32(b)),iota(0)",
+      "fused bf16:4x3x2x8 bf16:4x3x2x8:48x16x-8x1+8 bf16:4x1x1x8 in=x,y,s "
+      "out=bf16(x+where(eq(iota(2),0),-y,y)*s)",
+      "fused f32:3x0 f32:3x1 in=x,y out=sum(x+y),mean(x),softmax(x)",
+      "fused f32 in=x out=x*2,1,sum(x)",
+      absl::StrCat("fused", operands, " in=", names, " let=", lets, " out=", outputs)};
+}
+
 std::vector<std::string> LongAxisProblems() {
   std::vector<std::string> problems{"meshgrid u8:65536 u8:2 u8:3", "meshgrid u8:2 u8:65536 u8:3",
                                     "meshgrid u8:2 u8:3 u8:65536"};
@@ -232,6 +278,7 @@ std::vector<std::string> LongAxisProblems() {
                              "argmax X dim=0",
                              "softmax X dim=1",
                              "cumsum X dim=2",
+                             "fused X in=x out=x-mean(x),x*f32(iota(1))",
                              "index_select X i32:2 dim=1"}) {
       problems.push_back(absl::StrReplaceAll(form, {{"X", x}}));
     }

@@ -14,10 +14,11 @@ SKUD_INLINE void StorePieces(F32 a, F32 b, U32* out) {
   ptx::StoreIf<4, kSm>(
       true, fours,
       {BitCast<U32>(ptx::FromF16<kSm>(static_cast<U16>(blockIdx.x * blockDim.x + threadIdx.x))),
-       ptx::ToF16<kSm>(a), ptx::ToBf16<kSm>(a), ptx::ToFp8<3, kSm>(a)});
+       ptx::ToF16<kSm>(a), ptx::ToBf16<kSm>(a),
+       ptx::Pair<0>(ptx::ToFp8Pair<3, kSm>(a, b), ptx::ToFp8<3, kSm>(a))});
   ptx::StoreIf<4, kSm>(
       true, fours + 1,
-      {ptx::ToFp8<2, kSm>(a), ptx::Pair<kSm>(low, high),
+      {ptx::Pair<0>(ptx::ToFp8Pair<2, kSm>(a, b), ptx::ToFp8<2, kSm>(a)), ptx::Pair<kSm>(low, high),
        BitCast<U32>(ptx::Extreme<true, kSm>(a, b)), BitCast<U32>(ptx::Extreme<false, kSm>(a, b))});
   ptx::StoreIf<2, kSm>(true, twos + 4,
                        {BitCast<U32>(ptx::Exp2<kSm>(a)), BitCast<U32>(ptx::Reciprocal<kSm>(a))});

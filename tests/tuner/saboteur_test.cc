@@ -76,6 +76,19 @@ TEST_F(Saboteurs, LoseForASumThatDriftsOverEqualTerms) {
               testing::ContainsRegex("rejected as wrong.*with all inputs equal"));
 }
 
+// On level values every one of qfair's comparisons goes the other way than the plain variant's.
+TEST_F(Saboteurs, OfAChainMayDifferByARoundingAndByNoMore) {
+  const Daemon daemon = With("qfair,qstray,qbiased");
+  const auto plan = [&](const std::string& saboteur) {
+    return daemon.Ctl(
+        "plan fused f32:4000 in=x out=mean(x),i8(x*mean(x)),gt(x,mean(x)) --variant saboteur/" +
+        saboteur + "1");
+  };
+  EXPECT_EQ(plan("qfair").err, "");
+  EXPECT_THAT(plan("qstray").err, HasSubstr("1333 of tensor 2"));
+  EXPECT_THAT(plan("qbiased").err, HasSubstr("rejected as wrong"));
+}
+
 TEST_F(Saboteurs, CostOnlyTheWorkerAndAreRememberedAfterARestart) {
   Daemon daemon = With("trap,wild,hang,misspelt", {"--hang-timeout", "2"});
   for (const int workers_lost : {6, 0}) {

@@ -26,8 +26,20 @@ constexpr int64_t kMaxSets = 64;
 constexpr int64_t kLeastLaunches = 8;
 constexpr double kSliceSeconds = 4e-3;
 
-Element WrittenElement(const Task& task) {
-  return std::ranges::find_if(task.call.tensors, &Tensor::written)->view.element;
+// So many of a chain's elements that differ from the plain variant's are put to the reference.
+constexpr int kMostAppeals = 32;
+
+// The byte of a storage at which the first wrong element lies. It may be in a guard band.
+int64_t ByteOf(const Operand& view, const Findings& findings) {
+  const int size = Bits(ComparedAs(view.element)) / 8;
+  return Scratch::GuardedBytes(view) - findings.from_end * size - Scratch::kGuardBytes;
+}
+
+bool FollowsASum(const Task& task, int slot) {
+  return task.lowered.chain &&
+         std::ranges::any_of(task.lowered.chain->tensors, [&](const auto& tensor) {
+           return tensor.follows_a_sum && tensor.access.slot == slot;
+         });
 }
 
 absl::StatusOr<Binaries> ImagesOf(const Recipe& recipe, BinaryCache& cache) {
@@ -53,7 +65,12 @@ Bench::Bench(Task task, Candidate plain, Device& device, BinaryCache& binaries, 
       scratch_(task_, device) {}
 
 Recipe Bench::ComparisonFor(const Task& task) {
-  return ComparisonRecipe(task, WrittenElement(task), kVectorBytes, {});
+  Recipe all;
+  for (const Tensor& tensor : task.call.tensors) {
+    if (tensor.written)
+      all.sources.merge(ComparisonRecipe(task, tensor.view.element, kVectorBytes, {}).sources);
+  }
+  return all;
 }
 
 absl::Status Bench::Open(Values values, int64_t budget_bytes) {
@@ -79,11 +96,18 @@ absl::Status Bench::Open(Values values, int64_t budget_bytes) {
                                           ToString(task_.call.problem), ": ", fault));
 }
 
-Tolerance Bench::ToleranceOf(const Candidate& candidate, Element element) const {
+Tolerance Bench::ToleranceOf(const Candidate& candidate, int slot) const {
+  const Element element = task_.call.view(slot).element;
+  const bool may_differ = FollowsASum(task_, slot) && !task_.call.problem.contract.bit_stable;
+  // As bytes, neighbouring values of fp8 and of the narrowest integers are one apart.
+  if (may_differ && Bits(element) == 8 && element != Element::kBool) return {-1, 1};
   if (!task_.lowered.math || ComparedAs(element) != element || !IsFloat(element)) return {-1, 0};
   if (task_.call.problem.contract.bit_stable) return {0, 0};
   const FloatLimits own = LimitsOf(element);
   Tolerance tolerance{2 * static_cast<double>(own.epsilon), 0};
+  if (task_.lowered.chain)
+    return may_differ ? Tolerance{tolerance.relative, 2 * reference_->median_magnitude(slot)}
+                      : Tolerance{0, 0};
   if (task_.call.terms <= 1 && !task_.lowered.gemm) return tolerance;
   // Samples among NaNs say little of the other rows' sums, so then only what is not finite is
   // compared.
@@ -142,7 +166,7 @@ absl::StatusOr<Findings> Bench::Compare(const Candidate& candidate, int slot) {
   SKUD_RETURN_IF_ERROR(device_.Fill(report_.get(), 0, sizeof(Findings)));
   SKUD_RETURN_IF_ERROR(
       Run(ComparisonRecipe(task_, view.element, Scratch::GuardedBytes(view),
-                           ToleranceOf(candidate, view.element)),
+                           ToleranceOf(candidate, slot)),
           {scratch_.Storage(Scratch::kCandidate, slot) - Scratch::kGuardBytes,
            scratch_.Storage(Scratch::kPlain, slot) - Scratch::kGuardBytes, report_.get()}));
   SKUD_ASSIGN_OR_RETURN(const std::string bytes, device_.Download(report_.get(), sizeof(Findings)));
@@ -151,12 +175,31 @@ absl::StatusOr<Findings> Bench::Compare(const Candidate& candidate, int slot) {
   return findings;
 }
 
+// After a chain's sum, a comparison or a cancellation can make any difference of the last bit. So
+// the reference has the last word on an element that differs.
+absl::StatusOr<Findings> Bench::Appeal(const Candidate& candidate, int slot, Findings findings) {
+  const Operand& view = task_.call.view(slot);
+  const int64_t size = Bits(view.element) / 8;
+  for (int appeals = 0; findings.from_end != 0; ++appeals) {
+    if (appeals == kMostAppeals) return Findings{};
+    const int64_t byte = ByteOf(view, findings);
+    if (byte < 0 || byte >= view.storage_bytes()) break;
+    SKUD_ASSIGN_OR_RETURN(const bool is_allowed,
+                          reference_->Allows(Scratch::kCandidate, slot, byte));
+    if (!is_allowed) break;
+    const int64_t start = byte / size * size;
+    SKUD_RETURN_IF_ERROR(device_.Copy(scratch_.Storage(Scratch::kCandidate, slot) + start,
+                                      scratch_.Storage(Scratch::kPlain, slot) + start, size));
+    SKUD_ASSIGN_OR_RETURN(findings, Compare(candidate, slot));
+  }
+  return findings;
+}
+
 absl::StatusOr<std::string> Bench::Describe(int slot, const Findings& findings) {
   const Operand& view = task_.call.view(slot);
   const Element compared = ComparedAs(view.element);
   const int size = Bits(compared) / 8;
-  const int64_t byte =
-      Scratch::GuardedBytes(view) - findings.from_end * size - Scratch::kGuardBytes;
+  const int64_t byte = ByteOf(view, findings);
   if (byte < 0 || byte >= view.storage_bytes()) {
     return absl::StrCat("it wrote outside tensor ", slot, ", at byte ", byte, " of ",
                         view.storage_bytes());
@@ -191,8 +234,11 @@ absl::StatusOr<Verdict> Bench::Check(const Candidate& candidate) {
     if (!verdict.refusal.empty()) return verdict;
     for (int slot = 0; slot < task_.workspace_slot(); ++slot) {
       if (!task_.call.tensors[slot].written) continue;
-      SKUD_ASSIGN_OR_RETURN(const Findings findings, Compare(candidate, slot));
+      SKUD_ASSIGN_OR_RETURN(Findings findings, Compare(candidate, slot));
       checksums[run] += findings.checksum;
+      if (FollowsASum(task_, slot) && !task_.call.problem.contract.bit_stable) {
+        SKUD_ASSIGN_OR_RETURN(findings, Appeal(candidate, slot, findings));
+      }
       if (findings.from_end == 0) continue;
       verdict.error = std::bit_cast<double>(findings.error_bits);
       SKUD_ASSIGN_OR_RETURN(verdict.fault, Describe(slot, findings));
@@ -203,7 +249,7 @@ absl::StatusOr<Verdict> Bench::Check(const Candidate& candidate) {
   }
   if (candidate.recipe.guarantee.deterministic && checksums[0] != checksums[1]) {
     verdict.fault = "it claims to be deterministic, and two runs differed";
-  } else if (values_ == Values::kLevel) {
+  } else if (values_ == Values::kLevel || task_.lowered.chain) {
     SKUD_ASSIGN_OR_RETURN(verdict.fault, reference_->FaultOn(Scratch::kCandidate));
   }
   SKUD_ASSIGN_OR_RETURN(verdict.error, reference_->ErrorOf(Scratch::kCandidate));

@@ -39,7 +39,7 @@ class Bench {
 
   const Task& task() const { return task_; }
 
-  // All of a task's comparisons share its binary. That and the plain variant's must be compiled
+  // The sources of a task's comparisons. They and the plain variant's must be compiled
   // before Open.
   static Recipe ComparisonFor(const Task& task);
 
@@ -50,8 +50,8 @@ class Bench {
   double plain_seconds() const { return plain_seconds_; }
 
   // Compares all that the candidate writes with what the plain variant wrote. It runs twice: over
-  // poisoned workspace, and then over what the first run left there. On level values
-  // it must also agree with the reference as closely as the plain variant must.
+  // poisoned workspace, and then over what the first run left there. On level values, and for a
+  // chain, it must also agree with the reference as closely as the plain variant must.
   absl::StatusOr<Verdict> Check(const Candidate& candidate);
 
   // One sample of the time of a launch, over operands that rotate so that no cache holds them.
@@ -62,8 +62,9 @@ class Bench {
   absl::Status Run(const Recipe& recipe, const Pointers& pointers);
   absl::StatusOr<std::string> RunOn(Scratch::Side side, const Recipe& recipe, Activity activity);
   absl::Status RunPlain();
-  Tolerance ToleranceOf(const Candidate& candidate, Element element) const;
+  Tolerance ToleranceOf(const Candidate& candidate, int slot) const;
   absl::StatusOr<Findings> Compare(const Candidate& candidate, int slot);
+  absl::StatusOr<Findings> Appeal(const Candidate& candidate, int slot, Findings findings);
   absl::StatusOr<std::string> Describe(int slot, const Findings& findings);
   absl::Status ReserveWorkspace(int64_t bytes);
   absl::Status PlanSeries();

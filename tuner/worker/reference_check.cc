@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "core/overlap.h"
 #include "core/status.h"
+#include "kernels/work.h"
 
 namespace skud {
 namespace {
@@ -59,6 +60,32 @@ std::vector<Dims> SamplesOf(const Call& call, const Dims& shape) {
   return samples;
 }
 
+// A chain's reference is slow, but folds each row only once. So its samples lie in a few rows, the
+// same for every output.
+std::vector<Dims> SamplesOfRows(const Task& task, Dims shape) {
+  constexpr double kAffordableWork = 1 << 16;
+  const int dim = task.call.attributes.dim;
+  const int64_t length = std::exchange(shape[dim], 1);
+  const int64_t rows = Product(shape);
+  if (rows == 0) return {};
+  const double work_per_row = WorkOf(task) / static_cast<double>(rows);
+  const int64_t chosen =
+      std::min({rows, kMaxSamples, static_cast<int64_t>(kAffordableWork / work_per_row) + 2});
+  const int64_t per_row = std::min(length, std::max<int64_t>(kMaxSamples / chosen, 3));
+  std::mt19937_64 random(rows);
+  // One from each of `count` stretches of an extent, with both its ends among them.
+  const auto spread = [&](int64_t i, int64_t count, int64_t extent) {
+    if (i == 0 || i == count - 1) return i == 0 ? 0 : extent - 1;
+    return i * (extent / count) + static_cast<int64_t>(random() % (extent / count));
+  };
+  std::vector<Dims> samples;
+  for (int64_t i = 0; i < chosen; ++i)
+    samples.insert(samples.end(), per_row, Unravel(spread(i, chosen, rows), shape));
+  for (int64_t i = 0; i < std::ssize(samples); ++i)
+    samples[i][dim] = spread(i % per_row, per_row, length);
+  return samples;
+}
+
 // One written storage, with its bands, read from the device a window at a time.
 class Written {
  public:
@@ -95,6 +122,7 @@ class Written {
 }  // namespace
 
 bool Agrees(Element element, const ElementBits& got, const Expected& expected) {
+  if (expected.range) return expected.range->Contains(Decode(element, got));
   if (!expected.value) return got == expected.bits;
   const FloatLimits own = LimitsOf(element);
   const FloatLimits math = LimitsOf(MathElement(element));
@@ -111,20 +139,23 @@ bool Agrees(Element element, const ElementBits& got, const Expected& expected) {
 }
 
 ReferenceSamples::ReferenceSamples(const Task& task, const Scratch& scratch, Device& device)
-    : call_(task.call), scratch_(scratch), device_(device) {
-  std::vector<std::vector<Number>> numbers(call_.operand_count());
-  const ReadElement read{
-      .bits = [&](int operand,
-                  const Dims& at) { return Initial(operand, call_.view(operand).PositionOf(at)); },
-      .number =
-          [&](int operand, int64_t position) {
-            if (numbers[operand].empty()) numbers[operand] = scratch.InitialNumbers(operand);
-            return numbers[operand][position % numbers[operand].size()];
-          }};
+    : call_(task.call), scratch_(scratch), device_(device), numbers_(call_.operand_count()) {
+  read_ = {.bits =
+               [this](int operand, const Dims& at) {
+                 return Initial(operand, call_.view(operand).PositionOf(at));
+               },
+           .number =
+               [this](int operand, int64_t position) {
+                 std::vector<Number>& numbers = numbers_[operand];
+                 if (numbers.empty()) numbers = scratch_.InitialNumbers(operand);
+                 return numbers[position % numbers.size()];
+               }};
   for (int slot = 0; slot < std::ssize(call_.tensors); ++slot) {
     if (!call_.tensors[slot].written) continue;
-    for (const Dims& at : SamplesOf(call_, call_.view(slot).shape))
-      samples_.push_back({slot, at, call_.op->reference(call_, slot, at, read)});
+    const Dims& shape = call_.view(slot).shape;
+    const bool has_rows = task.lowered.chain && call_.terms > 1;
+    for (const Dims& at : has_rows ? SamplesOfRows(task, shape) : SamplesOf(call_, shape))
+      samples_.push_back({slot, at, call_.op->reference(call_, slot, at, read_)});
   }
 }
 
@@ -167,28 +198,49 @@ absl::StatusOr<std::string> ReferenceSamples::FaultOn(Scratch::Side side) const 
   return "";
 }
 
-absl::StatusOr<double> ReferenceSamples::ErrorOf(Scratch::Side side) const {
-  std::vector<std::pair<double, double>> pairs;
-  double squares = 0;
-  const int slot = samples_.front().slot;  // An op that computes has one output.
+absl::StatusOr<bool> ReferenceSamples::Allows(Scratch::Side side, int slot, int64_t byte) const {
   const Operand& view = call_.view(slot);
+  const int64_t position = byte / (Bits(view.element) / 8);
   Written written(device_, scratch_.Storage(side, slot), view);
-  for (const Sample& sample : samples_) {
-    const double want = sample.expected.value.value_or(NAN);
-    if (!std::isfinite(want)) continue;
-    pairs.emplace_back(
-        Decode(view.element, ElementAt(view, view.PositionOf(sample.at), std::ref(written))), want);
-    squares += want * want;
-  }
+  const ElementBits got = ElementAt(view, position, std::ref(written));
   SKUD_RETURN_IF_ERROR(written.status());
+  return Agrees(view.element, got,
+                call_.op->reference(call_, slot, Unravel(position, view.shape), read_));
+}
+
+absl::StatusOr<double> ReferenceSamples::ErrorOf(Scratch::Side side) const {
   double error = 0;
-  for (const auto& [got, want] : pairs) {
-    error = std::max(
-        error, FiniteMagnitude((got - want) /
-                               std::max(std::abs(want),
-                                        std::sqrt(squares / static_cast<double>(pairs.size())))));
+  for (int slot = 0; slot < std::ssize(call_.tensors); ++slot) {
+    if (!call_.tensors[slot].written) continue;
+    const Operand& view = call_.view(slot);
+    Written written(device_, scratch_.Storage(side, slot), view);
+    std::vector<std::pair<double, double>> pairs;
+    double squares = 0;
+    for (const Sample& sample : samples_) {
+      const double want = sample.expected.value.value_or(NAN);
+      if (sample.slot != slot || !std::isfinite(want)) continue;
+      pairs.emplace_back(
+          Decode(view.element, ElementAt(view, view.PositionOf(sample.at), std::ref(written))),
+          want);
+      squares += want * want;
+    }
+    SKUD_RETURN_IF_ERROR(written.status());
+    for (const auto& [got, want] : pairs) {
+      const double typical = std::sqrt(squares / static_cast<double>(pairs.size()));
+      error = std::max(error, FiniteMagnitude((got - want) / std::max(std::abs(want), typical)));
+    }
   }
   return error;
+}
+
+double ReferenceSamples::median_magnitude(int slot) const {
+  std::vector<double> magnitudes;
+  for (const Sample& sample : samples_) {
+    if (sample.slot == slot && sample.expected.magnitude > 0)
+      magnitudes.push_back(sample.expected.magnitude);
+  }
+  std::ranges::sort(magnitudes);
+  return magnitudes.empty() ? 0 : magnitudes[magnitudes.size() / 2];
 }
 
 double ReferenceSamples::largest_magnitude() const {

@@ -4,10 +4,6 @@
 
 namespace skud {
 
-// How far a computed float may be from the exact result: half an ulp of its element for the one
-// rounding, and this many ulps of the math precision at the largest magnitude on the way.
-inline constexpr int kMathUlps = 4;
-
 // Whether `got` is the element that the op's reference gives.
 bool Agrees(Element element, const ElementBits& got, const Expected& expected);
 
@@ -16,6 +12,8 @@ bool Agrees(Element element, const ElementBits& got, const Expected& expected);
 class ReferenceSamples {
  public:
   ReferenceSamples(const Task& task, const Scratch& scratch, Device& device);
+  ReferenceSamples(const ReferenceSamples&) = delete;
+  ReferenceSamples& operator=(const ReferenceSamples&) = delete;
 
   // Holds what a run left on one side against them. It also looks at the guard bands, and at the
   // gaps beside the samples. It gives what is wrong, or nothing.
@@ -26,6 +24,10 @@ class ReferenceSamples {
   absl::StatusOr<double> ErrorOf(Scratch::Side side) const;
 
   double largest_magnitude() const;
+  double median_magnitude(int slot) const;
+
+  // Whether the reference allows what one side has at this byte of a chain's output.
+  absl::StatusOr<bool> Allows(Scratch::Side side, int slot, int64_t byte) const;
 
  private:
   struct Sample {
@@ -39,6 +41,8 @@ class ReferenceSamples {
   const Call& call_;
   const Scratch& scratch_;
   Device& device_;
+  std::vector<std::vector<Number>> numbers_;  // Each operand's pattern, once it is needed.
+  ReadElement read_;
   std::vector<Sample> samples_;
 };
 

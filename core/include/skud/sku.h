@@ -28,6 +28,7 @@ enum class Category : uint8_t {
   kIndexing = 10,
   kEmbedding = 11,
   kGemm = 12,
+  kFused = 13,  // skud's own.
 };
 
 // Row- or column-major storage of a GEMM's A, B and result.

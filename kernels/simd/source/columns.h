@@ -176,9 +176,10 @@ class ColumnFolder {
 
 template <typename F, typename Arguments>
 SKUD_FORCED void FoldColumns(const Arguments& a, I64 begin, I64 end, void* scratch) {
-  ForEachPart<3>(a, begin, end, [&](const Odometer<3>& strip, I64 index, I64 part) SKUD_LAMBDA {
-    ColumnFolder<F, Arguments>(a, scratch, strip).Run(index, part);
-  });
+  ForEachPart<3>(a.outer, PartsOfLaunch(a), begin, end,
+                 [&](const Odometer<3>& strip, I64 index, I64 part) SKUD_LAMBDA {
+                   ColumnFolder<F, Arguments>(a, scratch, strip).Run(index, part);
+                 });
   FinishStreaming();
 }
 

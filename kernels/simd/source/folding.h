@@ -74,21 +74,9 @@ SKUD_FORCED void ForEachBlock(const Arguments& a, I64 first, I64 last, I64 most,
   }
 }
 
-// Calls visit(row, which row, which part) for each of the tasks. They take a row's parts in order.
-template <int kStreams, typename Arguments, typename Visit>
-SKUD_FORCED void ForEachPart(const Arguments& a, I64 begin, I64 end, Visit visit) {
-  const I64 parts = a.phase == kSecondOfTwo && a.rewrites == 0 ? 1 : a.parts;
-  I64 index = begin / parts;
-  I64 part = begin % parts;
-  Odometer<kStreams> row(a.outer, 0, index);
-  for (I64 task = begin; task < end; ++task) {
-    visit(row, index, part);
-    if (++part == parts) {
-      part = 0;
-      ++index;
-      row.Next();
-    }
-  }
+// The launch that only joins a reduction's parts has one task a row.
+SKUD_FORCED I64 PartsOfLaunch(const auto& a) {
+  return a.phase == kSecondOfTwo && a.rewrites == 0 ? 1 : a.parts;
 }
 
 }  // namespace skud::simd

@@ -60,4 +60,21 @@ SKUD_FORCED void ForEachRun(const I64 (&nest)[kMostDims][kWidth], I64 first, I64
   }
 }
 
+// Calls visit(row, which row, which part) for each of the tasks. They take a row's parts in order.
+template <int kStreams, typename Visit>
+SKUD_FORCED void ForEachPart(const typename Odometer<kStreams>::Nest& rows, I64 parts, I64 begin,
+                             I64 end, Visit visit) {
+  I64 index = begin / parts;
+  I64 part = begin % parts;
+  Odometer<kStreams> row(rows, 0, index);
+  for (I64 task = begin; task < end; ++task) {
+    visit(row, index, part);
+    if (++part == parts) {
+      part = 0;
+      ++index;
+      row.Next();
+    }
+  }
+}
+
 }  // namespace skud::simd

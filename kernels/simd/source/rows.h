@@ -220,9 +220,9 @@ class RowFolder {
 template <typename F, bool kStrided, typename Arguments>
 SKUD_FORCED void FoldRows(const Arguments& a, I64 begin, I64 end, void* scratch) {
   RowFolder<F, kStrided, Arguments> folder(a, scratch);
-  ForEachPart<2>(a, begin, end, [&](const Odometer<2>& row, I64 index, I64 part) SKUD_LAMBDA {
-    folder.Run(row, index, part);
-  });
+  ForEachPart<2>(a.outer, PartsOfLaunch(a), begin, end,
+                 [&](const Odometer<2>& row, I64 index, I64 part)
+                     SKUD_LAMBDA { folder.Run(row, index, part); });
 }
 
 }  // namespace skud::simd

@@ -1,0 +1,62 @@
+#include "kernels/ops/range.h"
+
+#include <algorithm>
+
+#include "kernels/ops/op.h"
+
+namespace skud {
+namespace {
+
+Number Rounded(Element element, Number x) {
+  if (element == Element::kF64) return static_cast<double>(x);
+  if (element == Element::kF32) return static_cast<float>(x);
+  if (Bits(element) == 8) x = std::clamp(x, -LimitsOf(element).largest, LimitsOf(element).largest);
+  const std::optional<ElementBits> bits = Encode(element, x);
+  return bits ? Decode(element, *bits) : x * INFINITY;
+}
+
+}  // namespace
+
+Range Range::With(Number value) const {
+  if (std::isnan(value)) return {low, high, true};
+  return {std::min(low, value), std::max(high, value), may_be_nan};
+}
+
+Range Range::With(const Range& other) const {
+  return {std::min(low, other.low), std::max(high, other.high), may_be_nan || other.may_be_nan};
+}
+
+Range Range::Widened(Number slack) const {
+  return {std::isinf(low) ? low : low - slack, std::isinf(high) ? high : high + slack, may_be_nan};
+}
+
+Range Range::CastTo(Element element, bool from_integers) const {
+  if (IsFloat(element))
+    return has_numbers() ? Range{Rounded(element, low), Rounded(element, high), may_be_nan} : *this;
+  Range cast;
+  if (element == Element::kBool) {
+    for (const Number x : Corners()) cast = cast.With(x != 0 ? 1 : 0);
+    return cast;
+  }
+  const Number count = std::ldexp(Number{1}, Bits(element));
+  const Number least = IsSignedInt(element) ? -count / 2 : 0;
+  const Range all{least, least + count - 1};
+  if (!from_integers) {
+    for (const Number x : Corners())
+      cast = cast.With(std::isnan(x) ? 0 : std::clamp(std::trunc(x), all.low, all.high) + 0);
+    return cast;
+  }
+  if (all.Contains(low) && all.Contains(high)) return *this;
+  return is_wide() ? all : Of(Decode(element, Wrapped(element, static_cast<__int128_t>(low))));
+}
+
+absl::InlinedVector<Number, 5> Range::Corners() const {
+  absl::InlinedVector<Number, 5> corners;
+  if (has_numbers()) corners.push_back(low);
+  if (is_wide()) corners.push_back(high);
+  if (is_wide() && Contains(0)) corners.insert(corners.end(), {-0.0L, 0.0L});
+  if (may_be_nan) corners.push_back(NAN);
+  return corners;
+}
+
+}  // namespace skud
