@@ -41,7 +41,7 @@ class Parser {
 
   absl::StatusOr<Binding> Bound() {
     SKUD_ASSIGN_OR_RETURN(Expression name, Name());
-    if (!Take('=')) return Expected("'='");
+    if (!Take('=')) return Expected("\"=\"");
     SKUD_ASSIGN_OR_RETURN(Expression value, Whole());
     return Binding{std::move(name), std::move(value)};
   }
@@ -102,17 +102,17 @@ class Parser {
   absl::StatusOr<Expression> Primary() {
     if (Take('(')) {
       absl::StatusOr<Expression> inner = Whole();
-      return !inner.ok() || Take(')') ? std::move(inner) : Expected("an operator or ')'");
+      return !inner.ok() || Take(')') ? std::move(inner) : Expected("an operator or \")\"");
     }
     if (absl::ascii_isdigit(Next()) || Next() == '.') return Numeral();
-    if (!IsOfAName(Next())) return Expected("a name, a number or '('");
+    if (!IsOfAName(Next())) return Expected("a name, a number or \"(\"");
     absl::StatusOr<Expression> name = Name();
     if (!name.ok() || !Take('(')) return name;
     name->kind = Kind::kCall;
     do {
       SKUD_ASSIGN_OR_RETURN(name->arguments.emplace_back(), Whole());
     } while (Take(','));
-    return Take(')') ? std::move(name) : Expected("an operator, ',' or ')'");
+    return Take(')') ? std::move(name) : Expected("an operator, \",\" or \")\"");
   }
 
   absl::StatusOr<Expression> Numeral() {
@@ -139,15 +139,15 @@ class Parser {
 }  // namespace
 
 absl::StatusOr<std::vector<Expression>> ParseNames(absl::string_view text) {
-  return Parser(text).List(&Parser::Name, "','");
+  return Parser(text).List(&Parser::Name, "\",\"");
 }
 
 absl::StatusOr<std::vector<Expression>> ParseExpressions(absl::string_view text) {
-  return Parser(text).List(&Parser::Whole, "an operator or ','");
+  return Parser(text).List(&Parser::Whole, "an operator or \",\"");
 }
 
 absl::StatusOr<std::vector<Binding>> ParseBindings(absl::string_view text) {
-  return Parser(text).List(&Parser::Bound, "an operator or ','");
+  return Parser(text).List(&Parser::Bound, "an operator or \",\"");
 }
 
 absl::Status MistakeAt(absl::string_view text, size_t place, absl::string_view what) {

@@ -130,6 +130,9 @@ class Walker {
                    Element type) const {
     using enum Function;
     if (function == kPow && a.low < 0 && b.is_wide()) return Range::Anything();
+    // A base of 1 gives 1 even for an exponent of NaN or infinity, unlike its neighbours.
+    if (function == kPow && a.is_wide() && (a.Contains(1) || a.Contains(-1)))
+      result = result.With(1);
     // It may turn between the corners, but no faster than this.
     if (a.is_wide() && (function == kSin || function == kCos || function == kGelu ||
                         function == kGeluTanh || function == kSilu)) {

@@ -189,10 +189,10 @@ TEST(WithNoCompiler, ExecuteRunsLoopsAndStatusSaysWhatToInstall) {
 TEST(FusedChains, AreTunedLaunchedExportedAndServedFrozen) {
   const std::string problem = "fused f32:2x3 f32:3 in=x,w let=s=max(x*w) out=x*w/s,i32(s)";
   const Daemon daemon;
-  std::array<float, 6> x{1, 2, 4, 8, 1, 1};
-  std::array<float, 3> w{1, 1, 2};
-  std::array<float, 6> scaled{};
-  std::array<int32_t, 2> scales{};
+  alignas(16) std::array<float, 6> x{1, 2, 4, 8, 1, 1};
+  alignas(16) std::array<float, 3> w{1, 1, 2};
+  alignas(16) std::array<float, 6> scaled{};
+  alignas(16) std::array<int32_t, 2> scales{};
   const LoadedPlan plan = Ok(Ok(Client::Connect({daemon.address})).LoadForCpu(problem));
   ASSERT_TRUE(
       plan.Launch(std::array<void*, 4>{x.data(), w.data(), scaled.data(), scales.data()}, nullptr)

@@ -38,14 +38,15 @@ TEST(Expressions, KeepAnIntegerExact) {
 
 TEST(Expressions, GiveAMistakesPlaceAndWhatWasExpected) {
   EXPECT_EQ(Parsed("x+"),
-            "at character 3, after 'x+': expected a name, a number or '(', but found the end");
+            "at character 3, after \"x+\": expected a name, a number or \"(\", but found the end");
   EXPECT_EQ(Parsed("(x"),
-            "at character 3, after '(x': expected an operator or ')', but found the end");
-  EXPECT_EQ(Parsed("x;y"), "at character 2, after 'x': expected an operator or ',', but found ';'");
+            "at character 3, after \"(x\": expected an operator or \")\", but found the end");
+  EXPECT_EQ(Parsed("x;y"),
+            "at character 2, after \"x\": expected an operator or \",\", but found \";\"");
   EXPECT_THAT(Parsed("f(x,)"), HasSubstr("character 5"));
-  EXPECT_THAT(Parsed("x**2"), HasSubstr("but found '*'"));
-  EXPECT_THAT(Parsed("2x"), HasSubstr("'2x' is not a decimal number"));
-  EXPECT_THAT(ParseBindings("a=1,b").status().message(), HasSubstr("expected '='"));
+  EXPECT_THAT(Parsed("x**2"), HasSubstr("but found \"*\""));
+  EXPECT_THAT(Parsed("2x"), HasSubstr("\"2x\" is not a decimal number"));
+  EXPECT_THAT(ParseBindings("a=1,b").status().message(), HasSubstr("expected \"=\""));
   EXPECT_THAT(ParseNames("a,1").status().message(), HasSubstr("expected a name"));
 }
 

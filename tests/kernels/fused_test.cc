@@ -52,15 +52,15 @@ TEST(Fused, GivesEachOutputItsElementAndShape) {
 
 TEST(Fused, NamesEachMistakeAndItsPlace) {
   const std::pair<std::string, const char*> cases[] = {
-      {"f32:4 in=x out=x+why", "out: at character 3, after 'x+': unknown name 'why'"},
+      {"f32:4 in=x out=x+why", "out: at character 3, after \"x+\": unknown name \"why\""},
       {"f32:4 in=x let=a=gleu(x) out=a",
-       "let: at character 3, after 'a=': unknown function 'gleu'"},
+       "let: at character 3, after \"a=\": unknown function \"gleu\""},
       {"f32:4 in=x out=max(x,0)", "did you mean maximum?"},
       {"f32:4 i32:4 in=x,i out=x*i", "one side is f32 and the other i32"},
       {"i32:4 in=i out=i+0.5", "0.5 does not fit i32"},
       {"i32:4 in=i out=exp(i)", "exp does not take i32"},
       {"f32:4 in=x out=where(x,x,x)", "must be a bool"},
-      {"f32:4 in=x let=x=1 out=x", "'x' is taken"},
+      {"f32:4 in=x let=x=1 out=x", "\"x\" is taken"},
       {"f32:4 in=x,y out=x", "2 names for 1 operand"},
       {"f32:4 in=x out=iota(1)", "rank 1"},
       {"f32:3x0 in=x out=max(x)", "dim 1 is empty"},
@@ -129,7 +129,8 @@ TEST(FusedReference, AllowsBothSidesOnlyOfWhatASumsErrorStraddles) {
 
 TEST(FusedLoops, AreRightWithNoCompiler) {
   std::vector<std::string> problems = AwkwardChains();
-  for (int seed = 0; seed < 300; ++seed)
+  const char* const seeds = std::getenv("SKUD_TEST_SEEDS");
+  for (int seed = 0; seed < (seeds != nullptr ? std::stoi(seeds) : 300); ++seed)
     problems.push_back(RandomProblem(*Ok(FindOp("fused")), seed));
   for (const std::string& problem : problems)
     EXPECT_TRUE(VariantsAreRight(TaskOf(problem, DescribeCpu())));
