@@ -171,7 +171,7 @@ absl::StatusOr<int64_t> FindTables(Postgres& postgres) {
 absl::Status PrepareFleetSchema(Postgres& postgres) {
   SKUD_ASSIGN_OR_RETURN(const int64_t version, FindTables(postgres));
   if (version >= kVersion) return absl::OkStatus();
-  const absl::Status migrated = postgres.Run(MigrationSql()).status();
+  absl::Status migrated = postgres.Run(MigrationSql()).status();
   if (migrated.ok()) return FindTables(postgres).status();
   if (!absl::IsPermissionDenied(migrated)) return migrated;
   if (version >= kOldestUsable) return absl::OkStatus();

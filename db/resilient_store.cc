@@ -48,7 +48,7 @@ absl::StatusOr<std::unique_ptr<ResilientStore>> ResilientStore::Open(
         "there is no home folder and no --db, so decisions are kept in memory only"));
     return store;
   }
-  const absl::Status opened = store->OpenFile();
+  absl::Status opened = store->OpenFile();
   if (absl::IsAlreadyExists(opened)) return opened;
   if (absl::IsInvalidArgument(opened) && store->file_.is_locked())
     return InContext(store->file_.path().string(), opened);

@@ -39,7 +39,7 @@ bool StoreFile::HasGone() {
 absl::StatusOr<std::string> StoreFile::SetAside() {
   Close();
   if (!is_locked()) return absl::PermissionDeniedError("its folder is read-only");
-  const std::string aside =
+  std::string aside =
       absl::StrCat(path_.string(),
                    absl::FormatTime(".corrupt-%Y%m%dT%H%M%E3S", absl::Now(), absl::UTCTimeZone()));
   std::error_code error;

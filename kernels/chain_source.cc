@@ -164,6 +164,7 @@ std::string ChainSource(const Chain& chain, const ChainPasses& passes, bool is_f
 
 void DeclareChainArguments(Signature& kernel, const Chain& chain) {
   std::vector<Word> pointers;
+  pointers.reserve(chain.tensors.size());
   for (const Chain::Tensor& tensor : chain.tensors)
     pointers.push_back({tensor.access.displacement(), tensor.access.slot});
   kernel.Add(
@@ -171,6 +172,7 @@ void DeclareChainArguments(Signature& kernel, const Chain& chain) {
       Type::Array(Type::Pointer(Type::Scalar(Element::kU8)), static_cast<int>(pointers.size())),
       pointers);
   std::vector<Word> literals;
+  literals.reserve(chain.literals.size());
   for (const ElementBits& bits : chain.literals)
     literals.push_back({static_cast<int64_t>(bits[0])});
   if (literals.empty()) literals.emplace_back();

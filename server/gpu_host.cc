@@ -155,7 +155,7 @@ class Host {
 
 absl::StatusOr<std::shared_ptr<Runner>> OpenGpuInChild(const std::string& uuid) {
   SKUD_ASSIGN_OR_RETURN(auto child, WorkerProcess::Start({"--host"}));
-  const auto gpu = std::make_shared<HostedGpu>(std::move(child));
+  auto gpu = std::make_shared<HostedGpu>(std::move(child));
   SKUD_RETURN_IF_ERROR(gpu->Call(RequestTo(Request::OPEN, nullptr, 0, uuid)).status());
   return gpu;
 }

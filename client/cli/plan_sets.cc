@@ -146,7 +146,7 @@ absl::Status DiffCommand(const Invocation& invocation) {
                            {"winners_after", is_pin ? comparison.beneath[1] : after}});
     // What that side serves.
     const auto cell = [&, &sides = comparison, pinned = is_pin](int side) {
-      const std::string own = absl::StrJoin(sides.variants[side], ", ");
+      std::string own = absl::StrJoin(sides.variants[side], ", ");
       const std::string beneath = absl::StrJoin(sides.beneath[side], ", ");
       if (own.empty()) return beneath.empty() ? "-" : beneath;
       if (!pinned) return own;

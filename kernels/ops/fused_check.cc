@@ -129,9 +129,9 @@ class Resolver {
         if (scope_.contains(expression.text)) return scope_[expression.text];
         return UnknownName("name", expression.text, NamesIn(scope_));
       case Expression::Kind::kOperator: {
-        static const std::map<std::string, const char*> kOps{
+        static const std::map<std::string, const char*> names{
             {"+", "add"}, {"-", "sub"}, {"*", "mul"}, {"/", "div"}};
-        return Apply(OpNamed(arguments.size() == 1 ? "neg" : kOps.at(expression.text)), arguments);
+        return Apply(OpNamed(arguments.size() == 1 ? "neg" : names.at(expression.text)), arguments);
       }
       default:
         return Invoke(expression.text, arguments);

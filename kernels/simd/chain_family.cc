@@ -30,6 +30,7 @@ struct ChainRows {
         lanes(vector_bytes / WidestBytes()),
         stride(chain.runs_abreast ? 1 : lanes) {
     std::vector<Dims> strides;
+    strides.reserve(chain.tensors.size() + 1);
     for (const Chain::Tensor& tensor : chain.tensors) strides.push_back(tensor.access.strides);
     strides.emplace_back(chain.outer.size());
     outer = LoopsOver(chain.outer, strides);
