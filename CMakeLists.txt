@@ -3,6 +3,7 @@ project(skud VERSION 0.1.0 DESCRIPTION "A kernel autotuning daemon" LANGUAGES C 
 
 option(SKUD_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(SKUD_INSTALL "Define the install rules and the package" ${PROJECT_IS_TOP_LEVEL})
+option(SKUD_PYTHON "Build the Python package, for Python_EXECUTABLE, which must have nanobind" OFF)
 option(SKUD_PRECOMPILE "Precompile the headers of the libraries that skud uses" OFF)
 option(SKUD_WERROR "Treat warnings in skud's own code as errors" OFF)
 option(SKUD_FUZZ "Link the fuzz targets against libFuzzer" OFF)
@@ -42,6 +43,10 @@ add_subdirectory(client)
 skud_precompile(base skud_core skud_runtime skud_kernels skud_tuner skud_db skud_fleet_db
                 skud_tensor_files)
 skud_precompile(rpc skud_proto skud_server skud_client_objects skuctl)
+
+if(SKUD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(SKUD_INSTALL)
   include(cmake/install.cmake)

@@ -1,5 +1,5 @@
-set(sources buffer.cc client.cc connection.cc execute.cc fork_guard.cc load.cc loaded_plan.cc plan.cc
-            trust.cc)
+set(sources buffer.cc call.cc client.cc connection.cc execute.cc fork_guard.cc load.cc
+            loaded_plan.cc plan.cc trust.cc)
 
 # The client as objects, since skuctl must not load a second copy of the skud.v1 descriptors.
 add_library(skud_client_objects OBJECT ${sources})

@@ -51,9 +51,13 @@ int Plan(skud_client_t* client, const char* problem, skud_plan_t** plan, Load lo
 }  // namespace
 
 int skud_connect(const char* address, skud_client_t** client) {
+  return skud_connect_within(address, static_cast<int>(skud::ClientOptions().connect_timeout.count()), client);
+}
+
+int skud_connect_within(const char* address, int milliseconds, skud_client_t** client) {
   return Report([&] {
     if (client == nullptr) return Null("client");
-    const auto connected = skud::Client::Connect({.address = address != nullptr ? address : ""});
+    const auto connected = skud::Client::Connect({.address = address != nullptr ? address : "", .connect_timeout = std::chrono::milliseconds(milliseconds)});
     *client = connected.ok() ? new skud_client_t{*connected} : nullptr;
     return connected.status();
   });
@@ -68,6 +72,27 @@ int skud_plan(skud_client_t* client, const char* problem, skud_plan_t** plan) {
 int skud_plan_cpu(skud_client_t* client, const char* problem, int threads, skud_plan_t** plan) {
   return Plan(client, problem, plan,
               [&] { return client->client.LoadForCpu(problem, {}, {.threads = threads}); });
+}
+
+int skud_cpu_threads() { return skud::Client::CpuThreads(); }
+
+int skud_plan_on(skud_client_t* client, const char* problem, int gpu, int timeout_ms, skud_plan_t** plan) {
+  return Plan(client, problem, plan, [&] {
+    return client->client.LoadOn({.gpu = gpu}, problem, {.timeout = std::chrono::milliseconds(timeout_ms)});
+  });
+}
+
+int skud_call(skud_client_t* client, const char* method, const char* request, int timeout_ms,
+              int (*receive)(const char* response, void* context), void* context) {
+  return Report([&] {
+    if (client == nullptr) return Null("client");
+    if (method == nullptr) return Null("method");
+    if (request == nullptr) return Null("request");
+    if (receive == nullptr) return Null("receive");
+    return client->client.Call(
+        method, request, [&](const std::string& response) { return receive(response.c_str(), context) == 0; },
+        {.timeout = std::chrono::milliseconds(timeout_ms)});
+  });
 }
 
 const char* skud_plan_json(const skud_plan_t* plan) {

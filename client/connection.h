@@ -43,6 +43,7 @@ class Connection {
                                                       Timeout timeout) const;
   Connection(ClientOptions options, Descriptor socket);
 
+  grpc::Channel& channel() const { return *channel_; }
   Stub& stub() const { return *stub_; }
 
   // Sets the call's deadline, and waits a while for the daemon if it is not connected.

@@ -31,7 +31,7 @@ struct Place {
   std::function<absl::StatusOr<std::shared_ptr<Connection>>()> connect;
   std::function<bool(const std::string& binary)> has_loaded;
   std::function<Launchable(std::span<const Step> steps, int slots, const Binaries& binaries)> load;
-  std::function<absl::StatusOr<Memory>(int64_t bytes)> allocate;
+  std::function<absl::StatusOr<Memory>(int64_t bytes)> allocate;  // Empty if the caller will.
 };
 
 struct Gpu {
@@ -39,17 +39,18 @@ struct Gpu {
   std::string uuid;
 };
 
-// The GPU of this thread's current context, or else the first, as the CUDA runtime would choose.
-absl::StatusOr<Gpu> CurrentGpu(const cu::Api& api) {
+// With no ordinal, that of this thread's current context or else the first, as the CUDA runtime would
+// choose.
+absl::StatusOr<Gpu> FindGpu(const cu::Api& api, std::optional<int> ordinal = {}) {
   cu::Context handle = nullptr;
   cu::Device device = 0;
   std::shared_ptr<CudaContext> context;
-  SKUD_RETURN_IF_ERROR(SKUD_CU(api, CtxGetCurrent, &handle));
+  if (!ordinal) SKUD_RETURN_IF_ERROR(SKUD_CU(api, CtxGetCurrent, &handle));
   if (handle != nullptr) {
     SKUD_RETURN_IF_ERROR(SKUD_CU(api, CtxGetDevice, &device));
     context = std::make_shared<CudaContext>(api, handle, std::nullopt);
   } else {
-    SKUD_RETURN_IF_ERROR(SKUD_CU(api, DeviceGet, &device, 0));
+    SKUD_RETURN_IF_ERROR(SKUD_CU(api, DeviceGet, &device, ordinal.value_or(0)));
     SKUD_ASSIGN_OR_RETURN(context, CudaContext::RetainPrimary(api, device));
   }
   // By id, since a destroyed context's handle may be used again. They are never freed: a graph may
@@ -118,7 +119,7 @@ class Loading {
     SKUD_ASSIGN_OR_RETURN(auto state, StateOf(plan));
     state->launcher = std::move(launcher);
     state->is_synchronous = place_.is_synchronous;
-    if (plan.workspace_bytes() > 0) {
+    if (plan.workspace_bytes() > 0 && place_.allocate) {
       SKUD_ASSIGN_OR_RETURN(state->workspace,
                             place_.allocate(static_cast<int64_t>(plan.workspace_bytes())));
     }
@@ -210,7 +211,7 @@ Result<LoadedPlan> Client::Load(std::string_view problem, const CallOptions& opt
     const absl::StatusOr<const cu::Api*> api = cu::LoadApi();
     if (!absl::IsNotFound(api.status())) {
       SKUD_RETURN_IF_ERROR(api.status());
-      SKUD_ASSIGN_OR_RETURN(const Gpu gpu, CurrentGpu(**api));
+      SKUD_ASSIGN_OR_RETURN(const Gpu gpu, FindGpu(**api));
       SKUD_ASSIGN_OR_RETURN(auto state,
                             Loading(*state_, OnGpu(gpu, state_->connection), options).Run(problem));
       return LoadedPlan(std::move(state));
@@ -244,5 +245,28 @@ Result<LoadedPlan> Client::LoadForCpu(std::string_view problem, const CallOption
     return LoadedPlan(std::move(state));
   }());
 }
+
+Result<LoadedPlan> Client::LoadOn(const Placement& placement, std::string_view problem,
+                                  const CallOptions& options) const {
+  return Publish([&]() -> absl::StatusOr<LoadedPlan> {
+    SKUD_RETURN_IF_ERROR(CheckNotForked());
+    if (placement.gpu < Placement::kCpu) return Invalid("there is no GPU ", placement.gpu);
+    if (placement.cpu.threads < 0) return Invalid("a plan cannot be for ", placement.cpu.threads, " threads");
+    Place place;
+    if (placement.gpu == Placement::kCpu) {
+      place = OnCpu(placement.cpu, state_->connection, options.timeout);
+    } else {
+      SKUD_ASSIGN_OR_RETURN(const cu::Api* api, cu::LoadApi());
+      SKUD_ASSIGN_OR_RETURN(const Gpu gpu, FindGpu(*api, placement.gpu));
+      place = OnGpu(gpu, state_->connection);
+    }
+    place.allocate = nullptr;
+    SKUD_ASSIGN_OR_RETURN(auto state, Loading(*state_, std::move(place), options).Run(problem));
+    SKUD_RETURN_IF_ERROR(state->launcher.status());
+    return LoadedPlan(std::move(state));
+  }());
+}
+
+int Client::CpuThreads() { return Team::OfThisProcess(0).size(); }
 
 }  // namespace skud

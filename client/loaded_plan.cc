@@ -14,9 +14,11 @@ absl::Status LaunchOn(const LoadedPlan::State& state, std::span<void* const> poi
       state.rules.Check(gives_workspace ? pointers.first(state.tensors) : pointers));
   if (!state.launcher.ok()) return state.launcher.status();
   const Launcher& launcher = **state.launcher;
-  if (state.workspace == nullptr) return launcher.Launch(pointers.data(), stream);
+  if (!state.needs_workspace) return launcher.Launch(pointers.data(), stream);
 
   void* const given = gives_workspace ? pointers.back() : nullptr;
+  if (given == nullptr && state.workspace == nullptr)
+    return Invalid("the plan must be given ", state.plan.workspace_bytes(), " bytes of workspace");
   if (reinterpret_cast<uintptr_t>(given) % kWorkspaceAlignment != 0) {
     return Invalid("the workspace does not start on a multiple of ", kWorkspaceAlignment, " bytes");
   }

@@ -22,6 +22,7 @@ struct LoadedPlan::State {
   PointerRules rules;
   size_t tensors;
   absl::StatusOr<std::unique_ptr<Launcher>> launcher;  // Or why only Execute can run it.
+  bool needs_workspace = plan.workspace_bytes() > 0;
   Memory workspace;
   // Whether a launch is done when it returns. Then those that use `workspace` can take turns.
   bool is_synchronous = false;

@@ -20,12 +20,15 @@ std::string PlaceOf(const Decision& decision) {
                       decision.environment.compiler);
 }
 
-std::optional<Variant> NearestWinner(const Key& key, std::span<const Decision> relatives) {
+std::optional<Variant> NearestWinner(std::span<const Key> keys, std::span<const Decision> relatives) {
   constexpr int kMaxDistance = 2;
+  const auto distance = [&](const Decision& other) {
+    return std::ranges::count(keys, other.key) > 0 ? -1 : Distance(keys.back(), other.key);
+  };
   const auto nearest = std::ranges::min_element(relatives, {}, [&](const Decision& other) {
-    return std::pair(Distance(key, other.key), absl::UnixEpoch() - other.tuned_at);
+    return std::pair(distance(other), absl::UnixEpoch() - other.tuned_at);
   });
-  if (nearest == relatives.end() || Distance(key, nearest->key) > kMaxDistance) return std::nullopt;
+  if (nearest == relatives.end() || distance(*nearest) > kMaxDistance) return std::nullopt;
   return nearest->variant;
 }
 

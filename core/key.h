@@ -22,7 +22,7 @@ struct Key {
   std::string device_model;
   std::string contract;   // Its stated terms, or "default".
   std::string structure;  // Of the lowered problem: all that is compiled into its kernels.
-  Dims extents;           // Of the lowered problem, in powers of two but for a GEMM's N and K.
+  Dims extents;           // Of the lowered problem, rounded up but for the N and K of weights.
 
   friend bool operator==(const Key&, const Key&) = default;
 };

@@ -180,8 +180,10 @@ std::vector<std::string> ResilientStore::warnings() const {
 }
 
 ResilientStore::Stamp ResilientStore::StampOf(const Key& key) const {
+  // A GEMM may have two keys, which differ in their extents.
+  const Dims extents = key.category == Category::kGemm ? Dims{} : key.extents;
   const size_t slot = Hash64(absl::StrCat(key.op_name, Name(key.element), key.contract,
-                                          key.structure, ShapeText(key.extents))) %
+                                          key.structure, ShapeText(extents))) %
                       writes_.size();
   return {slot, WritesTo(slot)};
 }

@@ -37,6 +37,13 @@ Key KeyOf(const Task& task) {
 
 }  // namespace
 
+std::vector<Key> Task::keys() const {
+  if (lowered.exact_key_extents.empty()) return {key};
+  Key exact = key;
+  exact.extents = lowered.exact_key_extents;
+  return {exact, key};
+}
+
 bool Task::stays_in_cache() const {
   // A share of the last level, which other cores and other data also use.
   constexpr int64_t kMostBytesPerThread = 2 << 20;

@@ -18,6 +18,9 @@ struct Task {
   DeviceInfo device;
   Key key;
 
+  // Its key, after any that 0.1.0 gave it instead. What is stored under either holds for it.
+  std::vector<Key> keys() const;
+
   // The tensors' slots, and then the workspace's.
   int slots() const { return static_cast<int>(call.tensors.size()) + 1; }
   int workspace_slot() const { return slots() - 1; }

@@ -31,6 +31,12 @@ protobuf::FileDescriptorSet Files() {
   return files;
 }
 
+protobuf::util::TypeResolver* Types() {
+  static auto* const types =
+      protobuf::util::NewTypeResolverForDescriptorPool(kTypePrefix, &Schema());
+  return types;
+}
+
 }  // namespace
 
 // What these keep is never destroyed, since a client's threads may outlive main().
@@ -55,17 +61,25 @@ void PublishSchema() {
 }
 
 std::string ToJson(const protobuf::MessageLite& message, bool indented) {
-  static auto* const types =
-      protobuf::util::NewTypeResolverForDescriptorPool(kTypePrefix, &Schema());
+  return ToJson(message.GetTypeName(), message.SerializeAsString(), indented);
+}
+
+absl::StatusOr<std::string> FromJson(const std::string& type, const std::string& json) {
+  std::string bytes;
+  const auto status =
+      protobuf::util::JsonToBinaryString(Types(), absl::StrCat(kTypePrefix, "/", type), json, &bytes);
+  if (status.ok()) return bytes;
+  return absl::InvalidArgumentError(absl::StrCat("it is not a ", type, ": ", std::string(status.message())));
+}
+
+std::string ToJson(const std::string& type, const std::string& bytes, bool indented) {
   protobuf::util::JsonPrintOptions options;
   options.add_whitespace = indented;
   options.preserve_proto_field_names = true;
   options.always_print_primitive_fields = true;
   std::string json;
   // It fails only for types that skud.v1 does not use, such as Any.
-  return protobuf::util::BinaryToJsonString(types,
-                                            absl::StrCat(kTypePrefix, "/", message.GetTypeName()),
-                                            message.SerializeAsString(), &json, options)
+  return protobuf::util::BinaryToJsonString(Types(), absl::StrCat(kTypePrefix, "/", type), bytes, &json, options)
                  .ok()
              ? json
              : "";

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
 namespace google::protobuf {
@@ -24,6 +25,10 @@ void PublishSchema();
 
 // Protobuf's JSON mapping, with the field names of the .proto files and zero values printed.
 std::string ToJson(const google::protobuf::MessageLite& message, bool indented);
+
+// The same, and back, for the bytes of a message of the type with that full name.
+std::string ToJson(const std::string& type, const std::string& bytes, bool indented);
+absl::StatusOr<std::string> FromJson(const std::string& type, const std::string& json);
 
 // The text, if it is UTF-8, as a message's strings must be. Otherwise it is escaped.
 std::string AsUtf8(absl::string_view text);

@@ -42,6 +42,12 @@ bool LeavesTooFew(const Descriptor& connection) {
   return connection.get() + std::min(kReservedDescriptors, limit.rlim_cur / 4) >= limit.rlim_cur;
 }
 
+// 0 if it is closed.
+ino_t InodeOf(int descriptor) {
+  struct stat facts{};
+  return fstat(descriptor, &facts) == 0 ? facts.st_ino : 0;
+}
+
 // It lies in the same place for IPv4 and IPv6.
 in_port_t& PortOf(sockaddr* address) { return reinterpret_cast<sockaddr_in*>(address)->sin_port; }
 
@@ -149,6 +155,8 @@ void Acceptor::Run(const Take& take, const std::stop_token& stop) {
         if (errno != EAGAIN && errno != ECONNABORTED) poll(nullptr, 0, kTickMs);
       } else if (!LeavesTooFew(connection)) {
         is_refusing = false;
+        const std::lock_guard lock(mutex_);
+        connections_[connection.get()] = InodeOf(connection.get());
         take(listener.fd, std::move(connection));
       } else if (!std::exchange(is_refusing, true)) {
         LogWarning("refusing connections, since too many are open; raise the limit on open files");
@@ -173,6 +181,14 @@ void Acceptor::Restore(const std::filesystem::path& path) {
 absl::Status Acceptor::health() const {
   if (!is_displaced_) return absl::OkStatus();
   return absl::AlreadyExistsError(absl::StrCat("another skud has taken ", address_, " over"));
+}
+
+bool Acceptor::WasUsed() {
+  const std::lock_guard lock(mutex_);
+  const bool was_used = !connections_.empty();
+  while (!connections_.empty() && InodeOf(connections_.begin()->first) != connections_.begin()->second)
+    connections_.erase(connections_.begin());
+  return was_used;
 }
 
 void Acceptor::Stop() {

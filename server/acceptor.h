@@ -4,7 +4,9 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
@@ -38,6 +40,9 @@ class Acceptor {
   // Not OK once another daemon has taken the address. Thread-safe.
   absl::Status health() const;
 
+  // Whether any connection has been open since the last call. Thread-safe.
+  bool WasUsed();
+
   // Closes the sockets, and removes a Unix one.
   void Stop();
 
@@ -55,6 +60,8 @@ class Acceptor {
   std::vector<Descriptor> sockets_;
   absl::Status last_logged_;
   std::atomic<bool> is_displaced_ = false;
+  std::mutex mutex_;
+  std::map<int, ino_t> connections_;  // gRPC closes them, and does not tell.
   std::jthread thread_;
 };
 

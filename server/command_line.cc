@@ -63,6 +63,8 @@ void AddAccess(CLI::App& app, DaemonOptions& options) {
           "The most that one client may hold on a device (default: half of its memory)", "");
   app.add_option("--metrics", options.metrics_address, "Serve Prometheus's /metrics here")
       ->type_name("HOST:PORT");
+  AddSeconds(app, "--exit-when-idle", options.exit_when_idle,
+             "Exit after this long with no client and nothing to tune");
 }
 
 void AddDecisions(CLI::App& app, DaemonOptions& options) {

@@ -55,7 +55,12 @@ absl::Status HealthOf(const Node& node, const Listener& listener) {
                    node.pool.health());
 }
 
-// Until a signal comes or the daemon cannot go on. This thread waits for nothing that a client, a
+bool IsTuning(const Node& node) {
+  Tuner::Counts counts = node.tuner.counts();
+  return counts.tunings[JobState::kQueued] + counts.tunings[JobState::kRunning] > 0;
+}
+
+// Until a signal comes, or the daemon is idle or cannot go on. This thread waits for nothing that a client, a
 // device or the fleet could hold up.
 absl::Status Serve(Node& node, Listener& listener, const DaemonOptions& options,
                    const sigset_t& stop_signals) {
@@ -67,7 +72,11 @@ absl::Status Serve(Node& node, Listener& listener, const DaemonOptions& options,
     node.fleet.Leave();
     stopped.set_value();
   });
-  while (HealthOf(node, listener).ok() && sigtimedwait(&stop_signals, nullptr, &kTick) < 0) {
+  for (absl::Time used = SteadyNow();
+       HealthOf(node, listener).ok() && sigtimedwait(&stop_signals, nullptr, &kTick) < 0;) {
+    if (options.exit_when_idle == absl::InfiniteDuration()) continue;
+    if (listener.WasUsed() || IsTuning(node)) used = SteadyNow();
+    if (SteadyNow() - used > options.exit_when_idle) break;
   }
 
   const auto deadline = std::chrono::steady_clock::now() + kOrderlyStop;

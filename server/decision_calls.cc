@@ -33,6 +33,17 @@ std::vector<Filter> ForEachThreadCount(const Node& node, const Filter& filter, b
   return filters;
 }
 
+// The pin that a new one must replace, if it is to be the one that is served.
+absl::StatusOr<std::optional<Decision>> FindPin(Node& node, Task task) {
+  for (const Key& key : task.keys()) {
+    task.key = key;
+    node.fleet.Fetch(task, absl::InfiniteDuration());
+    SKUD_ASSIGN_OR_RETURN(auto pin, node.store->Find(key, AnyEnvironment()));
+    if (pin) return pin;
+  }
+  return std::nullopt;
+}
+
 // It keeps the key's race, if there has been one, to show what it costs.
 absl::StatusOr<Decision> MakePin(Node& node, const Task& task, const LaunchPlan& plan) {
   SKUD_ASSIGN_OR_RETURN(const auto raced, FindUsable(task, node.catalog, *node.store));
@@ -146,8 +157,7 @@ absl::Status Pin(Node& node, const v1::PinRequest& request, const Patience& pati
   SKUD_ASSIGN_OR_RETURN(Inquiry inquiry, node.planner.Begin(query, patience));
   const Task task = inquiry.task();
   if (task.is_empty()) return Invalid("the problem is empty, so it has no kernel to pin");
-  node.fleet.Fetch(task, absl::InfiniteDuration());
-  SKUD_ASSIGN_OR_RETURN(const auto old, node.store->Find(task.key, AnyEnvironment()));
+  SKUD_ASSIGN_OR_RETURN(const auto old, FindPin(node, task));
   if (old && !old->fleet.empty() && !request.fleet() &&
       node.fleet.state() != FleetLink::State::kOff) {
     return absl::FailedPreconditionError(absl::StrCat(
@@ -159,7 +169,9 @@ absl::Status Pin(Node& node, const v1::PinRequest& request, const Patience& pati
     return absl::FailedPreconditionError(
         absl::StrCat("there is no winner to pin, so name a variant. ", served.plan.note));
   }
-  SKUD_ASSIGN_OR_RETURN(const Decision pin, MakePin(node, task, served.plan));
+  SKUD_ASSIGN_OR_RETURN(Decision pin, MakePin(node, task, served.plan));
+  pin.key = old ? old->key : task.key;
+  if (pin.key != task.key) pin.problem = served.plan.problem;
   SKUD_RETURN_IF_ERROR(patience.check());
   SKUD_RETURN_IF_ERROR(request.fleet() ? node.fleet.Pin(pin) : node.store->PutDurably({&pin, 1}));
   if (!request.fleet()) response.set_warning(WarningOf(node));

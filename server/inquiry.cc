@@ -17,12 +17,13 @@ constexpr absl::Duration kReadThrough = absl::Milliseconds(500);
 // A pin, a stored winner and one that another node has just put in its place.
 constexpr size_t kMaxFailures = 3;
 
-std::vector<Key> KindredKeys(const Key& key, const std::vector<DeviceInfo>& devices) {
-  std::vector<Key> keys{key};
+std::vector<Key> KindredKeys(const Task& task, const std::vector<DeviceInfo>& devices) {
+  std::vector<Key> keys = task.keys();
   for (const DeviceInfo& device : devices) {
-    if (!AsModel(device, key.device_model)) continue;
-    for (const std::string& model : KindredModels(device, key.device_model))
-      keys.emplace_back(key).device_model = model;
+    if (!AsModel(device, task.key.device_model)) continue;
+    for (const std::string& model : KindredModels(device, task.key.device_model)) {
+      for (const Key& key : task.keys()) keys.emplace_back(key).device_model = model;
+    }
   }
   return keys;
 }
@@ -49,7 +50,7 @@ absl::StatusOr<Inquiry> Inquiry::Begin(const Parts& parts, const PlanQuery& quer
                         .on_miss = query.force ? OnMiss::kWait : OnMissIn(parts.mode, asked)};
   inquiry.purpose_ = query.force ? Purpose::kForce : Purpose::kDecide;
   inquiry.library_ = query.library;
-  inquiry.keys_ = KindredKeys(inquiry.task_.key, parts.devices);
+  inquiry.keys_ = KindredKeys(inquiry.task_, parts.devices);
   SKUD_RETURN_IF_ERROR(inquiry.LookUp());
   SKUD_RETURN_IF_ERROR(inquiry.MakeQuickMoves(patience).status());
   return inquiry;

@@ -37,6 +37,7 @@ class Listener {
   // With the port that was chosen, if it was 0.
   const std::string& address() const { return acceptor_->address(); }
   absl::Status health() const { return acceptor_->health(); }
+  bool WasUsed() { return acceptor_->WasUsed(); }
 
   // Takes no more connections, and tells those that it has that it is not serving.
   void Close();

@@ -15,7 +15,7 @@ bool Serving::RunsTheSameBinaries(const Decision& decision, const Task& task,
       problem.ok() ? MakeTask(*std::move(problem), task.device) : problem.status();
   const absl::StatusOr<Candidate> then =
       measured.ok() ? catalog_.Find(*measured, decision.variant) : measured.status();
-  return then.ok() &&
+  return then.ok() && winner.family->ScopeOf(*measured) == winner.family->ScopeOf(task) &&
          BinariesOf(then->recipe.program.steps) == BinariesOf(winner.recipe.program.steps);
 }
 
@@ -50,7 +50,7 @@ absl::StatusOr<ServedPlan> Serving::OfVariant(const Task& task, const Variant& v
 absl::StatusOr<ServedPlan> Serving::OfDefault(const Task& task, const Patience& patience) {
   SKUD_ASSIGN_OR_RETURN(std::vector<Candidate> candidates, catalog_.Candidates(task));
   SKUD_ASSIGN_OR_RETURN(const std::vector<Decision> relatives, store_.Relatives(task.key));
-  PutFirst(NearestWinner(task.key, relatives), candidates);
+  PutFirst(NearestWinner(task.keys(), relatives), candidates);
   absl::StatusOr<ServedPlan> served;
   for (const Candidate& candidate : candidates) {
     served = Serve(task, candidate, /*is_verified=*/task.is_empty(), patience);

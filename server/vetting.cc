@@ -1,5 +1,7 @@
 #include "server/vetting.h"
 
+#include <algorithm>
+
 #include "core/status.h"
 #include "core/text.h"
 #include "runtime/cpu_discovery.h"
@@ -21,7 +23,7 @@ absl::StatusOr<bool> Vetting::Vet(Decision& decision) const {
   SKUD_ASSIGN_OR_RETURN(const Task task, MakeTask(std::move(problem), *device));
   const Environment environment = catalog_.EnvironmentOf(task);
   if (!decision.is_pin() && decision.environment != environment) return false;
-  if (task.key != decision.key)
+  if (std::ranges::count(task.keys(), decision.key) == 0)
     return Invalid("its key is not that of its problem, ", Quoted(decision.problem));
 
   SKUD_ASSIGN_OR_RETURN(const Candidate candidate, catalog_.Find(task, decision.variant));

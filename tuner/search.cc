@@ -83,7 +83,7 @@ class Searcher {
   absl::StatusOr<std::array<std::vector<std::string>, 3>> FormWaves() {
     SKUD_ASSIGN_OR_RETURN(const Verdicts verdicts, Verdicts::For(task_, catalog_, store_));
     SKUD_ASSIGN_OR_RETURN(const std::vector<Decision> relatives, store_.Relatives(task_.key));
-    std::optional<Variant> hint = NearestWinner(task_.key, relatives);
+    std::optional<Variant> hint = NearestWinner(task_.keys(), relatives);
     for (const Candidate& candidate : candidates_) {
       if (verdicts.Against(candidate.name()) == nullptr) guesses_.push_back(candidate.name());
     }

@@ -76,8 +76,11 @@ absl::Status Reject(const Task& task, const Trial& trial, const Catalog& catalog
 
 absl::StatusOr<std::optional<Decision>> FindUsable(const Task& task, const Catalog& catalog,
                                                    Store& store) {
-  SKUD_ASSIGN_OR_RETURN(std::optional<Decision> decision,
-                        store.Find(task.key, catalog.EnvironmentOf(task)));
+  std::optional<Decision> decision;
+  const std::vector<Key> keys = task.keys();
+  for (auto key = keys.rbegin(); key != keys.rend() && !decision; ++key) {
+    SKUD_ASSIGN_OR_RETURN(decision, store.Find(*key, catalog.EnvironmentOf(task)));
+  }
   if (!decision) return std::nullopt;
   const absl::StatusOr<Candidate> winner = catalog.Find(task, decision->variant);
   if (!winner.ok()) return std::nullopt;

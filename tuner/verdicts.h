@@ -38,7 +38,7 @@ absl::Status Reject(const Task& task, const Trial& trial, const Catalog& catalog
 
 Condemnation CondemnationOf(const Task& task, Trial trial, const Catalog& catalog);
 
-// The stored decision for the task's key and environment, unless its winner is not legal for this
+// The stored decision for the task's keys and environment, unless its winner is not legal for this
 // very task, or has since been condemned.
 absl::StatusOr<std::optional<Decision>> FindUsable(const Task& task, const Catalog& catalog,
                                                    Store& store);

@@ -1,6 +1,8 @@
 #include "kernels/lowering/gemm.h"
 
 #include <algorithm>
+#include <bit>
+#include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -15,6 +17,18 @@ Access Batched(const Call& call, int slot) {
   Access access = ElementAccess(call, slot);
   if (access.strides.size() == 2) access.strides.insert(access.strides.begin(), 0);
   return access;
+}
+
+// The lengths of a product of activations change from call to call, so its keys must be few.
+Dims Bucketed(const Gemm& gemm) {
+  constexpr int64_t kShortest = 64;
+  Dims extents =
+      RoundedUp({gemm.batch, gemm.m, std::max(gemm.n, kShortest), std::max(gemm.k, kShortest)});
+  for (int64_t& extent : std::span(extents).subspan(1)) {
+    const bool is_power_of_four = std::countr_zero(static_cast<uint64_t>(extent)) % 2 == 0;
+    if (!is_power_of_four) extent *= 2;
+  }
+  return extents;
 }
 
 std::string FormText(const MatrixForm& form) {
@@ -64,8 +78,11 @@ Lowered LowerGemm(const Call& call) {
   }
   if (gemm.batch == 1) gemm.a.strides[0] = gemm.output.strides[0] = 0;
 
-  Dims extents = RoundedUp({gemm.batch, gemm.m});
-  extents.insert(extents.end(), {gemm.n, gemm.k});
+  Dims exact = RoundedUp({gemm.batch, gemm.m});
+  exact.insert(exact.end(), {gemm.n, gemm.k});
+  const Operand& b = call.view(1);
+  const bool is_over_weights = b.rank() == 2 || (b.shape[0] > 1 && b.strides[0] == 0);
+  const Dims extents = is_over_weights ? exact : Bucketed(gemm);
   const bool has_whole_rows = gemm.n * gemm.output.element_bytes() % kVectorBytes == 0;
   return {
       .gemm = gemm,
@@ -73,7 +90,8 @@ Lowered LowerGemm(const Call& call) {
       .structure = absl::StrCat("gemm ", FormText(FormOfA(gemm)), " ", FormText(FormOfB(gemm)),
                                 has_whole_rows ? " a" : " u", HasAlignedBias(gemm) ? "" : " bias-u",
                                 gemm.k == 0 ? " k0" : ""),
-      .key_extents = extents};
+      .key_extents = extents,
+.exact_key_extents = extents == exact ? Dims{} : exact};
 }
 
 }  // namespace skud

@@ -73,6 +73,7 @@ struct Lowered {
   // For the kinds that are not maps: their parts of the key.
   std::string structure;
   Dims key_extents;
+  Dims exact_key_extents;  // If 0.1.0 keyed it by others, those.
 };
 
 }  // namespace skud

@@ -59,6 +59,14 @@ struct CpuOptions {
   std::string trusted_user;
 };
 
+// For LoadOn.
+struct Placement {
+  static constexpr int kCpu = -1;
+
+  int gpu = kCpu;  // As this process counts them. The plan is loaded in its primary context.
+  CpuOptions cpu;
+};
+
 // One op of an Execute call.
 struct Operation {
   // `bound` has a storage for each operand, and then for each new output.
@@ -103,6 +111,21 @@ class SKUD_API Client {
   // loops, because it has no compiler or that was pinned.
   Result<LoadedPlan> LoadForCpu(std::string_view problem, const CallOptions& options = {},
                                 const CpuOptions& cpu = {}) const;
+
+  // For a framework, which knows where its tensors lie and has an allocator. It is as Load or
+  // LoadForCpu, but the plan has no workspace of its own: a launch that needs one must be given it.
+  Result<LoadedPlan> LoadOn(const Placement& placement, std::string_view problem,
+                            const CallOptions& options = {}) const;
+
+  // The count of threads that LoadForCpu would plan for, on this thread, if it were given 0.
+  static int CpuThreads();
+
+  // Calls any method of skud.v1.Skud that takes one request, such as "Explain". The request and
+  // each message of the answer are in protobuf's JSON mapping. `receive` may end the call, with
+  // kCancelled, by returning false. Of the options only the timeout is used.
+  Status Call(std::string_view method, std::string_view request,
+              const std::function<bool(const std::string& response)>& receive,
+              const CallOptions& options = {}) const;
 
   // Waits for the winners. If any problem is bad, none is tuned.
   Result<std::vector<Plan>> Tune(const std::vector<std::string>& problems,

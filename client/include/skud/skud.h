@@ -19,6 +19,9 @@ typedef struct skud_plan_s skud_plan_t;
 /* A null address means $SKUD_ADDRESS, or else this user's private socket. */
 SKUD_API int skud_connect(const char* address, skud_client_t** client);
 
+/* The same. It, and each later call, waits this long for a daemon that is starting, not two seconds. */
+SKUD_API int skud_connect_within(const char* address, int milliseconds, skud_client_t** client);
+
 /* Its plans stay valid. */
 SKUD_API void skud_disconnect(skud_client_t* client);
 
@@ -34,6 +37,22 @@ SKUD_API int skud_plan(skud_client_t* client, const char* problem, skud_plan_t**
  * one, and else as many as the affinity mask and the cgroup quota allow. */
 SKUD_API int skud_plan_cpu(skud_client_t* client, const char* problem, int threads,
                            skud_plan_t** plan);
+
+/* The count of threads that 0 means, on this thread. */
+SKUD_API int skud_cpu_threads(void);
+
+/* For a framework, which knows where its tensors lie and has an allocator. `gpu` is an ordinal of
+ * this process, whose primary context is used, or -1 for the CPU. The plan has no workspace of its
+ * own, so a launch that needs one must be given it. */
+SKUD_API int skud_plan_on(skud_client_t* client, const char* problem, int gpu, int timeout_ms,
+                          skud_plan_t** plan);
+
+/* Calls any method of skud.v1.Skud that takes one request, such as "Explain". The request and each
+ * message of the answer are in protobuf's JSON mapping. A message is valid until `receive` returns,
+ * which it does with 0 to go on, or anything else to cancel the call. */
+SKUD_API int skud_call(skud_client_t* client, const char* method, const char* request,
+                       int timeout_ms, int (*receive)(const char* response, void* context),
+                       void* context);
 
 /* Valid until the plan is freed. */
 SKUD_API const char* skud_plan_json(const skud_plan_t* plan);

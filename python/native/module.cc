@@ -1,0 +1,97 @@
+// skud._native: the part of a call that must be quick. All that happens on a miss is in Python.
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
+
+#include <chrono>
+#include <cmath>
+#include <unordered_map>
+
+#include "python/native/launch.h"
+
+namespace skud::python {
+namespace {
+
+double Monotonic() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+// A callable that remembers how to answer each kind of request. The GIL guards it.
+class Op {
+ public:
+  Op(nb::object prepare, Grammar grammar) : prepare_(std::move(prepare)), grammar_(std::move(grammar)) {}
+
+  nb::object Call(const nb::args& positional, const nb::kwargs& keywords) {
+    const Request request(grammar_, positional, keywords);
+    const auto known = launches_.find(request.key);
+    nb::object held = known != launches_.end() ? known->second : nb::object();
+    if (!held || IsDue(*nb::inst_ptr<Launch>(held))) {
+      held = prepare_(positional, keywords, request.overlaps, request.has_special_tensor);
+      if (!nb::isinstance<Launch>(held)) throw nb::type_error("prepare must give a Launch");
+      if (launches_.size() >= kMostLaunches) Clear();
+      launches_[request.key] = held;
+    }
+    const Launch& launch = *nb::inst_ptr<Launch>(held);
+    if (!launch.delegate.is_none()) return launch.delegate(*positional, **keywords);
+    return launch.Run(request, grammar_.is_in_place);
+  }
+
+  // Freeing one may run Python, and so another thread.
+  void Clear() { const auto old = std::exchange(launches_, {}); }
+
+ private:
+  static constexpr size_t kMostLaunches = 4096;
+
+  static bool IsDue(const Launch& launch) { return std::isfinite(launch.due) && launch.due <= Monotonic(); }
+
+  nb::object prepare_;
+  Grammar grammar_;
+  std::unordered_map<std::string, nb::object> launches_;
+};
+
+nb::tuple Describe(nb::handle tensor) {
+  const View view(tensor);
+  const auto tuple = [](std::span<const int64_t> numbers) {
+    return nb::tuple(nb::cast(std::vector(numbers.begin(), numbers.end())));
+  };
+  return nb::make_tuple(nb::make_tuple(view.dtype.code, view.dtype.bits * view.dtype.lanes), tuple(view.shape()),
+                        tuple(view.strides()), reinterpret_cast<uintptr_t>(view.first),
+                        nb::make_tuple(view.device.device_type, view.device.device_id), view.is_read_only,
+                        view.table != nullptr);
+}
+
+void Define(nb::module_& module) {
+  using namespace nb::literals;
+  nb::set_leak_warnings(false);  // Ops live as long as the process.
+  module.def("describe", Describe);
+  nb::class_<Allocation>(module, "Allocation")
+      .def("__init__",
+           [](Allocation* self, std::pair<uint8_t, uint8_t> dtype, std::vector<int64_t> shape, nb::object make) {
+             new (self) Allocation{{dtype.first, dtype.second, 1}, std::move(shape), std::move(make)};
+           },
+           "dtype"_a, "shape"_a, "make"_a.none());
+  nb::class_<Launch>(module, "Launch")
+      .def(nb::init<>())
+      .def_rw("due", &Launch::due)
+      .def_rw("delegate", &Launch::delegate)
+      .def_rw("plan", &Launch::plan)
+      .def_rw("owner", &Launch::owner)
+      .def_rw("scalars", &Launch::scalars)
+      .def_rw("outputs", &Launch::outputs)
+      .def_rw("workspace", &Launch::workspace)
+      .def_rw("indices", &Launch::indices);
+  nb::class_<Op>(module, "Op", nb::dynamic_attr(), nb::is_weak_referenceable())
+      .def("__init__",
+           [](Op* self, nb::object prepare, nb::object attributes, bool is_in_place, bool inspects) {
+             new (self) Op(std::move(prepare), {std::move(attributes), is_in_place, inspects});
+           },
+           "prepare"_a, "attributes"_a = nb::none(), "is_in_place"_a = false, "inspects"_a = true)
+      .def("__call__", &Op::Call)
+      .def("clear", &Op::Clear);
+}
+
+}  // namespace
+}  // namespace skud::python
+
+NB_MODULE(_native, module) { skud::python::Define(module); }  // NOLINT

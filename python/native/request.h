@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "python/native/view.h"
+
+namespace skud::python {
+
+// How an op's arguments are read.
+struct Grammar {
+  // The keywords that are attributes, if other keywords are operands. None if all are attributes.
+  nb::object attributes = nb::none();
+  bool is_in_place = false;  // It writes its first operand.
+  // Whether to look for tensors of PyTorch's that are more than their memory.
+  bool inspects = true;
+};
+
+// The arguments of one call.
+struct Request {
+  struct Operand {
+    nb::handle object;
+    std::optional<View> view;  // A number has none.
+  };
+
+  Request(const Grammar& grammar, const nb::args& positional, const nb::kwargs& keywords);
+
+  std::vector<Operand> operands;
+  std::vector<Operand> outputs;  // Those given as `out`.
+  bool overlaps = false;         // A written tensor meets another.
+  // One records gradients, or is a lazy negation or conjugate.
+  bool has_special_tensor = false;
+  // Requests with equal keys run the same plan. It holds no number that is an operand.
+  std::string key;
+
+ private:
+  void Add(nb::handle value, std::vector<Operand>& to);
+  void AddAttribute(nb::handle value);
+
+  bool inspects_;
+};
+
+}  // namespace skud::python

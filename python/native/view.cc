@@ -1,0 +1,137 @@
+#include "python/native/view.h"
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+namespace skud::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+const ExchangeTable* TableOf(nb::handle tensor) {
+  static auto& tables = *new std::unordered_map<PyObject*, const ExchangeTable*>;
+  const nb::handle type = tensor.type();
+  if (const auto known = tables.find(type.ptr()); known != tables.end()) return known->second;
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  constexpr char kName[] = "dlpack_exchange_api";
+  const auto* table = static_cast<const ExchangeTable*>(
+      PyCapsule_IsValid(capsule.ptr(), kName) != 0 ? PyCapsule_GetPointer(capsule.ptr(), kName) : nullptr);
+  while (table != nullptr && table->major != 1) table = table->older;
+  if (table != nullptr && table->describe == nullptr) table = nullptr;
+  return tables[type.inc_ref().ptr()] = table;
+}
+
+Code CodeOf(std::string_view format) {
+  std::string_view letters = format;
+  if (letters.find_first_of("@=<") == 0) letters.remove_prefix(1);
+  if (letters == "Zf" || letters == "Zd") return Code::Complex;
+  constexpr std::pair<std::string_view, Code> kKinds[] = {
+      {"efd", Code::Float}, {"bhilqn", Code::Int}, {"BHILQN", Code::UInt}, {"?", Code::Bool}};
+  for (const auto& [kind, code] : kKinds) {
+    if (letters.size() == 1 && kind.find(letters[0]) != std::string_view::npos) return code;
+  }
+  throw nb::type_error(
+      ("skud takes numbers in this machine's byte order, not the format '" + std::string(format) + "'").c_str());
+}
+
+}  // namespace
+
+void View::ReleaseBuffer::operator()(Py_buffer* buffer) const {
+  PyBuffer_Release(buffer);
+  delete buffer;
+}
+
+View::View(nb::handle tensor) : table(TableOf(tensor)) {
+  if (table != nullptr) {
+    nb::dlpack::dltensor facts;
+    if (table->describe(tensor.ptr(), &facts) != 0) throw nb::python_error();
+    first = static_cast<std::byte*>(facts.data) + facts.byte_offset;
+    dtype = facts.dtype;
+    device = facts.device;
+    SetLayout(facts.ndim, facts.shape, facts.strides);
+  } else if (PyObject_CheckBuffer(tensor.ptr()) != 0) {
+    ReadBuffer(tensor);
+  } else {
+    nb::ndarray<> writable;
+    is_read_only = !nb::try_cast(tensor, writable, /*convert=*/false);
+    if (!is_read_only) {
+      imported_ = nb::ndarray<nb::ro>(writable);
+    } else if (!nb::try_cast(tensor, imported_, /*convert=*/false)) {
+      throw nb::type_error((std::string("expected a tensor or a number, not ") + nb::inst_name(tensor).c_str()).c_str());
+    }
+    first = static_cast<std::byte*>(const_cast<void*>(imported_.data()));
+    dtype = imported_.dtype();
+    device = {imported_.device_type(), imported_.device_id()};
+    SetLayout(static_cast<int64_t>(imported_.ndim()), imported_.shape_ptr(), imported_.stride_ptr());
+  }
+}
+
+void View::ReadBuffer(nb::handle tensor) {
+  buffer_.reset(new Py_buffer{});
+  if (PyObject_GetBuffer(tensor.ptr(), buffer_.get(), PyBUF_RECORDS_RO) != 0) throw nb::python_error();
+  const Py_buffer& buffer = *buffer_;
+  first = static_cast<std::byte*>(buffer.buf);
+  dtype = {static_cast<uint8_t>(CodeOf(buffer.format)), static_cast<uint8_t>(8 * buffer.itemsize), 1};
+  is_read_only = buffer.readonly != 0;
+  SetLayout(buffer.ndim, buffer.shape, buffer.strides);
+  for (size_t d = 0; d < rank_ && buffer.strides != nullptr; ++d) {
+    if (shape_[d] > 1 && strides_[d] % buffer.itemsize != 0)
+      throw nb::value_error("a tensor's strides are not whole elements; copy it first");
+    strides_[d] /= buffer.itemsize;
+  }
+}
+
+void View::SetLayout(int64_t rank, const int64_t* shape, const int64_t* strides) {
+  if (rank > kMaxRank)
+    throw nb::value_error(("rank " + std::to_string(rank) + " is over the limit of 8").c_str());
+  rank_ = rank;
+  for (int64_t d = rank - 1, dense = 1; d >= 0; dense *= shape[d--]) {
+    shape_[d] = shape[d];
+    strides_[d] = strides != nullptr ? strides[d] : dense;
+  }
+}
+
+std::pair<const std::byte*, const std::byte*> View::Span() const {
+  const int64_t bytes = dtype.bits / 8;
+  int64_t low = 0;
+  int64_t high = 1;
+  for (size_t d = 0; d < rank_; ++d) {
+    if (shape_[d] == 0) return {};
+    (strides_[d] < 0 ? low : high) += strides_[d] * (shape_[d] - 1);
+  }
+  return {first + low * bytes, first + high * bytes};
+}
+
+bool View::Meets(const View& other) const {
+  const auto [begin, end] = Span();
+  const auto [other_begin, other_end] = other.Span();
+  return begin < other_end && other_begin < end;
+}
+
+nb::object Allocate(const View& like, nb::dlpack::dtype dtype, std::span<const int64_t> shape) {
+  nb::dlpack::dltensor prototype{.device = like.device,
+                                 .ndim = static_cast<int32_t>(shape.size()),
+                                 .dtype = dtype,
+                                 .shape = const_cast<int64_t*>(shape.data())};
+  const auto set_error = [](void* /*context*/, const char* /*kind*/, const char* message) {
+    PyErr_SetString(PyExc_MemoryError, message);
+  };
+  void* managed = nullptr;
+  void* object = nullptr;
+  if (like.table->allocate(&prototype, &managed, nullptr, set_error) != 0 ||
+      like.table->import_managed(managed, &object) != 0)
+    throw nb::python_error();
+  return nb::steal(static_cast<PyObject*>(object));
+}
+
+void* StreamOf(const View& view) {
+  void* stream = nullptr;
+  if (view.table != nullptr && view.device.device_type == nb::device::cuda::value &&
+      view.table->current_stream(view.device.device_type, view.device.device_id, &stream) != 0)
+    throw nb::python_error();
+  return stream;
+}
+
+}  // namespace skud::python

@@ -1,0 +1,36 @@
+"""Tuned and verified kernels for the CPU and CUDA.
+
+>>> model = torch.compile(model, backend="skud")
+>>> y = skud.ops.softmax(x, dim=-1)
+>>> y = skud.fused("gelu(x + b)", x=x, b=b)
+
+The package starts your own daemon when it first needs one, unless $SKUD_ADDRESS names another.
+"""
+
+from skud import ops
+from skud._errors import BadProblem, Denied, Error, NoDaemon, NotTuned, Timeout
+from skud._plans import wait, workload
+from skud._queries import Explanation, Plan, Trial, explain, plan, tune
+from skud._queries import decisions as _decisions
+from skud.ops import fused
+
+list = _decisions  # Not in __all__, so that a star import does not hide the built-in.
+
+__all__ = [
+    "BadProblem",
+    "Denied",
+    "Error",
+    "Explanation",
+    "NoDaemon",
+    "NotTuned",
+    "Plan",
+    "Timeout",
+    "Trial",
+    "explain",
+    "fused",
+    "ops",
+    "plan",
+    "tune",
+    "wait",
+    "workload",
+]

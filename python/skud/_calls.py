@@ -1,0 +1,136 @@
+"""What the arguments of `skud.ops` and `skud.fused` mean."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from skud import _native, _plans
+from skud._errors import BadProblem
+from skud._launches import delegating, flattened, is_number, launch_of
+from skud._tensors import ELEMENTS, Element, Operand, describe
+
+_CONTRACT = frozenset({"math", "deterministic", "bit_stable", "workspace", "backend", "on_miss"})
+_FUSED_ATTRIBUTES = _CONTRACT | {"let", "dim"}
+_IN_PLACE = {"fill", "write_slice"}
+
+# The elementwise ops of several operands, as chains.
+_FORMULAS = {op: f"{op}(a,b)" for op in "add sub mul div pow minimum maximum".split()}
+_FORMULAS |= {"clamp": "clamp(a,b,c)", "fma": "a*b+c", "addcmul": "a+{}*b*c", "addcdiv": "a+{}*b/c"}
+_FORMULAS |= {"where": "where(a,b,c)"}
+_COMPARISONS = {"eq", "ne", "gt", "ge", "lt", "le"}
+
+
+@functools.cache
+def op_named(name: str) -> _native.Op:
+    attributes = _FUSED_ATTRIBUTES if name == "fused" else None
+    op = _native.Op(functools.partial(_prepare, name), attributes, is_in_place=name in _IN_PLACE)
+    _plans.ops.add(op)
+    return op
+
+
+def _as_chain(name: str, count: int, element: Element, attributes: dict[str, Any]) -> dict[str, Any]:
+    """A number keeps its f32 beside a narrower float, and only a chain mixes the two."""
+    if name in _COMPARISONS:  # As in PyTorch, these round it first.
+        formula = f"{name}({element.name}(a),{element.name}(b))"
+    else:
+        value = attributes.pop("value", 1) if "{}" in _FORMULAS[name] else None
+        formula = f"{element.name}({_FORMULAS[name].format(f'({float(1 if value is None else value)!r})')})"
+    return attributes | {"in": list("abcdefgh"[:count]), "out": formula}
+
+
+def _number_in_chain(elements: list[Element], number: float) -> Element:
+    integers = [element for element in elements if element.name[0] in "iu"]
+    if isinstance(number, int) and integers and not any(element.is_float for element in elements):
+        return integers[0]
+    return ELEMENTS["f64" if ELEMENTS["f64"] in elements else "f32"]
+
+
+def _read(
+    name: str, args: tuple[Any, ...], attributes: dict[str, Any]
+) -> tuple[str, list[Any], dict[str, Any], Callable[[float], Element]]:
+    """The op to run, its operands and attributes, and the element of each number among them."""
+    if name == "fused":
+        named = {key: attributes.pop(key) for key in list(attributes) if key not in _FUSED_ATTRIBUTES}
+        if not args or not all(isinstance(expression, str) for expression in args):
+            raise TypeError("fused takes its expressions first, and then its operands by name")
+        if any(isinstance(value, tuple | list) for value in named.values()):
+            raise TypeError("fused: an operand must be a tensor or a number, not a list")
+        operands = list(named.values())
+        attributes |= {"in": list(named), "out": args}
+    else:
+        operands = flattened(args)
+    elements = [describe(operand).element for operand in operands if not is_number(operand)]
+    if name == "where" and operands and not is_number(operands[0]):
+        elements = elements[1:] or [ELEMENTS["f32" if any(isinstance(x, float) for x in operands) else "i64"]]
+    if not elements:
+        raise TypeError(f"{name}: no operand is a tensor")
+    if name == "fused":
+        return name, operands, attributes, functools.partial(_number_in_chain, elements)
+    is_elementwise = name in _FORMULAS or name in _COMPARISONS
+    if is_elementwise and elements[0].is_narrow and len(set(elements)) == 1 and any(map(is_number, operands)):
+        return "fused", operands, _as_chain(name, len(operands), elements[0], attributes), lambda _: ELEMENTS["f32"]
+    return name, operands, attributes, lambda _: elements[0]
+
+
+def _check_outputs(name: str, given: list[Any], wanted: list[Operand]) -> None:
+    if len(given) != len(wanted):
+        raise BadProblem(f"{name}: out has {len(given)} tensors, but there are {len(wanted)} new outputs")
+    for tensor, want in zip(given, wanted, strict=True):
+        have = describe(tensor)
+        if (have.element, have.shape) != (want.element, want.shape):
+            raise BadProblem(
+                f"{name}: out is {have.element.name} of shape {have.shape}, "
+                f"but the result is {want.element.name} of shape {want.shape}"
+            )
+        if have.gpu != want.gpu:
+            raise BadProblem(f"{name}: out is on another device than the operands")
+        if have.is_read_only:
+            raise BadProblem(f"{name}: out is read-only")
+
+
+def _through_a_copy(name: str, /, *args: Any, out: Any, **kwargs: Any) -> Any:
+    """For an `out` that has strides, or shares memory with an operand."""
+    targets = flattened([out])
+    for target, result in zip(targets, flattened([op_named(name)(*args, **kwargs)]), strict=True):
+        op_named("write_slice")(target, result, starts=[0] * len(describe(target).shape))
+    return targets[0] if len(targets) == 1 else tuple(targets)
+
+
+def _reading_first(name: str, /, dest: Any, *sources: Any, **kwargs: Any) -> Any:
+    return op_named(name)(dest, *map(op_named("contiguize"), sources), **kwargs)
+
+
+def _resolving(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """For PyTorch's tensors that are more than their memory."""
+    import torch
+
+    def resolved(value: Any, is_written: bool) -> Any:
+        if isinstance(value, tuple | list):
+            return [resolved(item, is_written) for item in value]
+        if not isinstance(value, torch.Tensor):
+            return value
+        if value.requires_grad and torch.is_grad_enabled():
+            raise BadProblem(f"{name} records no gradients; use detach(), torch.no_grad() or torch.compile")
+        if is_written and (value.is_neg() or value.is_conj()):
+            raise BadProblem(f"{name} cannot write to a lazy negation or conjugate")
+        return value.resolve_neg().resolve_conj()
+
+    return op_named(name)(
+        *(resolved(value, i == 0 and name in _IN_PLACE) for i, value in enumerate(args)),
+        **{key: resolved(value, key == "out") for key, value in kwargs.items()},
+    )
+
+
+def _prepare(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], overlaps: bool, is_special: bool) -> _native.Launch:
+    if is_special:
+        return delegating(functools.partial(_resolving, name))
+    attributes = {key: value for key, value in kwargs.items() if value is not None}
+    out = attributes.pop("out", None)
+    launch, outputs = launch_of(*_read(name, args, attributes))
+    if out is None:
+        return delegating(functools.partial(_reading_first, name)) if overlaps else launch
+    given = flattened([out])
+    _check_outputs(name, given, outputs)
+    if overlaps or not all(describe(tensor).is_dense for tensor in given):
+        return delegating(functools.partial(_through_a_copy, name))
+    return launch

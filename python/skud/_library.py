@@ -1,0 +1,69 @@
+"""libskud's calls that may wait.
+
+They go through ctypes, since Python may end a thread that is inside one, which C++ would not survive.
+"""
+
+import ctypes
+import json
+import weakref
+from collections.abc import Callable
+from ctypes import POINTER, byref, c_char_p, c_int, c_void_p
+from typing import Any
+
+from skud import _errors, _native
+
+Json = dict[str, Any]
+
+CPU = -1
+"""In place of a GPU's ordinal."""
+
+_Receive = ctypes.CFUNCTYPE(c_int, c_char_p, c_void_p)
+_MOST_MILLISECONDS = 2**31 - 1
+
+_skud = ctypes.CDLL(_native.__file__)  # Which links it.
+_skud.skud_connect_within.argtypes = [c_char_p, c_int, POINTER(c_void_p)]
+_skud.skud_plan_on.argtypes = [c_void_p, c_char_p, c_int, c_int, POINTER(c_void_p)]
+_skud.skud_call.argtypes = [c_void_p, c_char_p, c_char_p, c_int, _Receive, c_void_p]
+_skud.skud_plan_json.argtypes = _skud.skud_plan_free.argtypes = _skud.skud_disconnect.argtypes = [c_void_p]
+_skud.skud_plan_json.restype = _skud.skud_last_error.restype = c_char_p
+
+
+def _check(code: int) -> None:
+    if code != 0:
+        raise _errors.from_status(code, _skud.skud_last_error().decode(errors="replace"))
+
+
+def _milliseconds(seconds: float) -> int:
+    return int(min(1000 * seconds, _MOST_MILLISECONDS))
+
+
+def cpu_threads() -> int:
+    return int(_skud.skud_cpu_threads())
+
+
+class LoadedPlan:
+    def __init__(self, address: int) -> None:
+        self.address = address
+        self.facts: Json = json.loads(_skud.skud_plan_json(address))
+        weakref.finalize(self, _skud.skud_plan_free, address).atexit = False
+
+
+class Client:
+    def __init__(self, address: str | None, patience_s: float) -> None:
+        self._handle = c_void_p()
+        encoded = address.encode() if address else None
+        _check(_skud.skud_connect_within(encoded, _milliseconds(patience_s), byref(self._handle)))
+        weakref.finalize(self, _skud.skud_disconnect, self._handle).atexit = False
+
+    def load(self, problem: str, gpu: int, timeout_s: float) -> LoadedPlan:
+        if "\0" in problem:
+            raise _errors.BadProblem("a problem cannot hold a null character")
+        plan = c_void_p()
+        _check(_skud.skud_plan_on(self._handle, problem.encode(), gpu, _milliseconds(timeout_s), byref(plan)))
+        return LoadedPlan(plan.value or 0)
+
+    def call(self, method: str, request: Json, timeout_s: float, receive: Callable[[Json], bool]) -> None:
+        """`receive` gets each message, and says whether to go on. It must not raise."""
+        callback = _Receive(lambda text, _: not receive(json.loads(text)))
+        text = json.dumps(request).encode()
+        _check(_skud.skud_call(self._handle, method.encode(), text, _milliseconds(timeout_s), callback, None))

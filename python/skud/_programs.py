@@ -1,0 +1,24 @@
+"""The daemon and skuctl, which the package carries."""
+
+import os
+import sys
+from pathlib import Path
+
+from skud import _native
+
+FOLDER = Path(_native.__file__).parent / "bin"
+
+
+def daemon_environment() -> dict[str, str]:
+    """This process's, with the folders in which pip has put NVIDIA's libraries."""
+    folders = [os.environ.get("SKUD_CUDA_PATH", "")]
+    folders += [str(lib) for entry in sys.path for lib in sorted(Path(entry).absolute().glob("nvidia/*/lib"))]
+    return os.environ | {"SKUD_CUDA_PATH": ":".join(filter(None, folders))}
+
+
+def skud() -> None:
+    os.execve(FOLDER / "skud", ["skud", *sys.argv[1:]], daemon_environment())
+
+
+def skuctl() -> None:
+    os.execv(FOLDER / "skuctl", ["skuctl", *sys.argv[1:]])

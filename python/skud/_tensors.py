@@ -1,0 +1,137 @@
+"""Tensors of any framework: how a problem states one, and how to make another."""
+
+import functools
+import math
+import struct
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from skud import _native
+from skud._errors import BadProblem
+from skud._library import CPU
+
+
+class Element(NamedTuple):
+    name: str
+    dtype: tuple[int, int]  # DLPack's code, and its bits.
+    spelling: str  # NumPy's and PyTorch's.
+    format: str = ""  # struct's.
+
+    @property
+    def is_float(self) -> bool:
+        return self.name.startswith(("f", "bf"))
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether it is computed in f32."""
+        return self.is_float and self.dtype[1] < 32
+
+
+ELEMENTS = {
+    element.name: element
+    for element in [
+        Element("bool", (6, 8), "bool", "?"),
+        Element("i8", (0, 8), "int8", "b"),
+        Element("u8", (1, 8), "uint8", "B"),
+        Element("i16", (0, 16), "int16", "h"),
+        Element("i32", (0, 32), "int32", "i"),
+        Element("u32", (1, 32), "uint32", "I"),
+        Element("i64", (0, 64), "int64", "q"),
+        Element("fp8e4m3", (10, 8), "float8_e4m3fn"),
+        Element("fp8e5m2", (12, 8), "float8_e5m2"),
+        Element("f16", (2, 16), "float16"),
+        Element("bf16", (4, 16), "bfloat16"),
+        Element("f32", (2, 32), "float32", "f"),
+        Element("f64", (2, 64), "float64", "d"),
+        Element("c64", (5, 64), "complex64"),
+        Element("c128", (5, 128), "complex128"),
+    ]
+}
+_BY_DTYPE = {element.dtype: element for element in ELEMENTS.values()}
+BY_SPELLING = {element.spelling: element for element in ELEMENTS.values()}
+
+# DLPack's kinds of memory.
+_HOST, _CUDA = {1, 3}, {2, 13}
+_STORAGE_ALIGNMENT = 16
+
+
+class Operand(NamedTuple):
+    element: Element
+    shape: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
+    address: int = 0
+    gpu: int = CPU
+    is_read_only: bool = False
+    has_table: bool = False
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether it lies as a new output does."""
+        return 0 in self.shape or (self._is_row_major() and self.address % _STORAGE_ALIGNMENT == 0)
+
+    def _is_row_major(self) -> bool:
+        return all(n == 1 or self.strides[d] == math.prod(self.shape[d + 1 :]) for d, n in enumerate(self.shape))
+
+    def __str__(self) -> str:
+        text = ":".join([self.element.name, "x".join(map(str, self.shape))]).rstrip(":")
+        if 0 in self.shape:
+            return text
+        size = self.element.dtype[1] // 8
+        if self.address % size != 0:
+            raise BadProblem(f"the elements of {text} do not lie on multiples of {size} bytes; copy it first")
+        if not self._is_row_major():
+            text += ":" + "x".join(map(str, self.strides))
+        behind = sum(-stride * (n - 1) for n, stride in zip(self.shape, self.strides, strict=True) if stride < 0)
+        offset = behind + (self.address // size - behind) % (_STORAGE_ALIGNMENT // size)
+        return f"{text}+{offset}" if offset else text
+
+
+def describe(tensor: object) -> Operand:
+    dtype, shape, strides, address, (kind, ordinal), is_read_only, has_table = _native.describe(tensor)
+    if dtype not in _BY_DTYPE:
+        raise TypeError(f"skud has no element for {getattr(tensor, 'dtype', dtype)}")
+    if kind not in _HOST | _CUDA:
+        raise BadProblem(f"skud runs on the CPU and CUDA, not on {getattr(tensor, 'device', kind)}")
+    gpu = CPU if kind in _HOST else ordinal
+    return Operand(_BY_DTYPE[dtype], shape, strides, address, gpu, is_read_only, has_table)
+
+
+def _maker(like: Any, function: str, element: Element, shape: tuple[int, ...]) -> Callable[..., object]:
+    """The function of that name in the tensor's framework, or in NumPy if it has none."""
+    if hasattr(like, "__array_namespace__"):
+        framework = like.__array_namespace__()
+    else:
+        packages = (sys.modules.get(kind.__module__.partition(".")[0]) for kind in type(like).__mro__)
+        framework = next((package for package in packages if hasattr(package, "from_dlpack")), None)
+    if framework is None:
+        import numpy
+
+        framework = numpy
+    if not hasattr(framework, element.spelling):
+        raise TypeError(f"{framework.__name__} has no {element.spelling}")
+    placed = {} if framework.__name__ in ("numpy", "cupy") else {"device": like.device}
+    return functools.partial(getattr(framework, function), shape, dtype=getattr(framework, element.spelling), **placed)
+
+
+def allocation(like: object, element: Element, shape: tuple[int, ...]) -> _native.Allocation:
+    make = None if describe(like).has_table else _maker(like, "empty", element, shape)
+    return _native.Allocation(element.dtype, shape, make)
+
+
+def scalar_maker(like: object, element: Element) -> Callable[[float], object]:
+    """What makes a tensor of rank 0 from a number, on the device of `like`."""
+    if not element.format:
+        raise TypeError(f"a number cannot stand for a tensor of {element.name}")
+    pack = struct.Struct(f"<{element.format}8x").pack
+    fill = None if describe(like).gpu == CPU else _maker(like, "full", element, ())
+
+    def make(number: float) -> object:
+        try:
+            # Python's allocator gives multiples of 16, but single bytes are shared and lie elsewhere.
+            packed = pack(number)
+        except (struct.error, OverflowError):
+            raise BadProblem(f"the number {number!r} does not fit {element.name}") from None
+        return packed if fill is None else fill(number)
+
+    return make

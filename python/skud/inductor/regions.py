@@ -1,0 +1,131 @@
+"""Groups elementwise ops and row folds into regions, each of which can be one chain."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.fx import Graph, Node
+from torch.utils._pytree import tree_map_only
+
+from skud.inductor.kernel import Form, Kernel
+from skud.inductor.nodes import Declined, Shape, element_of
+from skud.inductor.steps import Expression, Step, is_known, step_of
+
+
+def _leaves(expression: Expression | None) -> Iterator[Node]:
+    if isinstance(expression, Node):
+        yield expression
+    elif isinstance(expression, tuple):
+        for argument in expression[1:]:
+            yield from _leaves(argument)
+
+
+def _text(expression: Expression | None, names: dict[Node, str]) -> str:
+    if isinstance(expression, tuple):
+        return f"{expression[0]}({','.join(_text(argument, names) for argument in expression[1:])})"
+    return names[expression] if isinstance(expression, Node) else repr(expression)
+
+
+@dataclass(eq=False)
+class Region:
+    """No node outside it uses one of its nodes before its last, so it can all be done there."""
+
+    domain: Shape
+    dim: int | None = None
+    steps: dict[Node, Step] = field(default_factory=dict)  # Each after those that it uses.
+    forms: dict[Node, Form] = field(default_factory=dict)
+
+    def form_of(self, node: Node, step: Step) -> Form | None:
+        """What the node would be in this region. None if it cannot join."""
+        forms = [self.forms.get(used) for used in node.all_input_nodes]
+        if step.dim is not None and step.domain == self.domain and self.dim in (None, step.dim):
+            is_part = any(self.steps[used].expression is None for used in node.all_input_nodes if used in self.steps)
+            return None if "squeezed" in forms and not is_part else "rows" if step.keeps_dim else "squeezed"
+        if step.dim is not None or "squeezed" in forms:
+            return None
+        if forms and all(form == "rows" for form in forms):
+            return "rows"
+        return "whole" if step.domain == self.domain else None
+
+    def rename(self, replaced: dict[Node, Node]) -> None:
+        """For inputs that other regions have taken out of the graph."""
+        for node, step in self.steps.items():
+            self.steps[node] = step._replace(expression=tree_map_only(Node, lambda x: replaced.get(x, x), step.expression))
+
+    def inputs(self) -> list[Node]:
+        leaves = (leaf for step in self.steps.values() for leaf in _leaves(step.expression))
+        return [*dict.fromkeys(leaf for leaf in leaves if leaf not in self.steps)]
+
+    def outputs(self) -> list[Node]:
+        return [node for node in self.steps if any(user not in self.steps for user in node.users)]
+
+    def kernel(self, contract: dict[str, Any]) -> Kernel:
+        names = {node: f"x{i}" for i, node in enumerate(self.inputs())}
+        operands = list(names.values())
+        lets: list[str] = []
+        for node, step in self.steps.items():
+            if step.expression is not None:
+                names[node] = f"t{len(lets)}"
+                lets.append(f"{names[node]}={_text(step.expression, names)}")
+        outputs = self.outputs()
+        # A value that is not rounded, such as a choice among bf16, still needs its element.
+        lets += [f"y{i}={element_of(node)}({names[node]})" for i, node in enumerate(outputs)]
+        results = [f"y{i}" for i in range(len(outputs))]
+        attributes = {"in": operands, "let": lets, "out": results, "dim": self.dim, **contract}
+        return Kernel("fused", attributes, [(element_of(node), self.forms[node]) for node in outputs])
+
+
+def _has_effects(node: Node) -> bool:
+    if isinstance(node.target, torch._ops.OpOverload):
+        return bool(node.target._schema.is_mutable or node.target.namespace not in ("aten", "prims", "skud"))
+    return isinstance(node.target, torch._ops.HigherOrderOperator)
+
+
+def find_regions(graph: Graph, note: Callable[[list[Node], str], None], apart: Container[Node] = ()) -> list[Region]:
+    """In order of their last nodes. `note` is told of each known op that cannot be in one. None has those `apart`."""
+    regions: dict[Region, None] = {}
+    open_homes: dict[Node, Region] = {}
+
+    def close(region: Region) -> None:
+        for member in region.steps:
+            del open_homes[member]
+
+    for node in graph.nodes:
+        if _has_effects(node):  # No read may be moved past it.
+            open_homes.clear()
+        near = [*dict.fromkeys(open_homes[used] for used in node.all_input_nodes if used in open_homes)]
+        step = None
+        try:
+            step = step_of(node) if is_known(node) and node not in apart else None
+        except Declined as reason:
+            note([node], str(reason))
+        if step is None:
+            for region in near:
+                close(region)
+            continue
+        home = None
+        for region in near:
+            is_alike = next(iter(region.steps)).meta.get("custom") == node.meta.get("custom")
+            if not is_alike or region.form_of(node, step) is None:
+                close(region)
+            elif home is None:
+                home = region
+            elif region.domain == home.domain and len({region.dim, home.dim, step.dim} - {None}) <= 1:
+                home.dim = region.dim if home.dim is None else home.dim
+                home.steps |= region.steps
+                home.forms |= region.forms
+                open_homes |= dict.fromkeys(region.steps, home)
+                del regions[region]
+            else:
+                close(region)
+        home = home or Region(step.domain)
+        home.forms[node] = home.form_of(node, step) or "whole"
+        home.steps[node] = step
+        home.dim = step.dim if home.dim is None else home.dim
+        open_homes[node] = home
+        regions.pop(home, None)
+        regions[home] = None
+    return list(regions)
