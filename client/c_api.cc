@@ -51,13 +51,16 @@ int Plan(skud_client_t* client, const char* problem, skud_plan_t** plan, Load lo
 }  // namespace
 
 int skud_connect(const char* address, skud_client_t** client) {
-  return skud_connect_within(address, static_cast<int>(skud::ClientOptions().connect_timeout.count()), client);
+  return skud_connect_within(
+      address, static_cast<int>(skud::ClientOptions().connect_timeout.count()), client);
 }
 
 int skud_connect_within(const char* address, int milliseconds, skud_client_t** client) {
   return Report([&] {
     if (client == nullptr) return Null("client");
-    const auto connected = skud::Client::Connect({.address = address != nullptr ? address : "", .connect_timeout = std::chrono::milliseconds(milliseconds)});
+    const auto connected =
+        skud::Client::Connect({.address = address != nullptr ? address : "",
+                               .connect_timeout = std::chrono::milliseconds(milliseconds)});
     *client = connected.ok() ? new skud_client_t{*connected} : nullptr;
     return connected.status();
   });
@@ -76,9 +79,11 @@ int skud_plan_cpu(skud_client_t* client, const char* problem, int threads, skud_
 
 int skud_cpu_threads() { return skud::Client::CpuThreads(); }
 
-int skud_plan_on(skud_client_t* client, const char* problem, int gpu, int timeout_ms, skud_plan_t** plan) {
+int skud_plan_on(skud_client_t* client, const char* problem, int gpu, int timeout_ms,
+                 skud_plan_t** plan) {
   return Plan(client, problem, plan, [&] {
-    return client->client.LoadOn({.gpu = gpu}, problem, {.timeout = std::chrono::milliseconds(timeout_ms)});
+    return client->client.LoadOn({.gpu = gpu}, problem,
+                                 {.timeout = std::chrono::milliseconds(timeout_ms)});
   });
 }
 
@@ -90,7 +95,8 @@ int skud_call(skud_client_t* client, const char* method, const char* request, in
     if (request == nullptr) return Null("request");
     if (receive == nullptr) return Null("receive");
     return client->client.Call(
-        method, request, [&](const std::string& response) { return receive(response.c_str(), context) == 0; },
+        method, request,
+        [&](const std::string& response) { return receive(response.c_str(), context) == 0; },
         {.timeout = std::chrono::milliseconds(timeout_ms)});
   });
 }

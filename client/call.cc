@@ -25,18 +25,20 @@ absl::StatusOr<const Method*> FindMethod(const std::string& name) {
 }
 
 // On the wire, one response is a stream of one.
-absl::Status Exchange(const Connection& connection, const Method& method, const std::string& request,
+absl::Status Exchange(const Connection& connection, const Method& method,
+                      const std::string& request,
                       const std::function<bool(const std::string&)>& receive,
                       Connection::Timeout timeout) {
-  SKUD_ASSIGN_OR_RETURN(const std::string bytes, FromJson(std::string(method.input_type()->full_name()), request));
+  SKUD_ASSIGN_OR_RETURN(const std::string bytes,
+                        FromJson(std::string(method.input_type()->full_name()), request));
   const std::string path = absl::StrCat("/", method.service()->full_name(), "/", method.name());
   grpc::ClientContext context;
   SKUD_RETURN_IF_ERROR(connection.Prepare(context, timeout));
   const grpc::Slice sent(bytes);
   const std::unique_ptr<grpc::ClientReader<grpc::ByteBuffer>> reader(
       grpc::internal::ClientReaderFactory<grpc::ByteBuffer>::Create(
-          &connection.channel(), {path.c_str(), grpc::internal::RpcMethod::SERVER_STREAMING}, &context,
-          grpc::ByteBuffer(&sent, 1)));
+          &connection.channel(), {path.c_str(), grpc::internal::RpcMethod::SERVER_STREAMING},
+          &context, grpc::ByteBuffer(&sent, 1)));
   absl::Status status;
   for (grpc::ByteBuffer response; status.ok() && reader->Read(&response);) {
     grpc::Slice whole;
@@ -60,7 +62,8 @@ Status Client::Call(std::string_view method, std::string_view request,
   const bool may_decide =
       method == "Tune" || method == "Pin" || method == "Forget" || method == "Import";
   if (may_decide) ClearPlanCache();
-  return Publish(Exchange(*state_->connection, **found, std::string(request), receive, options.timeout));
+  return Publish(
+      Exchange(*state_->connection, **found, std::string(request), receive, options.timeout));
 }
 
 }  // namespace skud

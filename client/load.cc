@@ -39,8 +39,8 @@ struct Gpu {
   std::string uuid;
 };
 
-// With no ordinal, that of this thread's current context or else the first, as the CUDA runtime would
-// choose.
+// With no ordinal, that of this thread's current context or else the first, as the CUDA runtime
+// would choose.
 absl::StatusOr<Gpu> FindGpu(const cu::Api& api, std::optional<int> ordinal = {}) {
   cu::Context handle = nullptr;
   cu::Device device = 0;
@@ -251,7 +251,8 @@ Result<LoadedPlan> Client::LoadOn(const Placement& placement, std::string_view p
   return Publish([&]() -> absl::StatusOr<LoadedPlan> {
     SKUD_RETURN_IF_ERROR(CheckNotForked());
     if (placement.gpu < Placement::kCpu) return Invalid("there is no GPU ", placement.gpu);
-    if (placement.cpu.threads < 0) return Invalid("a plan cannot be for ", placement.cpu.threads, " threads");
+    if (placement.cpu.threads < 0)
+      return Invalid("a plan cannot be for ", placement.cpu.threads, " threads");
     Place place;
     if (placement.gpu == Placement::kCpu) {
       place = OnCpu(placement.cpu, state_->connection, options.timeout);

@@ -16,6 +16,7 @@ install(FILES deploy/sysusers.conf DESTINATION lib/sysusers.d RENAME skud.conf)
 install(FILES README.md CONTRIBUTING.md Dockerfile TYPE DOC)
 install(DIRECTORY docs deploy examples TYPE DOC PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY proto/skud DESTINATION ${CMAKE_INSTALL_DOCDIR}/proto)
+install(FILES scripts/packages.txt DESTINATION ${CMAKE_INSTALL_DOCDIR}/scripts)
 install(FILES db/schema.cc db/fleet_schema.cc DESTINATION ${CMAKE_INSTALL_DOCDIR}/db)
 
 set(CPACK_GENERATOR DEB)

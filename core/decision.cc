@@ -20,7 +20,8 @@ std::string PlaceOf(const Decision& decision) {
                       decision.environment.compiler);
 }
 
-std::optional<Variant> NearestWinner(std::span<const Key> keys, std::span<const Decision> relatives) {
+std::optional<Variant> NearestWinner(std::span<const Key> keys,
+                                     std::span<const Decision> relatives) {
   constexpr int kMaxDistance = 2;
   const auto distance = [&](const Decision& other) {
     return std::ranges::count(keys, other.key) > 0 ? -1 : Distance(keys.back(), other.key);

@@ -88,6 +88,7 @@ std::string PlaceOf(const Decision& decision);
 // The best guess that other decisions of a key's group give: its own winner from another
 // environment, or else that of the nearest key, if one is near enough to be alike. `keys`
 // are those of one task.
-std::optional<Variant> NearestWinner(std::span<const Key> keys, std::span<const Decision> relatives);
+std::optional<Variant> NearestWinner(std::span<const Key> keys,
+                                     std::span<const Decision> relatives);
 
 }  // namespace skud

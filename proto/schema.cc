@@ -66,10 +66,11 @@ std::string ToJson(const protobuf::MessageLite& message, bool indented) {
 
 absl::StatusOr<std::string> FromJson(const std::string& type, const std::string& json) {
   std::string bytes;
-  const auto status =
-      protobuf::util::JsonToBinaryString(Types(), absl::StrCat(kTypePrefix, "/", type), json, &bytes);
+  const auto status = protobuf::util::JsonToBinaryString(
+      Types(), absl::StrCat(kTypePrefix, "/", type), json, &bytes);
   if (status.ok()) return bytes;
-  return absl::InvalidArgumentError(absl::StrCat("it is not a ", type, ": ", std::string(status.message())));
+  return absl::InvalidArgumentError(
+      absl::StrCat("it is not a ", type, ": ", std::string(status.message())));
 }
 
 std::string ToJson(const std::string& type, const std::string& bytes, bool indented) {
@@ -79,7 +80,8 @@ std::string ToJson(const std::string& type, const std::string& bytes, bool inden
   options.always_print_primitive_fields = true;
   std::string json;
   // It fails only for types that skud.v1 does not use, such as Any.
-  return protobuf::util::BinaryToJsonString(Types(), absl::StrCat(kTypePrefix, "/", type), bytes, &json, options)
+  return protobuf::util::BinaryToJsonString(Types(), absl::StrCat(kTypePrefix, "/", type), bytes,
+                                            &json, options)
                  .ok()
              ? json
              : "";

@@ -186,7 +186,8 @@ absl::Status Acceptor::health() const {
 bool Acceptor::WasUsed() {
   const std::lock_guard lock(mutex_);
   const bool was_used = !connections_.empty();
-  while (!connections_.empty() && InodeOf(connections_.begin()->first) != connections_.begin()->second)
+  while (!connections_.empty() &&
+         InodeOf(connections_.begin()->first) != connections_.begin()->second)
     connections_.erase(connections_.begin());
   return was_used;
 }

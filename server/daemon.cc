@@ -60,8 +60,8 @@ bool IsTuning(const Node& node) {
   return counts.tunings[JobState::kQueued] + counts.tunings[JobState::kRunning] > 0;
 }
 
-// Until a signal comes, or the daemon is idle or cannot go on. This thread waits for nothing that a client, a
-// device or the fleet could hold up.
+// Until a signal comes, or the daemon is idle or cannot go on. This thread waits for nothing that a
+// client, a device or the fleet could hold up.
 absl::Status Serve(Node& node, Listener& listener, const DaemonOptions& options,
                    const sigset_t& stop_signals) {
   std::promise<void> stopped;

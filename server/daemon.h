@@ -15,8 +15,8 @@ struct DaemonOptions {
   absl::Duration exit_when_idle = absl::InfiniteDuration();
 };
 
-// Serves until SIGTERM, SIGINT or `exit_when_idle`, which is success, or until its own CUDA context is lost. It must
-// be called before the process has other threads.
+// Serves until SIGTERM, SIGINT or `exit_when_idle`, which is success, or until its own CUDA context
+// is lost. It must be called before the process has other threads.
 absl::Status RunDaemon(const Catalog& catalog, const DaemonOptions& options);
 
 }  // namespace skud

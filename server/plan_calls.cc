@@ -150,7 +150,8 @@ absl::Status Describe(Node& node, const v1::ProblemRequest& request,
   SKUD_ASSIGN_OR_RETURN(const Task task, node.planner.Check({request.problem(), request.device()}));
   response.set_problem(ToString(task.call.problem));
   response.set_key(ToString(task.key));
-  if (const std::vector<Key> keys = task.keys(); keys.size() > 1) response.set_exact_key(ToString(keys[0]));
+  if (const std::vector<Key> keys = task.keys(); keys.size() > 1)
+    response.set_exact_key(ToString(keys[0]));
   response.set_quota_bytes(node.buffers.QuotaOn(task.device));
   for (const Tensor& tensor : task.call.tensors) ToProto(tensor, *response.add_tensors());
   return absl::OkStatus();

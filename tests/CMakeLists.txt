@@ -107,6 +107,15 @@ foreach(name unit_test simd_test node_test daemon_test grpc_test emulated_test g
   endif()
 endforeach()
 
+# Those that need PyTorch are run by scripts/test-torch.
+if(SKUD_PYTHON)
+  foreach(name daemon ops queries)
+    add_test(NAME python/${name}
+             COMMAND ${Python_EXECUTABLE} -B -m pytest ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)
+    set_tests_properties(python/${name} PROPERTIES
+      LABELS python TIMEOUT 900 ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+  endforeach()
+endif()
 add_test(NAME environment/IgnoresCommentsAndLayout
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernels/fingerprint_test ${CMAKE_COMMAND} ${PROJECT_SOURCE_DIR})
 add_test(NAME library/ExportsOnlyItsOwnSymbols

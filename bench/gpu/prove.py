@@ -53,6 +53,18 @@ def race_steps(name: str) -> Iterator[Step]:
     yield Step(f"chart.{name}", f"{report} {name}.json --chart {name}.svg", 3, 60, after=f"race.{name}")
 
 
+def python_steps() -> Iterator[Step]:
+    yield Step("python", quoted(BENCH / "gpu/build-python", sys.executable, "package"), 20, 180)
+    python = f"env PYTHONPATH=$PWD/package {quoted(sys.executable)} -B"
+    for name in ("tensors", "backend"):
+        tests = f"-m pytest package/tests/pytorch/test_{name}.py -k 'cuda or stream'"
+        yield Step(f"torch.{name}", f"{python} {tests}", 60, 400, after="python")
+    race = f"{python} {quoted(BENCH / 'race/race_models.py')} --device cuda --json models.json"
+    yield Step("race.models", f"with-daemon skud -- {race}", 200, 560, after="python")
+    report = f"{python} {quoted(BENCH / 'race/report.py')} models.json --chart models.svg"
+    yield Step("chart.models", report, 3, 60, after="race.models")
+
+
 def after_restart(program: str) -> Step:
     daemon = f"with-daemon skud --db {program}.db --"
     command = f"{daemon} skuctl tune {SMALL} && {daemon} {program} {SMALL}"
@@ -73,6 +85,7 @@ def steps() -> Iterator[Step]:
     yield from race_steps("fused")
     yield from race_steps("decode")
     yield from race_steps("gemm")
+    yield from python_steps()
     yield from (test_step(name, tool="racecheck", usual_s=10) for name in kernels)
     yield from map(after_restart, ("plan_latency", "launch_cost"))
     yield Step("idle", f"with-daemon skud --idle-timeout 1 -- {quoted(BENCH / 'gpu/idle')}", 5, 60)

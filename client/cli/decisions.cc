@@ -8,7 +8,8 @@ namespace skud {
 namespace {
 
 // Gives how many it printed.
-absl::StatusOr<int64_t> PrintListing(const Invocation& invocation, const std::vector<v1::ListRequest>& requests) {
+absl::StatusOr<int64_t> PrintListing(const Invocation& invocation,
+                                     const std::vector<v1::ListRequest>& requests) {
   PlanPrinter printer(invocation);
   int64_t count = 0;
   const auto print = [&](const v1::ListResponse& part) {

@@ -91,7 +91,7 @@ Lowered LowerGemm(const Call& call) {
                                 has_whole_rows ? " a" : " u", HasAlignedBias(gemm) ? "" : " bias-u",
                                 gemm.k == 0 ? " k0" : ""),
       .key_extents = extents,
-.exact_key_extents = extents == exact ? Dims{} : exact};
+      .exact_key_extents = extents == exact ? Dims{} : exact};
 }
 
 }  // namespace skud

@@ -12,14 +12,16 @@ constexpr uintptr_t kWorkspaceAlignment = 256;
 
 // A kernel would read zeros for a bad one.
 template <typename Index>
-void CheckIndices(const Index* first, std::span<const int64_t> shape, std::span<const int64_t> strides, int64_t limit) {
+void CheckIndices(const Index* first, std::span<const int64_t> shape,
+                  std::span<const int64_t> strides, int64_t limit) {
   const bool is_last = shape.size() <= 1;
   for (int64_t i = 0; i < (shape.empty() ? 1 : shape[0]); ++i) {
     const Index* const at = shape.empty() ? first : first + i * strides[0];
     if (!is_last) {
       CheckIndices(at, shape.subspan(1), strides.subspan(1), limit);
     } else if (*at < 0 || *at >= limit) {
-      throw std::out_of_range("index " + std::to_string(*at) + " is not in [0, " + std::to_string(limit) + ")");
+      throw std::out_of_range("index " + std::to_string(*at) + " is not in [0, " +
+                              std::to_string(limit) + ")");
     }
   }
 }
@@ -46,7 +48,9 @@ nb::object Launch::Run(const Request& request, bool is_in_place) const {
   std::vector<void*> pointers;
   pointers.reserve(request.operands.size() + outputs.size() + 1);
   std::vector<nb::object> made;
-  const auto keep = [&](nb::object object) { return View(made.emplace_back(std::move(object))).first; };
+  const auto keep = [&](nb::object object) {
+    return View(made.emplace_back(std::move(object))).first;
+  };
   const auto allocate = [&](const Allocation& wanted) {
     return keep(wanted.make.is_none() ? Allocate(like, wanted.dtype, wanted.shape) : wanted.make());
   };
@@ -57,7 +61,8 @@ nb::object Launch::Run(const Request& request, bool is_in_place) const {
     if (view && indices && pointers.size() == indices->first) index = &*view;
     pointers.push_back(view ? view->first : keep((*scalar++)(object)));
   }
-  for (const auto& [object, view] : request.outputs) pointers.push_back(view ? view->first : nullptr);
+  for (const auto& [object, view] : request.outputs)
+    pointers.push_back(view ? view->first : nullptr);
   if (request.outputs.empty()) {
     for (const Allocation& output : outputs) pointers.push_back(allocate(output));
   }
@@ -72,13 +77,15 @@ nb::object Launch::Run(const Request& request, bool is_in_place) const {
     const nb::gil_scoped_release release;
     if (index != nullptr && indices) CheckIndices(*index, indices->second);
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    code = skud_launch(reinterpret_cast<const skud_plan_t*>(plan), pointers.data(), pointers.size(), stream);
+    code = skud_launch(reinterpret_cast<const skud_plan_t*>(plan), pointers.data(), pointers.size(),
+                       stream);
   }
   if (code != 0) throw std::runtime_error(skud_last_error());
 
   if (is_in_place) return nb::borrow(request.operands[0].object);
   const auto result = [&](size_t i) {
-    return request.outputs.empty() ? made[scalars.size() + i] : nb::borrow(request.outputs[i].object);
+    return request.outputs.empty() ? made[scalars.size() + i]
+                                   : nb::borrow(request.outputs[i].object);
   };
   if (outputs.size() == 1) return result(0);
   nb::list all;

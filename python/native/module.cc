@@ -20,7 +20,8 @@ double Monotonic() {
 // A callable that remembers how to answer each kind of request. The GIL guards it.
 class Op {
  public:
-  Op(nb::object prepare, Grammar grammar) : prepare_(std::move(prepare)), grammar_(std::move(grammar)) {}
+  Op(nb::object prepare, Grammar grammar)
+      : prepare_(std::move(prepare)), grammar_(std::move(grammar)) {}
 
   nb::object Call(const nb::args& positional, const nb::kwargs& keywords) {
     const Request request(grammar_, positional, keywords);
@@ -43,7 +44,9 @@ class Op {
  private:
   static constexpr size_t kMostLaunches = 4096;
 
-  static bool IsDue(const Launch& launch) { return std::isfinite(launch.due) && launch.due <= Monotonic(); }
+  static bool IsDue(const Launch& launch) {
+    return std::isfinite(launch.due) && launch.due <= Monotonic();
+  }
 
   nb::object prepare_;
   Grammar grammar_;
@@ -55,10 +58,11 @@ nb::tuple Describe(nb::handle tensor) {
   const auto tuple = [](std::span<const int64_t> numbers) {
     return nb::tuple(nb::cast(std::vector(numbers.begin(), numbers.end())));
   };
-  return nb::make_tuple(nb::make_tuple(view.dtype.code, view.dtype.bits * view.dtype.lanes), tuple(view.shape()),
-                        tuple(view.strides()), reinterpret_cast<uintptr_t>(view.first),
-                        nb::make_tuple(view.device.device_type, view.device.device_id), view.is_read_only,
-                        view.table != nullptr);
+  return nb::make_tuple(nb::make_tuple(view.dtype.code, view.dtype.bits * view.dtype.lanes),
+                        tuple(view.shape()), tuple(view.strides()),
+                        reinterpret_cast<uintptr_t>(view.first),
+                        nb::make_tuple(view.device.device_type, view.device.device_id),
+                        view.is_read_only, view.table != nullptr);
 }
 
 void Define(nb::module_& module) {
@@ -66,11 +70,14 @@ void Define(nb::module_& module) {
   nb::set_leak_warnings(false);  // Ops live as long as the process.
   module.def("describe", Describe);
   nb::class_<Allocation>(module, "Allocation")
-      .def("__init__",
-           [](Allocation* self, std::pair<uint8_t, uint8_t> dtype, std::vector<int64_t> shape, nb::object make) {
-             new (self) Allocation{{dtype.first, dtype.second, 1}, std::move(shape), std::move(make)};
-           },
-           "dtype"_a, "shape"_a, "make"_a.none());
+      .def(
+          "__init__",
+          [](Allocation* self, std::pair<uint8_t, uint8_t> dtype, std::vector<int64_t> shape,
+             nb::object make) {
+            new (self)
+                Allocation{{dtype.first, dtype.second, 1}, std::move(shape), std::move(make)};
+          },
+          "dtype"_a, "shape"_a, "make"_a.none());
   nb::class_<Launch>(module, "Launch")
       .def(nb::init<>())
       .def_rw("due", &Launch::due)
@@ -82,11 +89,12 @@ void Define(nb::module_& module) {
       .def_rw("workspace", &Launch::workspace)
       .def_rw("indices", &Launch::indices);
   nb::class_<Op>(module, "Op", nb::dynamic_attr(), nb::is_weak_referenceable())
-      .def("__init__",
-           [](Op* self, nb::object prepare, nb::object attributes, bool is_in_place, bool inspects) {
-             new (self) Op(std::move(prepare), {std::move(attributes), is_in_place, inspects});
-           },
-           "prepare"_a, "attributes"_a = nb::none(), "is_in_place"_a = false, "inspects"_a = true)
+      .def(
+          "__init__",
+          [](Op* self, nb::object prepare, nb::object attributes, bool is_in_place, bool inspects) {
+            new (self) Op(std::move(prepare), {std::move(attributes), is_in_place, inspects});
+          },
+          "prepare"_a, "attributes"_a = nb::none(), "is_in_place"_a = false, "inspects"_a = true)
       .def("__call__", &Op::Call)
       .def("clear", &Op::Clear);
 }

@@ -12,10 +12,13 @@ void Append(std::string& key, const Values&... values) {
 }
 
 std::span<PyObject* const> ItemsOf(nb::handle sequence) {
-  return {PySequence_Fast_ITEMS(sequence.ptr()), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
+  return {PySequence_Fast_ITEMS(sequence.ptr()),
+          static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
 }
 
-bool IsSequence(nb::handle value) { return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr()); }
+bool IsSequence(nb::handle value) {
+  return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr());
+}
 
 bool IsSpecial(nb::handle tensor, const View& view) {
   static const nb::handle requires_grad = PyUnicode_InternFromString("requires_grad");
@@ -24,13 +27,16 @@ bool IsSpecial(nb::handle tensor, const View& view) {
   if (records.is_none()) return false;
   if (records.is(Py_True)) {
     static nb::handle is_grad_enabled;
-    if (!is_grad_enabled) is_grad_enabled = nb::getattr(nb::module_::import_("torch"), "is_grad_enabled").release();
+    if (!is_grad_enabled)
+      is_grad_enabled = nb::getattr(nb::module_::import_("torch"), "is_grad_enabled").release();
     if (is_grad_enabled().is(Py_True)) return true;
   }
   const bool is_complex = view.dtype.code == static_cast<uint8_t>(nb::dlpack::dtype_code::Complex);
   // A lazy negation is the imaginary part of a lazy conjugate, so its elements are never adjacent.
-  const bool is_adjacent = !view.shape().empty() && view.shape().back() > 1 && view.strides().back() == 1;
-  return (!is_adjacent && tensor.attr("is_neg")().is(Py_True)) || (is_complex && tensor.attr("is_conj")().is(Py_True));
+  const bool is_adjacent =
+      !view.shape().empty() && view.shape().back() > 1 && view.strides().back() == 1;
+  return (!is_adjacent && tensor.attr("is_neg")().is(Py_True)) ||
+         (is_complex && tensor.attr("is_conj")().is(Py_True));
 }
 
 }  // namespace
@@ -47,7 +53,8 @@ Request::Request(const Grammar& grammar, const nb::args& positional, const nb::k
     AddAttribute(name);
     if (PyUnicode_CompareWithASCIIString(name.ptr(), "out") == 0) {
       Add(value, outputs);
-    } else if (grammar.attributes.is_none() || PySet_Contains(grammar.attributes.ptr(), name.ptr()) == 1) {
+    } else if (grammar.attributes.is_none() ||
+               PySet_Contains(grammar.attributes.ptr(), name.ptr()) == 1) {
       AddAttribute(value);
     } else {
       Add(value, operands);
@@ -57,7 +64,8 @@ Request::Request(const Grammar& grammar, const nb::args& positional, const nb::k
   const auto check = [&](const Operand& written) {
     for (const std::vector<Operand>* others : {&operands, &outputs}) {
       for (const Operand& other : *others)
-        overlaps |= &other != &written && written.view && other.view && written.view->Meets(*other.view);
+        overlaps |=
+            &other != &written && written.view && other.view && written.view->Meets(*other.view);
     }
   };
   for (const Operand& output : outputs) check(output);
@@ -74,11 +82,13 @@ void Request::Add(nb::handle value, std::vector<Operand>& to) {
     return;
   }
   Operand& operand = to.emplace_back(Operand{value});
-  if (PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr())) return Append(key, 'n', PyFloat_Check(value.ptr()));
+  if (PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr()))
+    return Append(key, 'n', PyFloat_Check(value.ptr()));
   const View& view = operand.view.emplace(value);
-  const auto residue = static_cast<uint8_t>(reinterpret_cast<uintptr_t>(view.first) % kStorageAlignment);
-  Append(key, 't', reinterpret_cast<uintptr_t>(value.type().ptr()), view.dtype, view.device, view.is_read_only, residue,
-         static_cast<uint8_t>(view.shape().size()));
+  const auto residue =
+      static_cast<uint8_t>(reinterpret_cast<uintptr_t>(view.first) % kStorageAlignment);
+  Append(key, 't', reinterpret_cast<uintptr_t>(value.type().ptr()), view.dtype, view.device,
+         view.is_read_only, residue, static_cast<uint8_t>(view.shape().size()));
   for (const std::span<const int64_t> numbers : {view.shape(), view.strides()})
     key.append(reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes());
   has_special_tensor = has_special_tensor || (inspects_ && IsSpecial(value, view));

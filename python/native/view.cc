@@ -17,7 +17,8 @@ const ExchangeTable* TableOf(nb::handle tensor) {
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   constexpr char kName[] = "dlpack_exchange_api";
   const auto* table = static_cast<const ExchangeTable*>(
-      PyCapsule_IsValid(capsule.ptr(), kName) != 0 ? PyCapsule_GetPointer(capsule.ptr(), kName) : nullptr);
+      PyCapsule_IsValid(capsule.ptr(), kName) != 0 ? PyCapsule_GetPointer(capsule.ptr(), kName)
+                                                   : nullptr);
   while (table != nullptr && table->major != 1) table = table->older;
   if (table != nullptr && table->describe == nullptr) table = nullptr;
   return tables[type.inc_ref().ptr()] = table;
@@ -32,8 +33,9 @@ Code CodeOf(std::string_view format) {
   for (const auto& [kind, code] : kKinds) {
     if (letters.size() == 1 && kind.find(letters[0]) != std::string_view::npos) return code;
   }
-  throw nb::type_error(
-      ("skud takes numbers in this machine's byte order, not the format '" + std::string(format) + "'").c_str());
+  throw nb::type_error(("skud takes numbers in this machine's byte order, not the format '" +
+                        std::string(format) + "'")
+                           .c_str());
 }
 
 }  // namespace
@@ -59,21 +61,26 @@ View::View(nb::handle tensor) : table(TableOf(tensor)) {
     if (!is_read_only) {
       imported_ = nb::ndarray<nb::ro>(writable);
     } else if (!nb::try_cast(tensor, imported_, /*convert=*/false)) {
-      throw nb::type_error((std::string("expected a tensor or a number, not ") + nb::inst_name(tensor).c_str()).c_str());
+      throw nb::type_error(
+          (std::string("expected a tensor or a number, not ") + nb::inst_name(tensor).c_str())
+              .c_str());
     }
     first = static_cast<std::byte*>(const_cast<void*>(imported_.data()));
     dtype = imported_.dtype();
     device = {imported_.device_type(), imported_.device_id()};
-    SetLayout(static_cast<int64_t>(imported_.ndim()), imported_.shape_ptr(), imported_.stride_ptr());
+    SetLayout(static_cast<int64_t>(imported_.ndim()), imported_.shape_ptr(),
+              imported_.stride_ptr());
   }
 }
 
 void View::ReadBuffer(nb::handle tensor) {
   buffer_.reset(new Py_buffer{});
-  if (PyObject_GetBuffer(tensor.ptr(), buffer_.get(), PyBUF_RECORDS_RO) != 0) throw nb::python_error();
+  if (PyObject_GetBuffer(tensor.ptr(), buffer_.get(), PyBUF_RECORDS_RO) != 0)
+    throw nb::python_error();
   const Py_buffer& buffer = *buffer_;
   first = static_cast<std::byte*>(buffer.buf);
-  dtype = {static_cast<uint8_t>(CodeOf(buffer.format)), static_cast<uint8_t>(8 * buffer.itemsize), 1};
+  dtype = {static_cast<uint8_t>(CodeOf(buffer.format)), static_cast<uint8_t>(8 * buffer.itemsize),
+           1};
   is_read_only = buffer.readonly != 0;
   SetLayout(buffer.ndim, buffer.shape, buffer.strides);
   for (size_t d = 0; d < rank_ && buffer.strides != nullptr; ++d) {

@@ -68,7 +68,12 @@ def _read(
         return name, operands, attributes, functools.partial(_number_in_chain, elements)
     is_elementwise = name in _FORMULAS or name in _COMPARISONS
     if is_elementwise and elements[0].is_narrow and len(set(elements)) == 1 and any(map(is_number, operands)):
-        return "fused", operands, _as_chain(name, len(operands), elements[0], attributes), lambda _: ELEMENTS["f32"]
+        return (
+            "fused",
+            operands,
+            _as_chain(name, len(operands), elements[0], attributes),
+            lambda _: ELEMENTS["f32"],
+        )
     return name, operands, attributes, lambda _: elements[0]
 
 
@@ -121,7 +126,9 @@ def _resolving(name: str, /, *args: Any, **kwargs: Any) -> Any:
     )
 
 
-def _prepare(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], overlaps: bool, is_special: bool) -> _native.Launch:
+def _prepare(
+    name: str, args: tuple[Any, ...], kwargs: dict[str, Any], overlaps: bool, is_special: bool
+) -> _native.Launch:
     if is_special:
         return delegating(functools.partial(_resolving, name))
     attributes = {key: value for key, value in kwargs.items() if value is not None}

@@ -64,12 +64,19 @@ def launch_of(
         places = " and ".join("the CPU" if gpu == CPU else f"cuda:{gpu}" for gpu in sorted(gpus))
         raise BadProblem(f"{op}: the operands are on {places}")
     (gpu,) = gpus
-    stated = [Operand(number_element(x)) if number_element and is_number(x) else describe(x) for x in operands]
+    stated = [
+        Operand(number_element(x)) if number_element and is_number(x) else describe(x) for x in operands
+    ]
     scalars = [scalar_maker(like, s.element) for s, x in zip(stated, operands, strict=True) if is_number(x)]
     held = _plans.get(problem_text(op, stated, attributes), gpu, timeout_s)
 
     launch = _native.Launch()
-    launch.plan, launch.owner, launch.due, launch.scalars = held.loaded.address, held.loaded, held.due, scalars
+    launch.plan, launch.owner, launch.due, launch.scalars = (
+        held.loaded.address,
+        held.loaded,
+        held.due,
+        scalars,
+    )
     facts = held.loaded.facts
     outputs = []
     for slot, tensor in enumerate(facts["tensors"]):

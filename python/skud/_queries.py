@@ -54,7 +54,9 @@ class Trial:
 
     @staticmethod
     def of(message: Json) -> Trial:
-        return Trial(**{f.name: message[f.name] for f in fields(Trial)} | {"outcome": _word(message["outcome"])})
+        return Trial(
+            **{f.name: message[f.name] for f in fields(Trial)} | {"outcome": _word(message["outcome"])}
+        )
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,11 @@ class Explanation:
         lines = [self.plan.problem]
         for trial in self.trials:
             mark = "*" if trial.variant == self.plan.variant else " "
-            result = f"{trial.time_us:10.2f} us" if trial.outcome == "timed" else f"{trial.outcome}: {trial.detail}"
+            result = (
+                f"{trial.time_us:10.2f} us"
+                if trial.outcome == "timed"
+                else f"{trial.outcome}: {trial.detail}"
+            )
             lines.append(f"{mark} {trial.variant:{width}}  {result}")
         return "\n".join(lines)
 
@@ -87,7 +93,9 @@ def tune(
     stripped = (line.partition("#")[0].lstrip("\ufeff").strip() for line in lines)
     items = [{"problem": text, "label": f"line {number}"} for number, text in enumerate(stripped, 1) if text]
     plans: dict[int, Plan] = {}
-    with tqdm(total=len(items), desc="tuning", unit="problem", disable=None if progress is None else not progress) as bar:
+    with tqdm(
+        total=len(items), desc="tuning", unit="problem", disable=None if progress is None else not progress
+    ) as bar:
         for message in _daemon.stream("Tune", {"items": items, "device": device, "force": force}):
             plans[message["done"]] = Plan.of(message["plan"])
             bar.update(len(plans) - bar.n)
@@ -118,13 +126,28 @@ def explain(subject: str | Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
 
 def _explain_problem(problem: str, *, device: str = "") -> Explanation:
     answer = _daemon.ask("Explain", {"problem": problem, "device": device})
-    trials = sorted(map(Trial.of, answer["trials"]), key=lambda trial: (trial.outcome != "timed", trial.time_us))
+    trials = sorted(
+        map(Trial.of, answer["trials"]), key=lambda trial: (trial.outcome != "timed", trial.time_us)
+    )
     return Explanation(Plan.of(answer["plan"]), trials)
 
 
 def decisions(
-    *, category: str = "", op: str = "", element: str = "", arch: str = "", backend: str = "", pinned: bool = False
+    *,
+    category: str = "",
+    op: str = "",
+    element: str = "",
+    arch: str = "",
+    backend: str = "",
+    pinned: bool = False,
 ) -> list[Plan]:
     """The daemon's stored decisions and pins that match all that is given."""
-    wanted = {"category": category, "op": op, "element": element, "arch": arch, "backend": backend, "pinned": pinned}
+    wanted = {
+        "category": category,
+        "op": op,
+        "element": element,
+        "arch": arch,
+        "backend": backend,
+        "pinned": pinned,
+    }
     return [Plan.of(plan) for page in _daemon.stream("List", {"filter": wanted}) for plan in page["plans"]]

@@ -71,7 +71,9 @@ class Operand(NamedTuple):
         return 0 in self.shape or (self._is_row_major() and self.address % _STORAGE_ALIGNMENT == 0)
 
     def _is_row_major(self) -> bool:
-        return all(n == 1 or self.strides[d] == math.prod(self.shape[d + 1 :]) for d, n in enumerate(self.shape))
+        return all(
+            n == 1 or self.strides[d] == math.prod(self.shape[d + 1 :]) for d, n in enumerate(self.shape)
+        )
 
     def __str__(self) -> str:
         text = ":".join([self.element.name, "x".join(map(str, self.shape))]).rstrip(":")
@@ -82,13 +84,17 @@ class Operand(NamedTuple):
             raise BadProblem(f"the elements of {text} do not lie on multiples of {size} bytes; copy it first")
         if not self._is_row_major():
             text += ":" + "x".join(map(str, self.strides))
-        behind = sum(-stride * (n - 1) for n, stride in zip(self.shape, self.strides, strict=True) if stride < 0)
+        behind = sum(
+            -stride * (n - 1) for n, stride in zip(self.shape, self.strides, strict=True) if stride < 0
+        )
         offset = behind + (self.address // size - behind) % (_STORAGE_ALIGNMENT // size)
         return f"{text}+{offset}" if offset else text
 
 
 def describe(tensor: object) -> Operand:
     dtype, shape, strides, address, (kind, ordinal), is_read_only, has_table = _native.describe(tensor)
+    if hasattr(tensor, "recordmask"):
+        raise TypeError("skud would ignore a masked array's mask; use its filled()")
     if dtype not in _BY_DTYPE:
         raise TypeError(f"skud has no element for {getattr(tensor, 'dtype', dtype)}")
     if kind not in _HOST | _CUDA:
@@ -111,7 +117,9 @@ def _maker(like: Any, function: str, element: Element, shape: tuple[int, ...]) -
     if not hasattr(framework, element.spelling):
         raise TypeError(f"{framework.__name__} has no {element.spelling}")
     placed = {} if framework.__name__ in ("numpy", "cupy") else {"device": like.device}
-    return functools.partial(getattr(framework, function), shape, dtype=getattr(framework, element.spelling), **placed)
+    return functools.partial(
+        getattr(framework, function), shape, dtype=getattr(framework, element.spelling), **placed
+    )
 
 
 def allocation(like: object, element: Element, shape: tuple[int, ...]) -> _native.Allocation:

@@ -40,7 +40,16 @@ def _op(declaration: _F) -> _F:
 
 
 @_op
-def pad(x: T, /, *, pad: Dims, mode: Literal["constant", "reflect", "replicate", "circular"] = "constant", value: float = 0, out: T | None = None, **contract: Unpack[Contract]) -> T:
+def pad(
+    x: T,
+    /,
+    *,
+    pad: Dims,
+    mode: Literal["constant", "reflect", "replicate", "circular"] = "constant",
+    value: float = 0,
+    out: T | None = None,
+    **contract: Unpack[Contract],
+) -> T:
     """Pads by pairs of amounts, before and after, from the last dim. A negative amount crops."""
 
 
@@ -65,12 +74,19 @@ def flip(x: T, /, *, dims: Dims, out: T | None = None, **contract: Unpack[Contra
 
 
 @_op
-def roll(x: T, /, *, shifts: Dims, dims: Dims | None = None, out: T | None = None, **contract: Unpack[Contract]) -> T:
+def roll(
+    x: T, /, *, shifts: Dims, dims: Dims | None = None, out: T | None = None, **contract: Unpack[Contract]
+) -> T:
     """Rotates those dims, or with none the flattened tensor."""
 
 
 @_op
-def meshgrid(*vectors: T, indexing: Literal["ij", "xy"] = "ij", out: Sequence[T] | None = None, **contract: Unpack[Contract]) -> Any:
+def meshgrid(
+    *vectors: T,
+    indexing: Literal["ij", "xy"] = "ij",
+    out: Sequence[T] | None = None,
+    **contract: Unpack[Contract],
+) -> Any:
     """A tuple with a grid for each vector, or for one vector its copy."""
 
 
@@ -105,22 +121,44 @@ def clamp(x: T, lo: T | float, hi: T | float, /, *, out: T | None = None, **cont
 
 
 @_op
-def fma(a: T | float, b: T | float, c: T | float, /, *, out: T | None = None, **contract: Unpack[Contract]) -> T:
+def fma(
+    a: T | float, b: T | float, c: T | float, /, *, out: T | None = None, **contract: Unpack[Contract]
+) -> T:
     """a * b + c, rounded once."""
 
 
 @_op
-def addcmul(x: T, a: T | float, b: T | float, /, *, value: float = 1, out: T | None = None, **contract: Unpack[Contract]) -> T:
+def addcmul(
+    x: T,
+    a: T | float,
+    b: T | float,
+    /,
+    *,
+    value: float = 1,
+    out: T | None = None,
+    **contract: Unpack[Contract],
+) -> T:
     """x + value * a * b."""
 
 
 @_op
-def addcdiv(x: T, a: T | float, b: T | float, /, *, value: float = 1, out: T | None = None, **contract: Unpack[Contract]) -> T:
+def addcdiv(
+    x: T,
+    a: T | float,
+    b: T | float,
+    /,
+    *,
+    value: float = 1,
+    out: T | None = None,
+    **contract: Unpack[Contract],
+) -> T:
     """x + value * a / b."""
 
 
 @_op
-def where(condition: T, a: T | float, b: T | float, /, *, out: T | None = None, **contract: Unpack[Contract]) -> T:
+def where(
+    condition: T, a: T | float, b: T | float, /, *, out: T | None = None, **contract: Unpack[Contract]
+) -> T:
     """a where the condition holds, and else b."""
 
 
@@ -200,12 +238,16 @@ def geglu(x: T, /, *, dim: int = -1, out: T | None = None, **contract: Unpack[Co
 
 
 @_op
-def rms_norm(x: T, weight: T, /, *, eps: float = 1e-5, out: T | None = None, **contract: Unpack[Contract]) -> T:
+def rms_norm(
+    x: T, weight: T, /, *, eps: float = 1e-5, out: T | None = None, **contract: Unpack[Contract]
+) -> T:
     """RMSNorm over the last dim. PyTorch's default eps is the element's epsilon instead."""
 
 
 @_op
-def layer_norm(x: T, weight: T, bias: T, /, *, eps: float = 1e-5, out: T | None = None, **contract: Unpack[Contract]) -> T:
+def layer_norm(
+    x: T, weight: T, bias: T, /, *, eps: float = 1e-5, out: T | None = None, **contract: Unpack[Contract]
+) -> T:
     """LayerNorm over the last dim."""
 
 
@@ -220,7 +262,9 @@ def index_select(x: T, index: T, /, *, dim: int, out: T | None = None, **contrac
 
 
 @_op
-def index_add(x: T, index: T, source: T, /, *, dim: int, out: T | None = None, **contract: Unpack[Contract]) -> T:
+def index_add(
+    x: T, index: T, source: T, /, *, dim: int, out: T | None = None, **contract: Unpack[Contract]
+) -> T:
     """A copy of x, with the slices of source added at those places along a dim."""
 
 
@@ -230,12 +274,23 @@ def embedding(table: T, index: T, /, *, out: T | None = None, **contract: Unpack
 
 
 @_op
-def gemm(a: T, b: T, bias: T = ..., /, *, epilogue: Literal["identity", "bias", "bias_relu", "bias_gelu", "bias_silu"] = "identity", out: T | None = None, **contract: Unpack[Contract]) -> T:
+def gemm(
+    a: T,
+    b: T,
+    bias: T = ...,
+    /,
+    *,
+    epilogue: Literal["identity", "bias", "bias_relu", "bias_gelu", "bias_silu"] = "identity",
+    out: T | None = None,
+    **contract: Unpack[Contract],
+) -> T:
     """epilogue(a @ b + bias). Either may have a leading batch. `bias_gelu` is the tanh form."""
 
 
 @_op
-def fused(*expressions: str, let: str | Sequence[str] = ..., dim: int = -1, out: Any = None, **operands: Any) -> Any:
+def fused(
+    *expressions: str, let: str | Sequence[str] = ..., dim: int = -1, out: Any = None, **operands: Any
+) -> Any:
     """Runs a chain of elementwise ops and row folds as one kernel, and gives a tensor for each expression.
 
     >>> h, y = skud.fused("h", "h * rsqrt(mean(h * h) + eps) * w", let="h = x + r", x=x, r=r, w=w, eps=1e-5)
@@ -249,7 +304,9 @@ class _Unary(Protocol):
 
 
 class _Binary(Protocol):
-    def __call__(self, a: T | float, b: T | float, /, *, out: T | None = None, **contract: Unpack[Contract]) -> T: ...
+    def __call__(
+        self, a: T | float, b: T | float, /, *, out: T | None = None, **contract: Unpack[Contract]
+    ) -> T: ...
 
 
 def _elementwise(name: str, meaning: str) -> Any:

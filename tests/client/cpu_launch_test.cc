@@ -55,6 +55,40 @@ TEST_F(OnTheCpu, APlanOutlivesItsClientAndTheDaemon) {
   skud_plan_free(plan);
 }
 
+TEST_F(OnTheCpu, AFrameworksPlanMustBeGivenItsWorkspace) {
+  const LoadedPlan plan = Ok(client_.LoadOn({}, kLongSum, {.variant = kParts}));
+  Floats terms(400000, 1);
+  alignas(16) float sum = NAN;
+  EXPECT_THAT(plan.Launch(std::array<void*, 2>{terms.data(), &sum}, nullptr).message(),
+              HasSubstr("bytes of workspace"));
+  alignas(256) std::array<std::byte, 4096> workspace;
+  ASSERT_LE(plan.plan().workspace_bytes(), workspace.size());
+  EXPECT_TRUE(
+      plan.Launch(std::array<void*, 3>{terms.data(), &sum, workspace.data()}, nullptr).ok());
+  EXPECT_EQ(sum, 400000);
+  EXPECT_EQ(client_.LoadOn({.gpu = -2}, kLongSum).status().code(), StatusCode::kInvalidArgument);
+}
+
+TEST_F(OnTheCpu, AnyMethodCanBeCalledInJson) {
+  std::vector<Json> messages;
+  const auto keep_one = [&](const std::string& text) {
+    messages.push_back(Json::parse(text));
+    return false;
+  };
+  const auto call = [&](const char* method, const char* request) {
+    return client_.Call(method, request, keep_one);
+  };
+  EXPECT_EQ(
+      call("Tune", R"({"items": [{"problem": "neg f32:8"}, {"problem": "abs f32:8"}]})").code(),
+      StatusCode::kCancelled);
+  ASSERT_EQ(messages.size(), 1);
+  EXPECT_EQ(messages[0]["plan"]["problem"], "neg f32:8");
+  EXPECT_THAT(call("Explian", "{}").message(), HasSubstr("did you mean Explain"));
+  EXPECT_THAT(call("Attach", "{}").message(), HasSubstr("unknown method"));
+  EXPECT_THAT(call("Plan", R"({"porblem": ""})").message(), HasSubstr("porblem"));
+  EXPECT_EQ(call("Plan", R"({"problem": "neg"})").code(), StatusCode::kInvalidArgument);
+}
+
 TEST_F(OnTheCpu, ManyThreadsLaunchOnePlanAtOnceAndNoneAllocates) {
   const LoadedPlan sum = Ok(client_.LoadForCpu(kLongSum, {.variant = kParts}));
   const LoadedPlan gemm =

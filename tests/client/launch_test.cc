@@ -79,6 +79,18 @@ class InProcess : public testing::Test {
   skud_client_t* client_ = nullptr;
 };
 
+TEST_F(InProcess, AFrameworkNamesItsGpuAndNeedsNoCurrentContext) {
+  skud_plan_t* loaded = nullptr;
+  std::jthread([&] {
+    EXPECT_NE(skud_plan_on(client_, "neg f32:4", /*gpu=*/99, 60'000, &loaded), 0);
+    EXPECT_EQ(skud_plan_on(client_, "neg f32:4", /*gpu=*/0, 300'000, &loaded), 0)
+        << skud_last_error();
+  }).join();
+  float* const out = Counting(4);
+  ASSERT_EQ(Launch({loaded, skud_plan_free}, {Counting(4, 1), out}), 0) << skud_last_error();
+  EXPECT_EQ(Read(out, 4), (Floats{-1, -2, -3, -4}));
+}
+
 TEST_F(InProcess, PlansOutliveTheirClientAndTheDaemon) {
   const PlanHandle plan = PlanOf("flip f32:5+1 dims=0");
   EXPECT_EQ(Json::parse(skud_plan_json(plan.get()))["source"], "PLAN_SOURCE_TUNED");

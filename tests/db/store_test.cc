@@ -71,11 +71,14 @@ TEST_F(Stores, KeepAnotherEnvironmentsDecisionAsAHint) {
   const auto store = Open();
   ASSERT_EQ(store->Put(SampleDecision(64, "old")), absl::OkStatus());
   EXPECT_EQ(Find(*store, SampleDecision()), std::nullopt);
-  EXPECT_EQ(NearestWinner(std::array{SampleDecision().key}, Ok(store->Relatives(SampleDecision().key))),
+  EXPECT_EQ(
+      NearestWinner(std::array{SampleDecision().key}, Ok(store->Relatives(SampleDecision().key))),
+      SampleDecision().variant);
+  EXPECT_EQ(NearestWinner(std::array{SampleDecision(256).key},
+                          Ok(store->Relatives(SampleDecision(256).key))),
             SampleDecision().variant);
-  EXPECT_EQ(NearestWinner(std::array{SampleDecision(256).key}, Ok(store->Relatives(SampleDecision(256).key))),
-            SampleDecision().variant);
-  EXPECT_EQ(NearestWinner(std::array{SampleDecision(8192).key}, Ok(store->Relatives(SampleDecision(8192).key))),
+  EXPECT_EQ(NearestWinner(std::array{SampleDecision(8192).key},
+                          Ok(store->Relatives(SampleDecision(8192).key))),
             std::nullopt);
 }
 

@@ -146,6 +146,22 @@ TEST(Catalog, NamesTheTermThatLeavesNoCandidate) {
               testing::HasSubstr("backend=cublas"));
 }
 
+TEST(Key, OfAttentionsProductsAreFewWhateverTheLength) {
+  std::set<std::string> keys;
+  const auto attend = [&](int queries, int length) {
+    keys.insert(KeyText(absl::StrCat("gemm f32:12x", queries, "x64 f32:12x64x", length, ":",
+                                     64 * length, "x1x64")));
+    keys.insert(
+        KeyText(absl::StrCat("gemm f32:12x", queries, "x", length, " f32:12x", length, "x64")));
+  };
+  for (int length = 1; length <= 256; ++length) attend(length, length);
+  for (int length = 1; length <= 1024; ++length) attend(1, length);
+  EXPECT_LE(keys.size(), 32);
+  EXPECT_THAT(KeyText("gemm f32:12x100x64 f32:12x64x100"), testing::EndsWith("|16x256x256x64"));
+  // A batch that shares its B is over weights.
+  EXPECT_THAT(KeyText("gemm f32:4x8x40 f32:4x40x100:0x100x1"), testing::EndsWith("|1x32x100x40"));
+}
+
 TEST(Key, HasAGemmsLayoutEpilogueAndExactNAndK) {
   EXPECT_EQ(KeyText("gemm f16:777x768 f16:768x50257:1x768 f16:50257 epilogue=bias_gelu"),
             "gemm/gemm/f16,f16,rcr,bias_gelu/sm90a|Pretend GPU (132 SMs)|default|i32, gemm ra ca "

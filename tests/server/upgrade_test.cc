@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "runtime/cpu_discovery.h"
 #include "tests/support/daemon.h"
@@ -47,6 +48,52 @@ TEST(Upgrade, AFrozenNodeVerifiesAndServesItsOldPlanSet) {
   }
   EXPECT_EQ(frozen.Count("workers"), 1);
   EXPECT_EQ(frozen.Count("tunings_finished"), 0);
+}
+
+// As 0.1.0 exports it, with N and K exactly.
+constexpr char kBatched[] = "gemm f32:3x5x12 f32:3x12x20";
+std::string OldBatched(const Daemon& daemon, const std::string& environment) {
+  const DeviceInfo cpu = DescribeCpu();
+  const Json line{{"key", absl::StrCat("gemm/gemm/f32,rrr,identity/", Name(cpu.arch), "|",
+                                       cpu.model, "|default|i32, gemm ra ra a|4x8x20x12")},
+                  {"variant", "loop/t1-b0"},
+                  {"problem", kBatched},
+                  {"op", 0},
+                  {"backend", "cpu"},
+                  {"math_precision", "f32"},
+                  {"accumulator", "f32"},
+                  {"bit_stable_on_same_hardware", true},
+                  {"deterministic", true},
+                  {"workspace_bytes", 0},
+                  {"provisional", false},
+                  {"kernels", environment},
+                  {"compiler", environment}};
+  return daemon.folder.Write("old.jsonl", R"({"format":"skud plan set","version":1})"
+                                          "\n" +
+                                              line.dump() + "\n");
+}
+
+TEST(Upgrade, APinOfABatchedGemmHoldsUnderItsExactKey) {
+  const Daemon daemon;
+  const std::string problem = kBatched;
+  EXPECT_THAT(daemon.Tune(problem)["key"], testing::EndsWith("|4x16x64x64"));
+  EXPECT_NE(daemon.Ask("plan " + problem)["variant"], "loop/t1-b0");
+  ASSERT_EQ(daemon.Ctl("import " + OldBatched(daemon, "*")).out,
+            "1 added, 0 replaced, 0 unchanged, 0 skipped\n");
+  EXPECT_EQ(daemon.Ask("plan " + problem)["variant"], "loop/t1-b0");
+  EXPECT_EQ(daemon.Ask("plan gemm f32:3x5x12 f32:3x12x24")["source"], "PLAN_SOURCE_CACHE");
+
+  const std::string other = daemon.Ask("variants " + problem)["variants"][0]["variant"];
+  daemon.Ask("pin " + problem + " --variant " + other);
+  EXPECT_EQ(daemon.Ask("plan " + problem)["variant"], other);
+  EXPECT_EQ(daemon.Ctl("forget --pinned " + problem).out, "forgot 1 pin\n");
+  EXPECT_EQ(daemon.Ask("plan " + problem)["source"], "PLAN_SOURCE_CACHE");
+}
+
+TEST(Upgrade, AFrozenNodeServesABatchedGemmFromItsExactKey) {
+  const Daemon frozen("skud", {"--frozen"});
+  EXPECT_EQ(frozen.Ctl("import " + OldBatched(frozen, "old")).err, "");
+  EXPECT_EQ(frozen.Tune(kBatched)["variant"], "loop/t1-b0");
 }
 
 TEST(Upgrade, AnotherCompilerOrTargetIsAMissUnlessTheNodeIsFrozen) {

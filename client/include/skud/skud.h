@@ -19,7 +19,8 @@ typedef struct skud_plan_s skud_plan_t;
 /* A null address means $SKUD_ADDRESS, or else this user's private socket. */
 SKUD_API int skud_connect(const char* address, skud_client_t** client);
 
-/* The same. It, and each later call, waits this long for a daemon that is starting, not two seconds. */
+/* The same. It, and each later call, waits this long for a daemon that is starting, not two
+ * seconds. */
 SKUD_API int skud_connect_within(const char* address, int milliseconds, skud_client_t** client);
 
 /* Its plans stay valid. */

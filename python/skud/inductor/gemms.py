@@ -29,7 +29,9 @@ def _is_bias(node: Any, product: Node) -> bool:
 
 def gemm_of(node: Node) -> Gemm:
     """For one of PRODUCTS. Raises Declined."""
-    if element_of(node) not in FLOATS or any(element_of(operand) != element_of(node) for operand in node.args):
+    if element_of(node) not in FLOATS or any(
+        element_of(operand) != element_of(node) for operand in node.args
+    ):
         raise Declined("its operands are not floats of one type")
     if node.target is aten.addmm.default:
         if any(factor != 1 for factor in node.kwargs.values()) or not _is_bias(node.args[0], node):
@@ -48,7 +50,9 @@ def _normal_form(expression: Expression | str | None, region: Region | None, cas
     """Equal for expressions that differ only in those casts, and in the order of sums and products."""
     if isinstance(expression, Node):
         is_inside = region is not None and expression in region.steps
-        return _normal_form(region.steps[expression].expression, region, casts) if region and is_inside else "x"
+        return (
+            _normal_form(region.steps[expression].expression, region, casts) if region and is_inside else "x"
+        )
     if not isinstance(expression, tuple):
         return float(f"{expression:.7g}") if isinstance(expression, float) else expression
     name, *arguments = expression
@@ -77,7 +81,12 @@ _MOST_EPILOGUE_STEPS = 16
 def epilogue_of(gemm: Gemm, region: Region) -> str | None:
     """If the region is an activation of the result, which nothing else uses."""
     inputs, outputs = region.inputs(), region.outputs()
-    if gemm.epilogue != "bias" or len(inputs) != 1 or len(outputs) != 1 or len(region.steps) > _MOST_EPILOGUE_STEPS:
+    if (
+        gemm.epilogue != "bias"
+        or len(inputs) != 1
+        or len(outputs) != 1
+        or len(region.steps) > _MOST_EPILOGUE_STEPS
+    ):
         return None
     (node,) = inputs
     element = element_of(gemm.result)
@@ -87,4 +96,6 @@ def epilogue_of(gemm: Gemm, region: Region) -> str | None:
         if node.target is not aten.reshape.default or len(node.args[0].users) != 1:
             return None
         node = node.args[0]
-    return _EPILOGUES.get(_normal_form(outputs[0], region, {element} if element == "f64" else {element, "f32"}))
+    return _EPILOGUES.get(
+        _normal_form(outputs[0], region, {element} if element == "f64" else {element, "f32"})
+    )

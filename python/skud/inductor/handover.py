@@ -39,7 +39,11 @@ def _checked(gemm: Gemm) -> Gemm:
 def _gemm_kernel(gemm: Gemm) -> Kernel:
     result = tensor_of(gemm.result)
     attributes = _contract() | ({} if gemm.epilogue == "identity" else {"epilogue": gemm.epilogue})
-    if result.is_cuda and result.dtype == torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32":
+    if (
+        result.is_cuda
+        and result.dtype == torch.float32
+        and torch.backends.cuda.matmul.fp32_precision == "tf32"
+    ):
         attributes["math"] = "tf32"
     return Kernel("gemm", attributes, [(element_of(gemm.result), "whole")])
 
@@ -68,7 +72,9 @@ class _Rewrite:
 
     def run(self) -> None:
         for node in self.graph.nodes:
-            if node.op == "call_function" and not (is_known(node) or is_view(node) or node.target in PRODUCTS):
+            if node.op == "call_function" and not (
+                is_known(node) or is_view(node) or node.target in PRODUCTS
+            ):
                 self.leave([node], "the backend takes only GEMMs, elementwise ops and row folds")
         gemms = {}
         for node in self.graph.nodes:
@@ -81,12 +87,16 @@ class _Rewrite:
         replaced: dict[Node, Node] = {}
         for node, gemm in gemms.items():
             operands = [replaced.get(operand, operand) for operand in gemm.operands]
-            replaced |= self.replace(_gemm_kernel(gemm), operands, [gemm.result], [*dict.fromkeys([node, gemm.result])])
+            replaced |= self.replace(
+                _gemm_kernel(gemm), operands, [gemm.result], [*dict.fromkeys([node, gemm.result])]
+            )
         for region in find_regions(self.graph, self.leave):
             region.rename(replaced)
             try:
                 check_worth(region)
-                replaced |= self.replace(region.kernel(_contract()), region.inputs(), region.outputs(), [*region.steps])
+                replaced |= self.replace(
+                    region.kernel(_contract()), region.inputs(), region.outputs(), [*region.steps]
+                )
             except Declined as reason:
                 self.leave([*region.steps], str(reason))
 
@@ -99,10 +109,14 @@ class _Rewrite:
                 (output,) = region.outputs()
                 output.replace_all_uses_with(inputs[0])
                 for other in gemms.values():
-                    other.operands = [inputs[0] if operand is output else operand for operand in other.operands]
+                    other.operands = [
+                        inputs[0] if operand is output else operand for operand in other.operands
+                    ]
                 self.erase([*region.steps])
 
-    def replace(self, kernel: Kernel, inputs: list[Node], outputs: list[Node], nodes: list[Node]) -> dict[Node, Node]:
+    def replace(
+        self, kernel: Kernel, inputs: list[Node], outputs: list[Node], nodes: list[Node]
+    ) -> dict[Node, Node]:
         """Gives what now stands for each output."""
         operands = [_operand_text(node) for node in inputs]
         problem = problem_text(kernel.op, operands, kernel.attributes)
@@ -113,7 +127,9 @@ class _Rewrite:
         replaced = {}
         with self.graph.inserting_before(nodes[-1]):
             call = self.graph.call_function(lowering.run, (inputs, kernel.to_text()))
-            call.meta = {key: value for key, value in nodes[-1].meta.items() if key in ("custom", "stack_trace")}
+            call.meta = {
+                key: value for key, value in nodes[-1].meta.items() if key in ("custom", "stack_trace")
+            }
             call.meta["val"] = [output.meta["val"] for output in outputs]
             for i, output in enumerate(outputs):
                 replaced[output] = self.graph.call_function(operator.getitem, (call, i))

@@ -53,7 +53,9 @@ class Kernel:
         dim = self.attributes.get("dim") or 0
         before, after = whole[:dim], whole[dim + 1 :]
         shapes = {"whole": whole, "rows": [*before, 1, *after], "squeezed": before + after}
-        return [operands[0].new_empty(shapes[form], dtype=dtype_of(element)) for element, form in self.outputs]
+        return [
+            operands[0].new_empty(shapes[form], dtype=dtype_of(element)) for element, form in self.outputs
+        ]
 
     def run_in_pytorch(self, *operands: torch.Tensor, out: torch.Tensor | Sequence[torch.Tensor]) -> None:
         with torch.no_grad(), torch.autocast(operands[0].device.type, enabled=False):
@@ -61,7 +63,9 @@ class Kernel:
             for target, result in zip([out] if torch.is_tensor(out) else out, results, strict=True):
                 target.copy_(result.reshape(target.shape))
 
-    def _multiply(self, a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor | None = None) -> list[torch.Tensor]:
+    def _multiply(
+        self, a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor | None = None
+    ) -> list[torch.Tensor]:
         product = a @ b if bias is None else torch.addmm(bias, a, b)
         activation = _ACTIVATIONS.get(self.attributes.get("epilogue", ""))
         return [activation(product) if activation else product]

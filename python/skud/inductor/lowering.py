@@ -75,7 +75,9 @@ class _Call(ir.ExternKernel):
             else output.codegen_reference()
             for output in self.get_outputs()
         ]
-        wrapper.writeline(f"{self.python_kernel_name}({', '.join(self.codegen_args())}, out=({', '.join(outputs)}))")
+        wrapper.writeline(
+            f"{self.python_kernel_name}({', '.join(self.codegen_args())}, out=({', '.join(outputs)}))"
+        )
 
 
 @register_lowering(run, type_promotion_kind=None)

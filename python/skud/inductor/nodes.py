@@ -31,7 +31,11 @@ def tensor_of(node: Any) -> Any:
         raise Declined("an argument is neither a tensor nor a constant")
     if tensor.device.type not in ("cpu", "cuda") or tensor.layout != torch.strided or torch.version.hip:
         raise Declined("skud takes only strided tensors, on the CPU or CUDA")
-    if tensor.dim() > _MAX_RANK or free_unbacked_symbols(tensor) or statically_known_true(tensor.numel() == 0):
+    if (
+        tensor.dim() > _MAX_RANK
+        or free_unbacked_symbols(tensor)
+        or statically_known_true(tensor.numel() == 0)
+    ):
         raise Declined("a shape is empty, depends on data, or has over 8 dims")
     return tensor
 

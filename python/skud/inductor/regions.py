@@ -42,7 +42,9 @@ class Region:
         """What the node would be in this region. None if it cannot join."""
         forms = [self.forms.get(used) for used in node.all_input_nodes]
         if step.dim is not None and step.domain == self.domain and self.dim in (None, step.dim):
-            is_part = any(self.steps[used].expression is None for used in node.all_input_nodes if used in self.steps)
+            is_part = any(
+                self.steps[used].expression is None for used in node.all_input_nodes if used in self.steps
+            )
             return None if "squeezed" in forms and not is_part else "rows" if step.keeps_dim else "squeezed"
         if step.dim is not None or "squeezed" in forms:
             return None
@@ -53,7 +55,9 @@ class Region:
     def rename(self, replaced: dict[Node, Node]) -> None:
         """For inputs that other regions have taken out of the graph."""
         for node, step in self.steps.items():
-            self.steps[node] = step._replace(expression=tree_map_only(Node, lambda x: replaced.get(x, x), step.expression))
+            self.steps[node] = step._replace(
+                expression=tree_map_only(Node, lambda x: replaced.get(x, x), step.expression)
+            )
 
     def inputs(self) -> list[Node]:
         leaves = (leaf for step in self.steps.values() for leaf in _leaves(step.expression))
@@ -84,7 +88,9 @@ def _has_effects(node: Node) -> bool:
     return isinstance(node.target, torch._ops.HigherOrderOperator)
 
 
-def find_regions(graph: Graph, note: Callable[[list[Node], str], None], apart: Container[Node] = ()) -> list[Region]:
+def find_regions(
+    graph: Graph, note: Callable[[list[Node], str], None], apart: Container[Node] = ()
+) -> list[Region]:
     """In order of their last nodes. `note` is told of each known op that cannot be in one. None has those `apart`."""
     regions: dict[Region, None] = {}
     open_homes: dict[Node, Region] = {}

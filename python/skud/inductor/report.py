@@ -16,7 +16,9 @@ def warn_once(cause: Exception) -> None:
     log.info("using PyTorch's own kernels: %s", cause)
     if _warned_in != os.getpid():
         _warned_in = os.getpid()
-        warnings.warn(f"skud is using PyTorch's own kernels for some ops: {cause}", RuntimeWarning, stacklevel=2)
+        warnings.warn(
+            f"skud is using PyTorch's own kernels for some ops: {cause}", RuntimeWarning, stacklevel=2
+        )
 
 
 @dataclass

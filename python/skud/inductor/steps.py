@@ -9,7 +9,17 @@ import torch
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
-from skud.inductor.nodes import FLOATS, Declined, Shape, aten, element_named, element_of, name_of, shape_of, tensor_of
+from skud.inductor.nodes import (
+    FLOATS,
+    Declined,
+    Shape,
+    aten,
+    element_named,
+    element_of,
+    name_of,
+    shape_of,
+    tensor_of,
+)
 
 prims = torch.ops.prims
 
@@ -76,7 +86,10 @@ _FOLDS: dict[Any, Callable[..., list[Expression]]] = {
     aten.amin.default: lambda x, length: [("min", x)],
     aten.var.correction: lambda x, length, **how: [_variance(x, length, **how)],
     aten.var_mean.correction: lambda x, length, **how: [_variance(x, length, **how), ("mean", x)],
-    prims.prepare_softmax_online.default: lambda x, length: [("max", x), ("sum", ("exp", ("sub", x, ("max", x))))],
+    prims.prepare_softmax_online.default: lambda x, length: [
+        ("max", x),
+        ("sum", ("exp", ("sub", x, ("max", x)))),
+    ],
 }
 _OTHERS = {aten.where.self, prims.convert_element_type.default}
 
@@ -95,7 +108,11 @@ def _read(value: Any, element: str, device: torch.device, rounds_numbers: bool =
     if element not in FLOATS:
         raise Declined("it does not compute in floats")
     if isinstance(value, Node) and value.target is aten.full.default and not shape_of(value):
-        if isinstance(number := value.args[1], float) and element_of(value) in FLOATS and not math.isnan(number):
+        if (
+            isinstance(number := value.args[1], float)
+            and element_of(value) in FLOATS
+            and not math.isnan(number)
+        ):
             return (element, (element_of(value), number))
     if isinstance(value, int | float):
         if math.isnan(value) or 3e38 < abs(value) < math.inf:
@@ -123,11 +140,15 @@ def _elementwise(node: Node) -> Step:
         return Step(("where", node.args[0], *(_read(x, element, device, True) for x in node.args[1:])), shape)
     is_comparison = name_of(node) in _COMPARISONS
     if is_comparison:
-        element = element_named(torch.result_type(*(tensor_of(x) if isinstance(x, Node) else x for x in node.args)))
+        element = element_named(
+            torch.result_type(*(tensor_of(x) if isinstance(x, Node) else x for x in node.args))
+        )
     if any(isinstance(value, Node) for value in node.kwargs.values()):
         raise Declined("an option is not a constant")
     options = {name: _read(value, element, device) for name, value in node.kwargs.items()}
-    expression = _ELEMENTWISE[node.target](*(_read(x, element, device, is_comparison) for x in node.args), **options)
+    expression = _ELEMENTWISE[node.target](
+        *(_read(x, element, device, is_comparison) for x in node.args), **options
+    )
     return Step(expression if is_comparison else _rounded(expression, element), shape)
 
 

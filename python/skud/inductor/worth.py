@@ -9,7 +9,17 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from skud.inductor.gemms import PRODUCTS
 from skud.inductor.lowering import run
-from skud.inductor.nodes import Declined, aten, base_of, is_row_major, long_strides, name_of, readers_of, shape_of, tensor_of
+from skud.inductor.nodes import (
+    Declined,
+    aten,
+    base_of,
+    is_row_major,
+    long_strides,
+    name_of,
+    readers_of,
+    shape_of,
+    tensor_of,
+)
 from skud.inductor.regions import Region
 
 # Well inside the limits of a chain, whatever the steps expand to.
@@ -29,7 +39,9 @@ def _works_in_memory(node: Node) -> bool:
 
 def _check_input(node: Node, region: Region) -> None:
     innermost = [stride for _, stride in long_strides(node)[:1]]
-    if len(long_strides(node)) > 1 and not any(statically_known_true(innermost[0] == step) for step in (0, 1)):
+    if len(long_strides(node)) > 1 and not any(
+        statically_known_true(innermost[0] == step) for step in (0, 1)
+    ):
         raise Declined("it reads a transposed or strided tensor, which Inductor tiles")
     base = base_of(node)
     is_shared = any(reader not in region.steps for reader in readers_of(base))
@@ -41,11 +53,20 @@ def check_worth(region: Region) -> None:
     """Raises Declined if it is not."""
     inputs, outputs = region.inputs(), region.outputs()
     folds = sum(step.dim is not None and step.expression is not None for step in region.steps.values())
-    if len(inputs) > _MOST_INPUTS or len(outputs) > _MOST_OUTPUTS or folds > _MOST_FOLDS or len(region.steps) > _MOST_STEPS:
+    if (
+        len(inputs) > _MOST_INPUTS
+        or len(outputs) > _MOST_OUTPUTS
+        or folds > _MOST_FOLDS
+        or len(region.steps) > _MOST_STEPS
+    ):
         raise Declined("it is too large for one chain")
     if not inputs or not outputs or not all(map(is_row_major, outputs)):
         raise Declined("its outputs are not row-major")
-    if region.dim is not None and tensor_of(inputs[0]).is_cuda and any(n != 1 for n in region.domain[region.dim + 1 :]):
+    if (
+        region.dim is not None
+        and tensor_of(inputs[0]).is_cuda
+        and any(n != 1 for n in region.domain[region.dim + 1 :])
+    ):
         raise Declined("on a GPU, a chain folds quickly only along the last dim")
     for node in inputs:
         _check_input(node, region)
