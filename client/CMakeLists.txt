@@ -1,4 +1,4 @@
-set(sources buffer.cc call.cc client.cc connection.cc execute.cc fork_guard.cc load.cc
+set(sources buffer.cc call.cc client.cc connection.cc define.cc execute.cc fork_guard.cc load.cc
             loaded_plan.cc plan.cc trust.cc)
 
 # The client as objects, since skuctl must not load a second copy of the skud.v1 descriptors.
@@ -28,8 +28,9 @@ skud_library(skud_tensor_files
 target_link_libraries(skud_tensor_files PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(skuctl
-  cli/common.cc cli/decisions.cc cli/explain.cc cli/listing.cc cli/main.cc cli/plan_sets.cc
-  cli/plans.cc cli/report.cc cli/run.cc cli/self_test.cc cli/status.cc cli/terminal.cc)
+  cli/common.cc cli/decisions.cc cli/definitions.cc cli/explain.cc cli/listing.cc cli/main.cc
+  cli/plan_sets.cc cli/plans.cc cli/report.cc cli/run.cc cli/search_charts.cc cli/self_test.cc
+  cli/status.cc cli/t4.cc cli/terminal.cc)
 target_link_libraries(skuctl PRIVATE
   skud_client_objects skud_tensor_files skud_db CLI11::CLI11 skud_options)
 skud_relocatable(skuctl)

@@ -17,6 +17,7 @@ struct skud_plan_s {
 namespace {
 
 thread_local std::string last_error;
+thread_local std::string last_defined;
 
 skud::Status Null(const char* argument) {
   return {skud::StatusCode::kInvalidArgument, std::string(argument) + " is null"};
@@ -98,6 +99,17 @@ int skud_call(skud_client_t* client, const char* method, const char* request, in
         method, request,
         [&](const std::string& response) { return receive(response.c_str(), context) == 0; },
         {.timeout = std::chrono::milliseconds(timeout_ms)});
+  });
+}
+
+int skud_define(skud_client_t* client, const char* toml_path, const char** name) {
+  return Report([&] {
+    if (client == nullptr) return Null("client");
+    if (toml_path == nullptr) return Null("toml_path");
+    const skud::Result<skud::DefinedOp> defined = client->client.Define(toml_path);
+    last_defined = defined.ok() ? defined->name : "";
+    if (name != nullptr) *name = last_defined.c_str();
+    return defined.status();
   });
 }
 

@@ -60,7 +60,7 @@ Status Client::Call(std::string_view method, std::string_view request,
   const absl::StatusOr<const Method*> found = FindMethod(std::string(method));
   SKUD_PUBLISH_IF_ERROR(found.status());
   const bool may_decide =
-      method == "Tune" || method == "Pin" || method == "Forget" || method == "Import";
+      method == "Tune" || method == "Pin" || method == "Forget" || method == "Import" || method == "Define" || method == "Undefine";
   if (may_decide) ClearPlanCache();
   return Publish(
       Exchange(*state_->connection, **found, std::string(request), receive, options.timeout));

@@ -12,6 +12,9 @@ find_package(PostgreSQL 14 REQUIRED)  # libpq, with pipeline mode.
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(Eigen3 3.4 CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
+find_path(SKUD_TOML_HEADERS toml++/toml.h REQUIRED)  # As headers alone, it is no library to ship.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 

@@ -82,6 +82,16 @@ struct Decision {
   friend bool operator==(const Decision&, const Decision&) = default;
 };
 
+// A search that has not yet led to a decision.
+struct OpenSearch {
+  Key key;
+  Environment environment;
+  std::string problem;  // The one that its trials were timed on.
+  std::vector<Trial> trials;
+
+  friend bool operator==(const OpenSearch&, const OpenSearch&) = default;
+};
+
 // Its key and environment as text, which sorts as listings do.
 std::string PlaceOf(const Decision& decision);
 

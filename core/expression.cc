@@ -1,8 +1,11 @@
 #include "core/expression.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "core/status.h"
 #include "core/text.h"
 
@@ -11,14 +14,32 @@ namespace {
 
 using Kind = Expression::Kind;
 
-// The operators that take two sides, the loosest first.
-constexpr absl::string_view kLevels[] = {"+-", "*/"};
+// The operators, the loosest first. Plain arithmetic begins at kSums, and has none but + - * /.
+constexpr absl::string_view kLevels[] = {
+    " or ", " and ", " not ",   " < <= > >= == != in not ", " | ",
+    " ^ ",  " & ",   " << >> ", " + - ",                    " * / // % "};
+constexpr size_t kNot = 2;
+constexpr size_t kComparisons = 3;
+constexpr size_t kSums = 8;
+
+constexpr absl::string_view kPairs[] = {"**", "//", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||"};
+
+// Each of its brackets takes many more calls.
+constexpr int kMaxPythonNesting = 50;
 
 bool IsOfAName(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 
 class Parser {
  public:
-  explicit Parser(absl::string_view text) : text_(text) {}
+  explicit Parser(absl::string_view text, bool is_python = false)
+      : text_(text), is_python_(is_python) {}
+
+  absl::StatusOr<Expression> Alone() {
+    absl::StatusOr<Expression> whole = Whole();
+    if (!whole.ok() || Token().empty()) return whole;
+    if (Token() == "&&" || Token() == "||") return Expected("Python's \"and\" or \"or\"");
+    return Expected(Token() == "=" ? "\"==\"" : "an operator");
+  }
 
   template <typename T>
   absl::StatusOr<std::vector<T>> List(absl::StatusOr<T> (Parser::*item)(), const char* or_else) {
@@ -33,11 +54,23 @@ class Parser {
   absl::StatusOr<Expression> Name() {
     if (!IsOfAName(Next()) || absl::ascii_isdigit(Next())) return Expected("a name");
     const size_t start = at_;
+    if (is_python_ && absl::StartsWith(text_.substr(at_), "math.")) at_ += 5;
     while (at_ < text_.size() && IsOfAName(text_[at_])) ++at_;
     return Node(Kind::kName, start);
   }
 
-  absl::StatusOr<Expression> Whole() { return AtLevel(0); }
+  absl::StatusOr<Expression> Whole() {
+    if (!is_python_) return AtLevel(kSums);
+    absl::StatusOr<Expression> first = AtLevel(0);
+    if (!first.ok() || Token() != "if") return first;
+    SKUD_ASSIGN_OR_RETURN(Expression choice, Operator());
+    choice.arguments.push_back(*std::move(first));
+    SKUD_ASSIGN_OR_RETURN(choice.arguments.emplace_back(), AtLevel(0));
+    if (Token() != "else") return Expected("\"else\"");
+    at_ += Token().size();
+    SKUD_ASSIGN_OR_RETURN(choice.arguments.emplace_back(), Deeper([&] { return Whole(); }));
+    return choice;
+  }
 
   absl::StatusOr<Binding> Bound() {
     SKUD_ASSIGN_OR_RETURN(Expression name, Name());
@@ -59,6 +92,20 @@ class Parser {
     return true;
   }
 
+  // The word or the operator that comes next.
+  absl::string_view Token() {
+    Next();
+    const absl::string_view rest = text_.substr(at_);
+    if (is_python_ && std::ranges::count(kPairs, rest.substr(0, 2)) > 0) return rest.substr(0, 2);
+    const size_t word = std::ranges::find_if_not(rest, IsOfAName) - rest.begin();
+    return rest.substr(0, std::max<size_t>(word, 1));
+  }
+
+  bool IsNextOf(size_t level) {
+    return !Token().empty() && (is_python_ || Token() != "%") &&
+           absl::StrContains(kLevels[level], absl::StrCat(" ", Token(), " "));
+  }
+
   absl::Status Expected(absl::string_view what) const {
     return MistakeAt(text_, at_,
                      absl::StrCat("expected ", what, ", but found ",
@@ -73,11 +120,27 @@ class Parser {
     return Expression{kind, std::string(text_.substr(start, at_ - start)), start};
   }
 
+  absl::StatusOr<Expression> Operator() {
+    const size_t length = Token().size();
+    return Node(Kind::kOperator, std::exchange(at_, at_ + length));
+  }
+
+  absl::StatusOr<Expression> Deeper(absl::FunctionRef<absl::StatusOr<Expression>()> parse) {
+    const int most = is_python_ ? kMaxPythonNesting : kMaxExpressionNesting;
+    if (++nesting_ > most)
+      return MistakeAt(text_, at_, absl::StrCat("it nests over ", most, " deep"));
+    absl::StatusOr<Expression> inner = parse();
+    --nesting_;
+    return inner;
+  }
+
   absl::StatusOr<Expression> AtLevel(size_t level) {
     if (level == std::size(kLevels)) return Factor();
+    if (level == kComparisons) return Comparisons();
+    if (level == kNot) return IsNextOf(kNot) ? Not() : Comparisons();
     absl::StatusOr<Expression> left = AtLevel(level + 1);
-    while (left.ok() && std::ranges::count(kLevels[level], Next()) > 0) {
-      SKUD_ASSIGN_OR_RETURN(Expression both, Node(Kind::kOperator, at_++));
+    while (left.ok() && IsNextOf(level)) {
+      SKUD_ASSIGN_OR_RETURN(Expression both, Operator());
       both.arguments.push_back(*std::move(left));
       SKUD_ASSIGN_OR_RETURN(both.arguments.emplace_back(), AtLevel(level + 1));
       left = std::move(both);
@@ -85,18 +148,73 @@ class Parser {
     return left;
   }
 
-  absl::StatusOr<Expression> Factor() {
-    if (++nesting_ > kMaxExpressionNesting)
-      return MistakeAt(text_, at_, absl::StrCat("it nests over ", kMaxExpressionNesting, " deep"));
-    absl::StatusOr<Expression> factor = Next() == '-' ? Negated() : Primary();
-    --nesting_;
-    return factor;
+  absl::StatusOr<Expression> Not() {
+    SKUD_ASSIGN_OR_RETURN(Expression negation, Operator());
+    SKUD_ASSIGN_OR_RETURN(negation.arguments.emplace_back(), Deeper([&] { return AtLevel(kNot); }));
+    return negation;
   }
 
-  absl::StatusOr<Expression> Negated() {
-    SKUD_ASSIGN_OR_RETURN(Expression minus, Node(Kind::kOperator, at_++));
-    SKUD_ASSIGN_OR_RETURN(minus.arguments.emplace_back(), Factor());
-    return minus;
+  absl::StatusOr<Expression> Comparisons() {
+    absl::StatusOr<Expression> first = AtLevel(kComparisons + 1);
+    if (!first.ok() || !IsNextOf(kComparisons)) return first;
+    Expression all{.kind = Kind::kComparisons, .place = first->place};
+    all.arguments.push_back(*std::move(first));
+    while (IsNextOf(kComparisons)) {
+      SKUD_ASSIGN_OR_RETURN(Expression next, Operator());
+      if (next.text == "not") {
+        if (Token() != "in") return Expected("\"in\"");
+        at_ += Token().size();
+        next.text = "not in";
+      }
+      SKUD_ASSIGN_OR_RETURN(next.arguments.emplace_back(), AtLevel(kComparisons + 1));
+      all.arguments.push_back(std::move(next));
+    }
+    return all;
+  }
+
+  absl::StatusOr<Expression> Factor() {
+    const bool has_sign = Next() == '-' || (is_python_ && (Next() == '+' || Next() == '~'));
+    return Deeper([&] { return has_sign ? Signed() : is_python_ ? Power() : Primary(); });
+  }
+
+  absl::StatusOr<Expression> Signed() {
+    SKUD_ASSIGN_OR_RETURN(Expression sign, Operator());
+    SKUD_ASSIGN_OR_RETURN(sign.arguments.emplace_back(), Factor());
+    return sign;
+  }
+
+  absl::StatusOr<Expression> Power() {
+    const bool is_quoted = Next() == '"' || Next() == '\'';
+    absl::StatusOr<Expression> base = is_quoted                        ? String()
+                                      : Next() == '(' || Next() == '[' ? Bracketed()
+                                                                       : Primary();
+    if (!base.ok() || Token() != "**") return base;
+    SKUD_ASSIGN_OR_RETURN(Expression power, Operator());
+    power.arguments.push_back(*std::move(base));
+    SKUD_ASSIGN_OR_RETURN(power.arguments.emplace_back(), Factor());
+    return power;
+  }
+
+  absl::StatusOr<Expression> String() {
+    const size_t start = at_ + 1;
+    at_ = std::min(text_.find(text_[at_], start), text_.size());
+    if (at_ == text_.size()) return Expected("a closing quote");
+    absl::StatusOr<Expression> string = Node(Kind::kString, start);
+    ++at_;
+    return string;
+  }
+
+  // A list, a tuple, or one value in parentheses.
+  absl::StatusOr<Expression> Bracketed() {
+    const char end = Next() == '(' ? ')' : ']';
+    SKUD_ASSIGN_OR_RETURN(Expression list, Node(Kind::kList, at_++));
+    while (!Take(end)) {
+      SKUD_ASSIGN_OR_RETURN(list.arguments.emplace_back(), Whole());
+      if (end == ')' && list.arguments.size() == 1 && Take(end)) return std::move(list.arguments[0]);
+      if (!Take(',') && Next() != end)
+        return Expected(absl::StrCat("an operator, \",\" or ", Quoted({&end, 1})));
+    }
+    return list;
   }
 
   absl::StatusOr<Expression> Primary() {
@@ -131,6 +249,7 @@ class Parser {
   }
 
   const absl::string_view text_;
+  const bool is_python_;
   size_t at_ = 0;
   int nodes_ = 0;
   int nesting_ = 0;
@@ -148,6 +267,10 @@ absl::StatusOr<std::vector<Expression>> ParseExpressions(absl::string_view text)
 
 absl::StatusOr<std::vector<Binding>> ParseBindings(absl::string_view text) {
   return Parser(text).List(&Parser::Bound, "an operator or \",\"");
+}
+
+absl::StatusOr<Expression> ParsePython(absl::string_view text) {
+  return Parser(text, /*is_python=*/true).Alone();
 }
 
 absl::Status MistakeAt(absl::string_view text, size_t place, absl::string_view what) {

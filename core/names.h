@@ -34,7 +34,7 @@ inline constexpr std::array kNames<Category>{"shape_layout",
                                              "indexing",
                                              "embedding",
                                              "gemm",
-                                             "fused"};
+                                             "fused", "user"};
 template <>
 inline constexpr std::array kNames<Layout>{"rrr", "rcr"};
 template <>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -67,7 +68,7 @@ struct Matmul {
   friend bool operator==(const Matmul&, const Matmul&) = default;
 };
 
-// One launch on a GPU. Grids are one-dimensional, since only x goes past 65,535.
+// One launch on a GPU. Only a user's kernel has a y or a z, since only x goes past 65,535.
 struct GpuKernel {
   std::string binary;  // The SHA-256 of its source, options and compiler.
   std::string entry;
@@ -77,6 +78,8 @@ struct GpuKernel {
   int shared_length = 0;
   bool dependent_launch = false;  // It may start while its predecessor drains, and waits for it.
   std::vector<Argument> arguments;
+  std::array<int, 2> blocks_yz{1, 1};
+  std::array<int, 2> threads_yz{1, 1};
 
   int64_t shared_bytes() const;
 

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/decision.h"
+#include "core/source_files.h"
 
 namespace skud {
 
@@ -54,7 +56,7 @@ class Store {
   // Some decisions of the key's group, the key's own among them, from any environment. No trials.
   virtual absl::StatusOr<std::vector<Decision>> Relatives(const Key& key) = 0;
 
-  // Each replaces any decision of the same key and environment.
+  // Each replaces any decision of the same key and environment, and ends any search for it.
   virtual absl::Status PutAll(std::span<const Decision> decisions) = 0;
   absl::Status Put(const Decision& decision) { return PutAll({&decision, 1}); }
 
@@ -66,11 +68,23 @@ class Store {
 
   virtual absl::StatusOr<Page> List(const Filter& filter, const PageRequest& request) = 0;
 
-  // Removes the decisions and, unless it selects only pins, what their groups have condemned.
-  // Returns how many decisions.
+  // Removes the decisions and, unless it selects only pins, what their groups have condemned
+  // and the searches of its key or op. Returns how many decisions.
   virtual absl::StatusOr<int64_t> Forget(const Filter& filter) = 0;
 
   virtual absl::StatusOr<int64_t> Count() = 0;
+
+  // It has no trials if there is none.
+  virtual absl::StatusOr<OpenSearch> FindSearch(const Key& key, const Environment& environment) = 0;
+
+  // The first `kept` of its trials are stored already.
+  virtual absl::Status PutSearch(const OpenSearch& search, size_t kept) = 0;
+
+  // By the op's name.
+  virtual absl::StatusOr<std::map<std::string, SourceFiles>> Definitions() = 0;
+
+  // It replaces any of that name. With no files it removes that.
+  virtual absl::Status PutDefinition(const std::string& name, const SourceFiles& files) = 0;
 };
 
 }  // namespace skud

@@ -23,11 +23,31 @@ std::string Variant::name() const {
   for (const auto& [key, value] : parameters) {
     absl::StrAppend(&text, std::exchange(separator, "-"), key, value);
   }
+  for (const auto& [key, value] : macros)
+    absl::StrAppend(&text, std::exchange(separator, ","), key, "=", value);
   return text;
 }
 
+std::vector<std::pair<std::string, std::string>> Variant::settings() const {
+  auto all = macros;
+  for (const auto& [key, value] : parameters) all.emplace_back(key, absl::StrCat(value));
+  return all;
+}
+
+bool IsIdentifier(absl::string_view text) {
+  return !text.empty() && !absl::ascii_isdigit(text[0]) &&
+         std::ranges::all_of(text, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
+}
+
+bool IsMacroValue(absl::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, [](char c) {
+    return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '+' || c == '-';
+  });
+}
+
 bool operator==(const Variant& a, const Variant& b) {
-  return a.family == b.family && std::ranges::is_permutation(a.parameters, b.parameters);
+  return a.family == b.family && std::ranges::is_permutation(a.parameters, b.parameters) &&
+ std::ranges::is_permutation(a.macros, b.macros);
 }
 
 absl::StatusOr<Variant> ParseVariant(absl::string_view name) {
@@ -40,6 +60,14 @@ absl::StatusOr<Variant> ParseVariant(absl::string_view name) {
     return malformed();
   }
   Variant variant{.family = halves.first};
+  if (halves.second.find('=') != std::string::npos) {
+    for (const absl::string_view word : absl::StrSplit(name.substr(halves.first.size() + 1), ',')) {
+      const auto& [key, value] = variant.macros.emplace_back(
+          std::pair<std::string, std::string>(absl::StrSplit(word, absl::MaxSplits('=', 1))));
+      if (!IsIdentifier(key) || !IsMacroValue(value)) return malformed();
+    }
+    return variant;
+  }
   for (const absl::string_view word : absl::StrSplit(halves.second, '-', absl::SkipEmpty())) {
     const size_t letters = std::ranges::find_if_not(word, absl::ascii_isalpha) - word.begin();
     int value = 0;

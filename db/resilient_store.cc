@@ -18,7 +18,12 @@ std::vector<T> Joined(std::vector<T> first, const absl::StatusOr<std::vector<T>>
   return first;
 }
 
-// Unless `overwrites`, a decision that `to` has is kept.
+absl::Status NotStored(const std::filesystem::path& path, const absl::Status& why) {
+  return absl::FailedPreconditionError(
+      absl::StrCat("cannot write ", path.string(), " (", why.message(), "), so this was not stored"));
+}
+
+// Unless `overwrites`, a decision or a definition that `to` has is kept.
 absl::Status CopyAll(Store& from, Store& to, bool overwrites) {
   for (std::optional<std::string> next = ""; next;) {
     SKUD_ASSIGN_OR_RETURN(Page page, from.List({}, {*next, /*with_trials=*/true}));
@@ -30,6 +35,11 @@ absl::Status CopyAll(Store& from, Store& to, bool overwrites) {
   }
   SKUD_ASSIGN_OR_RETURN(const std::vector<Condemnation> condemnations, from.Condemnations());
   for (const Condemnation& one : condemnations) SKUD_RETURN_IF_ERROR(to.Condemn(one));
+  SKUD_ASSIGN_OR_RETURN(const auto theirs, to.Definitions());
+  SKUD_ASSIGN_OR_RETURN(const auto definitions, from.Definitions());
+  for (const auto& [name, files] : definitions) {
+    if (overwrites || !theirs.contains(name)) SKUD_RETURN_IF_ERROR(to.PutDefinition(name, files));
+  }
   return absl::OkStatus();
 }
 
@@ -92,6 +102,8 @@ absl::Status ResilientStore::Flush() {
   if (!has_unsaved_) return absl::OkStatus();
   SKUD_RETURN_IF_ERROR(CopyAll(*memory_, *file_.writer(), /*overwrites=*/true));
   has_unsaved_ = false;
+  SKUD_ASSIGN_OR_RETURN(const auto definitions, memory_->Definitions());
+  for (const auto& [name, files] : definitions) SKUD_RETURN_IF_ERROR(memory_->PutDefinition(name, {}));
   return memory_->Forget({}).status();
 }
 
@@ -214,11 +226,7 @@ absl::Status ResilientStore::PutDurably(std::span<const Decision> decisions) {
   const std::lock_guard lock(writing_);
   const absl::Status saved = WriteFile([&](Store& file) { return file.PutAll(decisions); });
   if (absl::IsNotFound(saved)) return PutAll(decisions);
-  if (!saved.ok()) {
-    return absl::FailedPreconditionError(absl::StrCat("cannot write ", file_.path().string(), " (",
-                                                      saved.message(),
-                                                      "), so this was not stored"));
-  }
+  if (!saved.ok()) return NotStored(file_.path(), saved);
   NoteWrites(decisions);
   return absl::OkStatus();
 }
@@ -294,6 +302,35 @@ absl::StatusOr<int64_t> ResilientStore::Forget(const Filter& filter) {
 absl::StatusOr<int64_t> ResilientStore::Count() {
   SKUD_ASSIGN_OR_RETURN(const int64_t unsaved, memory_->Count());
   return unsaved + ReadFile([](Store& file) { return file.Count(); }).value_or(0);
+}
+
+// A search is kept only to outlive the daemon, so memory has no use for it.
+absl::StatusOr<OpenSearch> ResilientStore::FindSearch(const Key& key, const Environment& environment) {
+  return ReadFile([&](Store& file) { return file.FindSearch(key, environment); })
+      .value_or(OpenSearch{key, environment});
+}
+
+absl::Status ResilientStore::PutSearch(const OpenSearch& search, size_t kept) {
+  const std::lock_guard lock(writing_);
+  WriteFile([&](Store& file) { return file.PutSearch(search, kept); }).IgnoreError();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::map<std::string, SourceFiles>> ResilientStore::Definitions() {
+  SKUD_ASSIGN_OR_RETURN(auto all, memory_->Definitions());
+  if (auto saved = ReadFile([](Store& file) { return file.Definitions(); }); saved.ok()) all.merge(*saved);
+  return all;
+}
+
+absl::Status ResilientStore::PutDefinition(const std::string& name, const SourceFiles& files) {
+  const std::lock_guard lock(writing_);
+  const auto put = [&](Store& store) { return store.PutDefinition(name, files); };
+  const absl::Status saved = WriteFile(put);
+  if (!absl::IsNotFound(saved)) return saved.ok() ? saved : NotStored(file_.path(), saved);
+  const auto stored = ReadFile([](Store& file) { return file.Definitions(); });
+  if (files.empty() && stored.ok() && stored->contains(name))
+    return NotStored(file_.path(), absl::PermissionDeniedError("it is open only to read"));
+  return WriteAnywhere(put);
 }
 
 }  // namespace skud

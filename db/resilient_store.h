@@ -38,6 +38,12 @@ class ResilientStore final : public Store {
   absl::StatusOr<Page> List(const Filter& filter, const PageRequest& request) override;
   absl::StatusOr<int64_t> Forget(const Filter& filter) override;
   absl::StatusOr<int64_t> Count() override;
+  absl::StatusOr<OpenSearch> FindSearch(const Key& key, const Environment& environment) override;
+  absl::Status PutSearch(const OpenSearch& search, size_t kept) override;
+  absl::StatusOr<std::map<std::string, SourceFiles>> Definitions() override;
+
+  // As PutDurably. A removal that the file does not take is an error.
+  absl::Status PutDefinition(const std::string& name, const SourceFiles& files) override;
 
   // For a person's change. If the file is open to write and does not take it, that is an error, and
   // nothing changes. If it is not, memory takes it, and durability() says so.

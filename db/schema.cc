@@ -97,6 +97,36 @@ ALTER TABLE decisions ADD COLUMN fleet_revision INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE condemned ADD COLUMN problem TEXT NOT NULL DEFAULT '';
 -- These were made on one occurrence, which a busy machine could cause.
 DELETE FROM condemned WHERE outcome IN ('faulted', 'hung');
+)sql",
+                                 R"sql(
+-- The files of users' ops. The TOML file has position 0.
+CREATE TABLE definitions (
+  name             TEXT NOT NULL,
+  sha256           TEXT NOT NULL,
+  position         INTEGER NOT NULL,
+  path             TEXT NOT NULL,
+  text             TEXT NOT NULL,
+  PRIMARY KEY (name, position)
+);
+
+-- The trials of searches that have not yet led to a decision.
+CREATE TABLE searches (
+  key              TEXT NOT NULL,
+  kernels          TEXT NOT NULL,
+  compiler         TEXT NOT NULL,
+  position         INTEGER NOT NULL,
+  op_name          TEXT NOT NULL,
+  problem          TEXT NOT NULL,
+  variant          TEXT NOT NULL,
+  outcome          TEXT NOT NULL,
+  time_us          REAL NOT NULL,
+  spread           REAL NOT NULL,
+  samples          INTEGER NOT NULL,
+  error            REAL NOT NULL,
+  workspace_bytes  INTEGER NOT NULL,
+  detail           TEXT NOT NULL,
+  PRIMARY KEY (key, kernels, compiler, position)
+) WITHOUT ROWID;
 )sql"};
 
 }  // namespace

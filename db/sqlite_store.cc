@@ -47,12 +47,19 @@ bool Keep(absl::StatusOr<T> read, std::vector<T>& into) {
   return true;
 }
 
+absl::Status CutSearch(Sqlite& sqlite, const Key& key, const Environment& environment, int64_t kept) {
+  return sqlite.Run("DELETE FROM searches WHERE key = ? AND kernels = ? AND compiler = ? AND position >= ?",
+                    {ToString(key), environment.kernels, environment.compiler, kept});
+}
+
 absl::Status InsertDecision(Sqlite& sqlite, const Decision& decision) {
+  if (decision.key.category == Category::kUser)
+    SKUD_RETURN_IF_ERROR(CutSearch(sqlite, decision.key, decision.environment, 0));
   SKUD_RETURN_IF_ERROR(Insert(sqlite, "decisions", ColumnsOf(decision)));
   SKUD_ASSIGN_OR_RETURN(const int64_t id, sqlite.Integer("SELECT last_insert_rowid()"));
-  for (const auto& [name, value] : decision.variant.parameters) {
+  for (const auto& [name, value] : decision.variant.settings()) {
     SKUD_RETURN_IF_ERROR(Insert(sqlite, "parameters",
-                                {{"decision", id}, {"name", name}, {"value", int64_t{value}}}));
+                                {{"decision", id}, {"name", name}, {"value", value}}));
   }
   for (int64_t position = 0; position < std::ssize(decision.trials); ++position) {
     Columns columns = ColumnsOf(decision.trials[position]);
@@ -227,6 +234,10 @@ absl::StatusOr<int64_t> SqliteStore::Forget(const Filter& filter) {
           ++count;
         }));
     if (filter.environment == AnyEnvironment()) return absl::OkStatus();
+    if (filter.key || filter.op_name || conditions.second.empty()) {
+      const auto searches = Conditions({.op_name = filter.op_name, .key = filter.key});
+      SKUD_RETURN_IF_ERROR(sqlite_.Run("DELETE FROM searches WHERE " + searches.first, searches.second));
+    }
     if (conditions.second.empty()) return sqlite_.Run("DELETE FROM condemned");
     for (const std::string& group : groups)
       SKUD_RETURN_IF_ERROR(sqlite_.Run("DELETE FROM condemned WHERE key_group = ?", {group}));
@@ -238,6 +249,65 @@ absl::StatusOr<int64_t> SqliteStore::Forget(const Filter& filter) {
 absl::StatusOr<int64_t> SqliteStore::Count() {
   const std::lock_guard lock(mutex_);
   return sqlite_.Integer("SELECT count(*) FROM decisions");
+}
+
+absl::StatusOr<OpenSearch> SqliteStore::FindSearch(const Key& key, const Environment& environment) {
+  const std::lock_guard lock(mutex_);
+  OpenSearch search{key, environment};
+  SKUD_RETURN_IF_ERROR(sqlite_.Run(
+      "SELECT * FROM searches WHERE key = ? AND kernels = ? AND compiler = ? ORDER BY position",
+      {ToString(key), environment.kernels, environment.compiler}, [&](const SqlRow& row) {
+        search.problem = row.Text("problem");
+        Keep(ReadTrial(row), search.trials);
+      }));
+  return search;
+}
+
+absl::Status SqliteStore::PutSearch(const OpenSearch& search, size_t kept) {
+  const std::lock_guard lock(mutex_);
+  return sqlite_.Transaction([&]() -> absl::Status {
+    auto position = static_cast<int64_t>(kept);
+    SKUD_RETURN_IF_ERROR(CutSearch(sqlite_, search.key, search.environment, position));
+    for (; position < std::ssize(search.trials); ++position) {
+      Columns columns = ColumnsOf(search.trials[position]);
+      columns.insert(columns.end(), {{"key", ToString(search.key)},
+                                     {"kernels", search.environment.kernels},
+                                     {"compiler", search.environment.compiler},
+                                     {"position", position},
+                                     {"op_name", search.key.op_name},
+                                     {"problem", search.problem}});
+      SKUD_RETURN_IF_ERROR(Insert(sqlite_, "searches", columns));
+    }
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<std::map<std::string, SourceFiles>> SqliteStore::Definitions() {
+  const std::lock_guard lock(mutex_);
+  std::map<std::string, SourceFiles> all;
+  SKUD_RETURN_IF_ERROR(sqlite_.Run("SELECT * FROM definitions ORDER BY name, position", {}, [&](const SqlRow& row) {
+    all[row.Text("name")].push_back({row.Text("path"), row.Text("text")});
+  }));
+  return all;
+}
+
+absl::Status SqliteStore::PutDefinition(const std::string& name, const SourceFiles& files) {
+  if (!writable_) return absl::PermissionDeniedError("it is open only to read");
+  const std::string sha256 = Sha256Of(files);
+  const std::lock_guard lock(mutex_);
+  return sqlite_.Transaction([&]() -> absl::Status {
+    SKUD_RETURN_IF_ERROR(sqlite_.Run("DELETE FROM definitions WHERE name = ?", {name}));
+    SKUD_RETURN_IF_ERROR(sqlite_.Run("DELETE FROM searches WHERE op_name = ? AND kernels != ?", {name, sha256}));
+    for (int64_t position = 0; position < std::ssize(files); ++position) {
+      SKUD_RETURN_IF_ERROR(Insert(sqlite_, "definitions",
+                                  {{"name", name},
+                                   {"sha256", sha256},
+                                   {"position", position},
+                                   {"path", files[position].path},
+                                   {"text", files[position].text}}));
+    }
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace skud

@@ -37,6 +37,10 @@ class SqliteStore final : public Store {
   absl::StatusOr<Page> List(const Filter& filter, const PageRequest& request) override;
   absl::StatusOr<int64_t> Forget(const Filter& filter) override;
   absl::StatusOr<int64_t> Count() override;
+  absl::StatusOr<OpenSearch> FindSearch(const Key& key, const Environment& environment) override;
+  absl::Status PutSearch(const OpenSearch& search, size_t kept) override;
+  absl::StatusOr<std::map<std::string, SourceFiles>> Definitions() override;
+  absl::Status PutDefinition(const std::string& name, const SourceFiles& files) override;
 
  private:
   std::mutex mutex_;

@@ -19,6 +19,7 @@ skud_library(skud_kernels
           simd/families.cc simd/fold_family.cc simd/gemm_family.cc simd/host_builder.cc
           simd/index_add_family.cc simd/map_family.cc simd/runs.cc simd/space.cc
           simd/chain_family.cc simd/transpose_family.cc
+          user/user_family.cc user/user_op.cc user/user_source.cc user/user_space.cc
   USES skud_core skud_runtime)
 
 # A change to the code in any file listed for a family makes the decisions that it competed for
@@ -51,6 +52,10 @@ skud_embed_cuda(IndexAddSources "${functions}" index_add)
 skud_embed_cuda(GemmSources "${portable_gemm}" rough team gemm)
 skud_embed_cuda(CompareSources "${halves};kernels/portable/compare.cuh" compare)
 skud_embed(skud_kernels CublasSources)
+skud_embed(skud_kernels UserHostSources
+  HEADERS kernels/user/source/signature.cuh kernels/user/source/host.cuh)
+skud_embed(skud_kernels UserCudaSources
+  HEADERS kernels/user/source/signature.cuh kernels/user/source/cuda.cuh)
 skud_embed(skud_kernels LoopSources
   PREBUILT kernels/portable/base.cuh ${functions} kernels/portable/bank.cuh
            kernels/portable/folds.cuh kernels/cpu/common.h kernels/cpu/crew.h

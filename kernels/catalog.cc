@@ -10,9 +10,15 @@
 #include "kernels/cuda/families.h"
 #include "kernels/lowering/lower.h"
 #include "kernels/simd/families.h"
+#include "kernels/user/user_family.h"
+#include "kernels/user/user_op.h"
+#include "kernels/user/user_space.h"
 
 namespace skud {
 namespace {
+
+// Of a user's configurations.
+constexpr size_t kMostSampled = 256;
 
 // A null family builds the recipe that does nothing.
 Candidate Build(const Task& task, const Family* family, const Offer& offer) {
@@ -29,13 +35,6 @@ std::optional<std::string> BrokenTerm(const Task& task, const Candidate& candida
 }
 
 }  // namespace
-
-bool PutFirst(const std::optional<Variant>& variant, std::vector<Candidate>& candidates) {
-  const auto rest = std::ranges::stable_partition(candidates, [&](const Candidate& c) {
-    return c.offer.variant == variant && c.offer.promise != Promise::kLastResort;
-  });
-  return rest.size() < candidates.size();
-}
 
 size_t FirstWaveOf(const std::vector<Candidate>& candidates) {
   constexpr size_t kMostSets = 3;
@@ -59,10 +58,15 @@ Catalog::Catalog(const std::vector<const Family*>& extra)
   families_.insert(families_.begin(), extra.begin(), extra.end());
 }
 
+std::vector<const Family*> Catalog::FamiliesFor(const Task& task) const {
+  if (task.is_empty()) return {};
+  return task.call.user != nullptr ? std::vector{&UserFamily()} : families_;
+}
+
 std::vector<Catalog::Entry> Catalog::Entries(const Task& task) const {
   if (task.is_empty()) return {{nullptr, {.variant = {kNothing}}}};
   std::vector<Entry> entries;
-  for (const Family* family : families_) {
+  for (const Family* family : FamiliesFor(task)) {
     for (Offer& offer : family->Offers(task)) entries.push_back({family, std::move(offer)});
   }
   std::ranges::stable_sort(entries, {}, [](const Entry& entry) {
@@ -74,7 +78,15 @@ std::vector<Catalog::Entry> Catalog::Entries(const Task& task) const {
 absl::StatusOr<std::vector<Candidate>> Catalog::Candidates(const Task& task, size_t at_most) const {
   std::vector<Candidate> candidates;
   std::string broken;
-  for (const auto& [family, offer] : Entries(task)) {
+  std::vector<Entry> entries = Entries(task);
+  if (task.call.user != nullptr && entries.empty()) return WhyNoConfiguration(task);
+  if (task.call.user != nullptr && !task.is_empty() && at_most > 1) {
+    const Space space = UserSpace(task);
+    entries.clear();
+    for (const Point& point : space.Guesses(std::min(at_most, kMostSampled)))
+      entries.push_back({&UserFamily(), {space.VariantAt(point)}});
+  }
+  for (const auto& [family, offer] : entries) {
     if (!offer.listed) continue;
     Candidate candidate = Build(task, family, offer);
     if (const std::optional<std::string> term = BrokenTerm(task, candidate)) {
@@ -94,8 +106,11 @@ absl::StatusOr<std::vector<Candidate>> Catalog::Candidates(const Task& task, siz
 
 absl::StatusOr<Candidate> Catalog::Find(const Task& task, const Variant& variant) const {
   std::vector<Entry> entries = Entries(task);
-  for (const Family* family : families_) {
+  for (const Family* family : FamiliesFor(task)) {
     if (family->Accepts(task, variant)) entries.push_back({family, {variant}});
+    const std::optional<Space> space =
+        variant.family == family->name() ? family->SpaceOf(task, /*only_promising=*/false) : std::nullopt;
+    if (space && space->Find(variant)) entries.push_back({family, {space->VariantAt(space->Nearest(variant))}});
   }
   for (const auto& [family, offer] : entries) {
     if (offer.variant != variant) continue;
@@ -108,9 +123,24 @@ absl::StatusOr<Candidate> Catalog::Find(const Task& task, const Variant& variant
                  task.device.id);
 }
 
+bool Catalog::PutHintFirst(const Task& task, const std::optional<Variant>& hint,
+                           std::vector<Candidate>& candidates) const {
+  if (!hint) return false;
+  const auto is_hint = [&](const Candidate& one) { return one.offer.variant == *hint; };
+  auto found = std::ranges::find_if(candidates, is_hint);
+  if (found == candidates.end()) {
+    absl::StatusOr<Candidate> searched = Find(task, *hint);
+    if (!searched.ok() || task.is_empty() || !searched->family->SpaceOf(task, /*only_promising=*/false)) return false;
+    found = candidates.insert(found, *std::move(searched));
+  }
+  if (found->offer.promise == Promise::kLastResort) return false;
+  std::rotate(candidates.begin(), found, found + 1);
+  return true;
+}
+
 std::vector<Variant> Catalog::Discover(const Task& task, Device& device) const {
   std::vector<Variant> variants;
-  for (const Family* family : families_) {
+  for (const Family* family : FamiliesFor(task)) {
     for (Variant& variant : family->Discover(task, device)) {
       if (Find(task, variant).ok()) variants.push_back(std::move(variant));
     }
@@ -133,17 +163,18 @@ absl::StatusOr<Candidate> Catalog::Plain(const Task& task,
 }
 
 std::string Catalog::ScopeOf(const Task& task, absl::string_view variant) const {
-  const auto family =
-      std::ranges::find(families_, variant.substr(0, variant.find('/')), &Family::name);
-  return family != families_.end() ? (*family)->ScopeOf(task) : "";
+  const std::vector<const Family*> families = FamiliesFor(task);
+  const auto family = std::ranges::find(families, variant.substr(0, variant.find('/')), &Family::name);
+  return family != families.end() ? (*family)->ScopeOf(task) : "";
 }
 
 Environment Catalog::EnvironmentOf(const Task& task) const {
+  if (task.call.user != nullptr) return {task.call.user->sha256, task.device.compiler};
   // Only the families that compete for this key count, so a new one elsewhere costs no tuning.
   std::string fingerprints = absl::StrCat(kLoweringVersion);
   std::string compiler = task.device.compiler;
-  for (const Family* family : families_) {
-    if (!task.is_empty() && !family->Offers(task).empty()) {
+  for (const Family* family : FamiliesFor(task)) {
+    if (!family->Offers(task).empty()) {
       absl::StrAppend(&fingerprints, " ", family->name(), family->version(), " ",
                       family->sources().fingerprint);
       if (!family->library().empty()) absl::StrAppend(&compiler, ", ", family->library());

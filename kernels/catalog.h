@@ -17,10 +17,6 @@ struct Candidate {
   std::string name() const { return offer.variant.name(); }
 };
 
-// Moves the candidate of that variant to the front, if there is one and it is no last resort. Says
-// whether it did.
-bool PutFirst(const std::optional<Variant>& variant, std::vector<Candidate>& candidates);
-
 // How many of a GPU's candidates, from the first on, are raced before any other is waited for: the
 // likely winners, which have at most three sets of binaries between them.
 size_t FirstWaveOf(const std::vector<Candidate>& candidates);
@@ -32,12 +28,17 @@ class Catalog {
   explicit Catalog(const std::vector<const Family*>& extra = {});
 
   // Best guess first, and pruned ones last. InvalidArgument, naming the term, if the contract
-  // leaves none.
+  // leaves none. Of a user's op it gives the default, and a sample of the rest.
   absl::StatusOr<std::vector<Candidate>> Candidates(const Task& task,
                                                     size_t at_most = SIZE_MAX) const;
 
   // InvalidArgument if the variant is not legal, or breaks the contract.
   absl::StatusOr<Candidate> Find(const Task& task, const Variant& variant) const;
+
+  // Moves the candidate of that variant to the front, unless it is a last resort; or puts it there,
+  // if it is of a family's space. Says whether it did.
+  bool PutHintFirst(const Task& task, const std::optional<Variant>& hint,
+                    std::vector<Candidate>& candidates) const;
 
   // Further candidates, which take the device itself to find.
   std::vector<Variant> Discover(const Task& task, Device& device) const;
@@ -60,6 +61,7 @@ class Catalog {
     Offer offer;
   };
 
+  std::vector<const Family*> FamiliesFor(const Task& task) const;
   std::vector<Entry> Entries(const Task& task) const;
 
   std::vector<const Family*> families_;

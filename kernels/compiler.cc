@@ -10,8 +10,8 @@ namespace {
 
 class CudaCompiler final : public Compiler {
  public:
-  std::vector<std::string> Options(const DeviceInfo& device) const override {
-    return Nvrtc::Options(device.arch);
+  std::vector<std::string> Options(const DeviceInfo& device, Dialect dialect) const override {
+    return Nvrtc::Options(device.arch, dialect);
   }
 
   absl::StatusOr<std::string> Compile(const KernelSource& source,
@@ -19,20 +19,20 @@ class CudaCompiler final : public Compiler {
     SKUD_ASSIGN_OR_RETURN(const int driver_version, cu::DriverVersion());
     SKUD_ASSIGN_OR_RETURN(const Nvrtc nvrtc, Nvrtc::Load(driver_version));
     SKUD_ASSIGN_OR_RETURN(Nvrtc::Output output,
-                          nvrtc.Compile(source.text, source.headers->headers, device.arch));
+                          nvrtc.Compile(source.text, source.headers->headers, device.arch, source.dialect));
     return std::move(output.cubin);
   }
 };
 
 class CpuCompiler final : public Compiler {
  public:
-  std::vector<std::string> Options(const DeviceInfo& device) const override {
-    return HostCompilerOptions(device.host);
+  std::vector<std::string> Options(const DeviceInfo& device, Dialect dialect) const override {
+    return HostCompilerOptions(device.host, dialect);
   }
 
   absl::StatusOr<std::string> Compile(const KernelSource& source,
                                       const DeviceInfo& device) const override {
-    return CompileForHost(device.host, source.text, source.headers->headers);
+    return CompileForHost(device.host, source.text, source.headers->headers, source.dialect);
   }
 };
 

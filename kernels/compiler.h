@@ -13,7 +13,7 @@ class Compiler {
   virtual ~Compiler() = default;
 
   // With the source and DeviceInfo::compiler, they decide the binary.
-  virtual std::vector<std::string> Options(const DeviceInfo& device) const = 0;
+  virtual std::vector<std::string> Options(const DeviceInfo& device, Dialect dialect) const = 0;
 
   // Internal, with the compiler's log, if the source does not compile. Any other error says
   // nothing about the source.

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "core/space.h"
 #include "core/variant.h"
 #include "kernels/source_set.h"
 #include "kernels/task.h"
+#include "runtime/compilation.h"
 #include "runtime/device.h"
 
 namespace skud {
@@ -15,6 +19,8 @@ namespace skud {
 struct KernelSource {
   std::string text;
   const SourceSet* headers = nullptr;
+  Dialect dialect = Dialect::kOwn;
+  std::shared_ptr<const void> owner;  // Of the headers, unless they are built in.
 };
 
 // A variant, applied to one task.
@@ -73,7 +79,13 @@ class Family {
   // Whether a variant that is not offered is legal all the same, as a discovered one is.
   virtual bool Accepts(const Task& /*task*/, const Variant& /*variant*/) const { return false; }
 
-  // For one that is offered or accepted.
+  // Variants that are too many to offer, and so are searched. All of them are legal, but with
+  // `only_promising` it may leave out those that cannot win this very task.
+  virtual std::optional<Space> SpaceOf(const Task& /*task*/, bool /*only_promising*/) const {
+    return std::nullopt;
+  }
+
+  // For one that is offered, accepted or in its space.
   virtual Recipe Build(const Task& task, const Variant& variant) const = 0;
 };
 

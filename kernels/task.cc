@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "core/status.h"
 #include "kernels/lowering/lower.h"
+#include "kernels/user/user_space.h"
 
 namespace skud {
 namespace {
@@ -52,12 +53,16 @@ bool Task::stays_in_cache() const {
              std::min(device.cache_bytes / 4, device.processors * kMostBytesPerThread);
 }
 
-absl::StatusOr<Task> MakeTask(Problem problem, const DeviceInfo& device, bool wide_index) {
+absl::StatusOr<Task> MakeTask(Problem problem, const DeviceInfo& device, bool wide_index, std::shared_ptr<const UserOp> user) {
   Task task{.device = device};
-  SKUD_ASSIGN_OR_RETURN(task.call, CheckProblem(std::move(problem)));
+  SKUD_ASSIGN_OR_RETURN(task.call, CheckProblem(std::move(problem), std::move(user)));
   task.lowered = Lower(task.call);
   task.lowered.wide_index = task.lowered.wide_index || wide_index;
   for (const Map& map : task.lowered.maps) task.structures.push_back(StructureOf(map));
+  if (task.call.user != nullptr && !task.is_empty()) {
+    SKUD_ASSIGN_OR_RETURN(const std::string fit, FitOf(task));
+    task.lowered.structure += fit;
+  }
   task.key = KeyOf(task);
   return task;
 }

@@ -36,7 +36,13 @@ struct Task {
 };
 
 // With `wide_index`, the task uses 64-bit indices even if it need not, so that a small problem can
-// stand in for a huge one.
-absl::StatusOr<Task> MakeTask(Problem problem, const DeviceInfo& device, bool wide_index = false);
+// stand in for a huge one. `user` is as for CheckProblem.
+absl::StatusOr<Task> MakeTask(Problem problem, const DeviceInfo& device, bool wide_index = false,
+                              std::shared_ptr<const UserOp> user = nullptr);
+
+// Another problem of the task's op, on its device.
+inline absl::StatusOr<Task> MakeTaskLike(const Task& task, Problem problem, bool wide_index = false) {
+  return MakeTask(std::move(problem), task.device, wide_index, task.call.user);
+}
 
 }  // namespace skud

@@ -15,7 +15,7 @@ double CountOf(const Dims& extents) {
 
 double WorkOf(const Task& task) {
   const Lowered& lowered = task.lowered;
-  double work = 0;
+  double work = static_cast<double>(lowered.opaque_bytes) / 4;
   for (const Map& map : lowered.maps) work += CountOf(map.extents);
   if (const auto& rows = lowered.reduction) work += CountOf(rows->outer) * CountOf(rows->inner);
   if (const auto& add = lowered.index_add) {

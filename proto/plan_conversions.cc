@@ -88,8 +88,15 @@ absl::StatusOr<std::vector<Argument>> ReadArguments(const ArgumentProtos& protos
 void ToProto(const GpuKernel& kernel, v1::Step& proto) {
   proto.set_binary(kernel.binary);
   proto.set_entry(kernel.entry);
-  proto.set_blocks(kernel.blocks);
-  proto.set_threads(kernel.threads);
+  if (kernel.blocks_yz == std::array{1, 1} && kernel.threads_yz == std::array{1, 1}) {
+    proto.set_blocks(kernel.blocks);
+    proto.set_threads(kernel.threads);
+  } else {
+    proto.add_grid(static_cast<int>(kernel.blocks));
+    proto.mutable_grid()->Add(kernel.blocks_yz.begin(), kernel.blocks_yz.end());
+    proto.add_block(kernel.threads);
+    proto.mutable_block()->Add(kernel.threads_yz.begin(), kernel.threads_yz.end());
+  }
   if (kernel.shared) skud::ToProto(*kernel.shared, *proto.mutable_shared());
   proto.set_shared_length(kernel.shared_length);
   proto.set_dependent_launch(kernel.dependent_launch);
@@ -103,6 +110,12 @@ absl::StatusOr<Step> ReadGpuKernel(const v1::Step& proto) {
                    .threads = proto.threads(),
                    .shared_length = proto.shared_length(),
                    .dependent_launch = proto.dependent_launch()};
+  if (proto.grid_size() == 3 && proto.block_size() == 3) {
+    kernel.blocks = proto.grid(0);
+    kernel.blocks_yz = {proto.grid(1), proto.grid(2)};
+    kernel.threads = proto.block(0);
+    kernel.threads_yz = {proto.block(1), proto.block(2)};
+  }
   if (proto.has_shared()) {
     SKUD_ASSIGN_OR_RETURN(kernel.shared, FromProto(proto.shared()));
   }

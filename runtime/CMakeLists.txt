@@ -1,5 +1,5 @@
 skud_library(skud_runtime
-  SOURCES device.cc packing.cc pointer_rules.cc
+  SOURCES compilation.cc device.cc packing.cc pointer_rules.cc
           cpu_device.cc cpu_discovery.cc cpu_limits.cc host_compiler.cc host_launcher.cc
           host_library.cc scratch_pool.cc team.cc thread_pool.cc
           cublas.cc cuda_api.cc cuda_context.cc cuda_device.cc cuda_discovery.cc gpu_launcher.cc

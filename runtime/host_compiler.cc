@@ -11,7 +11,6 @@
 #include <filesystem>
 #include <fstream>
 
-#include "absl/strings/ascii.h"
 #include "core/file.h"
 #include "core/status.h"
 #include "core/text.h"
@@ -22,7 +21,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t kMaxOutputBytes = 64 << 20;
-constexpr size_t kMaxLogBytes = 2000;
 
 // It leaves the compiler's name in the binary, after kMark.
 constexpr absl::string_view kMark = "skud compiler: ";
@@ -60,14 +58,7 @@ absl::Status Run(std::vector<std::string> words, const fs::path& folder) {
   while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
   }
   if (status == 0) return absl::OkStatus();
-  std::string log = ReadFile(folder / "log", kMaxOutputBytes).value_or("");
-  // Many lines of context may come before the first error.
-  if (const size_t first = log.find("error"); first != std::string::npos)
-    log.erase(0, log.rfind('\n', first) + 1);
-  log.resize(std::min(log.size(), kMaxLogBytes));
-  // It goes in messages, which are valid UTF-8.
-  std::erase_if(log, [](char c) { return !absl::ascii_isascii(c); });
-  return absl::InternalError(absl::StrCat(words[0], " failed: ", absl::StripAsciiWhitespace(log)));
+  return absl::InternalError(FromFirstError(ReadFile(folder / "log", kMaxOutputBytes).value_or("")));
 }
 
 absl::Status Put(const fs::path& path, absl::string_view text) {
@@ -78,44 +69,43 @@ absl::Status Put(const fs::path& path, absl::string_view text) {
 }
 
 absl::StatusOr<std::string> Compile(const HostTarget& target, const std::string& source,
-                                    std::span<const Header> headers) {
+                                    std::span<const Header> headers, Dialect dialect) {
   SKUD_ASSIGN_OR_RETURN(const TemporaryFolder temporary, TemporaryFolder::Create("skud-compile"));
   const fs::path& folder = temporary.path();
   SKUD_RETURN_IF_ERROR(Put(folder / "kernel.cc", source));
   for (const Header& header : headers) SKUD_RETURN_IF_ERROR(Put(folder / header.name, header.text));
 
-  std::vector<std::string> words = HostCompilerOptions(target);
+  std::vector<std::string> words = HostCompilerOptions(target, dialect);
   words.insert(words.begin(), target.compiler);
   words.insert(words.end(),
                {"-I.", "kernel.cc", "-o", "kernel.so", "-Wl,--as-needed", "-lm", "-lc"});
-  SKUD_RETURN_IF_ERROR(Run(std::move(words), folder));
+  if (dialect != Dialect::kOwn) {
+    words.insert(words.begin(),
+                 {"/bin/sh", "-c", absl::StrCat("ulimit -t ", kUsersCompileSeconds, "; exec \"$@\""), "sh"});
+  }
+  const absl::Status ran = Run(std::move(words), folder);
+  SKUD_RETURN_IF_ERROR(absl::IsInternal(ran) ? InContext(target.compiler + " failed", ran) : ran);
   return ReadFile(folder / "kernel.so", kMaxOutputBytes);
 }
 
 }  // namespace
 
-std::vector<std::string> HostCompilerOptions(const HostTarget& target) {
-  std::vector<std::string> options{"-std=c++20",
-                                   "-O2",
-                                   "-pipe",
-                                   "-shared",
-                                   "-fPIC",
-                                   "-nostdlib",
-                                   "-fvisibility=hidden",
-                                   "-fno-exceptions",
-                                   "-fno-stack-protector",
-                                   "-fno-strict-aliasing",
-                                   "-fno-math-errno",
-                                   "-ffp-contract=off",
-                                   "-fwrapv",
-                                   "-Wno-psabi"};
+std::vector<std::string> HostCompilerOptions(const HostTarget& target, Dialect dialect) {
+  std::vector<std::string> options{"-std=c++20", "-pipe", "-shared", "-fPIC", "-fvisibility=hidden",
+                                   "-fno-strict-aliasing", "-fno-math-errno", "-fwrapv", "-Wno-psabi"};
+  options.emplace_back(dialect == Dialect::kUsers ? "-ffp-contract=fast" : "-ffp-contract=off");
+  if (dialect == Dialect::kOwn) {
+    options.insert(options.end(), {"-O2", "-nostdlib", "-fno-exceptions", "-fno-stack-protector"});
+  } else {
+    options.insert(options.end(), {"-O3", "-fopenmp-simd", "-w", "-Wl,-z,defs"});
+  }
   options.insert(options.end(), target.options.begin(), target.options.end());
   return options;
 }
 
 absl::StatusOr<std::string> CompileForHost(const HostTarget& target, const std::string& source,
-                                           std::span<const Header> headers) {
-  absl::StatusOr<std::string> image = Compile(target, source, headers);
+                                           std::span<const Header> headers, Dialect dialect) {
+  absl::StatusOr<std::string> image = Compile(target, source, headers, dialect);
   if (image.ok() || absl::IsInternal(image.status())) return image;
   return absl::AbortedError(image.status().message());
 }
@@ -128,7 +118,7 @@ absl::StatusOr<HostCompiler> FindHostCompiler(HostTarget target) {
     // It is run in another folder.
     target.compiler =
         program.find('/') == std::string::npos ? program : fs::absolute(program).string();
-    const absl::StatusOr<std::string> image = Compile(target, kProbe, {});
+    const absl::StatusOr<std::string> image = Compile(target, kProbe, {}, Dialect::kOwn);
     const size_t mark = image.ok() ? image->find(std::string(kMark)) : std::string::npos;
     if (mark != std::string::npos)
       return HostCompiler{target.compiler, image->c_str() + mark + kMark.size()};

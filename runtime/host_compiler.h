@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/device_info.h"
+#include "runtime/compilation.h"
 #include "runtime/header.h"
 
 // The system's C++ compiler, which makes the CPU's kernels.
@@ -21,11 +22,11 @@ struct HostCompiler {
 // NotFound, with what to install, if none does.
 absl::StatusOr<HostCompiler> FindHostCompiler(HostTarget target);
 
-std::vector<std::string> HostCompilerOptions(const HostTarget& target);
+std::vector<std::string> HostCompilerOptions(const HostTarget& target, Dialect dialect);
 
 // A shared object. Internal, with the compiler's log, if the source does not compile. Aborted if
 // the compiler could not be run.
 absl::StatusOr<std::string> CompileForHost(const HostTarget& target, const std::string& source,
-                                           std::span<const Header> headers);
+                                           std::span<const Header> headers, Dialect dialect);
 
 }  // namespace skud

@@ -32,6 +32,7 @@ absl::StatusOr<Nvrtc> Nvrtc::Load(int driver_version) {
   // It asks for its builtins by name alone, so off the library path it finds only loaded ones.
   std::array<char, PATH_MAX> folder{};
   dlinfo(nvrtc.library_, RTLD_DI_ORIGIN, folder.data());
+  nvrtc.folder_ = folder.data();
   dlopen(absl::StrCat(folder.data(), "/libnvrtc-builtins.so.", version[0], ".", version[1]).c_str(),
          RTLD_LAZY);
   return nvrtc;
@@ -45,15 +46,15 @@ bool Nvrtc::Supports(Arch arch) const {
   return std::ranges::count(known, SmNumber(arch)) > 0;
 }
 
-std::vector<std::string> Nvrtc::Options(Arch arch) {
+std::vector<std::string> Nvrtc::Options(Arch arch, Dialect dialect) {
   // Without --fmad=false the compiler fuses a*b+c where it likes, and variants differ in their
   // bits.
   return {absl::StrCat("--gpu-architecture=sm_", Name(arch).substr(2)), "--std=c++20",
-          "--fmad=false", "--device-as-default-execution-space", "--ptxas-options=--verbose"};
+          dialect == Dialect::kUsers ? "--fmad=true" : "--fmad=false", "--device-as-default-execution-space", "--ptxas-options=--verbose"};
 }
 
 absl::StatusOr<Nvrtc::Output> Nvrtc::Compile(const std::string& source,
-                                             std::span<const Header> headers, Arch arch) const {
+                                             std::span<const Header> headers, Arch arch, Dialect dialect) const {
   std::vector<const char*> names;
   std::vector<const char*> texts;
   for (const Header& header : headers) {
@@ -67,7 +68,11 @@ absl::StatusOr<Nvrtc::Output> Nvrtc::Compile(const std::string& source,
   }
   const absl::Cleanup destroy = [&] { Call("nvrtcDestroyProgram", &program); };
 
-  std::vector<std::string> options = Options(arch);
+  std::vector<std::string> options = Options(arch, dialect);
+  // Where a toolkit has cuda_fp16.h and its kin; and where pip's packages for CUDA 12 have.
+  for (const char* path : {"/../include", "/../../cuda_runtime/include"}) {
+    if (dialect != Dialect::kOwn) options.push_back(absl::StrCat("--include-path=", folder_, path));
+  }
   // Its own cache starts the driver, which takes longer than a kernel does to compile.
   if (has_cache_) options.emplace_back("--no-cache");
   std::vector<const char*> words(options.size());
@@ -84,7 +89,7 @@ absl::StatusOr<Nvrtc::Output> Nvrtc::Compile(const std::string& source,
   };
   std::string log = fetch("nvrtcGetProgramLogSize", "nvrtcGetProgramLog");
   std::erase(log, '\0');
-  if (result != 0) return absl::InternalError(absl::StrCat(name_, " error ", result, ": ", log));
+  if (result != 0) return absl::InternalError(absl::StrCat(name_, " error ", result, ": ", FromFirstError(log)));
   return Output{fetch("nvrtcGetCUBINSize", "nvrtcGetCUBIN"), std::move(log)};
 }
 

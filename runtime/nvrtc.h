@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "runtime/compilation.h"
 #include "runtime/header.h"
 #include "skud/sku.h"
 
@@ -28,11 +29,11 @@ class Nvrtc {
   bool Supports(Arch arch) const;
 
   // The options that shape a binary.
-  static std::vector<std::string> Options(Arch arch);
+  static std::vector<std::string> Options(Arch arch, Dialect dialect);
 
   // Internal, with the compiler's log, if the source does not compile.
   absl::StatusOr<Output> Compile(const std::string& source, std::span<const Header> headers,
-                                 Arch arch) const;
+                                 Arch arch, Dialect dialect = Dialect::kOwn) const;
 
  private:
   explicit Nvrtc(void* library) : library_(library) {}
@@ -43,6 +44,7 @@ class Nvrtc {
 
   void* library_;
   std::string name_;
+  std::string folder_;
   bool has_cache_ = false;
 };
 

@@ -8,7 +8,7 @@
 #include "core/status.h"
 #include "core/text.h"
 #include "server/daemon.h"
-#include "server/gpu_host.h"
+#include "server/device_host.h"
 #include "tuner/worker/serve.h"
 
 namespace skud {
@@ -131,7 +131,7 @@ int SkudMain(int argc, char** argv, const Catalog& catalog) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadRequest;
   }
-  if (*worker) return is_host ? RunGpuHost() : RunWorker(catalog, binaries);
+  if (*worker) return is_host ? RunDeviceHost() : RunWorker(catalog, binaries);
 
   // Only the first is shown, and only its name, since the rest may hold the fleet's password.
   const std::vector<std::string> extras = app.remaining();

@@ -13,9 +13,15 @@
 namespace skud {
 namespace {
 
-absl::StatusOr<Filter> ReadFilter(const v1::Filter& proto) {
+// A user's op may have decisions and no definition.
+absl::StatusOr<Filter> ReadFilter(Node& node, const v1::Filter& proto, bool in_fleet) {
   SKUD_ASSIGN_OR_RETURN(Filter filter, FromProto(proto));
-  if (filter.op_name) SKUD_RETURN_IF_ERROR(FindOp(*filter.op_name).status());
+  if (!filter.op_name || node.definitions.Find(*filter.op_name) != nullptr) return filter;
+  const absl::Status built_in = FindOp(*filter.op_name).status();
+  if (built_in.ok()) return filter;
+  const Filter of_op{.op_name = filter.op_name};
+  SKUD_ASSIGN_OR_RETURN(const Page page, in_fleet ? node.fleet.List(of_op, {}) : node.store->List(of_op, {}));
+  if (page.decisions.empty()) return built_in;
   return filter;
 }
 
@@ -120,7 +126,7 @@ absl::Status Merge(Node& node, const std::vector<Decision>& decisions,
 }  // namespace
 
 absl::Status List(Node& node, const v1::ListRequest& request, const SendListing& send) {
-  SKUD_ASSIGN_OR_RETURN(const Filter filter, ReadFilter(request.filter()));
+  SKUD_ASSIGN_OR_RETURN(const Filter filter, ReadFilter(node, request.filter(), request.fleet()));
   for (const Filter& each : request.as_forget() ? ForEachThreadCount(node, filter, request.fleet())
                                                 : std::vector{filter}) {
     const auto list = [&](const PageRequest& page) {
@@ -132,7 +138,7 @@ absl::Status List(Node& node, const v1::ListRequest& request, const SendListing&
 }
 
 absl::Status Forget(Node& node, const v1::ForgetRequest& request, v1::ForgetResponse& response) {
-  SKUD_ASSIGN_OR_RETURN(const Filter filter, ReadFilter(request.filter()));
+  SKUD_ASSIGN_OR_RETURN(const Filter filter, ReadFilter(node, request.filter(), request.fleet()));
   if (request.all() != (request.filter().ByteSizeLong() == 0))
     return Invalid("say what to forget: a problem or filters, or else all");
   int64_t forgotten = 0;

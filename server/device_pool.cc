@@ -4,7 +4,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "core/status.h"
-#include "server/gpu_host.h"
+#include "server/device_host.h"
 
 namespace skud {
 

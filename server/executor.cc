@@ -10,6 +10,7 @@
 #include "proto/conversions.h"
 #include "runtime/pointer_rules.h"
 #include "server/plan_calls.h"
+#include "server/quarantine.h"
 
 namespace skud {
 namespace {
@@ -21,7 +22,12 @@ constexpr int kMaxStorages = 4096;
 constexpr absl::Duration kLongestTask = absl::Seconds(1);
 constexpr absl::Duration kLongestLaunch = absl::Minutes(1);
 
+bool IsUsers(const ServedPlan& served) {
+  return served.plan.sku.category == Category::kUser && !served.program.steps.empty();
+}
+
 absl::Status CheckInterruptible(const ServedPlan& served, const DeviceInfo& device) {
+  if (IsUsers(served)) return absl::OkStatus();
   int64_t pieces = device.is_gpu() ? device.processors : 1;
   for (const Step& step : served.program.steps) {
     if (const auto* kernel = std::get_if<HostKernel>(&step))
@@ -121,6 +127,8 @@ class Execution {
     for (const PlanQuery& query : queries_) {
       SKUD_ASSIGN_OR_RETURN(plans.emplace_back(), node_.planner.Plan(query, patience_));
       SKUD_RETURN_IF_ERROR(CheckInterruptible(*plans.back(), device_));
+      if (plans.back()->plan.tensors != tensors_[plans.size() - 1])
+        return absl::AbortedError("an op was defined anew during the call");
       workspace_bytes = std::max(workspace_bytes, plans.back()->plan.workspace_bytes);
       v1::Plan& reported = *response.add_plans();
       ToProto(plans.back()->plan, reported);
@@ -138,8 +146,7 @@ class Execution {
           for (int i = 0; i < std::ssize(plans); ++i) {
             SKUD_RETURN_IF_ERROR(CheckIndicesDue(device, i));
             pointers_[i].push_back(workspace.get());
-            SKUD_RETURN_IF_ERROR(
-                device.RunUntil(interrupt, plans[i]->program, plans[i]->binaries, pointers_[i]));
+            SKUD_RETURN_IF_ERROR(Launch(*plans[i], device, pointers_[i], interrupt));
             if (interrupt.IsRaised()) return patience_.check();
           }
           for (int i = 0; i < request_.storages_size(); ++i) {
@@ -160,6 +167,12 @@ class Execution {
     const std::byte* storage;
     int64_t limit;
   };
+
+  absl::Status Launch(const ServedPlan& served, Runner& device, const Pointers& pointers, Interrupt& interrupt) const {
+    if (!IsUsers(served)) return device.RunUntil(interrupt, served.program, served.binaries, pointers);
+    return InContext(served.plan.problem, RunQuarantined(served, device_, device, pointers, node_.options.tuner,
+                                                         kLongestLaunch, patience_.check));
+  }
 
   absl::Status CheckIndicesDue(Runner& device, int due) const {
     for (const Indices& indices : indices_) {

@@ -50,6 +50,7 @@ absl::StatusOr<Inquiry> Inquiry::Begin(const Parts& parts, const PlanQuery& quer
                         .on_miss = query.force ? OnMiss::kWait : OnMissIn(parts.mode, asked)};
   inquiry.purpose_ = query.force ? Purpose::kForce : Purpose::kDecide;
   inquiry.library_ = query.library;
+  inquiry.budget_ = query.budget;
   inquiry.keys_ = KindredKeys(inquiry.task_, parts.devices);
   SKUD_RETURN_IF_ERROR(inquiry.LookUp());
   SKUD_RETURN_IF_ERROR(inquiry.MakeQuickMoves(patience).status());
@@ -66,7 +67,7 @@ absl::StatusOr<Move> Inquiry::MakeQuickMoves(const Patience& patience) {
       SKUD_RETURN_IF_ERROR(AskFleet(patience));
     } else if (move == Move::kQueueTuning) {
       if (!std::exchange(situation_.must_measure, false)) NoteMiss();
-      tuning_ = parts_->tuner.Tune(task_, purpose_);
+      tuning_ = parts_->tuner.Tune(task_, purpose_, budget_);
       situation_.tuning = Tuning::kQueued;
     } else if (move == Move::kRefuse) {
       NoteMiss();

@@ -19,6 +19,7 @@ struct PlanQuery {
   bool force = false;
   std::string library;  // The version of the library that will run the plan, if the caller says.
   int threads = 0;      // That will run a plan for the CPU. 0 for the daemon's own count.
+  SearchBudget budget;
 };
 
 enum class Mode : uint8_t {
@@ -81,6 +82,7 @@ class Inquiry {
   std::vector<Key> keys_;  // The task's, and then the others whose pins hold for it.
   std::optional<Variant> named_;
   std::string library_;
+  SearchBudget budget_;
 
   Situation situation_;
   std::optional<Decision> pin_;

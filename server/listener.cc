@@ -7,7 +7,10 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <grpcpp/server_context.h>
 #include <openssl/pem.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include <chrono>
 
@@ -61,7 +64,22 @@ std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const std::optional<Tls>&
   return grpc::SslServerCredentials(options);
 }
 
+bool IsOwners(const Descriptor& unix_connection) {
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  return getsockopt(unix_connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+         (peer.uid == 0 || peer.uid == geteuid());
+}
+
 }  // namespace
+
+// gRPC does not tell which connection a call came by. So the owner's connections enter with its
+// local credentials, which change nothing on the wire, and which each call then shows.
+bool IsFromOwner(const grpc::ServerContext& call) {
+  const std::shared_ptr<const grpc::AuthContext> proof = call.auth_context();
+  return proof != nullptr && proof->FindPropertyValues(GRPC_TRANSPORT_SECURITY_TYPE_PROPERTY_NAME) ==
+                                 std::vector<grpc::string_ref>{"local"};
+}
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Claim(const ListenerOptions& options) {
   auto listener = std::make_unique<Listener>();
@@ -86,8 +104,12 @@ absl::Status Listener::Start(grpc::Service& service) {
   PublishSchema();
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  const std::shared_ptr entrance = builder.experimental().AddExternalConnectionAcceptor(
-      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, CredentialsOf(tls_));
+  const auto entrance_with = [&](const std::shared_ptr<grpc::ServerCredentials>& credentials) {
+    return std::shared_ptr(builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials));
+  };
+  const auto entrance = entrance_with(CredentialsOf(tls_));
+  const auto owners = SocketPath(address()) ? entrance_with(grpc::experimental::LocalServerCredentials(UDS)) : nullptr;
   builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxCalls));
   if (!SocketPath(address())) {
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingPeriodMs);
@@ -98,11 +120,12 @@ absl::Status Listener::Start(grpc::Service& service) {
   server_ = builder.BuildAndStart();
   if (server_ == nullptr) return absl::InternalError("gRPC would not start");
   server_->GetHealthCheckService()->SetServingStatus("skud.v1.Skud", true);
-  absl::Status started = acceptor_->Start([entrance](int listener, Descriptor connection) {
+  absl::Status started = acceptor_->Start([entrance, owners](int listener, Descriptor connection) {
+    const bool is_owners = owners != nullptr && IsOwners(connection);
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
     parameters.listener_fd = listener;
     parameters.fd = connection.release();
-    entrance->HandleNewConnection(&parameters);
+    (is_owners ? owners : entrance)->HandleNewConnection(&parameters);
   });
   if (!started.ok()) Stop();
   return started;

@@ -10,6 +10,7 @@
 
 namespace grpc {
 class Server;
+class ServerContext;
 class Service;
 }  // namespace grpc
 
@@ -20,6 +21,9 @@ struct ListenerOptions {
   std::string group;    // A name or number, which may use a Unix socket besides its owner.
   Tls tls;              // Paths.
 };
+
+// Whether a Listener's call came over a Unix socket that this process's user or root connected.
+bool IsFromOwner(const grpc::ServerContext& call);
 
 // One address, on which one service is offered with gRPC's health and reflection.
 class Listener {

@@ -48,13 +48,14 @@ struct Node {
   const Timings timings;
   BinaryCache binaries{Beside(".kernels")};
   AskedLog asked{Beside(".asked")};
-  const Vetting vetting{inventory.devices, catalog, *store};
+  Definitions definitions{*store};
+  const Vetting vetting{inventory.devices, catalog, definitions, *store};
   Fleet fleet{options.fleet, *store, vetting};
   Tuner tuner{inventory.devices,
               options.tuner,
               {catalog, *store, fleet, binaries, options.clock, timings.OfRaces()}};
   Planner planner{
-      {inventory.devices, catalog, *store, fleet, tuner, binaries, asked, options.clock},
+      {inventory.devices, catalog, definitions, *store, fleet, tuner, binaries, asked, options.clock},
       options.mode};
   Runs runs{options.clock};
   DevicePool pool{tuner};

@@ -27,7 +27,7 @@ absl::Status FindExcluded(Node& node, const Task& task, double time_us,
       looser.contract = {.allow_tf32 = stated.allow_tf32, .deterministic = stated.deterministic};
     if ((choices & 2) != 0) looser.contract.allow_tf32 = true;
     if ((choices & 4) != 0) looser.contract.deterministic = false;
-    SKUD_ASSIGN_OR_RETURN(const Task other, MakeTask(looser, task.device));
+    SKUD_ASSIGN_OR_RETURN(const Task other, MakeTaskLike(task, looser));
     SKUD_ASSIGN_OR_RETURN(const std::optional<Decision> decision,
                           FindUsable(other, node.catalog, *node.store));
     if (!decision || decision->time_us >= time_us ||
@@ -51,6 +51,29 @@ double FlopsOf(const Decision& decision, const DeviceInfo& device) {
   const absl::StatusOr<Task> task = MakeTask(*std::move(problem), device);
   const Gemm gemm = task.ok() ? task->lowered.gemm.value_or(Gemm{}) : Gemm{};
   return 2 * static_cast<double>(gemm.batch * gemm.m * gemm.n) * static_cast<double>(gemm.k);
+}
+
+absl::StatusOr<SearchBudget> BudgetOf(const v1::TuneRequest& request) {
+  if (request.trials() < 0 || request.trials() > SearchBudget::kMostTrials)
+    return Invalid("a search makes up to ", SearchBudget::kMostTrials, " trials, not ", request.trials());
+  const double most_seconds = absl::ToDoubleSeconds(SearchBudget::kMostTime);
+  if (request.seconds() >= 0 && request.seconds() <= most_seconds)
+    return SearchBudget{request.trials(), absl::Seconds(request.seconds())};
+  return Invalid("a search takes up to ", most_seconds, " seconds, not ", request.seconds());
+}
+
+// While its caller waits, it sends `response` with each change in the key's search.
+Patience Reporting(const Node& node, const Key& key, const Patience& patience, v1::TuneResponse response,
+                   const Send<v1::TuneResponse>& send) {
+  const auto check = [&, key, response, last = SearchProgress()]() mutable {
+    const SearchProgress now = node.tuner.ProgressOf(key);
+    if (std::exchange(last, now) == now || now.most_trials == 0) return patience.check();
+    response.mutable_search()->set_trials(now.trials);
+    response.mutable_search()->set_most_trials(now.most_trials);
+    response.mutable_search()->set_best_time_us(now.best_time_us);
+    return send(response);
+  };
+  return {check, patience.settle_at};
 }
 
 }  // namespace
@@ -78,11 +101,13 @@ absl::Status Tune(Node& node, const v1::TuneRequest& request, const Patience& pa
     return request.items(i).label().empty() ? result : InContext(request.items(i).label(), result);
   };
   SKUD_RETURN_IF_ERROR(node.planner.FindDevice(request.device()).status());
+  SKUD_ASSIGN_OR_RETURN(const SearchBudget budget, BudgetOf(request));
   std::vector<PlanQuery> queries;
   std::set<std::string> keys;
   for (int i = 0; i < request.items_size(); ++i) {
     PlanQuery& query = queries.emplace_back(
         PlanQuery{request.items(i).problem(), request.device(), "", OnMiss::kWait});
+    query.budget = budget;
     SKUD_ASSIGN_OR_RETURN(const Task task, labelled(i, node.planner.Check(query)));
     query.force = request.force() && keys.insert(ToString(task.key)).second;
   }
@@ -94,12 +119,15 @@ absl::Status Tune(Node& node, const v1::TuneRequest& request, const Patience& pa
       SKUD_RETURN_IF_ERROR(labelled(begun, inquiry.status()));
       inquiries.push_back(*std::move(inquiry));
     }
+    v1::TuneResponse response;
+    response.set_done(done);
+    response.set_total(request.items_size());
+    const Patience waiting =
+        request.with_progress() ? Reporting(node, inquiries.front().task().key, patience, response, send) : patience;
     SKUD_ASSIGN_OR_RETURN(
         const Answer answer,
-        labelled(done, node.planner.Finish(std::move(inquiries.front()), patience)));
-    v1::TuneResponse response;
+        labelled(done, node.planner.Finish(std::move(inquiries.front()), waiting)));
     response.set_done(++done);
-    response.set_total(request.items_size());
     ToProto(answer.served.plan, *response.mutable_plan());
     SKUD_RETURN_IF_ERROR(send(response));
   }

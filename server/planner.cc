@@ -26,7 +26,7 @@ size_t WeightOf(const ServedPlan& served) {
 }  // namespace
 
 Planner::Planner(const Parts& parts, Mode mode)
-    : asked_(parts.asked),
+    : definitions_(parts.definitions), asked_(parts.asked),
       serving_(parts.catalog, parts.store, parts.tuner, parts.binaries),
       parts_{parts.devices, parts.catalog, parts.store,
              parts.fleet,   parts.tuner,   serving_,
@@ -51,7 +51,7 @@ absl::StatusOr<Task> Planner::Check(const PlanQuery& query) const {
       !device->is_gpu() && query.threads > 0 && query.threads < device->processors;
   SKUD_ASSIGN_OR_RETURN(
       Task task,
-      MakeTask(std::move(problem), has_fewer ? WithThreads(*device, query.threads) : *device));
+      definitions_.TaskOf(std::move(problem), has_fewer ? WithThreads(*device, query.threads) : *device));
   if (query.variant.empty()) {
     SKUD_RETURN_IF_ERROR(parts_.catalog.Candidates(task, /*at_most=*/1).status());
   } else {
@@ -86,6 +86,7 @@ absl::StatusOr<std::shared_ptr<const ServedPlan>> Planner::Plan(const PlanQuery&
   }
   SKUD_ASSIGN_OR_RETURN(Task task, Check(query));
   const ResilientStore::Stamp stamp = parts_.store.StampOf(task.key);
+  const Definitions::Shared user = task.call.user;
   SKUD_ASSIGN_OR_RETURN(Inquiry inquiry, Begin(query, std::move(task), patience));
   SKUD_ASSIGN_OR_RETURN(Answer answer, Finish(std::move(inquiry), patience));
   auto served = std::make_shared<const ServedPlan>(std::move(answer.served));
@@ -98,6 +99,7 @@ absl::StatusOr<std::shared_ptr<const ServedPlan>> Planner::Plan(const PlanQuery&
   std::string key = MemoKey(query);
   const size_t weight = key.size() + WeightOf(*served);
   const std::lock_guard lock(mutex_);
+  if (user != nullptr && definitions_.Find(user->definition.name) != user) return served;
   memos_.Put(
       std::move(key),
       {served, stamp, is_settled ? absl::InfiniteFuture() : parts_.clock() + kUnsettledMemoLife},

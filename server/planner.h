@@ -20,6 +20,7 @@ class Planner {
   struct Parts {
     const std::vector<DeviceInfo>& devices;
     const Catalog& catalog;
+    const Definitions& definitions;
     ResilientStore& store;
     Fleet& fleet;
     Tuner& tuner;
@@ -67,6 +68,7 @@ class Planner {
   void NoteMiss(const Task& task);
   void Count(const ServedPlan& served);
 
+  const Definitions& definitions_;
   AskedLog& asked_;
   Serving serving_;
   const Inquiry::Parts parts_;

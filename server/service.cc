@@ -1,6 +1,7 @@
 #include "server/service.h"
 
 #include <google/protobuf/descriptor.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <map>
@@ -9,7 +10,9 @@
 #include "core/status.h"
 #include "proto/schema.h"
 #include "server/decision_calls.h"
+#include "server/definition_calls.h"
 #include "server/executor.h"
+#include "server/listener.h"
 #include "server/plan_calls.h"
 #include "server/self_test.h"
 #include "server/status_calls.h"
@@ -28,6 +31,13 @@ constexpr size_t kMaxMessageBytes = 2000;
 constexpr absl::Duration kTimeForADefault = absl::Seconds(5);
 
 absl::Status Gone() { return absl::CancelledError("the client has gone"); }
+
+absl::Status CheckIsOwner(const Context& context) {
+  if (IsFromOwner(context)) return absl::OkStatus();
+  return absl::PermissionDeniedError(
+      absl::StrCat("a definition is code that the daemon runs, so only its own user (", geteuid(),
+                   ") or root may add or remove one, over a Unix socket"));
+}
 
 template <typename Message>
 Send<Message> Sender(grpc::ServerWriter<Message>* writer) {
@@ -180,7 +190,28 @@ class Service final : public v1::Skud::Service {
 
   grpc::Status ListOps(Context* /*context*/, const v1::ListOpsRequest* /*request*/,
                        v1::ListOpsResponse* response) override {
-    return Timed(__func__, [&] { skud::ListOps(*response); });
+    return Timed(__func__, [&] { skud::ListOps(node_, *response); });
+  }
+
+  grpc::Status Define(Context* context, const v1::DefineRequest* request,
+                      v1::DefineResponse* response) override {
+    return Timed(__func__, [&] {
+      SKUD_RETURN_IF_ERROR(CheckIsOwner(*context));
+      return skud::Define(node_, *request, *response);
+    });
+  }
+
+  grpc::Status Undefine(Context* context, const v1::UndefineRequest* request,
+                        v1::UndefineResponse* /*response*/) override {
+    return Timed(__func__, [&] {
+      SKUD_RETURN_IF_ERROR(CheckIsOwner(*context));
+      return skud::Undefine(node_, *request);
+    });
+  }
+
+  grpc::Status ListDefinitions(Context* /*context*/, const v1::ListDefinitionsRequest* request,
+                               v1::ListDefinitionsResponse* response) override {
+    return Timed(__func__, [&] { return skud::ListDefinitions(node_, *request, *response); });
   }
 
   grpc::Status SelfTest(Context* context, const v1::SelfTestRequest* request,

@@ -5,6 +5,12 @@
 #include "tuner/verification.h"
 
 namespace skud {
+namespace {
+
+// If so many configurations fail, finding one that works is a search's job.
+constexpr size_t kMostUsersGuesses = 8;
+
+}  // namespace
 
 // As the problem that was measured. A key does not fix all that is compiled in.
 bool Serving::RunsTheSameBinaries(const Decision& decision, const Task& task,
@@ -12,7 +18,7 @@ bool Serving::RunsTheSameBinaries(const Decision& decision, const Task& task,
   if (decision.problem == ToString(task.call.problem)) return true;
   absl::StatusOr<Problem> problem = ParseProblem(decision.problem);
   const absl::StatusOr<Task> measured =
-      problem.ok() ? MakeTask(*std::move(problem), task.device) : problem.status();
+      problem.ok() ? MakeTaskLike(task, *std::move(problem)) : problem.status();
   const absl::StatusOr<Candidate> then =
       measured.ok() ? catalog_.Find(*measured, decision.variant) : measured.status();
   return then.ok() && winner.family->ScopeOf(*measured) == winner.family->ScopeOf(task) &&
@@ -48,9 +54,9 @@ absl::StatusOr<ServedPlan> Serving::OfVariant(const Task& task, const Variant& v
 }
 
 absl::StatusOr<ServedPlan> Serving::OfDefault(const Task& task, const Patience& patience) {
-  SKUD_ASSIGN_OR_RETURN(std::vector<Candidate> candidates, catalog_.Candidates(task));
+  SKUD_ASSIGN_OR_RETURN(std::vector<Candidate> candidates, catalog_.Candidates(task, task.call.user != nullptr ? kMostUsersGuesses : SIZE_MAX));
   SKUD_ASSIGN_OR_RETURN(const std::vector<Decision> relatives, store_.Relatives(task.key));
-  PutFirst(NearestWinner(task.keys(), relatives), candidates);
+  catalog_.PutHintFirst(task, NearestWinner(task.keys(), relatives), candidates);
   absl::StatusOr<ServedPlan> served;
   for (const Candidate& candidate : candidates) {
     served = Serve(task, candidate, /*is_verified=*/task.is_empty(), patience);

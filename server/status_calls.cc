@@ -165,15 +165,17 @@ void GetWorkload(const Node& node, v1::GetWorkloadResponse& response) {
   for (std::string& problem : node.asked.Problems()) response.add_problems(std::move(problem));
 }
 
-void ListOps(v1::ListOpsResponse& response) {
-  for (const Op& op : AllOps()) {
+void ListOps(const Node& node, v1::ListOpsResponse& response) {
+  const auto add = [&](const Op& op) {
     v1::ListOpsResponse::Op& listed = *response.add_ops();
     listed.set_name(op.name);
     listed.set_category(static_cast<v1::Category>(op.category));
     listed.set_op(op.number);
     listed.set_usage(op.usage);
     listed.set_elements(op.elements.description);
-  }
+  };
+  for (const Op& op : AllOps()) add(op);
+  for (const Definitions::Shared& user : node.definitions.All()) add(user->op);
 }
 
 }  // namespace skud

@@ -20,7 +20,11 @@ absl::StatusOr<bool> Vetting::Vet(Decision& decision) const {
   SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(decision.problem));
   const std::optional<DeviceInfo> device = DeviceFor(decision.key);
   if (!device) return false;
-  SKUD_ASSIGN_OR_RETURN(const Task task, MakeTask(std::move(problem), *device));
+  if (decision.key.category == Category::kUser) {
+    const Definitions::Shared op = definitions_.Find(decision.key.op_name);
+    if (op == nullptr || (!decision.is_pin() && op->sha256 != decision.environment.kernels)) return false;
+  }
+  SKUD_ASSIGN_OR_RETURN(const Task task, definitions_.TaskOf(std::move(problem), *device));
   const Environment environment = catalog_.EnvironmentOf(task);
   if (!decision.is_pin() && decision.environment != environment) return false;
   if (std::ranges::count(task.keys(), decision.key) == 0)
@@ -64,7 +68,7 @@ absl::StatusOr<std::vector<Condemnation>> Vetting::CondemnationsInForce() const 
     const std::optional<DeviceInfo> device = key.ok() ? DeviceFor(*key) : std::nullopt;
     const absl::StatusOr<Problem> problem = ParseProblem(one.problem);
     if (!device || !problem.ok()) return true;
-    const absl::StatusOr<Task> task = MakeTask(*problem, *device);
+    const absl::StatusOr<Task> task = definitions_.TaskOf(*problem, *device);
     return !task.ok() || catalog_.EnvironmentOf(*task) != one.environment;
   });
   return all;

@@ -4,6 +4,7 @@
 
 #include "core/store.h"
 #include "kernels/catalog.h"
+#include "server/definitions.h"
 
 namespace skud {
 
@@ -12,8 +13,8 @@ namespace skud {
 class Vetting {
  public:
   // The references must outlive it.
-  Vetting(const std::vector<DeviceInfo>& devices, const Catalog& catalog, Store& store)
-      : devices_(devices), catalog_(catalog), store_(store) {}
+  Vetting(const std::vector<DeviceInfo>& devices, const Catalog& catalog, const Definitions& definitions, Store& store)
+      : devices_(devices), catalog_(catalog), definitions_(definitions), store_(store) {}
 
   // Empty if the key is for a model that this node lacks.
   std::optional<DeviceInfo> DeviceFor(const Key& key) const;
@@ -36,6 +37,7 @@ class Vetting {
  private:
   const std::vector<DeviceInfo>& devices_;
   const Catalog& catalog_;
+  const Definitions& definitions_;
   Store& store_;
 };
 

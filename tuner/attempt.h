@@ -5,6 +5,7 @@
 
 #include "core/store.h"
 #include "tuner/lab.h"
+#include "tuner/search_budget.h"
 
 namespace skud {
 
@@ -37,6 +38,7 @@ struct Assignment {
   // A first decision whose claim lapsed before it was published. It is kept between attempts.
   std::optional<Decision>& unpublished;
   Lab::Duty duty;
+  SearchLine line;
 };
 
 struct AttemptParts {

@@ -24,6 +24,12 @@ int64_t BytesForSmallJobs(const TunerOptions& options) {
   return std::max<int64_t>(options.scratch_bytes / 4, 16 << 20);
 }
 
+// The scratch operands, the reference's copies, the threads' stacks, and a compiler or a driver.
+int64_t MemoryCapFor(const TunerOptions& options, const DeviceInfo& device) {
+  constexpr int64_t kStackBytes = 8 << 20;
+  return 2 * options.scratch_bytes + device.processors * kStackBytes + (int64_t{device.is_gpu() ? 4 : 1} << 30);
+}
+
 absl::Status CheckAffordable(const Task& task, const TunerOptions& options) {
   if (const int64_t bytes = Scratch::BytesNeeded(task); bytes > BytesForTuning(options)) {
     return absl::ResourceExhaustedError(

@@ -4,6 +4,7 @@
 
 #include "core/log.h"
 #include "core/status.h"
+#include "kernels/user/user_op.h"
 #include "runtime/cpu_discovery.h"
 #include "tuner/budget.h"
 #include "tuner/evidence.h"
@@ -28,7 +29,7 @@ constexpr int kMostSpoilt = 4;
 }  // namespace
 
 Lab::~Lab() {
-  if (worker_ == nullptr) return;
+  if (worker_ == nullptr || runs_users_code_) return;
   worker::Request request;
   request.set_release(true);
   worker::Reply reply;
@@ -38,7 +39,7 @@ Lab::~Lab() {
 void Lab::Dismiss() {
   worker_.reset();
   needs_fresh_worker_ = true;
-  subject_.is_on_bench = probe_.is_on_bench = false;
+  subject_.is_on_bench = probe_.is_on_bench = beside_.is_on_bench = false;
 }
 
 absl::Duration Lab::AllowedOn(const Setup& setup) const {
@@ -70,13 +71,7 @@ absl::Status Lab::Excuse(const Exchange& exchange) {
                                          " workers through no kernel's fault: ", exchange.why));
 }
 
-// It runs the plain variant, and checks it against the reference.
-absl::Status Lab::Restore(Setup& setup) {
-  while (!setup.is_on_bench) {
-    if (worker_ == nullptr) {
-      SKUD_ASSIGN_OR_RETURN(worker_, parts_.workshop.Hire(needs_fresh_worker_));
-      run_by_worker_ = needs_fresh_worker_ ? std::set<std::string>{} : std::set<std::string>{""};
-    }
+worker::Request Lab::RequestFor(const Setup& setup) const {
     const DeviceInfo& device = parts_.workshop.device();
     worker::Request request;
     worker::Prepare& prepare = *request.mutable_prepare();
@@ -90,8 +85,29 @@ absl::Status Lab::Restore(Setup& setup) {
     for (const std::string& variant : setup.variants) {
       if (!setup.unbuilt.contains(variant)) prepare.add_variants(variant);
     }
+  if (runs_users_code_) prepare.set_memory_cap_bytes(MemoryCapFor(parts_.options, device));
+  for (size_t i = 0; setup.user != nullptr && i < setup.user->files.size(); ++i) {
+    worker::File& file = *prepare.add_definition();
+    file.set_path(setup.user->files[i].path);
+    file.set_text(setup.user->files[i].text);
+  }
+  return request;
+}
+
+// It runs the plain variant, and checks it against the reference.
+absl::Status Lab::Restore(Setup& setup) {
+  while (!setup.is_on_bench) {
+    if (worker_ == nullptr) {
+      SKUD_ASSIGN_OR_RETURN(worker_, parts_.workshop.Hire(needs_fresh_worker_));
+      run_by_worker_ = needs_fresh_worker_ ? std::set<std::string>{} : std::set<std::string>{""};
+    }
+    worker::Request request = RequestFor(setup);
     worker::Reply reply;
     if (const Exchange exchange = Ask(setup, request, reply); exchange.end != End::kAnswered) {
+      if (exchange.end == End::kFaulted && exchange.activity == Activity::kRunningReference) {
+        return Invalid("the reference faulted on ", setup.problem, ": ", exchange.why,
+                       "; an operand that holds indices needs a range, as in \"i32[N] from 0 to N - 1\"");
+      }
       SKUD_RETURN_IF_ERROR(Excuse(exchange));
       continue;
     }
@@ -110,8 +126,10 @@ absl::Status Lab::Prepare(Setup& setup, const Task& task, Values values, const N
   if (setup.problem != problem || setup.wide_index != task.lowered.wide_index ||
       setup.values != values) {
     setup = {setup.bench, setup.budget_bytes,    problem, task.lowered.wide_index,
-             values,      task.device.processors};
+             values,      task.device.processors, task.call.user};
   }
+  // Only a worker that has just started can be capped whole, with its compilers.
+  if (task.call.user != nullptr && !std::exchange(runs_users_code_, true)) Dismiss();
   setup.variants.insert(variants.begin(), variants.end());
   setup.later = later;
   setup.is_on_bench = false;
@@ -173,7 +191,8 @@ absl::StatusOr<Trial> Lab::Try(Setup& setup, const std::string& variant, bool ti
     if (ruling == Ruling::kCondemn) {
       return Rejected({.variant = variant,
                        .outcome = is_overdue ? Outcome::kHung : Outcome::kFaulted,
-                       .detail = exchange.why + ", twice, while the plain variant was well"});
+                       .detail = absl::StrCat(exchange.why, ", twice, while the ",
+                                              runs_users_code_ ? "reference" : "plain variant", " was well")});
     }
     if (ruling == Ruling::kSetAside) {
       return Trial{.variant = variant,
@@ -186,6 +205,17 @@ absl::StatusOr<Trial> Lab::Try(Setup& setup, const std::string& variant, bool ti
 absl::StatusOr<Trial> Lab::Check(const std::string& variant) {
   duty_.pause();
   return Try(subject_, variant, /*timed=*/false);
+}
+
+absl::StatusOr<Trial> Lab::CheckBeside(const Task& task, const std::string& variant) {
+  beside_.budget_bytes = BytesForSmallJobs(parts_.options);
+  SKUD_RETURN_IF_ERROR(Prepare(beside_, task, Values::kRandom, {variant}, {}));
+  return Try(beside_, variant, /*timed=*/false);
+}
+
+void Lab::Drop(const std::string& variant) {
+  subject_.variants.erase(variant);
+  beside_.variants.erase(variant);
 }
 
 absl::StatusOr<Trial> Lab::Sample(Setup& setup, const std::string& variant) {

@@ -45,7 +45,7 @@ class Lab {
   Lab(const Parts& parts, Duty duty) : parts_(parts), duty_(std::move(duty)) {}
   Lab(const Lab&) = delete;
   Lab& operator=(const Lab&) = delete;
-  ~Lab();  // The worker gives the task's memory back, and is kept for the next job.
+  ~Lab();  // The worker gives the task's memory back, and is kept unless it has run a user's code.
 
   // Sets a task up in place of the last, and compiles the variants in parallel. Those for `later`
   // are compiled behind its back.
@@ -56,6 +56,12 @@ class Lab {
   // cache. Time gives one sample.
   absl::StatusOr<Trial> Check(const std::string& variant);
   absl::StatusOr<Trial> Time(const std::string& variant) { return Sample(subject_, variant); }
+
+  // Checks a variant on a second task, which stays set up beside the first.
+  absl::StatusOr<Trial> CheckBeside(const Task& task, const std::string& variant);
+
+  // It is no longer prepared.
+  void Drop(const std::string& variant);
 
   // The candidates for the prepared task that only the device can tell of.
   absl::StatusOr<std::vector<std::string>> Discover();
@@ -85,6 +91,7 @@ class Lab {
     bool wide_index = false;
     Values values = Values::kRandom;
     int processors = 1;
+    std::shared_ptr<const UserOp> user;
     std::set<std::string> variants;
     Names later;
     std::map<std::string, std::string> unbuilt;
@@ -96,6 +103,7 @@ class Lab {
   absl::Status Prepare(Setup& setup, const Task& task, Values values, const Names& variants,
                        const Names& later);
   absl::StatusOr<double> TimeCopy(int64_t bytes);
+  worker::Request RequestFor(const Setup& setup) const;
   absl::Status Restore(Setup& setup);
   Exchange Ask(const Setup& setup, worker::Request& request, worker::Reply& reply);
   absl::Status Excuse(const Exchange& exchange);
@@ -109,9 +117,11 @@ class Lab {
   const Duty duty_;
   Setup subject_{0, duty_.budget_bytes};
   Setup probe_{1};
+  Setup beside_{2};
 
   Workshop::Worker worker_;
   bool needs_fresh_worker_ = false;
+  bool runs_users_code_ = false;
   std::set<std::string> run_by_worker_;  // The variants; and "" unless it was fresh.
   std::map<std::string, int> strikes_;
   int excuses_ = 0;

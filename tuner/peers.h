@@ -5,7 +5,7 @@
 #include <memory>
 #include <stop_token>
 
-#include "core/decision.h"
+#include "core/store.h"
 #include "kernels/task.h"
 
 namespace skud {
@@ -22,6 +22,9 @@ class Peers {
   // Brings what they know of the task's key into the store, waiting for at most `patience`.
   // True if one of them is tuning it.
   virtual bool Fetch(const Task& task, absl::Duration patience) = 0;
+
+  // Their decisions. An error if they cannot be asked.
+  virtual absl::StatusOr<Page> List(const Filter& filter, const PageRequest& request) = 0;
 
   // False if another node has just begun to tune the key. Otherwise this one may, until Release or
   // until its progress stops, and the store has any decision that came first.

@@ -6,7 +6,10 @@
 #include "absl/time/clock.h"
 #include "core/status.h"
 #include "kernels/lowering/lower.h"
+#include "kernels/user/user_space.h"
+#include "tuner/exploration.h"
 #include "tuner/race.h"
+#include "tuner/user_search.h"
 #include "tuner/verdicts.h"
 #include "tuner/verification.h"
 
@@ -16,39 +19,59 @@ namespace {
 // At this share of a streaming copy's bandwidth, no outsider can win by more than a tie.
 constexpr double kAtTheLimit = 0.985;
 
+// So many of the best that a search has found are raced.
+constexpr size_t kFinalists = 4;
+
 // A race that is still open after this is too close to matter. A CPU is too noisy for close races
-// ever to settle.
-absl::Duration RaceTime(const DeviceInfo& device, SearchLimits limits) {
-  return device.is_gpu() || limits.is_thorough ? absl::Seconds(2) : absl::Milliseconds(200);
+// ever to settle, but a long search deserves the longer one.
+absl::Duration RaceTime(const Task& task, const SearchLimits& limits) {
+  const bool is_long = task.device.is_gpu() || limits.is_thorough || task.call.user != nullptr;
+  return is_long ? absl::Seconds(2) : absl::Milliseconds(200);
 }
 
 class Searcher {
  public:
-  Searcher(const Task& task, const Catalog& catalog, std::vector<Candidate> candidates, Lab& lab,
-           Store& store, SearchLimits limits)
+  Searcher(const Task& task, const SearchParts& parts, SearchLimits limits)
       : task_(task),
-        catalog_(catalog),
-        candidates_(std::move(candidates)),
-        lab_(lab),
-        store_(store),
-        limits_(limits),
+        catalog_(parts.catalog),
+        lab_(parts.lab),
+        store_(parts.store),
+        limits_(std::move(limits)),
         decision_{.key = task.key,
-                  .environment = catalog.EnvironmentOf(task),
+                  .environment = catalog_.EnvironmentOf(task),
                   .driver = task.device.driver,
                   .problem = ToString(task.call.problem),
                   .bytes_moved = LeastBytes(task.lowered)} {}
 
-  absl::StatusOr<Decision> Run() {
+  absl::StatusOr<Decision> RaceBuiltIn() {
+    SKUD_ASSIGN_OR_RETURN(candidates_, catalog_.Candidates(task_));
     const auto has_more = [](const Candidate& candidate) { return candidate.family->discovers(); };
     if (std::ranges::any_of(candidates_, has_more)) SKUD_RETURN_IF_ERROR(Discover());
     SKUD_ASSIGN_OR_RETURN(const auto waves, FormWaves());
     SKUD_RETURN_IF_ERROR(Admit(waves[0], task_.device.is_gpu() ? waves[1] : Lab::Names()));
-    SKUD_ASSIGN_OR_RETURN(const double before, lab_.MeasureBandwidth());
-    decision_.bandwidth_bytes_per_s = before;
+    SKUD_ASSIGN_OR_RETURN(decision_.bandwidth_bytes_per_s, lab_.MeasureBandwidth());
     SKUD_RETURN_IF_ERROR(Race(NextRound));
-    if (!IsAtTheLimit()) SKUD_RETURN_IF_ERROR(RaceAlso(waves[1]));
+    if (!IsAtTheLimit()) SKUD_RETURN_IF_ERROR(LookFurther(waves[1]));
     if (entrants_.empty()) SKUD_RETURN_IF_ERROR(RaceAlso(waves[2]));
+    return Finish();
+  }
+
+  // The first that worked is the default.
+  absl::StatusOr<Decision> RaceBestOf(std::vector<Trial> trials) {
+    decision_.trials = std::move(trials);
+    for (const Trial& trial : decision_.trials) {
+      if (trial.outcome == Outcome::kTimed) guesses_.push_back(trial.variant);
+    }
+    if (guesses_.empty()) return Conclude();
+    SKUD_ASSIGN_OR_RETURN(decision_.bandwidth_bytes_per_s, lab_.MeasureBandwidth());
+    SKUD_RETURN_IF_ERROR(RaceFinalists());
+    return Finish();
+  }
+
+ private:
+  absl::StatusOr<Decision> Finish() {
     SKUD_RETURN_IF_ERROR(Race(NextExtraRound));
+    const double before = decision_.bandwidth_bytes_per_s;
     SKUD_ASSIGN_OR_RETURN(const double after, lab_.MeasureBandwidth());
     decision_.bandwidth_bytes_per_s = std::max(before, after);
     decision_.provisional =
@@ -60,9 +83,12 @@ class Searcher {
     return Conclude();
   }
 
- private:
   Trial& TrialOf(const std::string& variant) {
     return *std::ranges::find(decision_.trials, variant, &Trial::variant);
+  }
+
+  const Candidate& CandidateOf(const std::string& variant) const {
+    return *std::ranges::find(candidates_, variant, &Candidate::name);
   }
 
   absl::Status Discover() {
@@ -87,7 +113,7 @@ class Searcher {
     for (const Candidate& candidate : candidates_) {
       if (verdicts.Against(candidate.name()) == nullptr) guesses_.push_back(candidate.name());
     }
-    if (!PutFirst(hint, candidates_)) hint.reset();
+    if (!catalog_.PutHintFirst(task_, hint, candidates_)) hint.reset();
     const size_t soon = task_.device.is_gpu() ? FirstWaveOf(candidates_) : candidates_.size();
     std::array<std::vector<std::string>, 3> waves;
     for (const Candidate& candidate : candidates_) {
@@ -157,8 +183,52 @@ class Searcher {
     return Race(NextRound);
   }
 
+  // If the leader's family has a space, a search of that takes the place of its outsiders, with as
+  // many trials.
+  absl::Status LookFurther(Lab::Names outsiders) {
+    const std::optional<Winner> leader = PickWinner(entrants_);
+    const Family* const family = leader ? CandidateOf(entrants_[leader->index].name).family : nullptr;
+    const std::optional<Space> space = leader ? family->SpaceOf(task_, /*only_promising=*/true) : std::nullopt;
+    if (!space || std::getenv("NOGUIDE")) return RaceAlso(outsiders);
+    int left = static_cast<int>(std::erase_if(outsiders, [&](const std::string& name) {
+      const bool is_replaced = CandidateOf(name).family == family;
+      if (is_replaced) std::erase_if(decision_.trials, [&](const Trial& one) { return one.variant == name; });
+      return is_replaced;
+    }));
+    SKUD_RETURN_IF_ERROR(RaceAlso(outsiders));
+    SKUD_ASSIGN_OR_RETURN(const Verdicts verdicts, Verdicts::For(task_, catalog_, store_));
+    const auto trials_left = [&] { return lab_.spent() > limits_.budget / 2 ? 0 : left; };
+    const auto on_trial = [&](const Trial& trial) {
+      --left;
+      decision_.trials.push_back(trial);
+      return trial.outcome == Outcome::kTimed ? absl::OkStatus() : Reject(task_, trial, catalog_, store_);
+    };
+    SKUD_RETURN_IF_ERROR(Explore({.task = task_, .space = *space, .verdicts = verdicts, .trials_left = trials_left, .on_trial = on_trial},
+                                 std::vector(decision_.trials), lab_));
+    return RaceFinalists();
+  }
+
+  // The default and the fastest few so far join the race, unless they are in it.
+  absl::Status RaceFinalists() {
+    size_t count = kFinalists;
+    Lab::Names racing;
+    for (const Entrant& entrant : entrants_) racing.push_back(entrant.name);
+    Lab::Names joining;
+    for (const Variant& variant : FastestOf(decision_.trials)) {
+      const std::string name = variant.name();
+      const bool is_among_them = count > 0;
+      if (is_among_them) --count;
+      if ((!is_among_them && name != guesses_.front()) || std::ranges::count(racing, name) > 0) continue;
+      SKUD_ASSIGN_OR_RETURN(candidates_.emplace_back(), catalog_.Find(task_, variant));
+      joining.push_back(name);
+    }
+    if (joining.empty()) return absl::OkStatus();
+    SKUD_RETURN_IF_ERROR(lab_.Prepare(task_, Values::kRandom, racing));
+    return RaceAlso(joining);
+  }
+
   absl::Status Race(std::vector<size_t> (*next_round)(std::span<const Entrant>)) {
-    const absl::Duration end = lab_.spent() + RaceTime(task_.device, limits_);
+    const absl::Duration end = lab_.spent() + RaceTime(task_, limits_);
     for (auto round = next_round(entrants_); !round.empty(); round = next_round(entrants_)) {
       const size_t enough = lab_.spent() > limits_.budget ? 1 : 2;
       const auto is_new = [&](size_t i) { return entrants_[i].samples_us.size() < enough; };
@@ -189,9 +259,10 @@ class Searcher {
   absl::StatusOr<Decision> Conclude() {
     while (const std::optional<Winner> winner = PickWinner(entrants_)) {
       const std::string name = entrants_[winner->index].name;
-      const Candidate& candidate = *std::ranges::find(candidates_, name, &Candidate::name);
+      const Candidate candidate = CandidateOf(name);
       SKUD_ASSIGN_OR_RETURN(const Trial result, VerifyWinner(task_, candidate, catalog_, lab_));
       SKUD_ASSIGN_OR_RETURN(const bool is_right, Note(result));
+      if (!is_right && task_.call.user != nullptr) SKUD_RETURN_IF_ERROR(RaceFinalists());
       if (!is_right) continue;
       decision_.provisional = decision_.provisional || !winner->is_settled;
       decision_.sku = candidate.sku;
@@ -221,10 +292,11 @@ class Searcher {
 
 }  // namespace
 
-absl::StatusOr<Decision> Search(const Task& task, const Catalog& catalog, Lab& lab, Store& store,
-                                SearchLimits limits) {
-  SKUD_ASSIGN_OR_RETURN(std::vector<Candidate> candidates, catalog.Candidates(task));
-  return Searcher(task, catalog, std::move(candidates), lab, store, limits).Run();
+absl::StatusOr<Decision> Search(const Task& task, const SearchParts& parts, const SearchLimits& limits) {
+  if (task.call.user == nullptr) return Searcher(task, parts, limits).RaceBuiltIn();
+  SKUD_ASSIGN_OR_RETURN(std::vector<Trial> trials, SearchUsersKernel(task, parts, limits));
+  if (trials.empty()) return WhyNoConfiguration(task);
+  return Searcher(task, parts, {absl::InfiniteDuration()}).RaceBestOf(std::move(trials));
 }
 
 }  // namespace skud

@@ -2,18 +2,28 @@
 
 #include "core/store.h"
 #include "tuner/lab.h"
+#include "tuner/search_budget.h"
 
 namespace skud {
 
+// They must outlive the search.
+struct SearchParts {
+  const Catalog& catalog;
+  Lab& lab;
+  Store& store;
+  Peers& peers;
+};
+
 struct SearchLimits {
-  absl::Duration budget;     // Past half of it, no more candidates enter the race.
+  absl::Duration budget;     // Past half of it, no more of the built-in candidates enter the race.
   bool is_thorough = false;  // The last race was not settled, so this one may be longer.
+  SearchLine line;
 };
 
 // Tunes one task, which is not empty: verifies its candidates, races those that are right, and
-// puts the winner through the harder checks that serving a whole key calls for. It skips variants
-// that `store` has condemned and condemns others at once, but does not store the decision.
-absl::StatusOr<Decision> Search(const Task& task, const Catalog& catalog, Lab& lab, Store& store,
-                                SearchLimits limits);
+// puts the winner through the harder checks that serving a whole key calls for. Of a space, only the
+// best that a guided search finds are raced. It skips variants that the store has condemned and
+// condemns others at once, but does not store the decision.
+absl::StatusOr<Decision> Search(const Task& task, const SearchParts& parts, const SearchLimits& limits);
 
 }  // namespace skud

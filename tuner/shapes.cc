@@ -10,6 +10,8 @@
 #include "absl/strings/str_join.h"
 #include "core/arithmetic.h"
 #include "core/text.h"
+#include "kernels/lowering/lower.h"
+#include "kernels/user/user_op.h"
 #include "kernels/work.h"
 
 namespace skud {
@@ -120,13 +122,59 @@ std::optional<Task> FirstAlike(const Task& task, std::vector<Problem> proposals,
                                const std::function<bool(const Task&)>& is_alike) {
   for (Problem& problem : proposals) {
     if (problem == task.call.problem) continue;
-    absl::StatusOr<Task> other = MakeTask(std::move(problem), task.device, task.lowered.wide_index);
+    absl::StatusOr<Task> other = MakeTaskLike(task, std::move(problem), task.lowered.wide_index);
     if (other.ok() && is_alike(*other)) return *std::move(other);
   }
   return std::nullopt;
 }
 
+// Other values for a symbol, near `aim`. Odd ones that no other symbol has come first. Then come
+// those that a restriction on its multiples would leave.
+Dims ValuesNear(int64_t aim, int64_t own, const Dims& symbols) {
+  Dims values;
+  for (int64_t gap = 0; gap <= 8; ++gap) values.insert(values.end(), {aim - gap, aim + gap});
+  for (int64_t step = 16; step <= aim; step *= 2)
+    values.insert(values.end(), {RoundUp(aim, step) - step, RoundUp(aim + 1, step)});
+  std::erase_if(values, [&](int64_t value) { return value < 1 || value == own; });
+  std::ranges::stable_sort(values, {}, [&](int64_t value) {
+    return std::pair(value % 2 == 0, std::ranges::count(symbols, value) > 0);
+  });
+  return values;
+}
+
+// A restriction may tie equal symbols, so they are also moved together.
+Task WithSymbolsNear(const Task& task, int64_t (*aim)(int64_t own)) {
+  const auto has_the_key = [&](const Task& other) { return other.key == task.key; };
+  Task kin = task;
+  for (size_t s = 0; s < task.call.symbols.size(); ++s) {
+    const int64_t own = task.call.symbols[s];
+    std::vector<Problem> proposals;
+    for (const bool together : {false, true}) {
+      for (const int64_t value : ValuesNear(aim(own), own, kin.call.symbols)) {
+        Dims symbols = kin.call.symbols;
+        if (together) std::ranges::replace(symbols, own, value);
+        symbols[s] = value;
+        if (absl::StatusOr<Problem> problem = WithSymbols(kin.call, symbols); problem.ok())
+          proposals.push_back(*std::move(problem));
+      }
+    }
+    kin = FirstAlike(kin, std::move(proposals), has_the_key).value_or(kin);
+  }
+  return kin;
+}
+
 }  // namespace
+
+std::vector<Task> RaggedKin(const Task& task) {
+  std::vector<Task> kin;
+  for (Task other : {WithSymbolsNear(task, [](int64_t own) { return own; }),
+                     WithSymbolsNear(task, [](int64_t own) { return RoundedUp({own})[0] / 2 + 1; })}) {
+    const Dims& symbols = other.call.symbols;
+    if (symbols != task.call.symbols && (kin.empty() || symbols != kin[0].call.symbols))
+      kin.push_back(std::move(other));
+  }
+  return kin;
+}
 
 Task Ragged(const Task& task) {
   const auto has_the_key = [&](const Task& other) { return other.key == task.key; };

@@ -13,6 +13,10 @@ namespace skud {
 // A task of the same key whose extents are a little shorter, and so less round.
 Task Ragged(const Task& task);
 
+// For a user's op: up to two other tasks of the key, whose symbols are odd and unlike each other
+// where the key lets them be. The first is near the task, and the last at the key's low end.
+std::vector<Task> RaggedKin(const Task& task);
+
 struct Size {
   int64_t bytes;
   double work;

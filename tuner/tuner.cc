@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/text.h"
 #include "tuner/budget.h"
 #include "tuner/verdicts.h"
 #include "tuner/verification.h"
@@ -61,12 +62,22 @@ void Tuner::AwaitChange(Lock& lock, const std::stop_token& stop, absl::Time due)
                     [this, seen = changes_] { return changes_ != seen; });
 }
 
-Pending<Decision> Tuner::Tune(const Task& task, Purpose purpose) {
+Pending<Decision> Tuner::Tune(const Task& task, Purpose purpose, const SearchBudget& budget) {
   const Lock lock(mutex_);
   if (is_closed_) return Waiters<Decision>::Refused(Stopping());
   const auto job = tunings_.Ask(task, purpose, /*waits=*/true, parts_.clock());
   NoteChange();
-  return job.ok() ? (*job)->waiters.Join() : Waiters<Decision>::Refused(job.status());
+  if (!job.ok()) return Waiters<Decision>::Refused(job.status());
+  if (budget.is_stated()) (*job)->budget = budget;
+  return (*job)->waiters.Join();
+}
+
+SearchProgress Tuner::ProgressOf(const Key& key) const {
+  const Lock lock(mutex_);
+  for (const auto& job : tunings_.jobs()) {
+    if (job.progress.most_trials > 0 && job.task.key == key) return job.progress;
+  }
+  return {};
 }
 
 absl::Status Tuner::TuneLater(const Task& task, Purpose purpose) {
@@ -96,6 +107,13 @@ void Tuner::Overrule(const std::function<bool(const Key&)>& is_changed) {
   tunings_.Overrule(is_changed);
 }
 
+void Tuner::Retire(const std::string& name, const UserOp* current) {
+  const Lock lock(mutex_);
+  tunings_.Retire([&](const Task& task) {
+    return task.call.user != nullptr && task.key.op_name == name && task.call.user.get() != current;
+  });
+}
+
 bool Tuner::Cancel(uint64_t id) {
   const Lock lock(mutex_);
   return tunings_.Cancel(id, parts_.clock()) || verifications_.Cancel(id);
@@ -122,7 +140,11 @@ std::vector<JobInfo> Tuner::Jobs(
   };
   for (const auto& job : verifications_.jobs())
     add(JobKind::kVerification, job, job.variant.name());
-  for (const auto& job : tunings_.jobs()) add(JobKind::kTuning, job, job.note);
+  for (const auto& job : tunings_.jobs()) {
+    const auto [trials, most_trials, best_us] = job.progress;
+    add(JobKind::kTuning, job,
+        most_trials > 0 ? absl::StrCat("trial ", trials, " of ", most_trials, ", best ", FormatTime(best_us)) : job.note);
+  }
   return all;
 }
 
@@ -171,6 +193,14 @@ void Tuner::Run(TuningQueue::Job& job, Workshop& workshop, Lock& lock,
       Run(*small, workshop, again, assignment.duty.progress);
     return job.waiters.count() > 0;
   };
+  assignment.line = {[&] {
+                       const Lock again(mutex_);
+                       return job.budget;
+                     },
+                     [&](const SearchProgress& progress) {
+                       const Lock again(mutex_);
+                       job.progress = progress;
+                     }};
   const auto on_raced = [this](absl::Duration took) {
     parts_.on_raced(took);
     ++finished_;

@@ -41,8 +41,10 @@ class Tuner {
 
   // All who ask for one key share one tuning. The decision is in the store before anyone has it.
   // ResourceExhausted if it is over a budget or the queue is full; Aborted if it was cancelled, or
-  // its workers kept being lost.
-  Pending<Decision> Tune(const Task& task, Purpose purpose);
+  // its workers kept being lost. The last budget that was stated holds.
+  Pending<Decision> Tune(const Task& task, Purpose purpose, const SearchBudget& budget = {});
+
+  SearchProgress ProgressOf(const Key& key) const;
 
   // The same for a caller who does not wait. It says why the key will not be tuned, if so.
   absl::Status TuneLater(const Task& task, Purpose purpose);
@@ -56,6 +58,9 @@ class Tuner {
 
   // As TuningQueue's. Call it after the change, with no other write between.
   void Overrule(const std::function<bool(const Key&)>& is_changed);
+
+  // Cancels the tunings of a user's op, but for those of its `current` definition.
+  void Retire(const std::string& name, const UserOp* current);
 
   // False if there is no such job.
   bool Cancel(uint64_t id);

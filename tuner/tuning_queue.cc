@@ -42,7 +42,7 @@ absl::Duration TuningQueue::PauseWhileHeld(int times_held) {
 
 absl::StatusOr<Job*> TuningQueue::Ask(const Task& task, Purpose purpose, bool waits,
                                       absl::Time now) {
-  auto job = std::ranges::find_if(jobs_, [&](const Job& one) { return one.task.key == task.key; });
+  auto job = std::ranges::find_if(jobs_, [&](const Job& one) { return one.task.key == task.key && one.task.call.user == task.call.user; });
   const bool is_new = job == jobs_.end();
   const bool wakes =
       is_new ? purpose != Purpose::kRemeasure
@@ -56,6 +56,7 @@ absl::StatusOr<Job*> TuningQueue::Ask(const Task& task, Purpose purpose, bool wa
   if (is_new) job = jobs_.insert(job, {NewJobId(), task, WorkOf(task), purpose});
   if (wakes) {
     job->purpose = purpose;
+    job->budget = {};
     job->note.clear();
     Move(*job, JobState::kQueued, now);
   } else if (is_new) {
@@ -87,10 +88,12 @@ Job* TuningQueue::Start(const DeviceInfo& device, absl::Time now, const Job* lon
 void TuningQueue::Finish(Job& job, Attempt attempt, absl::Time now) {
   const bool is_awaited = job.waiters.count() > 0;
   const absl::Status why = attempt.result.status();
+  job.progress = {};
   const Job::Halt halt = std::exchange(job.halt, Job::Halt::kNone);
   job.times_held = attempt.end == End::kHeld && halt == Job::Halt::kNone ? job.times_held + 1 : 0;
   if (job.times_held == 0) job.unpublished.reset();
 
+  if (halt == Job::Halt::kRetired) return Erase(job);
   if (halt == Job::Halt::kOverruled)
     return is_awaited ? Move(job, JobState::kQueued, now) : Erase(job);
   if (halt == Job::Halt::kCancelled && attempt.end != End::kDecided) {
@@ -155,6 +158,16 @@ void TuningQueue::Overrule(const std::function<bool(const Key&)>& is_changed) {
       ++job;
     }
   }
+}
+
+void TuningQueue::Retire(const std::function<bool(const Task&)>& is_stale) {
+  for (Job& job : jobs_) {
+    if (!is_stale(job.task)) continue;
+    job.waiters.Tell(absl::FailedPreconditionError("its definition was changed or removed while it was tuned"));
+    job.halt = Job::Halt::kRetired;
+    job.stop.request_stop();
+  }
+  std::erase_if(jobs_, [](const Job& job) { return job.halt == Job::Halt::kRetired && job.state != JobState::kRunning; });
 }
 
 bool TuningQueue::Cancel(uint64_t id, absl::Time now) {

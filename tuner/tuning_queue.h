@@ -33,7 +33,7 @@ class TuningQueue {
   static constexpr absl::Duration kTurn = absl::Seconds(2);
 
   struct Job {
-    enum class Halt : uint8_t { kNone, kCancelled, kOverruled };
+    enum class Halt : uint8_t { kNone, kCancelled, kOverruled, kRetired };
 
     uint64_t id;
     Task task;
@@ -45,6 +45,7 @@ class TuningQueue {
     int retries = 0;
     int times_held = 0;
     std::string note;
+    SearchBudget budget;
     Waiters<Decision> waiters;
 
     // While it runs.
@@ -52,6 +53,7 @@ class TuningQueue {
     std::stop_source stop{std::nostopstate};
     Halt halt = Halt::kNone;
     std::optional<Decision> unpublished;
+    SearchProgress progress;
   };
 
   // Before the next attempt, when this many before the last were also held elsewhere.
@@ -59,7 +61,7 @@ class TuningQueue {
 
   explicit TuningQueue(absl::Duration retry_delay) : retry_delay_(retry_delay) {}
 
-  // Finds or adds the key's job. ResourceExhausted if the queue is full.
+  // Finds or adds the job of the key, and of the definition if it has one. ResourceExhausted if the queue is full.
   absl::StatusOr<Job*> Ask(const Task& task, Purpose purpose, bool waits, absl::Time now);
 
   // The job that the device should now run, if any. It stays valid until Finish. With `long_job`,
@@ -73,6 +75,9 @@ class TuningQueue {
   // For keys that a person has just changed. No attempt that has begun may be published, and only
   // the jobs that someone waits for go on.
   void Overrule(const std::function<bool(const Key&)>& is_changed);
+
+  // For tasks whose op has been defined anew or removed. Their jobs end, whoever waits.
+  void Retire(const std::function<bool(const Task&)>& is_stale);
 
   // False if there is no such job.
   bool Cancel(uint64_t id, absl::Time now);

@@ -1,6 +1,7 @@
 #include "tuner/verification.h"
 
 #include "core/status.h"
+#include "kernels/user/user_space.h"
 #include "tuner/shapes.h"
 
 namespace skud {
@@ -31,6 +32,12 @@ bool NeedsLevelValues(const Task& task, const Candidate& candidate) {
 // Those that a variant must pass to serve more than the one shape.
 void AddHarderScenarios(const Task& task, const Candidate& candidate,
                         std::vector<Scenario>& scenarios) {
+  if (task.call.user != nullptr) {  // No one has said what it makes of special values.
+    for (Task& kin : RaggedKin(task)) {
+      if (UserSpace(kin).Find(candidate.offer.variant)) scenarios.push_back({std::move(kin), Values::kRandom});
+    }
+    return;
+  }
   const Task ragged = Ragged(task);
   if (task.call.terms > 1) {  // One NaN hides all else in its row, so sums are also tried without.
     const bool is_long =
@@ -43,7 +50,7 @@ void AddHarderScenarios(const Task& task, const Candidate& candidate,
 
 absl::StatusOr<Trial> CheckOnEach(const std::vector<Scenario>& scenarios,
                                   const std::string& variant, Lab& lab) {
-  Trial trial;
+  Trial trial{.variant = variant};
   for (const auto& [task, values] : scenarios) {
     SKUD_RETURN_IF_ERROR(lab.Prepare(task, values, {variant}));
     SKUD_ASSIGN_OR_RETURN(trial, lab.Check(variant));
@@ -86,6 +93,7 @@ absl::StatusOr<Trial> VerifyWinner(const Task& task, const Candidate& winner,
                                    const Catalog& catalog, Lab& lab) {
   std::vector<Scenario> scenarios;
   AddHarderScenarios(task, winner, scenarios);
+  if (task.call.user != nullptr) return CheckOnEach(scenarios, winner.name(), lab);
   // A judge that is too slow for the task itself sees the winner on a miniature.
   const Task small = Ragged(Miniature(task));
   SKUD_ASSIGN_OR_RETURN(const Candidate judge, catalog.Plain(task));

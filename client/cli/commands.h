@@ -17,7 +17,7 @@ struct Invocation {
   bool json = false;
   double timeout_s = 0;  // 0 means none.
 
-  std::vector<std::string> words;  // The problem.
+  std::vector<std::string> words;  // The problem; or the files or names of definitions.
   std::string variant;
   std::string
       file;  // A workload, plan set or report, to read or write; "-" is the standard stream.
@@ -25,6 +25,9 @@ struct Invocation {
   std::vector<uint64_t> jobs;  // To cancel.
   bool exit_code = false;
   bool force = false;
+  int trials = 0;
+  double seconds = 0;
+  std::string format;
   std::vector<std::string> outputs;
 
   std::string category;
@@ -44,6 +47,7 @@ using Command = absl::Status(const Invocation& invocation);
 
 Command StatusCommand, QueueCommand, DevicesCommand, SelfTestCommand, OpsCommand;
 Command TuneCommand, WorkloadCommand, PlanCommand, VariantsCommand, ExplainCommand, RunCommand;
+Command DefineCommand, DefinitionsCommand, UndefineCommand;
 Command ListCommand, PinCommand, ForgetCommand;
 Command ExportCommand, ImportCommand, DiffCommand, ReportCommand;
 

@@ -127,4 +127,8 @@ std::string Shortened(const std::string& text) {
                                                      text.substr(text.size() - 15));
 }
 
+std::string FirstLine(const std::string& detail) {
+  return detail.substr(0, std::min(detail.find('\n'), 3 * kMaxCellBytes));
+}
+
 }  // namespace skud

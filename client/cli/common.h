@@ -56,7 +56,10 @@ void PrintPlan(const v1::Plan& plan);
 // Such as "cache (provisional)".
 std::string SourceOf(const v1::Plan& plan);
 
-// So that a compiler's log or a problem of a thousand operands does not swamp a table.
+// So that a problem of a thousand operands does not swamp a table.
 std::string Shortened(const std::string& text);
+
+// The same for a trial's detail, which may be a compiler's log.
+std::string FirstLine(const std::string& detail);
 
 }  // namespace skud

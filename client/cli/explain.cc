@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "client/cli/common.h"
+#include "client/cli/t4.h"
 #include "client/cli/terminal.h"
 #include "core/decision.h"
 #include "core/text.h"
@@ -71,7 +72,7 @@ void PrintOthers(const std::vector<v1::Trial>& others) {
     }
     table.Add({" ", name, NameOf(static_cast<Outcome>(trial.outcome())),
                trial.error() > 0 ? absl::StrFormat("%.2g", trial.error()) : "-",
-               Shortened(trial.detail())});
+               FirstLine(trial.detail())});
   }
   std::cout << "\n";
   table.Print();
@@ -88,6 +89,10 @@ absl::Status ExplainCommand(const Invocation& invocation) {
     response = Ask(invocation, &Connection::Stub::Explain, request);
   }
   SKUD_RETURN_IF_ERROR(response.status());
+  if (invocation.format == "t4") {
+    std::cout << AsT4(*response);
+    return absl::OkStatus();
+  }
   if (PrintedJson(invocation, *response)) return absl::OkStatus();
   PrintPlan(response->plan());
   if (response->trials().empty()) {

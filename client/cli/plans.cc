@@ -28,6 +28,9 @@ absl::StatusOr<v1::TuneRequest> TuneRequestOf(const Invocation& invocation) {
   v1::TuneRequest request;
   request.set_device(invocation.device);
   request.set_force(invocation.force);
+  request.set_trials(invocation.trials);
+  request.set_seconds(invocation.seconds);
+  request.set_with_progress(true);
   if (invocation.file.empty()) {
     SKUD_ASSIGN_OR_RETURN(const v1::ProblemRequest problem, ProblemOf(invocation));
     request.add_items()->set_problem(problem.problem());
@@ -53,18 +56,22 @@ absl::Status TuneCommand(const Invocation& given) {
   v1::ListResponse all;
   {
     ProgressBar bar;
-    const auto show = [&] {
+    const auto show = [&](const v1::TuneResponse& response) {
+      if (response.has_plan()) *all.add_plans() = response.plan();
       const int done = all.plans_size();
-      if (done < request.items_size())
-        bar.Show(done, request.items_size(), request.items(done).problem());
+      if (done >= request.items_size()) return absl::OkStatus();
+      const std::string& problem = request.items(done).problem();
+      const v1::TuneResponse::Search& search = response.search();
+      if (response.has_search()) {
+        bar.Show(search.trials(), search.most_trials(),
+                 absl::StrCat("trials, best ", FormatTime(search.best_time_us()), ": ", problem));
+      } else {
+        bar.Show(done, request.items_size(), problem);
+      }
+      return absl::OkStatus();
     };
-    show();
-    const absl::Status status = connection->Read(&Connection::Stub::Tune, request, {},
-                                                 [&](const v1::TuneResponse& response) {
-                                                   *all.add_plans() = response.plan();
-                                                   show();
-                                                   return absl::OkStatus();
-                                                 });
+    SKUD_RETURN_IF_ERROR(show({}));
+    const absl::Status status = connection->Read(&Connection::Stub::Tune, request, {}, show);
     const bool blames_file = absl::IsInvalidArgument(status) && !invocation.file.empty();
     SKUD_RETURN_IF_ERROR(blames_file ? InContext(invocation.file, status) : status);
   }

@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 #include "client/cli/listing.h"
+#include "client/cli/search_charts.h"
 #include "client/cli/terminal.h"
 #include "core/decision.h"
 #include "proto/conversions.h"
@@ -60,6 +61,15 @@ summary small { display: block }
 .winner .role { color: var(--win) }
 .guess .role { color: var(--guess) }
 .rejected .role { color: var(--bad) }
+.search { display: flex; flex-wrap: wrap; gap: 8px 32px; margin: 6px 0 14px }
+figure { flex: 1 1 320px; margin: 0 }
+figcaption { color: var(--dim); margin-bottom: 4px }
+svg { width: 100%; max-width: 560px; font-size: 11px }
+svg text { fill: var(--dim) }
+svg circle { fill: var(--bar) }
+svg path { fill: none; stroke: var(--rule); stroke-width: 1.5 }
+svg .best { stroke: var(--win); stroke-width: 2 }
+svg .failed { stroke: var(--bad) }
 dl { display: grid; grid-template-columns: auto 1fr; gap: 2px 12px; margin: 10px 0 0 }
 dd { margin: 0; overflow-wrap: anywhere }
 </style>
@@ -94,7 +104,7 @@ std::string Chart(const v1::Plan& plan, const v1::Race& race) {
       std::erase_if(trials, [](const v1::Trial& t) { return t.outcome() == v1::OUTCOME_PRUNED; });
   std::ranges::stable_sort(trials, {},
                            [](const v1::Trial& t) { return std::pair(t.outcome(), t.time_us()); });
-  std::string html = "<table>";
+  std::string html = SearchCharts(plan, race) + "<table>";
   bool has_default = false;
   for (const v1::Trial& trial : trials) {
     const std::string name = Escaped(trial.variant());
@@ -102,7 +112,7 @@ std::string Chart(const v1::Plan& plan, const v1::Race& race) {
       absl::StrAppendFormat(
           &html,
           R"(<tr class="rejected"><td class="mono">%s<td class="role">%s<td colspan="3" class="note">%s)",
-          name, NameOf(static_cast<Outcome>(trial.outcome())), Escaped(Shortened(trial.detail())));
+          name, NameOf(static_cast<Outcome>(trial.outcome())), Escaped(FirstLine(trial.detail())));
       continue;
     }
     const bool wins = trial.variant() == plan.variant();
@@ -175,7 +185,8 @@ std::string HtmlPage(const v1::ListResponse& listing, const std::string& origin)
 time of the default, which serves when nothing is tuned, over the winner's; under 1, the two were
 too close to call. The limit is the bandwidth
 of a streaming copy on the same device: a problem that fits in a cache can pass it, and one that is
-bound by arithmetic, as a large GEMM is, stays far below. Means are geometric.</p>
+bound by arithmetic, as a large GEMM is, stays far below. Means are geometric. A parameter's bar, beside its winning value, is the share of the
+variance in the logarithm of the trials' times that its value explains.</p>
 </html>
 )html";
 }

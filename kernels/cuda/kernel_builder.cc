@@ -105,7 +105,7 @@ $5  BeginKernel(releases);
 Program WithoutEarlyRelease(Program program) {
   auto* const last =
       program.steps.empty() ? nullptr : std::get_if<GpuKernel>(&program.steps.back());
-  if (last != nullptr) last->arguments.back().words = {{0}};
+  if (last != nullptr && last->dependent_launch) last->arguments.back().words = {{0}};
   return program;
 }
 

@@ -91,7 +91,7 @@ Lowered Lower(const Call& call) {
 }
 
 int64_t LeastBytes(const Lowered& lowered) {
-  int64_t bytes = 0;
+  int64_t bytes = lowered.opaque_bytes;
   for (const Map& map : lowered.maps) {
     bytes += Product(map.extents) * map.output.element_bytes() + BytesRead(map);
   }

@@ -66,6 +66,7 @@ struct Lowered {
   std::optional<IndexAdd> index_add;
   std::optional<Gemm> gemm;
   std::optional<Chain> chain;
+  int64_t opaque_bytes = 0;  // Of a user's op nothing is known but the size of its tensors.
 
   std::optional<Element> math;  // What is computed in; none for pure data movement.
   bool wide_index = false;      // Some count or position needs 64 bits.

@@ -21,6 +21,7 @@ class AttributeReader;
 struct Call;
 struct Lowered;
 struct Terms;
+struct UserOp;
 
 enum class PadMode : uint8_t { kConstant = 1, kReflect = 2, kReplicate = 3, kCircular = 4 };
 
@@ -120,6 +121,8 @@ struct Call {
   int64_t terms = 1;  // The most inputs that are folded into one output.
   Attributes attributes;
   std::vector<Tensor> tensors;  // Each operand, then each new output.
+  std::shared_ptr<const UserOp> user;  // If a user defined the op.
+  Dims symbols;                        // The values of that one's symbols.
 
   const Operand& view(int slot) const { return tensors[slot].view; }
   int operand_count() const { return static_cast<int>(problem.operands.size()); }
@@ -128,8 +131,9 @@ struct Call {
 std::span<const Op> AllOps();
 absl::StatusOr<const Op*> FindOp(absl::string_view name);
 
-// InvalidArgument, naming the op and the value, for a problem that means nothing.
-absl::StatusOr<Call> CheckProblem(Problem problem);
+// InvalidArgument, naming the op and the value, for a problem that means nothing. `user`, if
+// there is one, is the op that the problem names.
+absl::StatusOr<Call> CheckProblem(Problem problem, std::shared_ptr<const UserOp> user = nullptr);
 
 // What an element is computed in: f32 for the narrower floats, and otherwise itself.
 Element MathElement(Element element);

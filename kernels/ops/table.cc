@@ -14,6 +14,7 @@
 #include "kernels/ops/op.h"
 #include "kernels/ops/rows.h"
 #include "kernels/ops/ternary.h"
+#include "kernels/user/user_op.h"
 
 namespace skud {
 namespace {
@@ -165,9 +166,9 @@ absl::StatusOr<const Op*> FindOp(absl::string_view name) {
   return UnknownName("op", name, names, "skuctl ops");
 }
 
-absl::StatusOr<Call> CheckProblem(Problem problem) {
-  SKUD_ASSIGN_OR_RETURN(const Op* op, FindOp(problem.op));
-  Call call{.op = op, .problem = std::move(problem)};
+absl::StatusOr<Call> CheckProblem(Problem problem, std::shared_ptr<const UserOp> user) {
+  SKUD_ASSIGN_OR_RETURN(const Op* op, user != nullptr ? &user->op : FindOp(problem.op));
+  Call call{.op = op, .problem = std::move(problem), .user = std::move(user)};
   SKUD_RETURN_IF_ERROR(InContext(op->name, Check(call)));
   return call;
 }

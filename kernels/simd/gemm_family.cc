@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <set>
 #include <utility>
 
 #include "absl/strings/substitute.h"
@@ -110,6 +111,32 @@ class TilesKernels final : public Family {
       ChoosePlain(offers);
     }
     return offers;
+  }
+
+  // Its offers, with many more depths and blocks. Neither of those is compiled in.
+  std::optional<Space> SpaceOf(const Task& task, bool only_promising) const override {
+    std::vector<Offer> offers = Offers(task);
+    if (only_promising) std::erase_if(offers, [](const Offer& offer) { return !offer.pruned.empty(); });
+    if (offers.empty()) return std::nullopt;
+    Space space{name()};
+    for (const auto& [knob, value] : offers[0].variant.parameters) {
+      std::set<double> values;
+      for (const Offer& offer : offers) values.insert(offer.variant.Get(knob));
+      if (knob == "k" && !task.call.problem.contract.bit_stable) {
+        for (const int depth : {128, 192, 384}) {
+          if (!only_promising || depth < GemmOf(task).k) values.insert(depth);
+        }
+      }
+      if (knob == "b") values.insert({64, 96, 192, 384});
+      space.parameters.push_back({knob, {values.begin(), values.end()}});
+    }
+    const auto is_a_tile = [offers, all = space.parameters](const Point& point) {
+      return std::ranges::any_of(offers, [&](const Offer& offer) {
+        return offer.variant.Get("m") == all[0].values[point[0]] && offer.variant.Get("n") == all[1].values[point[1]];
+      });
+    };
+    space.restrictions = {{2, is_a_tile}};
+    return space;
   }
 
   Recipe Build(const Task& task, const Variant& variant) const override {

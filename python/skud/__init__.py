@@ -8,6 +8,7 @@ The package starts your own daemon when it first needs one, unless $SKUD_ADDRESS
 """
 
 from skud import ops
+from skud._definitions import Definition, define, definitions, undefine
 from skud._errors import BadProblem, Denied, Error, NoDaemon, NotTuned, Timeout
 from skud._plans import wait, workload
 from skud._queries import Explanation, Plan, Trial, explain, plan, tune
@@ -18,6 +19,7 @@ list = _decisions  # Not in __all__, so that a star import does not hide the bui
 
 __all__ = [
     "BadProblem",
+    "Definition",
     "Denied",
     "Error",
     "Explanation",
@@ -26,11 +28,14 @@ __all__ = [
     "Plan",
     "Timeout",
     "Trial",
+    "define",
+    "definitions",
     "explain",
     "fused",
     "ops",
     "plan",
     "tune",
+    "undefine",
     "wait",
     "workload",
 ]

@@ -19,6 +19,8 @@ _FORMULAS |= {"clamp": "clamp(a,b,c)", "fma": "a*b+c", "addcmul": "a+{}*b*c", "a
 _FORMULAS |= {"where": "where(a,b,c)"}
 _COMPARISONS = {"eq", "ne", "gt", "ge", "lt", "le"}
 
+_users_ops: set[str] = set()
+
 
 @functools.cache
 def op_named(name: str) -> _native.Op:
@@ -26,6 +28,11 @@ def op_named(name: str) -> _native.Op:
     op = _native.Op(functools.partial(_prepare, name), attributes, is_in_place=name in _IN_PLACE)
     _plans.ops.add(op)
     return op
+
+
+def users_op_named(name: str) -> _native.Op:
+    _users_ops.add(name)
+    return op_named(name)
 
 
 def _as_chain(name: str, count: int, element: Element, attributes: dict[str, Any]) -> dict[str, Any]:
@@ -105,6 +112,12 @@ def _reading_first(name: str, /, dest: Any, *sources: Any, **kwargs: Any) -> Any
     return op_named(name)(dest, *map(op_named("contiguize"), sources), **kwargs)
 
 
+def _row_major_first(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """A user's kernel takes no strides."""
+    dense = (x if is_number(x) or describe(x).is_dense else op_named("contiguize")(x) for x in flattened(args))
+    return op_named(name)(*dense, **kwargs)
+
+
 def _resolving(name: str, /, *args: Any, **kwargs: Any) -> Any:
     """For PyTorch's tensors that are more than their memory."""
     import torch
@@ -131,6 +144,8 @@ def _prepare(
 ) -> _native.Launch:
     if is_special:
         return delegating(functools.partial(_resolving, name))
+    if name in _users_ops and not all(is_number(x) or describe(x).is_dense for x in flattened(args)):
+        return delegating(functools.partial(_row_major_first, name))
     attributes = {key: value for key, value in kwargs.items() if value is not None}
     out = attributes.pop("out", None)
     launch, outputs = launch_of(*_read(name, args, attributes))

@@ -24,6 +24,7 @@ _skud = ctypes.CDLL(_native.__file__)  # Which links it.
 _skud.skud_connect_within.argtypes = [c_char_p, c_int, POINTER(c_void_p)]
 _skud.skud_plan_on.argtypes = [c_void_p, c_char_p, c_int, c_int, POINTER(c_void_p)]
 _skud.skud_call.argtypes = [c_void_p, c_char_p, c_char_p, c_int, _Receive, c_void_p]
+_skud.skud_define.argtypes = [c_void_p, c_char_p, POINTER(c_char_p)]
 _skud.skud_plan_json.argtypes = _skud.skud_plan_free.argtypes = _skud.skud_disconnect.argtypes = [c_void_p]
 _skud.skud_plan_json.restype = _skud.skud_last_error.restype = c_char_p
 
@@ -61,6 +62,13 @@ class Client:
         plan = c_void_p()
         _check(_skud.skud_plan_on(self._handle, problem.encode(), gpu, _milliseconds(timeout_s), byref(plan)))
         return LoadedPlan(plan.value or 0)
+
+    def define(self, path: bytes) -> str:
+        if b"\0" in path:
+            raise _errors.BadProblem("a path cannot hold a null character")
+        name = c_char_p()
+        _check(_skud.skud_define(self._handle, path, byref(name)))
+        return (name.value or b"").decode()
 
     def call(self, method: str, request: Json, timeout_s: float, receive: Callable[[Json], bool]) -> None:
         """`receive` gets each message, and says whether to go on. It must not raise."""

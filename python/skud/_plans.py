@@ -48,6 +48,15 @@ def _forget_all() -> None:
 os.register_at_fork(after_in_child=_forget_all)
 
 
+def forget(name: str) -> None:
+    """For an op whose definition may have changed."""
+    for key in list(_held):
+        if key[0].partition(" ")[0] == name:
+            _held.pop(key, None)
+    for op in list(ops):
+        op.clear()
+
+
 def _load(problem: str, gpu: int, timeout_s: float, pause_s: float) -> Held:
     global _quiet_until
     text = problem if " on_miss=" in problem else f"{problem} on_miss=default"

@@ -82,11 +82,12 @@ class Explanation:
 
 
 def tune(
-    problems: str | Iterable[str], *, device: str = "", force: bool = False, progress: bool | None = None
+    problems: str | Iterable[str], *, device: str = "", force: bool = False, trials: int = 0, seconds: float = 0, progress: bool | None = None
 ) -> list[Plan]:
     """Waits for the winners of a problem, of several, or of the lines of a workload.
 
     `device` is "cpu" or "cuda:N"; the default is the daemon's first GPU, or else its CPU. `force` measures again.
+    `trials` and `seconds` bound the search of a kernel of your own.
     A progress bar is shown on a terminal, unless `progress` says otherwise.
     """
     lines = problems.splitlines() if isinstance(problems, str) else problems
@@ -96,7 +97,12 @@ def tune(
     with tqdm(
         total=len(items), desc="tuning", unit="problem", disable=None if progress is None else not progress
     ) as bar:
-        for message in _daemon.stream("Tune", {"items": items, "device": device, "force": force}):
+        request = {"items": items, "device": device, "force": force, "trials": trials, "seconds": seconds}
+        for message in _daemon.stream("Tune", request | {"with_progress": True}):
+            if search := message.get("search"):
+                bar.set_postfix_str("trial {trials}/{most_trials}, best {best_time_us:.1f} us".format(**search))
+                continue
+            bar.set_postfix_str("", refresh=False)
             plans[message["done"]] = Plan.of(message["plan"])
             bar.update(len(plans) - bar.n)
     return [*plans.values()]

@@ -14,7 +14,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, TypeVar, cast as _cast
 
-from skud._calls import op_named
+from skud._calls import op_named, users_op_named
+from skud._definitions import definitions as _definitions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -349,3 +350,11 @@ gt: _Binary = _elementwise("gt", "a > b")
 ge: _Binary = _elementwise("ge", "a >= b")
 lt: _Binary = _elementwise("lt", "a < b")
 le: _Binary = _elementwise("le", "a <= b")
+
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    """An op that `skud.define` or `skuctl define` has added."""
+    if name.startswith("_") or all(one.name != name.lower() for one in _definitions()):
+        raise AttributeError(f"skud.ops has no op {name!r}; skud.define adds one")
+    op = globals()[name] = users_op_named(name.lower())
+    return op

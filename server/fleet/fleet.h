@@ -43,7 +43,7 @@ class Fleet final : public Peers {
 
   // An operator's calls, which are FailedPrecondition if the fleet is off, down or read-only. A pin
   // has reached this node's store when it returns. What is forgotten has not.
-  absl::StatusOr<Page> List(const Filter& filter, const PageRequest& request);
+  absl::StatusOr<Page> List(const Filter& filter, const PageRequest& request) override;
   absl::Status Pin(const Decision& pin);
   absl::StatusOr<int64_t> Forget(const Filter& filter);
 

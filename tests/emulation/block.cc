@@ -46,6 +46,10 @@ void GiveWay(Stop why) {
   Switch(running.fiber->context, running.scheduler);
 }
 
+EmulatedIndex Nth(unsigned n, EmulatedIndex extents) {
+  return {n % extents.x, n / extents.x % extents.y, n / extents.x / extents.y};
+}
+
 void RunThread() {
   running.kernel->run(running.parameters);
   running.fiber->stop = Stop::kEnd;
@@ -59,16 +63,16 @@ class Block {
 
   // Until its end, or its cluster's barrier.
   Stop Run() {
-    skud_emulated_thread.block.x = index_;
+    skud_emulated_thread.block = Nth(index_, skud_emulated_thread.blocks);
     skud_emulated_thread.shared = shared_.data();
-    const unsigned threads = skud_emulated_thread.threads.x;
+    const unsigned threads = CountOf(skud_emulated_thread.threads);
     const auto nth = [&](unsigned n) { return backwards_ ? threads - 1 - n : n; };
     while (true) {
       const Stop stop = Advance(nth(0));
       for (unsigned n = 1; n < threads; ++n) {
         if (stop == Stop::kEnd && !has_begun_) {
           // The first thread met no barrier, so the others need no fibers.
-          skud_emulated_thread.thread.x = nth(n);
+          skud_emulated_thread.thread = Nth(nth(n), skud_emulated_thread.threads);
           running.kernel->run(running.parameters);
         } else if (Advance(nth(n)) != stop) {
           running.failed = true;
@@ -92,7 +96,7 @@ class Block {
       fiber->context.uc_link = &running.scheduler;
       makecontext(&fiber->context, RunThread, 0);
     }
-    skud_emulated_thread.thread.x = thread;
+    skud_emulated_thread.thread = Nth(thread, skud_emulated_thread.threads);
     running.fiber = fiber.get();
     Switch(running.scheduler, fiber->context);
     running.fiber = nullptr;
@@ -117,16 +121,17 @@ void RunCluster(std::vector<Block>& cluster) {
 
 }  // namespace
 
-bool RunGrid(const EmulatedKernel& kernel, void** parameters, unsigned blocks, unsigned threads,
+bool RunGrid(const EmulatedKernel& kernel, void** parameters, EmulatedIndex grid, EmulatedIndex block,
              unsigned shared_bytes) {
   static bool backwards = false;
   running = {&kernel, parameters};
-  skud_emulated_thread = {.threads = {threads}, .blocks = {blocks}};
+  skud_emulated_thread = {.threads = block, .blocks = grid};
+  const unsigned blocks = CountOf(grid);
   backwards = !backwards;
   std::vector<Block> cluster;
-  for (unsigned block = 0; block < blocks && !running.failed; ++block) {
-    cluster.emplace_back(backwards ? blocks - 1 - block : block, cluster.size(), shared_bytes,
-                         backwards != (block % 2 == 1));
+  for (unsigned n = 0; n < blocks && !running.failed; ++n) {
+    cluster.emplace_back(backwards ? blocks - 1 - n : n, cluster.size(), shared_bytes,
+                         backwards != (n % 2 == 1));
     if (cluster.size() < kernel.cluster_blocks) continue;
     RunCluster(cluster);
     cluster.clear();

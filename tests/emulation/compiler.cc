@@ -34,6 +34,7 @@ constexpr char kFlags[] =
 
 struct Program {
   std::map<std::string, std::string> files;
+  std::string flags;
   std::string log;
   std::string image;
 };
@@ -49,7 +50,7 @@ void Build(Program& program, const fs::path& cached) {
     std::ofstream(folder / name) << text;
   }
   const std::string command = absl::StrCat("cd '", folder.string(), "' && '" SKUD_HOST_COMPILER "'",
-                                           kFlags, " -I. kernel.cc -o kernel.so 2>log");
+                                           program.flags, " -I. kernel.cc -o kernel.so 2>log");
   if (std::system(command.c_str()) == 0) fs::rename(folder / "kernel.so", cached);
   program.log = Read(folder / "log");
   fs::remove_all(folder);
@@ -92,7 +93,9 @@ SKUD_API int nvrtcCreateProgram(Program** program, const char* source, const cha
   *program = new Program;
   for (int i = 0; i < count; ++i) (*program)->files[names[i]] = texts[i];
   std::cmatch entry;
-  std::regex_search(source, entry, std::regex(R"(__launch_bounds__\([\d, ]+\) (\w+))"));
+  const bool is_users = std::regex_search(source, entry, std::regex(R"(skud_signature<decltype\((\w+))"));
+  if (!is_users) std::regex_search(source, entry, std::regex(R"(__launch_bounds__\([\d, ]+\) (\w+))"));
+  (*program)->flags = absl::StrCat(kFlags, is_users ? " -DSKUD_USERS_KERNEL" : "");
   std::cmatch cluster;
   const bool has_clusters =
       std::regex_search(source, cluster, std::regex(R"(__cluster_dims__\((\d+))"));
@@ -115,7 +118,7 @@ SKUD_API int nvrtcCompileProgram(Program* program, int /*count*/, const char** /
     program->log = "failed to open libnvrtc-builtins.so";
     return kCompilationFailed;
   }
-  std::string all = kFlags + Read(SKUD_SHIM);
+  std::string all = program->flags + Read(SKUD_SHIM);
   for (const auto& [name, text] : program->files) all += text;
   const fs::path cached = fs::path(SKUD_KERNEL_FOLDER) / skud::Digest(all);
   if (!fs::exists(cached)) Build(*program, cached);

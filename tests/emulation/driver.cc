@@ -311,10 +311,12 @@ Result ModuleGetFunction(Function* function, Module module, const char* name) {
 
 Result LaunchKernelEx(const LaunchConfig* config, Function function, void** parameters,
                       void** /*extra*/) {
-  const unsigned blocks = config->grid[0];
-  const unsigned threads = config->block[0];
+  const EmulatedIndex grid{config->grid[0], config->grid[1], config->grid[2]};
+  const EmulatedIndex block{config->block[0], config->block[1], config->block[2]};
+  const unsigned blocks = emulation::CountOf(grid);
+  const unsigned threads = emulation::CountOf(block);
   const unsigned shared_bytes = config->shared_bytes;
-  if (blocks == 0 || threads == 0 || threads > 1024 || shared_bytes > 48 << 10)
+  if (blocks == 0 || threads == 0 || threads > 1024 || block.z > 64 || std::max(grid.y, grid.z) > 65535 || shared_bytes > 48 << 10)
     return kInvalidValue;
   const bool is_dependent =
       config->attribute_count == 1 && config->attributes[0].id == kProgrammaticStreamSerialization;
@@ -329,7 +331,7 @@ Result LaunchKernelEx(const LaunchConfig* config, Function function, void** para
     std::ranges::transform(copies, addresses.begin(),
                            [](std::vector<char>& copy) { return copy.data(); });
     if (saboteurs.contains(function)) SufferAnyMishap();
-    if (!emulation::RunGrid(*kernel, addresses.data(), blocks, threads, shared_bytes))
+    if (!emulation::RunGrid(*kernel, addresses.data(), grid, block, shared_bytes))
       sticky_error = kLaunchFailed;
     const char* busy = std::getenv("SKUD_EMULATED_BUSY");
     const double slowdown = busy != nullptr && std::filesystem::exists(busy) ? 3 : 1;

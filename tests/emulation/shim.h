@@ -6,7 +6,7 @@
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, google-runtime-int)
 
 struct EmulatedIndex {
-  unsigned x;
+  unsigned x, y, z;
 };
 
 // The state of the thread that is running. The driver runs one launch at a time.
@@ -113,6 +113,28 @@ template <typename T>
 void atomicMax(T* address, T value) {
   if (value > *address) *address = value;
 }
+
+// More of the language, which only users' kernels need.
+#ifdef SKUD_USERS_KERNEL
+
+#define __device__
+#define __host__
+#define __forceinline__ inline
+#define __shared__ static
+
+extern "C" {
+float sqrtf(float), expf(float), logf(float), sinf(float), cosf(float), tanhf(float), fabsf(float), floorf(float);
+float powf(float, float), fminf(float, float), fmaxf(float, float), fmaf(float, float, float);
+double sqrt(double), exp(double), log(double), fabs(double), fma(double, double, double);
+}
+
+inline float rsqrtf(float x) { return 1 / sqrtf(x); }
+inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+inline auto min(auto a, auto b) { return a < b ? a : b; }
+inline auto max(auto a, auto b) { return a < b ? b : a; }
+inline auto __ldg(const auto* address) { return *address; }
+
+#endif
 
 // Takes the types of the parameters from the kernel itself, as the real driver does.
 template <auto kKernel, unsigned kClusterBlocks>

@@ -1,9 +1,11 @@
 #include "tuner/worker/bench.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -25,6 +27,10 @@ constexpr int64_t kMaxSets = 64;
 // that an Execute would wait.
 constexpr int64_t kLeastLaunches = 8;
 constexpr double kSliceSeconds = 4e-3;
+
+// A user's reference is a simple loop on one core, so it is taken to be this much slower than a plain
+// variant would be.
+constexpr double kPlainRunsPerReference = 10;
 
 // So many of a chain's elements that differ from the plain variant's are put to the reference.
 constexpr int kMostAppeals = 32;
@@ -67,7 +73,7 @@ Bench::Bench(Task task, Candidate plain, Device& device, BinaryCache& binaries, 
 Recipe Bench::ComparisonFor(const Task& task) {
   Recipe all;
   for (const Tensor& tensor : task.call.tensors) {
-    if (tensor.written)
+    if (tensor.written && task.call.user == nullptr)
       all.sources.merge(ComparisonRecipe(task, tensor.view.element, kVectorBytes, {}).sources);
   }
   return all;
@@ -85,6 +91,7 @@ absl::Status Bench::Open(Values values, int64_t budget_bytes) {
   spare_bytes_ = allowed - needed;
   SKUD_ASSIGN_OR_RETURN(report_, device_.Allocate(sizeof(Findings)));
   SKUD_RETURN_IF_ERROR(scratch_.Open(values));
+  if (task_.call.user != nullptr) return RunUsersReference();
   SKUD_RETURN_IF_ERROR(ReserveWorkspace(plain_.recipe.workspace_bytes));
   SKUD_RETURN_IF_ERROR(RunPlain());
   plain_seconds_ = quickest_seconds_;
@@ -94,6 +101,36 @@ absl::Status Bench::Open(Values values, int64_t budget_bytes) {
   if (fault.empty()) return absl::OkStatus();
   return absl::InternalError(absl::StrCat("the plain variant disagrees with the reference on ",
                                           ToString(task_.call.problem), ": ", fault));
+}
+
+absl::Status Bench::RunUsersReference() {
+  SKUD_ASSIGN_OR_RETURN(const Binaries binaries, ImagesOf(plain_.recipe, binaries_));
+  users_reference_ = std::make_unique<UserReference>(task_, scratch_, device_);
+  has_checked_ = true;
+  const Pulse::Scope running(pulse_, Activity::kRunningReference);
+  const absl::Time start = SteadyNow();
+  SKUD_RETURN_IF_ERROR(users_reference_->Compute(plain_.recipe.program, binaries));
+  plain_seconds_ = absl::ToDoubleSeconds(SteadyNow() - start) / kPlainRunsPerReference;
+  return absl::OkStatus();
+}
+
+// Over two poisons, so that an element that it skips or adds to shows, whatever is right there.
+absl::StatusOr<Verdict> Bench::CheckUsers(const Candidate& candidate) {
+  Verdict verdict;
+  std::set<uint64_t> checksums;
+  for (const uint8_t poison : std::array<uint8_t, 2>{0xFF, 0x7B}) {
+    scratch_.set_poison(poison);
+    SKUD_ASSIGN_OR_RETURN(verdict.refusal,
+                          RunOn(Scratch::kCandidate, candidate.recipe, Activity::kRunningCandidate));
+    if (!verdict.refusal.empty()) return verdict;
+    SKUD_ASSIGN_OR_RETURN(const UserReference::Finding finding, users_reference_->Judge(poison));
+    verdict = {.fault = finding.fault, .error = std::max(verdict.error, finding.error)};
+    if (!verdict.fault.empty()) return verdict;
+    checksums.insert(finding.checksum);
+  }
+  if (candidate.recipe.guarantee.deterministic && checksums.size() > 1)
+    verdict.fault = "two runs differed, and its table does not say deterministic = false";
+  return verdict;
 }
 
 Tolerance Bench::ToleranceOf(const Candidate& candidate, int slot) const {
@@ -218,6 +255,7 @@ absl::StatusOr<std::string> Bench::Describe(int slot, const Findings& findings) 
 }
 
 absl::StatusOr<Verdict> Bench::Check(const Candidate& candidate) {
+  if (users_reference_ != nullptr) return CheckUsers(candidate);
   SKUD_RETURN_IF_ERROR(ReserveWorkspace(candidate.recipe.workspace_bytes));
   if (!std::exchange(has_checked_, true) && !series_.empty()) {  // Timing wrote on the plain side.
     series_.clear();

@@ -10,6 +10,7 @@
 #include "kernels/comparison.h"
 #include "tuner/worker/pulse.h"
 #include "tuner/worker/reference_check.h"
+#include "tuner/worker/user_reference.h"
 
 namespace skud {
 
@@ -31,7 +32,7 @@ struct Sample {
 // kernels, so it belongs in a worker process.
 class Bench {
  public:
-  // Takes no device memory yet. The references must outlive it.
+  // For a user's op, `plain` is its reference. Takes no device memory yet. The references must outlive it.
   Bench(Task task, Candidate plain, Device& device, BinaryCache& binaries,
         Pulse& pulse = Pulse::Unwatched());
   Bench(const Bench&) = delete;
@@ -62,6 +63,8 @@ class Bench {
   absl::Status Run(const Recipe& recipe, const Pointers& pointers);
   absl::StatusOr<std::string> RunOn(Scratch::Side side, const Recipe& recipe, Activity activity);
   absl::Status RunPlain();
+  absl::Status RunUsersReference();
+  absl::StatusOr<Verdict> CheckUsers(const Candidate& candidate);
   Tolerance ToleranceOf(const Candidate& candidate, int slot) const;
   absl::StatusOr<Findings> Compare(const Candidate& candidate, int slot);
   absl::StatusOr<Findings> Appeal(const Candidate& candidate, int slot, Findings findings);
@@ -82,6 +85,7 @@ class Bench {
 
   Scratch scratch_;
   std::unique_ptr<ReferenceSamples> reference_;
+  std::unique_ptr<UserReference> users_reference_;  // In its place.
   Memory report_;
   Memory workspace_;
   int64_t workspace_bytes_ = 0;

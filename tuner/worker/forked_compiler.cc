@@ -1,7 +1,9 @@
 #include "tuner/worker/forked_compiler.h"
 
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -13,6 +15,38 @@
 namespace skud {
 namespace {
 
+bool Answer(const worker::Source& request, const DeviceInfo& device, int socket) {
+  SourceSet set{};
+  for (const worker::File& header : request.headers())
+    set.headers.push_back({header.path().c_str(), header.text().c_str()});
+  absl::StatusOr<std::string> image =
+      CompilerFor(device).Compile({request.text(), &set, static_cast<Dialect>(request.dialect())}, device);
+  worker::Binary reply;
+  SetStatus(image.status(), reply);
+  if (image.ok()) reply.set_image(*std::move(image));
+  return SendMessage(socket, reply);
+}
+
+// A user's source may crash the compiler or keep it for ever, which is that source's failure.
+bool AnswerWithinALimit(const worker::Source& request, const DeviceInfo& device, int socket) {
+  const pid_t child = fork();
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    const rlimit limit{kUsersCompileSeconds, kUsersCompileSeconds};
+    setrlimit(RLIMIT_CPU, &limit);
+    Answer(request, device, socket);
+    _exit(0);
+  }
+  int status = 0;
+  if (child < 0 || waitpid(child, &status, 0) < 0) return false;
+  if (status == 0) return true;
+  worker::Binary reply;
+  SetStatus(absl::InternalError(absl::StrCat("the compiler crashed, ran out of memory or took over ",
+                                             kUsersCompileSeconds, " s")),
+            reply);
+  return SendMessage(socket, reply);
+}
+
 [[noreturn]] void ServeCompiles(const DeviceInfo& device, int socket) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_NAME, "skud-compiler");
@@ -21,14 +55,8 @@ namespace {
   socket = STDERR_FILENO + 1;
   closefrom(socket + 1);
   for (worker::Source request; ReceiveMessage(socket, request); request.Clear()) {
-    SourceSet set{};
-    for (const auto& header : request.headers())
-      set.headers.push_back({header.name().c_str(), header.text().c_str()});
-    absl::StatusOr<std::string> image = CompilerFor(device).Compile({request.text(), &set}, device);
-    worker::Binary reply;
-    SetStatus(image.status(), reply);
-    if (image.ok()) reply.set_image(*std::move(image));
-    if (!SendMessage(socket, reply)) break;
+    const bool is_own = static_cast<Dialect>(request.dialect()) == Dialect::kOwn;
+    if (!(is_own ? Answer : AnswerWithinALimit)(request, device, socket)) break;
   }
   _exit(0);
 }
@@ -46,8 +74,8 @@ ForkedCompiler::ForkedCompiler(const DeviceInfo& device, int processes) {
   has_children_ = !idle_.empty();
 }
 
-std::vector<std::string> ForkedCompiler::Options(const DeviceInfo& device) const {
-  return CompilerFor(device).Options(device);
+std::vector<std::string> ForkedCompiler::Options(const DeviceInfo& device, Dialect dialect) const {
+  return CompilerFor(device).Options(device, dialect);
 }
 
 absl::StatusOr<std::string> ForkedCompiler::Compile(const KernelSource& source,
@@ -55,9 +83,10 @@ absl::StatusOr<std::string> ForkedCompiler::Compile(const KernelSource& source,
   if (!has_children_) return absl::ResourceExhaustedError("cannot start a process to compile in");
   worker::Source request;
   request.set_text(source.text);
+  request.set_dialect(static_cast<int>(source.dialect));
   for (const Header& header : source.headers->headers) {
-    worker::Source::Header& copy = *request.add_headers();
-    copy.set_name(header.name);
+    worker::File& copy = *request.add_headers();
+    copy.set_path(header.name);
     copy.set_text(header.text);
   }
   std::unique_lock lock(mutex_);

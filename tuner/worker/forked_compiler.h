@@ -17,7 +17,7 @@ class ForkedCompiler final : public Compiler {
   // All that it compiles is for this device.
   ForkedCompiler(const DeviceInfo& device, int processes);
 
-  std::vector<std::string> Options(const DeviceInfo& device) const override;
+  std::vector<std::string> Options(const DeviceInfo& device, Dialect dialect) const override;
   absl::StatusOr<std::string> Compile(const KernelSource& source,
                                       const DeviceInfo& device) const override;
 

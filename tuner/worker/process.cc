@@ -16,11 +16,11 @@
 #include <cstring>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "core/clock.h"
 #include "core/status.h"
 #include "core/text.h"
+#include "tuner/worker/confinement.h"
 #include "tuner/worker/serve.h"
 #include "tuner/worker/worker.pb.h"
 
@@ -109,6 +109,7 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, theirs.get(), kWorkerSocket);
   posix_spawn_file_actions_adddup2(&actions, page.get(), kWorkerPulse);
+  posix_spawn_file_actions_addclosefrom_np(&actions, kWorkerPulse + 1);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t none;
@@ -117,13 +118,13 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
   // A worker that is killed cannot remove its compiler's files, so it has a folder that we remove.
   absl::StatusOr<TemporaryFolder> folder = TemporaryFolder::Create("skud-worker");
-  std::string setting = folder.ok() ? "TMPDIR=" + folder->path().string() : "";
-  std::vector<char*> settings;
-  if (folder.ok()) settings.push_back(setting.data());
-  for (char** each = environ; *each != nullptr; ++each) {
-    if (!folder.ok() || !absl::StartsWith(*each, "TMPDIR=")) settings.push_back(*each);
+  std::vector<std::string> passed = SettingsForWorkers();
+  if (folder.ok()) {
+    std::erase_if(passed, [](const std::string& setting) { return setting.starts_with("TMPDIR="); });
+    passed.push_back("TMPDIR=" + folder->path().string());
   }
-  settings.push_back(nullptr);
+  std::vector<char*> settings(passed.size() + 1);
+  std::ranges::transform(passed, settings.begin(), [](std::string& text) { return text.data(); });
   pid_t pid = 0;
   const int error =
       posix_spawn(&pid, "/proc/self/exe", &actions, &attributes, argv.data(), settings.data());
@@ -190,7 +191,11 @@ Exchange WorkerProcess::Ask(const worker::Request& request, worker::Reply& reply
   absl::Time last_glance = SteadyNow();
   std::optional<absl::Duration> last_cpu;  // Most requests end before the first glance.
   while (!stop.stop_requested()) {
-    if (!Transfer(unsent, received)) return Reap();
+    if (!Transfer(unsent, received)) {
+      Exchange exchange = Reap();
+      exchange.activity = pulse_->Read().activity;
+      return exchange;
+    }
     const absl::Duration elapsed = SteadyNow() - last_glance;
     if (Parse(received, reply)) {
       on_progress();

@@ -35,6 +35,7 @@ struct Exchange {
   End end = End::kAnswered;
   std::string why;       // Unless it was answered.
   absl::Duration spent;  // As the watchdog counts time.
+  Activity activity = Activity::kSettingUp;  // If it died, what it was doing.
 };
 
 // A child that runs this same executable as `skud worker`. One that tunes dies with the thread that

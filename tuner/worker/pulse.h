@@ -10,6 +10,7 @@ enum class Activity : uint8_t {
   kCompiling,
   kRunningCandidate,
   kStartingLibrary,  // A candidate's first call of a library, which may load much of it from disk.
+  kRunningReference,  // A user's.
 };
 
 // What a worker is doing, in memory that its daemon also maps. So telling it disturbs no timing.

@@ -8,6 +8,7 @@
 
 #include "core/arithmetic.h"
 #include "core/status.h"
+#include "kernels/user/user_op.h"
 #include "kernels/work.h"
 
 namespace skud {
@@ -16,7 +17,29 @@ namespace {
 // In elements. It is prime, so no likely mistake in an index lands on an equal value.
 constexpr int64_t kPatternLength = 10007;
 
+// As a float it is huge or no number, so a result that uses it shows.
+constexpr uint8_t kAroundInputs = 0x7F;
+
+// Spread evenly over the operand's range.
+std::string MakeUsersPattern(const Call& call, int slot) {
+  const Operand& view = call.view(slot);
+  const Element part = PartOf(view.element);
+  const auto [least, greatest] = RangeOf(call, slot);
+  const int64_t count = std::min(kPatternLength * Bits(view.element), 8 * view.storage_bytes()) / Bits(part);
+  std::mt19937_64 random(slot);
+  std::string pattern;
+  for (int64_t i = 0; i < count; ++i) {
+    const double share = std::ldexp(static_cast<double>(random() >> 11), -53);
+    const double value =
+        least + (IsFloat(part) ? share * (greatest - least) : std::floor(share * (greatest - least + 1)));
+    const ElementBits bits = Encode(part, value).value_or(ElementBits{});
+    pattern.append(reinterpret_cast<const char*>(bits.data()), Bits(part) / 8);
+  }
+  return pattern;
+}
+
 std::string MakePattern(const Task& task, int slot, Values values) {
+  if (task.call.user != nullptr) return MakeUsersPattern(task.call, slot);
   const bool special_values = values == Values::kSpecial;
   const Operand& view = task.call.view(slot);
   const int element_bytes = std::max(Bits(view.element) / 8, 1);
@@ -67,7 +90,7 @@ absl::Status Scratch::Open(Values values) {
   poison_ = values == Values::kSpecial ? 0x5A : 0xA5;
   for (int slot = 0; slot < std::ssize(call.tensors); ++slot) {
     const auto& [view, written, index_limit] = call.tensors[slot];
-    const int64_t bytes = written ? GuardedBytes(view) : view.storage_bytes();
+    const int64_t bytes = IsGuarded(slot) ? GuardedBytes(view) : view.storage_bytes();
     SKUD_ASSIGN_OR_RETURN(memory_[kPlain].emplace_back(), device_->Allocate(bytes));
     Memory& second = memory_[kCandidate].emplace_back();
     if (written) {
@@ -90,7 +113,12 @@ absl::Status Scratch::WritePattern(Side side, int slot) {
 
 absl::Status Scratch::ResetInputs() {
   for (int slot = 0; slot < std::ssize(patterns_); ++slot) {
-    if (!task_->call.tensors[slot].written) SKUD_RETURN_IF_ERROR(WritePattern(kPlain, slot));
+    if (task_->call.tensors[slot].written) continue;
+    if (IsGuarded(slot)) {
+      SKUD_RETURN_IF_ERROR(
+          device_->Fill(memory_[kPlain][slot].get(), kAroundInputs, GuardedBytes(task_->call.view(slot))));
+    }
+    SKUD_RETURN_IF_ERROR(WritePattern(kPlain, slot));
   }
   return absl::OkStatus();
 }
@@ -114,8 +142,7 @@ Pointers Scratch::PointersOf(Side side) const {
 }
 
 std::byte* Scratch::Storage(Side side, int slot) const {
-  return task_->call.tensors[slot].written ? memory_[side][slot].get() + kGuardBytes
-                                           : memory_[kPlain][slot].get();
+  return memory_[task_->call.tensors[slot].written ? side : kPlain][slot].get() + (IsGuarded(slot) ? kGuardBytes : 0);
 }
 
 int64_t Scratch::GuardedBytes(const Operand& view) {

@@ -11,7 +11,7 @@
 namespace skud {
 
 // Operands for verifying a task's variants: seeded random inputs, and two copies of each written
-// storage, poisoned and between guard bands.
+// storage, poisoned and between guard bands. The inputs of a user's op have bands too.
 class Scratch {
  public:
   enum Side : uint8_t { kPlain, kCandidate };
@@ -31,6 +31,7 @@ class Scratch {
 
   // Poisons the side's written storages, or restores them if the op works in place.
   absl::Status ResetOutputs(Side side);
+  void set_poison(uint8_t poison) { poison_ = poison; }
 
   // Each tensor's first element.
   Pointers PointersOf(Side side) const;
@@ -48,6 +49,7 @@ class Scratch {
   uint8_t InitialByte(int slot, int64_t byte) const;
 
  private:
+  bool IsGuarded(int slot) const { return task_->call.tensors[slot].written || task_->call.user != nullptr; }
   absl::Status WritePattern(Side side, int slot);
 
   const Task* task_;

@@ -3,19 +3,22 @@
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <tuple>
+#include <utility>
 
 #include "core/status.h"
 #include "kernels/compile_queue.h"
+#include "kernels/user/user_family.h"
+#include "kernels/user/user_op.h"
+#include "runtime/cpu_discovery.h"
 #include "runtime/cuda_discovery.h"
 #include "runtime/hardware_error.h"
 #include "tuner/worker/bench.h"
 #include "tuner/worker/channel.h"
+#include "tuner/worker/confinement.h"
 #include "tuner/worker/devices.h"
 #include "tuner/worker/forked_compiler.h"
 #include "tuner/worker/worker.pb.h"
@@ -24,6 +27,17 @@ namespace skud {
 namespace {
 
 constexpr int kMostKeptBytes = 512 << 20;
+
+absl::StatusOr<Task> TaskOf(const worker::Prepare& request, const DeviceInfo& device) {
+  SourceFiles files;
+  for (const worker::File& file : request.definition()) files.push_back({file.path(), file.text()});
+  std::shared_ptr<const UserOp> user;
+  if (!files.empty()) {
+    SKUD_ASSIGN_OR_RETURN(user, UserOp::Make(std::move(files)));
+  }
+  SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(request.problem()));
+  return MakeTask(std::move(problem), device, request.wide_index(), std::move(user));
+}
 
 class Worker {
  public:
@@ -102,16 +116,30 @@ class Worker {
     return candidates;
   }
 
+  // A user's reference is compiled here, since it is for the CPU whatever the device.
+  absl::StatusOr<Candidate> PlainFor(const Task& task, const std::vector<Candidate>& subjects) {
+    if (task.call.user == nullptr)
+      return catalog_.Plain(task, subjects.size() == 1 ? std::optional(subjects[0].offer.variant) : std::nullopt);
+    const Pulse::Scope compiling(pulse_, Activity::kCompiling);
+    if (!cpu_) cpu_ = task.device.is_gpu() ? FindCpu().devices[0] : task.device;
+    if (cpu_->host.compiler.empty())
+      return Invalid("the reference needs a C++ compiler, and the daemon has none; see skuctl status");
+    Candidate reference{{.variant = {"reference"}}, ReferenceRecipe(task, *cpu_)};
+    for (const auto& [binary, status] : CompileMissing(std::array{&std::as_const(reference.recipe)}, *cpu_, binaries_))
+      return absl::IsInternal(status) ? Invalid("the reference does not compile: ", status.message()) : status;
+    return reference;
+  }
+
   absl::Status Prepare(Station& station, const worker::Prepare& request, worker::Reply& reply) {
     const DeviceInfo info = FromProto(request.device());
-    if (compiles_ == nullptr) StartCompilers(info);
-    SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(request.problem()));
-    SKUD_ASSIGN_OR_RETURN(Task task, MakeTask(std::move(problem), info, request.wide_index()));
+    if (compiles_ == nullptr) {
+      if (request.memory_cap_bytes() > 0) CapMemory(request.memory_cap_bytes());
+      StartCompilers(info);
+    }
+    SKUD_ASSIGN_OR_RETURN(Task task, TaskOf(request, info));
     SKUD_ASSIGN_OR_RETURN(const std::vector<Candidate> now, Find(task, request.variants()));
     SKUD_ASSIGN_OR_RETURN(const std::vector<Candidate> later, Find(task, request.later()));
-    SKUD_ASSIGN_OR_RETURN(
-        Candidate plain,
-        catalog_.Plain(task, now.size() == 1 ? std::optional(now[0].offer.variant) : std::nullopt));
+    SKUD_ASSIGN_OR_RETURN(Candidate plain, PlainFor(task, now));
     reply.set_plain(plain.name());
 
     // The compilers are at work while the device is opened, which on a GPU takes as long.
@@ -175,6 +203,7 @@ class Worker {
   const Catalog& catalog_;
   BinaryCache binaries_;
   Pulse& pulse_;
+  std::optional<DeviceInfo> cpu_;
   std::unique_ptr<Compiler> forked_;
   std::unique_ptr<CompileQueue> compiles_;
   // A GPU once, and the CPU once for each count of threads.
@@ -185,12 +214,8 @@ class Worker {
 }  // namespace
 
 int RunWorker(const Catalog& catalog, const std::filesystem::path& binary_folder) {
-  // A worker stuck in a kernel would never see its socket close.
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  EndWithTheParent();
   prctl(PR_SET_NAME, "skud-worker");
-  // Crashing is part of the job, and a core file of the scratch operands would help no one.
-  const rlimit no_core{};
-  setrlimit(RLIMIT_CORE, &no_core);
 
   void* const pulse =
       mmap(nullptr, sizeof(Pulse), PROT_READ | PROT_WRITE, MAP_SHARED, kWorkerPulse, 0);

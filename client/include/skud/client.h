@@ -67,6 +67,20 @@ struct Placement {
   CpuOptions cpu;
 };
 
+// Bounds the search of a user's kernel. A zero is not stated. With neither, it makes 100 trials,
+// within the daemon's --tuning-budget.
+struct SearchOptions {
+  int trials = 0;
+  std::chrono::milliseconds time{0};
+};
+
+// An op that a user has defined.
+struct DefinedOp {
+  std::string name;
+  std::string sha256;  // Of its files.
+  std::string usage;   // Such as "f32[H,W] f32[K] -> f32[H,W-K+1]".
+};
+
 // One op of an Execute call.
 struct Operation {
   // `bound` has a storage for each operand, and then for each new output.
@@ -131,6 +145,16 @@ class SKUD_API Client {
   Result<std::vector<Plan>> Tune(const std::vector<std::string>& problems,
                                  const CallOptions& options = {},
                                  const Progress& progress = {}) const;
+
+  // The same, with a budget for each search.
+  Result<std::vector<Plan>> TuneWithin(const SearchOptions& search, const std::vector<std::string>& problems,
+                                       const CallOptions& options = {}, const Progress& progress = {}) const;
+
+  // Adds the op of a TOML file, in place of any of that name. Only the daemon's own user or root
+  // may, over a Unix socket. Plans that are loaded already keep the old kernel.
+  Result<DefinedOp> Define(const std::string& toml_path) const;
+  Status Undefine(const std::string& name) const;
+  Result<std::vector<DefinedOp>> Definitions() const;
 
   // It starts as zeros.
   Result<Buffer> CreateBuffer(size_t bytes, const CallOptions& options = {}) const;

@@ -55,6 +55,11 @@ SKUD_API int skud_call(skud_client_t* client, const char* method, const char* re
                        int timeout_ms, int (*receive)(const char* response, void* context),
                        void* context);
 
+/* Adds the op of a TOML file, in place of any of that name. Only the daemon's own user or root may,
+ * over a Unix socket. Unless `name` is null it is set to the op's name, which is valid until this
+ * thread defines another. */
+SKUD_API int skud_define(skud_client_t* client, const char* toml_path, const char** name);
+
 /* Valid until the plan is freed. */
 SKUD_API const char* skud_plan_json(const skud_plan_t* plan);
 SKUD_API size_t skud_plan_workspace_bytes(const skud_plan_t* plan);

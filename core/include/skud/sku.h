@@ -28,7 +28,8 @@ enum class Category : uint8_t {
   kIndexing = 10,
   kEmbedding = 11,
   kGemm = 12,
-  kFused = 13,  // skud's own.
+  kFused = 13,  // This and the next are skud's own.
+  kUser = 14,   // The ops that users define. Their numbers are a hash of their names.
 };
 
 // Row- or column-major storage of a GEMM's A, B and result.

@@ -1,5 +1,6 @@
-#include "server/gpu_host.h"
+#include "server/device_host.h"
 
+#include <poll.h>
 #include <sys/prctl.h>
 
 #include <bit>
@@ -8,10 +9,12 @@
 
 #include "core/status.h"
 #include "proto/conversions.h"
+#include "runtime/cpu_device.h"
 #include "runtime/cuda_device.h"
-#include "server/gpu_host.pb.h"
+#include "server/device_host.pb.h"
 #include "skud/v1/plan.pb.h"
 #include "tuner/worker/channel.h"
+#include "tuner/worker/confinement.h"
 #include "tuner/worker/process.h"
 #include "tuner/worker/serve.h"
 
@@ -33,14 +36,16 @@ Request RequestTo(Request::Action action, const std::byte* address, int64_t byte
   return request;
 }
 
-class HostedGpu final : public Runner, public std::enable_shared_from_this<HostedGpu> {
+class HostedDevice final : public Runner, public std::enable_shared_from_this<HostedDevice> {
  public:
-  explicit HostedGpu(std::unique_ptr<WorkerProcess> child) : child_(std::move(child)) {}
+  HostedDevice(std::unique_ptr<WorkerProcess> child, std::function<absl::Status()> check) : child_(std::move(child)), check_(std::move(check)) {}
 
   absl::StatusOr<Reply> Call(const Request& request) {
     const std::lock_guard lock(mutex_);
     Reply reply;
-    if (!SendMessage(child_->socket(), request) || !ReceiveMessage(child_->socket(), reply))
+    const bool is_sent = child_ != nullptr && SendMessage(child_->socket(), request);
+    if (is_sent && check_) SKUD_RETURN_IF_ERROR(AwaitAnswer());
+    if (!is_sent || !ReceiveMessage(child_->socket(), reply))
       return absl::DataLossError("the process that held its buffers has died");
     SKUD_RETURN_IF_ERROR(StatusOf(reply));
     return reply;
@@ -94,10 +99,27 @@ class HostedGpu final : public Runner, public std::enable_shared_from_this<Hoste
   }
 
  private:
+  absl::Status AwaitAnswer() {
+    constexpr int kGlanceMs = 20;
+    absl::Status status;
+    for (pollfd answer{.fd = child_->socket(), .events = POLLIN}; status.ok() && poll(&answer, 1, kGlanceMs) <= 0;)
+      status = check_();
+    if (!status.ok()) child_.reset();
+    return status;
+  }
+
   std::mutex mutex_;
-  const std::unique_ptr<WorkerProcess> child_;
+  std::unique_ptr<WorkerProcess> child_;
+  const std::function<absl::Status()> check_;
   std::set<std::string> loaded_;  // A context keeps its modules.
 };
+
+absl::StatusOr<std::shared_ptr<Runner>> Open(const Request& request, std::function<absl::Status()> check) {
+  SKUD_ASSIGN_OR_RETURN(auto child, WorkerProcess::Start({"--host"}));
+  auto device = std::make_shared<HostedDevice>(std::move(child), std::move(check));
+  SKUD_RETURN_IF_ERROR(device->Call(request).status());
+  return device;
+}
 
 class Host {
  public:
@@ -105,11 +127,15 @@ class Host {
     auto* const address = std::bit_cast<std::byte*>(request.address());
     switch (request.action()) {
       case Request::OPEN: {
-        SKUD_ASSIGN_OR_RETURN(gpu_, OpenGpu(request.data()));
+        if (request.bytes() > 0) {
+          EndWithTheParent();
+          CapMemory(request.bytes());
+        }
+        SKUD_ASSIGN_OR_RETURN(device_, request.threads() > 0 ? OpenCpu(request.threads()) : OpenGpu(request.data()));
         return absl::OkStatus();
       }
       case Request::ALLOCATE: {
-        SKUD_ASSIGN_OR_RETURN(Memory memory, gpu_->Allocate(request.bytes()));
+        SKUD_ASSIGN_OR_RETURN(Memory memory, device_->Allocate(request.bytes()));
         reply.set_address(std::bit_cast<uint64_t>(memory.get()));
         allocations_[reply.address()] = std::move(memory);
         return absl::OkStatus();
@@ -118,13 +144,13 @@ class Host {
         allocations_.erase(request.address());
         return absl::OkStatus();
       case Request::UPLOAD:
-        return gpu_->Upload(address, request.data());
+        return device_->Upload(address, request.data());
       case Request::DOWNLOAD: {
-        SKUD_ASSIGN_OR_RETURN(*reply.mutable_data(), gpu_->Download(address, request.bytes()));
+        SKUD_ASSIGN_OR_RETURN(*reply.mutable_data(), device_->Download(address, request.bytes()));
         return absl::OkStatus();
       }
       case Request::FILL:
-        return gpu_->Fill(address, request.data()[0], request.bytes());
+        return device_->Fill(address, request.data()[0], request.bytes());
       default:
         return Run(request);
     }
@@ -144,25 +170,29 @@ class Host {
     Pointers pointers;
     for (const uint64_t pointer : request.pointers())
       pointers.push_back(std::bit_cast<void*>(pointer));
-    return gpu_->Run(program, binaries, pointers);
+    return device_->Run(program, binaries, pointers);
   }
 
-  std::unique_ptr<Device> gpu_;
+  std::unique_ptr<Device> device_;
   std::map<uint64_t, Memory> allocations_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Runner>> OpenGpuInChild(const std::string& uuid) {
-  SKUD_ASSIGN_OR_RETURN(auto child, WorkerProcess::Start({"--host"}));
-  auto gpu = std::make_shared<HostedGpu>(std::move(child));
-  SKUD_RETURN_IF_ERROR(gpu->Call(RequestTo(Request::OPEN, nullptr, 0, uuid)).status());
-  return gpu;
+  return Open(RequestTo(Request::OPEN, nullptr, 0, uuid), {});
 }
 
-// It runs only verified kernels, so it always comes back to see its socket close. It must not die
-// with the thread that started it, which is one of gRPC's.
-int RunGpuHost() {
+absl::StatusOr<std::shared_ptr<Runner>> OpenInCappedChild(const DeviceInfo& device, int64_t memory_cap_bytes,
+                                                          std::function<absl::Status()> check) {
+  Request request = RequestTo(Request::OPEN, nullptr, memory_cap_bytes, device.uuid);
+  if (!device.is_gpu()) request.set_threads(device.processors);
+  return Open(request, std::move(check));
+}
+
+// Unless it is capped it runs only built-in kernels, so it always comes back to see its socket
+// close. It must not die with the thread that started it, which is one of gRPC's.
+int RunDeviceHost() {
   prctl(PR_SET_NAME, "skud-host");
   Host host;
   for (Request request; ReceiveMessage(kWorkerSocket, request); request.Clear()) {

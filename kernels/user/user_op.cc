@@ -1,0 +1,172 @@
+#include "kernels/user/user_op.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_join.h"
+#include "core/hash.h"
+#include "core/status.h"
+#include "kernels/lowering/lower.h"
+#include "kernels/ops/attribute_reader.h"
+#include "runtime/pointer_rules.h"
+
+namespace skud {
+namespace {
+
+std::string UsageOf(const Definition& definition) {
+  const auto spelled = [](const std::vector<Definition::Tensor>& tensors) {
+    return absl::StrJoin(tensors, " ", [](std::string* out, const auto& one) { *out += one.text; });
+  };
+  return absl::StrCat(spelled(definition.operands), " -> ", spelled(definition.outputs));
+}
+
+absl::StatusOr<Dims> ShapeOf(const Definition::Tensor& tensor, const Dims& symbols) {
+  Dims shape;
+  for (const Calculation& extent : tensor.shape) {
+    const double value = ValueOf(extent, symbols);
+    if (value < 0 || value != std::floor(value))
+      return Invalid(tensor.text, " would have an extent of ", value);
+    shape.push_back(static_cast<int64_t>(value));
+  }
+  return shape;
+}
+
+bool IsRowMajor(const Operand& view) {
+  const Dims dense = RowMajorStrides(view.shape);
+  for (int d = 0; d < view.rank() && view.elements() > 0; ++d) {
+    if (view.shape[d] > 1 && view.strides[d] != dense[d]) return false;
+  }
+  return true;
+}
+
+// Each takes its value from the first extent that it stands for.
+absl::Status BindSymbols(Call& call) {
+  const Definition& definition = call.user->definition;
+  call.symbols.assign(definition.symbols.size(), -1);
+  for (int i = 0; i < call.operand_count(); ++i) {
+    const Definition::Tensor& stated = definition.operands[i];
+    const Operand& view = call.view(i);
+    if (view.element != stated.element || view.shape.size() != stated.shape.size())
+      return Invalid("operand ", i, " is ", ToString(view), ", but must be ", stated.text);
+    if (!IsRowMajor(view))
+      return Invalid("operand ", i, " is ", ToString(view), ", but must be row-major; contiguize it first");
+    for (int d = 0; d < view.rank(); ++d) {
+      if (!stated.shape[d].is_variable()) continue;
+      int64_t& symbol = call.symbols[*stated.shape[d].variables().begin()];
+      if (symbol < 0) symbol = view.shape[d];
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckOperandsAndAddOutputs(Call& call) {
+  const Definition& definition = call.user->definition;
+  for (int i = 0; i < call.operand_count(); ++i) {
+    const Definition::Tensor& stated = definition.operands[i];
+    SKUD_ASSIGN_OR_RETURN(const Dims shape, ShapeOf(stated, call.symbols));
+    if (shape != call.view(i).shape) {
+      return Invalid("operand ", i, " is ", ShapeText(call.view(i).shape), ", but ", stated.text, " is ",
+                     ShapeText(shape));
+    }
+    const auto [least, greatest] = RangeOf(call, i);
+    const bool is_range = least <= greatest && Encode(stated.element, least) && Encode(stated.element, greatest);
+    if (!is_range && call.view(i).elements() > 0)
+      return Invalid(stated.text, " cannot range from ", least, " to ", greatest);
+  }
+  for (const Definition::Tensor& output : definition.outputs) {
+    SKUD_ASSIGN_OR_RETURN(Dims shape, ShapeOf(output, call.symbols));
+    SKUD_RETURN_IF_ERROR(AddOutput(call, std::move(shape), output.element));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckUsers(AttributeReader& /*reader*/, Call& call) {
+  SKUD_RETURN_IF_ERROR(BindSymbols(call));
+  const absl::Status status = CheckOperandsAndAddOutputs(call);
+  return call.symbols.empty() ? status : InContext("with " + SpellSymbols(call), status);
+}
+
+// A kernel may count on its operands' alignment, so that is part of the key.
+Lowered LowerUsers(const Call& call) {
+  Lowered lowered{.math = MathElement(PartOf(call.view(call.operand_count()).element)),
+                  .structure = "user",
+                  .key_extents = RoundedUp(call.symbols)};
+  for (int slot = 0; slot < std::ssize(call.tensors); ++slot) {
+    const Operand& view = call.view(slot);
+    const int64_t bytes = view.storage_bytes() - view.first_byte();
+    lowered.opaque_bytes = std::min(lowered.opaque_bytes + bytes, int64_t{1} << 60);
+    if (const int64_t residue = view.first_byte() % kStorageAlignment; residue != 0)
+      absl::StrAppend(&lowered.structure, " ", slot, "+", residue);
+  }
+  return lowered;
+}
+
+}  // namespace
+
+UserOp::UserOp(SourceFiles given, Definition parsed)
+    : files(std::move(given)),
+      definition(std::move(parsed)),
+      sha256(Sha256Of(files)),
+      usage(UsageOf(definition)),
+      headers(files, sha256),
+      op{.name = definition.name.c_str(),
+         .category = Category::kUser,
+         .number = static_cast<uint16_t>(Hash64(definition.name)),
+         .usage = usage.c_str(),
+         .elements = {"as stated", [](Element) { return true; }},
+         .min_operands = static_cast<int>(definition.operands.size()),
+         .max_operands = static_cast<int>(definition.operands.size()),
+         .aux_operand = kAllAux,
+         .check = CheckUsers,
+         .lower = LowerUsers} {}
+
+absl::StatusOr<std::shared_ptr<const UserOp>> UserOp::Make(SourceFiles files) {
+  SKUD_RETURN_IF_ERROR(CheckSourceFiles(files));
+  SKUD_ASSIGN_OR_RETURN(Definition definition, ParseDefinition(files[0]));
+  for (const auto& [path, place] : definition.sources()) {
+    if (std::ranges::count(std::span(files).subspan(1), path, &SourceFile::path) != 1)
+      return Invalid(place, ": ", path, " must be among the sources once");
+  }
+  return std::make_shared<const UserOp>(std::move(files), std::move(definition));
+}
+
+double ValueOf(const Calculation& calculation, const Dims& symbols) {
+  return calculation([&](size_t number) { return static_cast<double>(symbols[number]); });
+}
+
+std::string SpellSymbols(const Call& call) {
+  std::string text;
+  for (size_t s = 0; s < call.symbols.size(); ++s)
+    absl::StrAppend(&text, s > 0 ? ", " : "", call.user->definition.symbols[s], "=", call.symbols[s]);
+  return text;
+}
+
+absl::StatusOr<Problem> WithSymbols(const Call& call, const Dims& symbols) {
+  Problem problem = call.problem;
+  for (int i = 0; i < call.operand_count(); ++i) {
+    SKUD_ASSIGN_OR_RETURN(Dims shape, ShapeOf(call.user->definition.operands[i], symbols));
+    SKUD_ASSIGN_OR_RETURN(problem.operands[i], DenseOperand(call.view(i).element, std::move(shape)));
+    problem.operands[i].offset = call.view(i).offset % kStorageAlignment;
+  }
+  return problem;
+}
+
+std::pair<double, double> RangeOf(const Call& call, int operand) {
+  const Definition::Tensor& stated = call.user->definition.operands[operand];
+  const Element element = PartOf(stated.element);
+  if (!stated.range.empty()) {
+    const double least = ValueOf(stated.range[0], call.symbols);
+    const double greatest = ValueOf(stated.range[1], call.symbols);
+    return IsFloat(element) ? std::pair(least, greatest) : std::pair(std::ceil(least), std::floor(greatest));
+  }
+  if (IsFloat(element)) return {-1, 1};
+  if (element == Element::kI8) return {-128, 127};
+  return {0, element == Element::kBool ? 1 : 255};
+}
+
+Element PartOf(Element element) {
+  if (element == Element::kC64) return Element::kF32;
+  return element == Element::kC128 ? Element::kF64 : element;
+}
+
+}  // namespace skud

@@ -1,0 +1,67 @@
+#include "server/definition_calls.h"
+
+#include "core/log.h"
+#include "core/status.h"
+
+namespace skud {
+namespace {
+
+double ChoicesOf(const std::optional<Definition::Kernel>& kernel) {
+  return kernel ? Space{.parameters = kernel->parameters}.size() : 0;
+}
+
+void ToProto(const UserOp& op, v1::Definition& proto) {
+  proto.set_name(op.definition.name);
+  proto.set_sha256(op.sha256);
+  proto.set_usage(op.usage);
+  proto.set_cpu_choices(ChoicesOf(op.definition.cpu));
+  proto.set_cuda_choices(ChoicesOf(op.definition.cuda));
+}
+
+void RetireOld(Node& node, const std::string& name) {
+  node.planner.ForgetAnswers();
+  node.tuner.Retire(name, node.definitions.Find(name).get());
+}
+
+}  // namespace
+
+absl::Status Define(Node& node, const v1::DefineRequest& request, v1::DefineResponse& response) {
+  SourceFiles files;
+  for (const v1::SourceFile& file : request.files()) files.push_back({file.path(), file.text()});
+  SKUD_ASSIGN_OR_RETURN(const Definitions::Shared op, UserOp::Make(std::move(files)));
+  SKUD_ASSIGN_OR_RETURN(const Definitions::Shared old, node.definitions.Put(op));
+  ToProto(*op, *response.mutable_definition());
+  if (old != nullptr) response.set_previous_sha256(old->sha256);
+  response.set_warning(std::string(node.store->durability().message()));
+  if (response.previous_sha256() == op->sha256) return absl::OkStatus();
+  RetireOld(node, op->definition.name);
+  LogInfo("defined ", op->definition.name, " as ", op->sha256);
+  return absl::OkStatus();
+}
+
+absl::Status Undefine(Node& node, const v1::UndefineRequest& request) {
+  const std::string name = OpName(request.name());
+  SKUD_RETURN_IF_ERROR(node.definitions.Remove(name));
+  RetireOld(node, name);
+  LogInfo("removed the definition of ", name);
+  return absl::OkStatus();
+}
+
+absl::Status ListDefinitions(const Node& node, const v1::ListDefinitionsRequest& request,
+                             v1::ListDefinitionsResponse& response) {
+  if (request.name().empty()) {
+    for (const Definitions::Shared& op : node.definitions.All()) ToProto(*op, *response.add_definitions());
+    return absl::OkStatus();
+  }
+  SKUD_ASSIGN_OR_RETURN(const Definitions::Shared op, node.definitions.Get(OpName(request.name())));
+  v1::Definition& whole = *response.add_definitions();
+  ToProto(*op, whole);
+  for (const auto& [path, text] : op->files) {
+    v1::SourceFile& file = *whole.add_files();
+    file.set_path(path);
+    file.set_text(text);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace skud

@@ -1,0 +1,137 @@
+#include "tuner/exploration.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/hash.h"
+#include "core/status.h"
+#include "kernels/compile_queue.h"
+#include "kernels/user/user_space.h"
+#include "tuner/race.h"
+#include "tuner/strategy.h"
+
+namespace skud {
+namespace {
+
+// One sample is enough of a point that is this much slower than the best.
+constexpr double kClearlySlower = 1.3;
+constexpr size_t kSamples = 3;
+
+// Points that are chosen together learn nothing from each other, so there are few at first.
+constexpr int kLeastBatch = 2;
+constexpr int kTrialsPerBatched = 6;
+
+class Explorer {
+ public:
+  Explorer(const Exploration& exploration, Lab& lab)
+      : plan_(exploration),
+        lab_(lab),
+        strategy_(exploration.space, Hash64(ToString(exploration.task.key)), exploration.first),
+        kin_(exploration.kin) {}
+
+  void Learn(const Trial& trial) {
+    const absl::StatusOr<Variant> variant = ParseVariant(trial.variant);
+    const std::optional<Point> point = variant.ok() ? plan_.space.Find(*variant) : std::nullopt;
+    if (!point) return;
+    const bool is_timed = trial.outcome == Outcome::kTimed;
+    strategy_.Tell(*point, is_timed ? std::optional(trial.time_us) : std::nullopt);
+    if (is_timed) best_us_ = std::min(best_us_, trial.time_us);
+    ++learnt_;
+  }
+
+  // A batch is compiled in parallel. On a GPU the next is compiled while this one is timed, which
+  // on the CPU would spoil the times.
+  absl::Status Run() {
+    Lab::Names ahead;
+    while (plan_.trials_left() > 0) {
+      const Lab::Names batch = ahead.empty() ? Choose(plan_.trials_left()) : ahead;
+      if (batch.empty()) break;
+      ahead = Choose(plan_.task.device.is_gpu() ? plan_.trials_left() - static_cast<int>(batch.size()) : 0);
+      SKUD_RETURN_IF_ERROR(lab_.Prepare(plan_.task, Values::kRandom, Uncondemned(batch), Uncondemned(ahead)));
+      for (const std::string& variant : batch) {
+        if (plan_.trials_left() <= 0) break;
+        SKUD_ASSIGN_OR_RETURN(const Trial trial, Try(variant));
+        lab_.Drop(variant);
+        Learn(trial);
+        SKUD_RETURN_IF_ERROR(plan_.on_trial(trial));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  Lab::Names Choose(int most) {
+    const int count = std::min({most, CompilersAtOnce(), kLeastBatch + learnt_ / kTrialsPerBatched});
+    Lab::Names names;
+    while (std::ssize(names) < count) {
+      const std::optional<Point> point = strategy_.Ask();
+      if (!point) break;
+      names.push_back(plan_.space.VariantAt(*point).name());
+    }
+    return names;
+  }
+
+  Lab::Names Uncondemned(Lab::Names names) const {
+    std::erase_if(names, [&](const std::string& name) { return plan_.verdicts.Against(name); });
+    return names;
+  }
+
+  // Where there is no room for the kin too, only the winner meets it.
+  absl::StatusOr<Trial> Check(const std::string& variant) {
+    SKUD_ASSIGN_OR_RETURN(const Trial trial, lab_.Check(variant));
+    if (!kin_ || trial.outcome != Outcome::kTimed) return trial;
+    // Its launch may be past the device's limits there.
+    if (!UserSpace(*kin_).Find(ParseVariant(variant).value_or(Variant()))) return trial;
+    absl::StatusOr<Trial> there = lab_.CheckBeside(*kin_, variant);
+    if (absl::IsResourceExhausted(there.status())) {
+      kin_.reset();
+      return trial;
+    }
+    if (there.ok() && there->outcome == Outcome::kTimed) return trial;
+    if (there.ok()) absl::StrAppend(&there->detail, " (on ", ToString(kin_->call.problem), ")");
+    return there;
+  }
+
+  absl::StatusOr<Trial> Try(const std::string& variant) {
+    if (const Trial* const verdict = plan_.verdicts.Against(variant)) return *verdict;
+    SKUD_ASSIGN_OR_RETURN(Trial trial, Check(variant));
+    if (trial.outcome != Outcome::kTimed) return trial;
+    Entrant entrant;
+    while (entrant.samples_us.size() < kSamples && trial.time_us <= kClearlySlower * best_us_) {
+      SKUD_ASSIGN_OR_RETURN(const Trial sample, lab_.Time(variant));
+      if (sample.outcome != Outcome::kTimed) return sample;
+      entrant.samples_us.push_back(std::max(sample.time_us, 1e-3));
+      trial.time_us = TypicalTime(entrant.samples_us);
+    }
+    trial.samples = static_cast<int>(entrant.samples_us.size());
+    trial.spread = Noise({&entrant, 1});
+    return trial;
+  }
+
+  const Exploration& plan_;
+  Lab& lab_;
+  Strategy strategy_;
+  std::optional<Task> kin_;
+  double best_us_ = HUGE_VAL;
+  int learnt_ = 0;
+};
+
+}  // namespace
+
+absl::Status Explore(const Exploration& exploration, std::span<const Trial> known, Lab& lab) {
+  Explorer explorer(exploration, lab);
+  for (const Trial& trial : known) explorer.Learn(trial);
+  return explorer.Run();
+}
+
+std::vector<Variant> FastestOf(std::vector<Trial> trials) {
+  std::ranges::stable_sort(trials, {}, &Trial::time_us);
+  std::vector<Variant> variants;
+  for (const Trial& trial : trials) {
+    const absl::StatusOr<Variant> variant = ParseVariant(trial.variant);
+    if (trial.outcome == Outcome::kTimed && variant.ok()) variants.push_back(*variant);
+  }
+  return variants;
+}
+
+}  // namespace skud

@@ -1,0 +1,110 @@
+#include "tuner/user_search.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "core/clock.h"
+#include "core/log.h"
+#include "core/status.h"
+#include "kernels/user/user_space.h"
+#include "tuner/exploration.h"
+#include "tuner/shapes.h"
+#include "tuner/strategy.h"
+
+namespace skud {
+namespace {
+
+// While nothing has worked, a search makes at least the first of these many trials whatever the
+// time, and at most the second.
+constexpr int kLeastFruitless = 4;
+constexpr int kMostFruitless = 32;
+
+// The variants that did best in the nearest other search of the op on this kind of device: on the
+// same model if there is one, and then at the nearest size.
+std::vector<Variant> BestElsewhere(const Task& task, const SearchParts& parts) {
+  using List = std::function<absl::StatusOr<Page>(const Filter&, const PageRequest&)>;
+  const List places[] = {std::bind_front(&Store::List, &parts.store), std::bind_front(&Peers::List, &parts.peers)};
+  std::vector<std::pair<Decision, const List*>> known;
+  for (const List& list : places) {
+    for (Decision& one : list({.category = Category::kUser, .op_name = task.key.op_name}, {}).value_or(Page()).decisions) {
+      if (!one.is_pin() && (one.key.arch >= Arch::kSm75) == task.device.is_gpu()) known.emplace_back(std::move(one), &list);
+    }
+  }
+  if (known.empty()) return {};
+  const auto& [nearest, list] = *std::ranges::min_element(known, {}, [&](const auto& entry) {
+    const Decision& one = entry.first;
+    return std::tuple(one.key.device_model != task.key.device_model, Distance(one.key, task.key),
+                      absl::UnixEpoch() - one.tuned_at);
+  });
+  std::vector<Variant> best{nearest.variant};
+  const Filter exactly{.key = ToString(nearest.key), .environment = nearest.environment};
+  for (const Decision& whole : (*list)(exactly, {.with_trials = true}).value_or(Page()).decisions) {
+    for (Variant& variant : FastestOf(whole.trials)) best.push_back(std::move(variant));
+  }
+  return best;
+}
+
+std::vector<Point> FirstPoints(const Task& task, const Space& space, const SearchParts& parts,
+                               const std::vector<Trial>& at_another_size) {
+  std::vector<Variant> best = FastestOf(at_another_size);
+  for (Variant& variant : BestElsewhere(task, parts)) best.push_back(std::move(variant));
+  std::vector<Point> first = space.Guesses(1);
+  for (Point& point : WarmStarts(space, best)) first.push_back(std::move(point));
+  return first;
+}
+
+// The smallest, which is the quickest to check on.
+std::optional<Task> KinFor(const Task& task) {
+  std::vector<Task> kin = RaggedKin(task);
+  return kin.empty() ? std::nullopt : std::optional(std::move(kin.back()));
+}
+
+double BestTimeOf(const std::vector<Trial>& trials) {
+  double best = 0;
+  for (const Trial& trial : trials) {
+    if (trial.outcome == Outcome::kTimed && (best == 0 || trial.time_us < best)) best = trial.time_us;
+  }
+  return best;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Trial>> SearchUsersKernel(const Task& task, const SearchParts& parts,
+                                                     const SearchLimits& limits) {
+  const Environment environment = parts.catalog.EnvironmentOf(task);
+  const std::string problem = ToString(task.call.problem);
+  // Only the final race was in doubt.
+  SKUD_ASSIGN_OR_RETURN(const std::optional<Decision> last, parts.store.Find(task.key, environment));
+  if (limits.is_thorough && last && BestTimeOf(last->trials) > 0) return last->trials;
+
+  SKUD_ASSIGN_OR_RETURN(OpenSearch search, parts.store.FindSearch(task.key, environment));
+  std::vector<Trial> at_another_size;
+  if (std::exchange(search.problem, problem) != problem) at_another_size.swap(search.trials);
+  if (!search.trials.empty()) LogInfo("resuming the search of ", problem, " after ", search.trials.size(), " trials");
+  SKUD_ASSIGN_OR_RETURN(const Verdicts verdicts, Verdicts::For(task, parts.catalog, parts.store));
+  const Space space = UserSpace(task);
+  const double points = space.is_small() ? static_cast<double>(space.List().size()) : space.size();
+
+  const auto trials_left = [&, start = SteadyNow()] {
+    const SearchBudget budget = limits.line.budget().Completed(limits.budget);
+    const auto made = static_cast<int>(search.trials.size());
+    const double best_us = BestTimeOf(search.trials);
+    limits.line.report({made, static_cast<int>(std::min<double>(budget.trials, points)), best_us});
+    if (SteadyNow() - start > budget.time && (best_us > 0 || made >= kLeastFruitless)) return 0;
+    return (best_us > 0 ? budget.trials : std::min(budget.trials, kMostFruitless)) - made;
+  };
+  const auto on_trial = [&](const Trial& trial) {
+    if (trial.outcome != Outcome::kTimed && verdicts.Against(trial.variant) == nullptr)
+      SKUD_RETURN_IF_ERROR(Reject(task, trial, parts.catalog, parts.store));
+    search.trials.push_back(trial);
+    return parts.store.PutSearch(search, search.trials.size() - 1);
+  };
+  SKUD_RETURN_IF_ERROR(Explore({task, space, verdicts, FirstPoints(task, space, parts, at_another_size),
+                                KinFor(task), trials_left, on_trial},
+                               std::vector(search.trials), parts.lab));
+  // There is nothing to go on from, and the cause may pass.
+  if (BestTimeOf(search.trials) == 0) SKUD_RETURN_IF_ERROR(parts.store.PutSearch({task.key, environment}, 0));
+  return std::move(search.trials);
+}
+
+}  // namespace skud

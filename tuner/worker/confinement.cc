@@ -1,0 +1,58 @@
+#include "tuner/worker/confinement.h"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <fstream>
+
+#include "absl/strings/match.h"
+#include "runtime/cpu_device.h"
+
+namespace skud {
+namespace {
+
+// How the settings that pass begin. They are named, and not matched by a vendor's prefix, where
+// that vendor also has keys and tokens.
+constexpr absl::string_view kPassed[] = {
+    // Where programs, headers and libraries are found.
+    "PATH=", "HOME=", "TMPDIR=", "LD_LIBRARY_PATH=", "LD_PRELOAD=", "LIBRARY_PATH=", "CPATH=",
+    "CPLUS_INCLUDE_PATH=", "COMPILER_PATH=", "GCC_EXEC_PREFIX=", "CONDA_PREFIX=", "VIRTUAL_ENV=",
+    // The driver, its libraries and its tools.
+    "CUDA_", "CUBLAS", "NVIDIA_TF32_OVERRIDE=", "NVIDIA_VISIBLE_DEVICES=", "NV_SANITIZER_",
+    // Our own, and those of our test builds.
+    "SKUD_CXX=", "SKUD_CPU_ISA=", "SKUD_CUDA_PATH=", "SKUD_EMULATED_", "SKUD_SABOTEURS=",
+    "ASAN_OPTIONS=", "LSAN_OPTIONS=", "TSAN_OPTIONS=", "UBSAN_OPTIONS="};
+
+}  // namespace
+
+std::vector<std::string> SettingsForWorkers() {
+  std::vector<std::string> settings;
+  for (char** each = environ; *each != nullptr; ++each) {
+    const auto begins_it = [&](absl::string_view start) { return absl::StartsWith(*each, start); };
+    if (std::ranges::any_of(kPassed, begins_it)) settings.emplace_back(*each);
+  }
+  return settings;
+}
+
+// One that is stuck in a kernel would never see its socket close. Crashing is part of its job.
+void EndWithTheParent() {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+}
+
+// A limit on address space would stop CUDA, which reserves terabytes of that.
+void CapMemory(int64_t bytes) {
+  const int64_t held = std::strtoll(ProcField("/proc/self/status", "VmData").c_str(), nullptr, 10) << 10;
+  rlimit limit{};
+  getrlimit(RLIMIT_DATA, &limit);
+  limit.rlim_cur = limit.rlim_max = std::min<rlim_t>(limit.rlim_cur, held + bytes);
+  setrlimit(RLIMIT_DATA, &limit);
+  std::ofstream("/proc/self/oom_score_adj") << 1000;
+}
+
+}  // namespace skud

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+// What keeps a user's code, in a worker, from the daemon's secrets and from the node's memory.
+
+namespace skud {
+
+// Those of this process's NAME=value settings that compilers, drivers and skud's devices read.
+std::vector<std::string> SettingsForWorkers();
+
+// For a process that runs untried kernels. It dies with the thread that started it, and leaves no
+// core file.
+void EndWithTheParent();
+
+// From now on this process, and each that it starts, can allocate at most so much more than it has.
+// It is also the first that Linux ends when memory runs out.
+void CapMemory(int64_t bytes);
+
+}  // namespace skud
