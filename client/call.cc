@@ -59,8 +59,8 @@ Status Client::Call(std::string_view method, std::string_view request,
                     const CallOptions& options) const {
   const absl::StatusOr<const Method*> found = FindMethod(std::string(method));
   SKUD_PUBLISH_IF_ERROR(found.status());
-  const bool may_decide =
-      method == "Tune" || method == "Pin" || method == "Forget" || method == "Import" || method == "Define" || method == "Undefine";
+  const bool may_decide = method == "Tune" || method == "Pin" || method == "Forget" ||
+                          method == "Import" || method == "Define" || method == "Undefine";
   if (may_decide) ClearPlanCache();
   return Publish(
       Exchange(*state_->connection, **found, std::string(request), receive, options.timeout));

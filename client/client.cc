@@ -67,8 +67,10 @@ Result<std::vector<Plan>> Client::Tune(const std::vector<std::string>& problems,
   return TuneWithin({}, problems, options, progress);
 }
 
-Result<std::vector<Plan>> Client::TuneWithin(const SearchOptions& search, const std::vector<std::string>& problems,
-                                             const CallOptions& options, const Progress& progress) const {
+Result<std::vector<Plan>> Client::TuneWithin(const SearchOptions& search,
+                                             const std::vector<std::string>& problems,
+                                             const CallOptions& options,
+                                             const Progress& progress) const {
   v1::TuneRequest request;
   request.set_trials(search.trials);
   request.set_seconds(std::chrono::duration<double>(search.time).count());

@@ -8,7 +8,9 @@
 namespace skud {
 namespace {
 
-DefinedOp FromProto(const v1::Definition& proto) { return {proto.name(), proto.sha256(), proto.usage()}; }
+DefinedOp FromProto(const v1::Definition& proto) {
+  return {proto.name(), proto.sha256(), proto.usage()};
+}
 
 }  // namespace
 
@@ -26,7 +28,8 @@ absl::StatusOr<v1::DefineRequest> DefineRequestFor(const std::string& toml_path)
 Result<DefinedOp> Client::Define(const std::string& toml_path) const {
   return Publish([&]() -> absl::StatusOr<DefinedOp> {
     SKUD_ASSIGN_OR_RETURN(const v1::DefineRequest request, DefineRequestFor(toml_path));
-    SKUD_ASSIGN_OR_RETURN(const v1::DefineResponse response, state_->connection->Call(&Connection::Stub::Define, request));
+    SKUD_ASSIGN_OR_RETURN(const v1::DefineResponse response,
+                          state_->connection->Call(&Connection::Stub::Define, request));
     if (response.previous_sha256() != response.definition().sha256()) ClearPlanCache();
     return FromProto(response.definition());
   }());
@@ -36,16 +39,19 @@ Status Client::Undefine(const std::string& name) const {
   SKUD_PUBLISH_IF_ERROR(CheckText({name}));
   v1::UndefineRequest request;
   request.set_name(name);
-  const absl::Status status = state_->connection->CallOnce(&Connection::Stub::Undefine, request).status();
+  const absl::Status status =
+      state_->connection->CallOnce(&Connection::Stub::Undefine, request).status();
   ClearPlanCache();
   return Publish(status);
 }
 
 Result<std::vector<DefinedOp>> Client::Definitions() const {
-  const auto response = state_->connection->Call(&Connection::Stub::ListDefinitions, v1::ListDefinitionsRequest());
+  const auto response =
+      state_->connection->Call(&Connection::Stub::ListDefinitions, v1::ListDefinitionsRequest());
   SKUD_PUBLISH_IF_ERROR(response.status());
   std::vector<DefinedOp> all;
-  for (const v1::Definition& definition : response->definitions()) all.push_back(FromProto(definition));
+  for (const v1::Definition& definition : response->definitions())
+    all.push_back(FromProto(definition));
   return all;
 }
 

@@ -16,7 +16,9 @@ struct LoadedPlan::State {
   static constexpr size_t kMaxTensors = kMaxOperands + kMaxRank;
 
   State(Plan loaded, std::span<const Tensor> all)
-      : plan(std::move(loaded)), rules(all), tensors(all.size()) {}
+      : plan(std::move(loaded)),
+        rules(all, plan.sku().backend == Backend::kCpu && plan.sku().category != Category::kUser),
+        tensors(all.size()) {}
 
   Plan plan;
   PointerRules rules;

@@ -126,7 +126,8 @@ class Calculation::Resolver {
     if (name.text == "True" || name.text == "False")
       return Node{.value = name.text == "True" ? 1.0 : 0.0};
     const size_t number = std::ranges::find(names_, name.text) - names_.begin();
-    if (number == names_.size()) return Mistake(name, UnknownName("name", name.text, names_).message());
+    if (number == names_.size())
+      return Mistake(name, UnknownName("name", name.text, names_).message());
     calculation_.variables_.insert(number);
     return Node{Node::Kind::kVariable, static_cast<double>(number)};
   }
@@ -136,13 +137,15 @@ class Calculation::Resolver {
     const size_t count = call.arguments.size();
     std::vector<std::string> known;
     for (const Meaning& meaning : meanings) {
-      if (meaning.name == name && (meaning.arguments == kMany ? count > 1 : meaning.arguments == count))
+      if (meaning.name == name &&
+          (meaning.arguments == kMany ? count > 1 : meaning.arguments == count))
         return With({.kind = Node::Kind::kFold, .function = meaning.function}, call);
       known.emplace_back(meaning.name);
     }
     if (std::ranges::count(known, name) == 0)
       return Mistake(call, UnknownName("function", name, known).message());
-    return Mistake(call, absl::StrCat(name, " does not take ", Counted(std::ssize(call.arguments), "argument")));
+    return Mistake(call, absl::StrCat(name, " does not take ",
+                                      Counted(std::ssize(call.arguments), "argument")));
   }
 
   absl::StatusOr<Node> Comparisons(const Expression& all) {
@@ -155,8 +158,9 @@ class Calculation::Resolver {
       }
       if (next.arguments[0].kind != Expression::Kind::kList || &next != &all.arguments.back())
         return Mistake(next, "\"in\" takes a list, such as [1, 2], and ends its comparison");
-      SKUD_ASSIGN_OR_RETURN(node.arguments.emplace_back(),
-                            With({Node::Kind::kIn, next.text == "in" ? 1.0 : 0.0}, next.arguments[0]));
+      SKUD_ASSIGN_OR_RETURN(
+          node.arguments.emplace_back(),
+          With({Node::Kind::kIn, next.text == "in" ? 1.0 : 0.0}, next.arguments[0]));
     }
     return node;
   }
@@ -208,7 +212,8 @@ double Calculation::Evaluate(const Node& node, Variables variables) {
   double value = argument(node.kind == Kind::kIf ? 1 : 0);
   if (std::isnan(value)) return value;
   if (node.kind == Kind::kIf) return argument(value != 0 ? 0 : 2);
-  if (node.kind != Kind::kFold) return (value != 0) == (node.kind == Kind::kOr) ? value : argument(1);
+  if (node.kind != Kind::kFold)
+    return (value != 0) == (node.kind == Kind::kOr) ? value : argument(1);
   if (node.arguments.size() == 1) value = node.function(value, 0);
   for (size_t i = 1; i < node.arguments.size(); ++i) {
     const double next = argument(i);

@@ -24,28 +24,33 @@ absl::Status CheckName(const TomlValue& at, const std::string& name) {
     return at.Mistake(Quoted(name), " is not a name that C would take, of up to ",
                       Definition::kMaxNameBytes, " letters, digits and underscores");
   }
-  if (absl::StartsWithIgnoreCase(name, "skud_")) return at.Mistake("names that begin skud_ are reserved");
+  if (absl::StartsWithIgnoreCase(name, "skud_"))
+    return at.Mistake("names that begin skud_ are reserved");
   return absl::OkStatus();
 }
 
 // In order of first appearance.
 void AddSymbols(const Expression& expression, Names& symbols) {
-  if (expression.kind == Expression::Kind::kName && std::ranges::count(symbols, expression.text) == 0)
+  if (expression.kind == Expression::Kind::kName &&
+      std::ranges::count(symbols, expression.text) == 0)
     symbols.push_back(expression.text);
   for (const Expression& argument : expression.arguments) AddSymbols(argument, symbols);
 }
 
 // ELEMENT[EXTENT,...], and for an operand then perhaps `from LEAST to GREATEST`.
-absl::StatusOr<Definition::Tensor> ParseTensor(absl::string_view text, bool is_operand, Names& symbols) {
+absl::StatusOr<Definition::Tensor> ParseTensor(absl::string_view text, bool is_operand,
+                                               Names& symbols) {
   SKUD_RETURN_IF_ERROR(CheckAscii(text));
   const size_t from = is_operand ? text.find(" from ") : absl::string_view::npos;
   const absl::string_view form = absl::StripAsciiWhitespace(text.substr(0, from));
   const size_t bracket = std::min(form.find_first_of("[:("), form.size());
   Definition::Tensor tensor{std::string(form)};
-  SKUD_ASSIGN_OR_RETURN(tensor.element, ParseElement(absl::StripAsciiWhitespace(form.substr(0, bracket))));
+  SKUD_ASSIGN_OR_RETURN(tensor.element,
+                        ParseElement(absl::StripAsciiWhitespace(form.substr(0, bracket))));
   if (Bits(tensor.element) < 8) return Invalid("an element must have 8 bits or more");
   const absl::string_view shape = bracket < form.size() ? form.substr(bracket) : "[]";
-  if (shape[0] != '[' || shape.back() != ']') return Invalid(Quoted(text), " is not like \"f32[H,W]\"");
+  if (shape[0] != '[' || shape.back() != ']')
+    return Invalid(Quoted(text), " is not like \"f32[H,W]\"");
   SKUD_ASSIGN_OR_RETURN(const Expression list, ParsePython(shape));
   if (list.kind != Expression::Kind::kList || list.arguments.size() > kMaxRank)
     return Invalid(Quoted(shape), " is not a list of up to ", kMaxRank, " extents");
@@ -57,13 +62,15 @@ absl::StatusOr<Definition::Tensor> ParseTensor(absl::string_view text, bool is_o
   for (const absl::string_view bound : absl::StrSplit(text.substr(from + 6), " to ")) {
     SKUD_ASSIGN_OR_RETURN(tensor.range.emplace_back(), Calculation::Parse(bound, symbols));
   }
-  if (tensor.range.size() != 2) return Invalid(Quoted(text), " is not like \"i32[N] from 0 to N - 1\"");
+  if (tensor.range.size() != 2)
+    return Invalid(Quoted(text), " is not like \"i32[N] from 0 to N - 1\"");
   return tensor;
 }
 
-absl::StatusOr<std::vector<Definition::Tensor>> ReadTensors(const TomlValue& list, bool are_operands,
-                                                            Names& symbols) {
-  SKUD_ASSIGN_OR_RETURN(const std::vector<TomlValue> items, list.Items(1, Definition::kMaxArguments));
+absl::StatusOr<std::vector<Definition::Tensor>> ReadTensors(const TomlValue& list,
+                                                            bool are_operands, Names& symbols) {
+  SKUD_ASSIGN_OR_RETURN(const std::vector<TomlValue> items,
+                        list.Items(1, Definition::kMaxArguments));
   // A range may use a symbol of a later operand.
   for (const TomlValue& item : items) {
     const std::string text = item.String().value_or("");
@@ -72,7 +79,8 @@ absl::StatusOr<std::vector<Definition::Tensor>> ReadTensors(const TomlValue& lis
   std::vector<Definition::Tensor> tensors;
   for (const TomlValue& item : items) {
     SKUD_ASSIGN_OR_RETURN(const std::string text, item.String());
-    SKUD_ASSIGN_OR_RETURN(tensors.emplace_back(), InContext(item.place(), ParseTensor(text, are_operands, symbols)));
+    SKUD_ASSIGN_OR_RETURN(tensors.emplace_back(),
+                          InContext(item.place(), ParseTensor(text, are_operands, symbols)));
   }
   return tensors;
 }
@@ -86,11 +94,13 @@ absl::Status CheckSymbolsAreBound(const TomlValue& operands, const Definition& d
   }
   for (size_t s = 0; s < definition.symbols.size(); ++s) {
     if (!bound.contains(s))
-      return operands.Mistake(definition.symbols[s], " is never an extent by itself, so no problem could bind it");
+      return operands.Mistake(definition.symbols[s],
+                              " is never an extent by itself, so no problem could bind it");
   }
   const size_t count = definition.operands.size() + definition.outputs.size() + bound.size();
   if (count <= Definition::kMaxArguments) return absl::OkStatus();
-  return operands.Mistake(count, " tensors and symbols are over the limit of ", Definition::kMaxArguments);
+  return operands.Mistake(count, " tensors and symbols are over the limit of ",
+                          Definition::kMaxArguments);
 }
 
 absl::StatusOr<Definition::Source> ReadSource(const TomlValue& value) {
@@ -124,13 +134,14 @@ absl::StatusOr<Space::Parameter> ReadParameter(const std::string& name, const To
   return parameter;
 }
 
-absl::StatusOr<std::vector<Calculation>> ReadCalculations(const TomlValue& list, size_t least, size_t most,
-                                                          const Names& names) {
+absl::StatusOr<std::vector<Calculation>> ReadCalculations(const TomlValue& list, size_t least,
+                                                          size_t most, const Names& names) {
   SKUD_ASSIGN_OR_RETURN(const std::vector<TomlValue> items, list.Items(least, most));
   std::vector<Calculation> calculations;
   for (const TomlValue& item : items) {
     SKUD_ASSIGN_OR_RETURN(const std::string text, item.Text());
-    SKUD_ASSIGN_OR_RETURN(calculations.emplace_back(), InContext(item.place(), Calculation::Parse(text, names)));
+    SKUD_ASSIGN_OR_RETURN(calculations.emplace_back(),
+                          InContext(item.place(), Calculation::Parse(text, names)));
   }
   return calculations;
 }
@@ -142,15 +153,17 @@ absl::StatusOr<Definition::Kernel> ReadKernel(const TomlValue& table, bool is_cu
   SKUD_RETURN_IF_ERROR(table.CheckKeys(keys));
   Definition::Kernel kernel;
   SKUD_ASSIGN_OR_RETURN(kernel.source, ReadSource(table["source"]));
-  SKUD_ASSIGN_OR_RETURN(const Names parameters, table["parameters"].Keys(Definition::kMaxParameters));
+  SKUD_ASSIGN_OR_RETURN(const Names parameters,
+                        table["parameters"].Keys(Definition::kMaxParameters));
   for (const std::string& name : parameters) {
     const TomlValue values = table["parameters"][name];
-    if (std::ranges::count(names, name) > 0) return values.Mistake(name, " is already an extent's symbol");
+    if (std::ranges::count(names, name) > 0)
+      return values.Mistake(name, " is already an extent's symbol");
     SKUD_ASSIGN_OR_RETURN(kernel.parameters.emplace_back(), ReadParameter(name, values));
     names.push_back(name);
   }
-  SKUD_ASSIGN_OR_RETURN(kernel.restrictions,
-                        ReadCalculations(table["restrictions"], 0, Definition::kMaxRestrictions, names));
+  SKUD_ASSIGN_OR_RETURN(kernel.restrictions, ReadCalculations(table["restrictions"], 0,
+                                                              Definition::kMaxRestrictions, names));
   SKUD_ASSIGN_OR_RETURN(kernel.deterministic, table["deterministic"].Boolean(/*usual=*/true));
   if (!is_cuda) {
     SKUD_ASSIGN_OR_RETURN(kernel.grid, ReadCalculations(table["tasks"], 1, 1, names));
@@ -188,22 +201,27 @@ std::vector<Definition::Source> Definition::sources() const {
 
 absl::StatusOr<Definition> ParseDefinition(const SourceFile& toml) {
   SKUD_ASSIGN_OR_RETURN(const TomlValue root, TomlValue::Parse(toml.path, toml.text));
-  SKUD_RETURN_IF_ERROR(root.CheckKeys({"name", "operands", "outputs", "reference", "tolerance", "cpu", "cuda"}));
+  SKUD_RETURN_IF_ERROR(
+      root.CheckKeys({"name", "operands", "outputs", "reference", "tolerance", "cpu", "cuda"}));
   Definition definition;
   SKUD_ASSIGN_OR_RETURN(definition.entry, root["name"].String());
   SKUD_RETURN_IF_ERROR(CheckName(root["name"], definition.entry));
   definition.name = absl::AsciiStrToLower(definition.entry);
   definition.name_place = root["name"].place();
-  SKUD_ASSIGN_OR_RETURN(definition.operands, ReadTensors(root["operands"], true, definition.symbols));
-  SKUD_ASSIGN_OR_RETURN(definition.outputs, ReadTensors(root["outputs"], false, definition.symbols));
+  SKUD_ASSIGN_OR_RETURN(definition.operands,
+                        ReadTensors(root["operands"], true, definition.symbols));
+  SKUD_ASSIGN_OR_RETURN(definition.outputs,
+                        ReadTensors(root["outputs"], false, definition.symbols));
   SKUD_RETURN_IF_ERROR(CheckSymbolsAreBound(root["operands"], definition));
   SKUD_ASSIGN_OR_RETURN(definition.reference, ReadSource(root["reference"]));
   SKUD_ASSIGN_OR_RETURN(definition.tolerance, ReadTolerance(root["tolerance"], definition));
   if (root["cpu"].exists()) {
-    SKUD_ASSIGN_OR_RETURN(definition.cpu, ReadKernel(root["cpu"], /*is_cuda=*/false, definition.symbols));
+    SKUD_ASSIGN_OR_RETURN(definition.cpu,
+                          ReadKernel(root["cpu"], /*is_cuda=*/false, definition.symbols));
   }
   if (root["cuda"].exists()) {
-    SKUD_ASSIGN_OR_RETURN(definition.cuda, ReadKernel(root["cuda"], /*is_cuda=*/true, definition.symbols));
+    SKUD_ASSIGN_OR_RETURN(definition.cuda,
+                          ReadKernel(root["cuda"], /*is_cuda=*/true, definition.symbols));
   }
   if (definition.cpu || definition.cuda) return definition;
   return Invalid(toml.path, ": it needs a [cpu] table, a [cuda] table or both");
@@ -221,10 +239,12 @@ absl::StatusOr<SourceFiles> ReadDefinitionFiles(const std::filesystem::path& tom
   for (size_t i = 0; i < wanted.size(); ++i) {
     const Definition::Source source = wanted[i];
     if (std::ranges::count(files, source.path, &SourceFile::path) > 0) continue;
-    SKUD_ASSIGN_OR_RETURN(files.emplace_back(), InContext(source.place, ReadSourceFile(folder, source.path)));
+    SKUD_ASSIGN_OR_RETURN(files.emplace_back(),
+                          InContext(source.place, ReadSourceFile(folder, source.path)));
     SKUD_RETURN_IF_ERROR(CheckSourceFiles(files));
     WithIncludes(files.back(), [&](const std::string& path) {
-      if (std::filesystem::is_regular_file(folder / path, absent)) wanted.push_back({path, source.path});
+      if (std::filesystem::is_regular_file(folder / path, absent))
+        wanted.push_back({path, source.path});
       return "";
     });
   }

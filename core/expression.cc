@@ -15,9 +15,9 @@ namespace {
 using Kind = Expression::Kind;
 
 // The operators, the loosest first. Plain arithmetic begins at kSums, and has none but + - * /.
-constexpr absl::string_view kLevels[] = {
-    " or ", " and ", " not ",   " < <= > >= == != in not ", " | ",
-    " ^ ",  " & ",   " << >> ", " + - ",                    " * / // % "};
+constexpr absl::string_view kLevels[] = {" or ",  " and ",     " not ", " < <= > >= == != in not ",
+                                         " | ",   " ^ ",       " & ",   " << >> ",
+                                         " + - ", " * / // % "};
 constexpr size_t kNot = 2;
 constexpr size_t kComparisons = 3;
 constexpr size_t kSums = 8;
@@ -210,7 +210,8 @@ class Parser {
     SKUD_ASSIGN_OR_RETURN(Expression list, Node(Kind::kList, at_++));
     while (!Take(end)) {
       SKUD_ASSIGN_OR_RETURN(list.arguments.emplace_back(), Whole());
-      if (end == ')' && list.arguments.size() == 1 && Take(end)) return std::move(list.arguments[0]);
+      if (end == ')' && list.arguments.size() == 1 && Take(end))
+        return std::move(list.arguments[0]);
       if (!Take(',') && Next() != end)
         return Expected(absl::StrCat("an operator, \",\" or ", Quoted({&end, 1})));
     }

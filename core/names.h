@@ -34,7 +34,8 @@ inline constexpr std::array kNames<Category>{"shape_layout",
                                              "indexing",
                                              "embedding",
                                              "gemm",
-                                             "fused", "user"};
+                                             "fused",
+                                             "user"};
 template <>
 inline constexpr std::array kNames<Layout>{"rrr", "rcr"};
 template <>

@@ -28,7 +28,8 @@ absl::string_view IncludedBy(absl::string_view line) {
 
 }  // namespace
 
-absl::StatusOr<SourceFile> ReadSourceFile(const std::filesystem::path& folder, const std::string& path) {
+absl::StatusOr<SourceFile> ReadSourceFile(const std::filesystem::path& folder,
+                                          const std::string& path) {
   const absl::StatusOr<std::string> bytes = ReadFile(folder / path, kMaxSourceBytes);
   if (!bytes.ok()) return Invalid(bytes.status().message());
   SourceFile file{path, absl::StrReplaceAll(absl::StripPrefix(*bytes, "\xEF\xBB\xBF"),
@@ -41,15 +42,17 @@ absl::Status CheckSourceFiles(const SourceFiles& files) {
   if (files.empty()) return Invalid("a definition needs its TOML file");
   int64_t bytes = 0;
   for (const auto& [path, text] : files) {
-    if (path.empty() || path.size() > kMaxPathBytes || std::ranges::any_of(path, absl::ascii_iscntrl))
+    if (path.empty() || path.size() > kMaxPathBytes ||
+        std::ranges::any_of(path, absl::ascii_iscntrl))
       return Invalid(Quoted(path), " is not a file's path");
     if (text.find('\0') != std::string::npos)
       return Invalid(path, " has null bytes, as UTF-16 does; save it as UTF-8");
     bytes += std::ssize(text);
   }
   if (files.size() <= kMaxSourceFiles && bytes <= kMaxSourceBytes) return absl::OkStatus();
-  return Invalid(files.size(), " files of ", FormatBytes(bytes), " are over a definition's limits of ",
-                 kMaxSourceFiles, " and ", FormatBytes(kMaxSourceBytes));
+  return Invalid(files.size(), " files of ", FormatBytes(bytes),
+                 " are over a definition's limits of ", kMaxSourceFiles, " and ",
+                 FormatBytes(kMaxSourceBytes));
 }
 
 std::string Sha256Of(const SourceFiles& files) {

@@ -25,7 +25,8 @@ struct SourceFile {
 using SourceFiles = std::vector<SourceFile>;
 
 // With no byte-order mark and with Unix's line ends, so that all checkouts of it are the same.
-absl::StatusOr<SourceFile> ReadSourceFile(const std::filesystem::path& folder, const std::string& path);
+absl::StatusOr<SourceFile> ReadSourceFile(const std::filesystem::path& folder,
+                                          const std::string& path);
 
 // InvalidArgument if there are none, they pass a limit, or one is not text.
 absl::Status CheckSourceFiles(const SourceFiles& files);

@@ -37,7 +37,8 @@ void Complete(const Space& space, Point& point, size_t chosen, std::vector<Point
 
 double Space::size() const {
   double size = 1;
-  for (const Parameter& parameter : parameters) size *= static_cast<double>(parameter.values.size());
+  for (const Parameter& parameter : parameters)
+    size *= static_cast<double>(parameter.values.size());
   return size;
 }
 
@@ -129,7 +130,8 @@ Point Space::Nearest(const Variant& variant) const {
   Point point = Usual();
   for (const auto& [name, text] : variant.settings()) {
     const auto parameter = std::ranges::find(parameters, name, &Parameter::name);
-    for (size_t place = 0; parameter != parameters.end() && place < parameter->values.size(); ++place) {
+    for (size_t place = 0; parameter != parameters.end() && place < parameter->values.size();
+         ++place) {
       if (TextOf(*parameter, place) == text)
         point[parameter - parameters.begin()] = static_cast<uint16_t>(place);
     }

@@ -1,10 +1,10 @@
 #include "core/toml_value.h"
 
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
+
+#include <toml++/toml.h>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
@@ -18,7 +18,8 @@ namespace {
 std::string KeyOn(const std::string& text, size_t line) {
   const std::vector<absl::string_view> lines = absl::StrSplit(text, '\n');
   if (line - 1 >= lines.size()) return "";
-  const absl::string_view key = absl::StripAsciiWhitespace(lines[line - 1].substr(0, lines[line - 1].find('=')));
+  const absl::string_view key =
+      absl::StripAsciiWhitespace(lines[line - 1].substr(0, lines[line - 1].find('=')));
   return IsIdentifier(key) ? std::string(key) : "";
 }
 
@@ -116,7 +117,8 @@ absl::StatusOr<std::string> TomlValue::Text() const {
   const auto* real = node_->value->as_floating_point();
   if (real == nullptr) return Expected("a number or a string");
   std::array<char, 32> digits{};
-  const std::string text(digits.data(), std::to_chars(digits.begin(), digits.end(), real->get()).ptr);
+  const std::string text(digits.data(),
+                         std::to_chars(digits.begin(), digits.end(), real->get()).ptr);
   return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
 

@@ -47,7 +47,7 @@ bool IsMacroValue(absl::string_view text) {
 
 bool operator==(const Variant& a, const Variant& b) {
   return a.family == b.family && std::ranges::is_permutation(a.parameters, b.parameters) &&
- std::ranges::is_permutation(a.macros, b.macros);
+         std::ranges::is_permutation(a.macros, b.macros);
 }
 
 absl::StatusOr<Variant> ParseVariant(absl::string_view name) {

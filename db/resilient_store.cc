@@ -19,8 +19,8 @@ std::vector<T> Joined(std::vector<T> first, const absl::StatusOr<std::vector<T>>
 }
 
 absl::Status NotStored(const std::filesystem::path& path, const absl::Status& why) {
-  return absl::FailedPreconditionError(
-      absl::StrCat("cannot write ", path.string(), " (", why.message(), "), so this was not stored"));
+  return absl::FailedPreconditionError(absl::StrCat("cannot write ", path.string(), " (",
+                                                    why.message(), "), so this was not stored"));
 }
 
 // Unless `overwrites`, a decision or a definition that `to` has is kept.
@@ -103,7 +103,8 @@ absl::Status ResilientStore::Flush() {
   SKUD_RETURN_IF_ERROR(CopyAll(*memory_, *file_.writer(), /*overwrites=*/true));
   has_unsaved_ = false;
   SKUD_ASSIGN_OR_RETURN(const auto definitions, memory_->Definitions());
-  for (const auto& [name, files] : definitions) SKUD_RETURN_IF_ERROR(memory_->PutDefinition(name, {}));
+  for (const auto& [name, files] : definitions)
+    SKUD_RETURN_IF_ERROR(memory_->PutDefinition(name, {}));
   return memory_->Forget({}).status();
 }
 
@@ -305,7 +306,8 @@ absl::StatusOr<int64_t> ResilientStore::Count() {
 }
 
 // A search is kept only to outlive the daemon, so memory has no use for it.
-absl::StatusOr<OpenSearch> ResilientStore::FindSearch(const Key& key, const Environment& environment) {
+absl::StatusOr<OpenSearch> ResilientStore::FindSearch(const Key& key,
+                                                      const Environment& environment) {
   return ReadFile([&](Store& file) { return file.FindSearch(key, environment); })
       .value_or(OpenSearch{key, environment});
 }
@@ -318,7 +320,8 @@ absl::Status ResilientStore::PutSearch(const OpenSearch& search, size_t kept) {
 
 absl::StatusOr<std::map<std::string, SourceFiles>> ResilientStore::Definitions() {
   SKUD_ASSIGN_OR_RETURN(auto all, memory_->Definitions());
-  if (auto saved = ReadFile([](Store& file) { return file.Definitions(); }); saved.ok()) all.merge(*saved);
+  if (auto saved = ReadFile([](Store& file) { return file.Definitions(); }); saved.ok())
+    all.merge(*saved);
   return all;
 }
 

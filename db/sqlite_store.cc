@@ -47,9 +47,11 @@ bool Keep(absl::StatusOr<T> read, std::vector<T>& into) {
   return true;
 }
 
-absl::Status CutSearch(Sqlite& sqlite, const Key& key, const Environment& environment, int64_t kept) {
-  return sqlite.Run("DELETE FROM searches WHERE key = ? AND kernels = ? AND compiler = ? AND position >= ?",
-                    {ToString(key), environment.kernels, environment.compiler, kept});
+absl::Status CutSearch(Sqlite& sqlite, const Key& key, const Environment& environment,
+                       int64_t kept) {
+  return sqlite.Run(
+      "DELETE FROM searches WHERE key = ? AND kernels = ? AND compiler = ? AND position >= ?",
+      {ToString(key), environment.kernels, environment.compiler, kept});
 }
 
 absl::Status InsertDecision(Sqlite& sqlite, const Decision& decision) {
@@ -58,8 +60,8 @@ absl::Status InsertDecision(Sqlite& sqlite, const Decision& decision) {
   SKUD_RETURN_IF_ERROR(Insert(sqlite, "decisions", ColumnsOf(decision)));
   SKUD_ASSIGN_OR_RETURN(const int64_t id, sqlite.Integer("SELECT last_insert_rowid()"));
   for (const auto& [name, value] : decision.variant.settings()) {
-    SKUD_RETURN_IF_ERROR(Insert(sqlite, "parameters",
-                                {{"decision", id}, {"name", name}, {"value", value}}));
+    SKUD_RETURN_IF_ERROR(
+        Insert(sqlite, "parameters", {{"decision", id}, {"name", name}, {"value", value}}));
   }
   for (int64_t position = 0; position < std::ssize(decision.trials); ++position) {
     Columns columns = ColumnsOf(decision.trials[position]);
@@ -236,7 +238,8 @@ absl::StatusOr<int64_t> SqliteStore::Forget(const Filter& filter) {
     if (filter.environment == AnyEnvironment()) return absl::OkStatus();
     if (filter.key || filter.op_name || conditions.second.empty()) {
       const auto searches = Conditions({.op_name = filter.op_name, .key = filter.key});
-      SKUD_RETURN_IF_ERROR(sqlite_.Run("DELETE FROM searches WHERE " + searches.first, searches.second));
+      SKUD_RETURN_IF_ERROR(
+          sqlite_.Run("DELETE FROM searches WHERE " + searches.first, searches.second));
     }
     if (conditions.second.empty()) return sqlite_.Run("DELETE FROM condemned");
     for (const std::string& group : groups)
@@ -285,9 +288,10 @@ absl::Status SqliteStore::PutSearch(const OpenSearch& search, size_t kept) {
 absl::StatusOr<std::map<std::string, SourceFiles>> SqliteStore::Definitions() {
   const std::lock_guard lock(mutex_);
   std::map<std::string, SourceFiles> all;
-  SKUD_RETURN_IF_ERROR(sqlite_.Run("SELECT * FROM definitions ORDER BY name, position", {}, [&](const SqlRow& row) {
-    all[row.Text("name")].push_back({row.Text("path"), row.Text("text")});
-  }));
+  SKUD_RETURN_IF_ERROR(
+      sqlite_.Run("SELECT * FROM definitions ORDER BY name, position", {}, [&](const SqlRow& row) {
+        all[row.Text("name")].push_back({row.Text("path"), row.Text("text")});
+      }));
   return all;
 }
 
@@ -297,7 +301,8 @@ absl::Status SqliteStore::PutDefinition(const std::string& name, const SourceFil
   const std::lock_guard lock(mutex_);
   return sqlite_.Transaction([&]() -> absl::Status {
     SKUD_RETURN_IF_ERROR(sqlite_.Run("DELETE FROM definitions WHERE name = ?", {name}));
-    SKUD_RETURN_IF_ERROR(sqlite_.Run("DELETE FROM searches WHERE op_name = ? AND kernels != ?", {name, sha256}));
+    SKUD_RETURN_IF_ERROR(
+        sqlite_.Run("DELETE FROM searches WHERE op_name = ? AND kernels != ?", {name, sha256}));
     for (int64_t position = 0; position < std::ssize(files); ++position) {
       SKUD_RETURN_IF_ERROR(Insert(sqlite_, "definitions",
                                   {{"name", name},

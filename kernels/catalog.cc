@@ -108,9 +108,11 @@ absl::StatusOr<Candidate> Catalog::Find(const Task& task, const Variant& variant
   std::vector<Entry> entries = Entries(task);
   for (const Family* family : FamiliesFor(task)) {
     if (family->Accepts(task, variant)) entries.push_back({family, {variant}});
-    const std::optional<Space> space =
-        variant.family == family->name() ? family->SpaceOf(task, /*only_promising=*/false) : std::nullopt;
-    if (space && space->Find(variant)) entries.push_back({family, {space->VariantAt(space->Nearest(variant))}});
+    const std::optional<Space> space = variant.family == family->name()
+                                           ? family->SpaceOf(task, /*only_promising=*/false)
+                                           : std::nullopt;
+    if (space && space->Find(variant))
+      entries.push_back({family, {space->VariantAt(space->Nearest(variant))}});
   }
   for (const auto& [family, offer] : entries) {
     if (offer.variant != variant) continue;
@@ -130,7 +132,9 @@ bool Catalog::PutHintFirst(const Task& task, const std::optional<Variant>& hint,
   auto found = std::ranges::find_if(candidates, is_hint);
   if (found == candidates.end()) {
     absl::StatusOr<Candidate> searched = Find(task, *hint);
-    if (!searched.ok() || task.is_empty() || !searched->family->SpaceOf(task, /*only_promising=*/false)) return false;
+    if (!searched.ok() || task.is_empty() ||
+        !searched->family->SpaceOf(task, /*only_promising=*/false))
+      return false;
     found = candidates.insert(found, *std::move(searched));
   }
   if (found->offer.promise == Promise::kLastResort) return false;
@@ -164,7 +168,8 @@ absl::StatusOr<Candidate> Catalog::Plain(const Task& task,
 
 std::string Catalog::ScopeOf(const Task& task, absl::string_view variant) const {
   const std::vector<const Family*> families = FamiliesFor(task);
-  const auto family = std::ranges::find(families, variant.substr(0, variant.find('/')), &Family::name);
+  const auto family =
+      std::ranges::find(families, variant.substr(0, variant.find('/')), &Family::name);
   return family != families.end() ? (*family)->ScopeOf(task) : "";
 }
 

@@ -18,8 +18,8 @@ class CudaCompiler final : public Compiler {
                                       const DeviceInfo& device) const override {
     SKUD_ASSIGN_OR_RETURN(const int driver_version, cu::DriverVersion());
     SKUD_ASSIGN_OR_RETURN(const Nvrtc nvrtc, Nvrtc::Load(driver_version));
-    SKUD_ASSIGN_OR_RETURN(Nvrtc::Output output,
-                          nvrtc.Compile(source.text, source.headers->headers, device.arch, source.dialect));
+    SKUD_ASSIGN_OR_RETURN(Nvrtc::Output output, nvrtc.Compile(source.text, source.headers->headers,
+                                                              device.arch, source.dialect));
     return std::move(output.cubin);
   }
 };

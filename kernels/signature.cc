@@ -56,9 +56,9 @@ std::string Signature::Indices(const std::string& name, const Dims& values) {
 }
 
 std::string AddSource(Recipe& recipe, const Task& task, KernelSource source) {
-  std::string binary =
-      Sha256(absl::StrCat(source.text, source.headers->fingerprint, task.device.compiler,
-                          absl::StrJoin(CompilerFor(task.device).Options(task.device, source.dialect), " ")));
+  std::string binary = Sha256(absl::StrCat(
+      source.text, source.headers->fingerprint, task.device.compiler,
+      absl::StrJoin(CompilerFor(task.device).Options(task.device, source.dialect), " ")));
   recipe.sources[binary] = std::move(source);
   recipe.program.slots = task.slots();
   return binary;

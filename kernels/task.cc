@@ -53,7 +53,8 @@ bool Task::stays_in_cache() const {
              std::min(device.cache_bytes / 4, device.processors * kMostBytesPerThread);
 }
 
-absl::StatusOr<Task> MakeTask(Problem problem, const DeviceInfo& device, bool wide_index, std::shared_ptr<const UserOp> user) {
+absl::StatusOr<Task> MakeTask(Problem problem, const DeviceInfo& device, bool wide_index,
+                              std::shared_ptr<const UserOp> user) {
   Task task{.device = device};
   SKUD_ASSIGN_OR_RETURN(task.call, CheckProblem(std::move(problem), std::move(user)));
   task.lowered = Lower(task.call);

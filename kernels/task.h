@@ -41,7 +41,8 @@ absl::StatusOr<Task> MakeTask(Problem problem, const DeviceInfo& device, bool wi
                               std::shared_ptr<const UserOp> user = nullptr);
 
 // Another problem of the task's op, on its device.
-inline absl::StatusOr<Task> MakeTaskLike(const Task& task, Problem problem, bool wide_index = false) {
+inline absl::StatusOr<Task> MakeTaskLike(const Task& task, Problem problem,
+                                         bool wide_index = false) {
   return MakeTask(std::move(problem), task.device, wide_index, task.call.user);
 }
 

@@ -24,10 +24,11 @@ struct Loader {
     SKUD_ASSIGN_OR_RETURN(const cu::Function function, context.Load(kernel, binaries));
     SKUD_ASSIGN_OR_RETURN(PackedArguments packed, PackedArguments::Pack(kernel.arguments, slots));
     const auto as = [](int64_t count) { return static_cast<unsigned>(count); };
-    const cu::LaunchConfig shape{.grid = {as(kernel.blocks), as(kernel.blocks_yz[0]), as(kernel.blocks_yz[1])},
-                                 .block = {as(kernel.threads), as(kernel.threads_yz[0]), as(kernel.threads_yz[1])},
-                                 .shared_bytes = as(kernel.shared_bytes()),
-                                 .attribute_count = kernel.dependent_launch ? 1U : 0U};
+    const cu::LaunchConfig shape{
+        .grid = {as(kernel.blocks), as(kernel.blocks_yz[0]), as(kernel.blocks_yz[1])},
+        .block = {as(kernel.threads), as(kernel.threads_yz[0]), as(kernel.threads_yz[1])},
+        .shared_bytes = as(kernel.shared_bytes()),
+        .attribute_count = kernel.dependent_launch ? 1U : 0U};
     return [&api = context.api(), function, shape, arguments = std::move(packed)](
                void* const* pointers, cu::Stream stream) {
       // The driver copies the arguments before the call returns.

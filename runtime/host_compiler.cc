@@ -58,7 +58,8 @@ absl::Status Run(std::vector<std::string> words, const fs::path& folder) {
   while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
   }
   if (status == 0) return absl::OkStatus();
-  return absl::InternalError(FromFirstError(ReadFile(folder / "log", kMaxOutputBytes).value_or("")));
+  return absl::InternalError(
+      FromFirstError(ReadFile(folder / "log", kMaxOutputBytes).value_or("")));
 }
 
 absl::Status Put(const fs::path& path, absl::string_view text) {
@@ -80,8 +81,9 @@ absl::StatusOr<std::string> Compile(const HostTarget& target, const std::string&
   words.insert(words.end(),
                {"-I.", "kernel.cc", "-o", "kernel.so", "-Wl,--as-needed", "-lm", "-lc"});
   if (dialect != Dialect::kOwn) {
-    words.insert(words.begin(),
-                 {"/bin/sh", "-c", absl::StrCat("ulimit -t ", kUsersCompileSeconds, "; exec \"$@\""), "sh"});
+    words.insert(
+        words.begin(),
+        {"/bin/sh", "-c", absl::StrCat("ulimit -t ", kUsersCompileSeconds, "; exec \"$@\""), "sh"});
   }
   const absl::Status ran = Run(std::move(words), folder);
   SKUD_RETURN_IF_ERROR(absl::IsInternal(ran) ? InContext(target.compiler + " failed", ran) : ran);
@@ -91,8 +93,9 @@ absl::StatusOr<std::string> Compile(const HostTarget& target, const std::string&
 }  // namespace
 
 std::vector<std::string> HostCompilerOptions(const HostTarget& target, Dialect dialect) {
-  std::vector<std::string> options{"-std=c++20", "-pipe", "-shared", "-fPIC", "-fvisibility=hidden",
-                                   "-fno-strict-aliasing", "-fno-math-errno", "-fwrapv", "-Wno-psabi"};
+  std::vector<std::string> options{
+      "-std=c++20",           "-pipe",           "-shared", "-fPIC",     "-fvisibility=hidden",
+      "-fno-strict-aliasing", "-fno-math-errno", "-fwrapv", "-Wno-psabi"};
   options.emplace_back(dialect == Dialect::kUsers ? "-ffp-contract=fast" : "-ffp-contract=off");
   if (dialect == Dialect::kOwn) {
     options.insert(options.end(), {"-O2", "-nostdlib", "-fno-exceptions", "-fno-stack-protector"});

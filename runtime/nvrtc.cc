@@ -50,11 +50,13 @@ std::vector<std::string> Nvrtc::Options(Arch arch, Dialect dialect) {
   // Without --fmad=false the compiler fuses a*b+c where it likes, and variants differ in their
   // bits.
   return {absl::StrCat("--gpu-architecture=sm_", Name(arch).substr(2)), "--std=c++20",
-          dialect == Dialect::kUsers ? "--fmad=true" : "--fmad=false", "--device-as-default-execution-space", "--ptxas-options=--verbose"};
+          dialect == Dialect::kUsers ? "--fmad=true" : "--fmad=false",
+          "--device-as-default-execution-space", "--ptxas-options=--verbose"};
 }
 
 absl::StatusOr<Nvrtc::Output> Nvrtc::Compile(const std::string& source,
-                                             std::span<const Header> headers, Arch arch, Dialect dialect) const {
+                                             std::span<const Header> headers, Arch arch,
+                                             Dialect dialect) const {
   std::vector<const char*> names;
   std::vector<const char*> texts;
   for (const Header& header : headers) {
@@ -89,7 +91,8 @@ absl::StatusOr<Nvrtc::Output> Nvrtc::Compile(const std::string& source,
   };
   std::string log = fetch("nvrtcGetProgramLogSize", "nvrtcGetProgramLog");
   std::erase(log, '\0');
-  if (result != 0) return absl::InternalError(absl::StrCat(name_, " error ", result, ": ", FromFirstError(log)));
+  if (result != 0)
+    return absl::InternalError(absl::StrCat(name_, " error ", result, ": ", FromFirstError(log)));
   return Output{fetch("nvrtcGetCUBINSize", "nvrtcGetCUBIN"), std::move(log)};
 }
 

@@ -1,16 +1,22 @@
 #include "runtime/pointer_rules.h"
 
+#include <algorithm>
+
 #include "core/status.h"
 
 namespace skud {
 
-PointerRules::PointerRules(std::span<const Tensor> tensors) : slots_(tensors.size()) {
+PointerRules::PointerRules(std::span<const Tensor> tensors, bool reads_any_byte)
+    : slots_(tensors.size()) {
   for (size_t slot = 0; slot < tensors.size(); ++slot) {
     const Operand& view = tensors[slot].view;
     if (view.elements() == 0) continue;
     const int64_t first = view.first_byte();
     rules_.push_back({.slot = slot,
                       .residue = static_cast<uintptr_t>(first % kStorageAlignment),
+                      .grain = reads_any_byte && !tensors[slot].written
+                                   ? std::max<uintptr_t>(Bits(view.element) / 8, 1)
+                                   : 1,
                       .begin = view.ByteAt(view.begin()) - first,
                       .end = view.storage_bytes() - first,
                       .written = tensors[slot].written});
@@ -26,7 +32,7 @@ absl::Status PointerRules::Check(std::span<void* const> pointers) const {
   };
   for (const Rule& rule : rules_) {
     if (address(rule) == 0) return Invalid("the pointer of tensor ", rule.slot, " is null");
-    if (address(rule) % kStorageAlignment != rule.residue) {
+    if ((address(rule) & -rule.grain) % kStorageAlignment != rule.residue) {
       return Invalid("the pointer of tensor ", rule.slot, " lies ",
                      address(rule) % kStorageAlignment, " bytes past a multiple of ",
                      kStorageAlignment, ", but the problem's offset says ", rule.residue);

@@ -19,7 +19,9 @@ inline constexpr int kWorkspaceAlignment = 256;
 // pointers that one variant takes, all take.
 class PointerRules {
  public:
-  explicit PointerRules(std::span<const Tensor> tensors);
+  // With `reads_any_byte`, a tensor that is only read may lie up to an element past its offset, as
+  // the weights of a file that was mapped into memory can.
+  explicit PointerRules(std::span<const Tensor> tensors, bool reads_any_byte = false);
 
   // `pointers` holds each tensor's first element. InvalidArgument if one is null or misaligned, or
   // if the span of a written tensor meets that of another. Allocates nothing unless it fails.
@@ -29,6 +31,7 @@ class PointerRules {
   struct Rule {
     size_t slot;
     uintptr_t residue;  // Of the pointer, modulo kStorageAlignment.
+    uintptr_t grain;    // The residue is rounded down to a multiple of this.
     int64_t begin;      // The bytes that the view spans, from the pointer.
     int64_t end;
     bool written;

@@ -20,7 +20,8 @@ absl::StatusOr<Filter> ReadFilter(Node& node, const v1::Filter& proto, bool in_f
   const absl::Status built_in = FindOp(*filter.op_name).status();
   if (built_in.ok()) return filter;
   const Filter of_op{.op_name = filter.op_name};
-  SKUD_ASSIGN_OR_RETURN(const Page page, in_fleet ? node.fleet.List(of_op, {}) : node.store->List(of_op, {}));
+  SKUD_ASSIGN_OR_RETURN(const Page page,
+                        in_fleet ? node.fleet.List(of_op, {}) : node.store->List(of_op, {}));
   if (page.decisions.empty()) return built_in;
   return filter;
 }

@@ -50,7 +50,8 @@ absl::Status Undefine(Node& node, const v1::UndefineRequest& request) {
 absl::Status ListDefinitions(const Node& node, const v1::ListDefinitionsRequest& request,
                              v1::ListDefinitionsResponse& response) {
   if (request.name().empty()) {
-    for (const Definitions::Shared& op : node.definitions.All()) ToProto(*op, *response.add_definitions());
+    for (const Definitions::Shared& op : node.definitions.All())
+      ToProto(*op, *response.add_definitions());
     return absl::OkStatus();
   }
   SKUD_ASSIGN_OR_RETURN(const Definitions::Shared op, node.definitions.Get(OpName(request.name())));

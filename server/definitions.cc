@@ -48,9 +48,11 @@ absl::StatusOr<Definitions::Shared> Definitions::Put(const Shared& op) {
   return store_.Exclusively([&]() -> absl::StatusOr<Shared> {
     Shared old = Find(name);
     if (old == nullptr && FindOp(OpName(name)).ok())
-      return Invalid(op->definition.name_place, ": ", name, " is a built-in op; choose another name");
+      return Invalid(op->definition.name_place, ": ", name,
+                     " is a built-in op; choose another name");
     if (old == nullptr && All().size() == kMost)
-      return absl::ResourceExhaustedError(absl::StrCat("there are ", kMost, " definitions already"));
+      return absl::ResourceExhaustedError(
+          absl::StrCat("there are ", kMost, " definitions already"));
     SKUD_RETURN_IF_ERROR(store_.PutDefinition(name, op->files));
     const std::lock_guard lock(mutex_);
     if (old == nullptr || old->sha256 != op->sha256) ops_[name] = op;

@@ -38,7 +38,8 @@ Request RequestTo(Request::Action action, const std::byte* address, int64_t byte
 
 class HostedDevice final : public Runner, public std::enable_shared_from_this<HostedDevice> {
  public:
-  HostedDevice(std::unique_ptr<WorkerProcess> child, std::function<absl::Status()> check) : child_(std::move(child)), check_(std::move(check)) {}
+  HostedDevice(std::unique_ptr<WorkerProcess> child, std::function<absl::Status()> check)
+      : child_(std::move(child)), check_(std::move(check)) {}
 
   absl::StatusOr<Reply> Call(const Request& request) {
     const std::lock_guard lock(mutex_);
@@ -102,7 +103,8 @@ class HostedDevice final : public Runner, public std::enable_shared_from_this<Ho
   absl::Status AwaitAnswer() {
     constexpr int kGlanceMs = 20;
     absl::Status status;
-    for (pollfd answer{.fd = child_->socket(), .events = POLLIN}; status.ok() && poll(&answer, 1, kGlanceMs) <= 0;)
+    for (pollfd answer{.fd = child_->socket(), .events = POLLIN};
+         status.ok() && poll(&answer, 1, kGlanceMs) <= 0;)
       status = check_();
     if (!status.ok()) child_.reset();
     return status;
@@ -114,7 +116,8 @@ class HostedDevice final : public Runner, public std::enable_shared_from_this<Ho
   std::set<std::string> loaded_;  // A context keeps its modules.
 };
 
-absl::StatusOr<std::shared_ptr<Runner>> Open(const Request& request, std::function<absl::Status()> check) {
+absl::StatusOr<std::shared_ptr<Runner>> Open(const Request& request,
+                                             std::function<absl::Status()> check) {
   SKUD_ASSIGN_OR_RETURN(auto child, WorkerProcess::Start({"--host"}));
   auto device = std::make_shared<HostedDevice>(std::move(child), std::move(check));
   SKUD_RETURN_IF_ERROR(device->Call(request).status());
@@ -131,7 +134,8 @@ class Host {
           EndWithTheParent();
           CapMemory(request.bytes());
         }
-        SKUD_ASSIGN_OR_RETURN(device_, request.threads() > 0 ? OpenCpu(request.threads()) : OpenGpu(request.data()));
+        SKUD_ASSIGN_OR_RETURN(
+            device_, request.threads() > 0 ? OpenCpu(request.threads()) : OpenGpu(request.data()));
         return absl::OkStatus();
       }
       case Request::ALLOCATE: {
@@ -183,7 +187,8 @@ absl::StatusOr<std::shared_ptr<Runner>> OpenGpuInChild(const std::string& uuid) 
   return Open(RequestTo(Request::OPEN, nullptr, 0, uuid), {});
 }
 
-absl::StatusOr<std::shared_ptr<Runner>> OpenInCappedChild(const DeviceInfo& device, int64_t memory_cap_bytes,
+absl::StatusOr<std::shared_ptr<Runner>> OpenInCappedChild(const DeviceInfo& device,
+                                                          int64_t memory_cap_bytes,
                                                           std::function<absl::Status()> check) {
   Request request = RequestTo(Request::OPEN, nullptr, memory_cap_bytes, device.uuid);
   if (!device.is_gpu()) request.set_threads(device.processors);

@@ -16,7 +16,8 @@ absl::StatusOr<std::shared_ptr<Runner>> OpenGpuInChild(const std::string& uuid);
 
 // The same for code that cannot be trusted to end. The child's memory is capped, and it dies with
 // this thread. `check` is polled during each call, and its error ends the child.
-absl::StatusOr<std::shared_ptr<Runner>> OpenInCappedChild(const DeviceInfo& device, int64_t memory_cap_bytes,
+absl::StatusOr<std::shared_ptr<Runner>> OpenInCappedChild(const DeviceInfo& device,
+                                                          int64_t memory_cap_bytes,
                                                           std::function<absl::Status()> check);
 
 // The child's body. Returns its exit status.

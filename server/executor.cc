@@ -168,10 +168,13 @@ class Execution {
     int64_t limit;
   };
 
-  absl::Status Launch(const ServedPlan& served, Runner& device, const Pointers& pointers, Interrupt& interrupt) const {
-    if (!IsUsers(served)) return device.RunUntil(interrupt, served.program, served.binaries, pointers);
-    return InContext(served.plan.problem, RunQuarantined(served, device_, device, pointers, node_.options.tuner,
-                                                         kLongestLaunch, patience_.check));
+  absl::Status Launch(const ServedPlan& served, Runner& device, const Pointers& pointers,
+                      Interrupt& interrupt) const {
+    if (!IsUsers(served))
+      return device.RunUntil(interrupt, served.program, served.binaries, pointers);
+    return InContext(served.plan.problem,
+                     RunQuarantined(served, device_, device, pointers, node_.options.tuner,
+                                    kLongestLaunch, patience_.check));
   }
 
   absl::Status CheckIndicesDue(Runner& device, int due) const {

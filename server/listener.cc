@@ -77,8 +77,9 @@ bool IsOwners(const Descriptor& unix_connection) {
 // local credentials, which change nothing on the wire, and which each call then shows.
 bool IsFromOwner(const grpc::ServerContext& call) {
   const std::shared_ptr<const grpc::AuthContext> proof = call.auth_context();
-  return proof != nullptr && proof->FindPropertyValues(GRPC_TRANSPORT_SECURITY_TYPE_PROPERTY_NAME) ==
-                                 std::vector<grpc::string_ref>{"local"};
+  return proof != nullptr &&
+         proof->FindPropertyValues(GRPC_TRANSPORT_SECURITY_TYPE_PROPERTY_NAME) ==
+             std::vector<grpc::string_ref>{"local"};
 }
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Claim(const ListenerOptions& options) {
@@ -109,7 +110,9 @@ absl::Status Listener::Start(grpc::Service& service) {
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials));
   };
   const auto entrance = entrance_with(CredentialsOf(tls_));
-  const auto owners = SocketPath(address()) ? entrance_with(grpc::experimental::LocalServerCredentials(UDS)) : nullptr;
+  const auto owners = SocketPath(address())
+                          ? entrance_with(grpc::experimental::LocalServerCredentials(UDS))
+                          : nullptr;
   builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxCalls));
   if (!SocketPath(address())) {
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingPeriodMs);

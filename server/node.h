@@ -54,9 +54,9 @@ struct Node {
   Tuner tuner{inventory.devices,
               options.tuner,
               {catalog, *store, fleet, binaries, options.clock, timings.OfRaces()}};
-  Planner planner{
-      {inventory.devices, catalog, definitions, *store, fleet, tuner, binaries, asked, options.clock},
-      options.mode};
+  Planner planner{{inventory.devices, catalog, definitions, *store, fleet, tuner, binaries, asked,
+                   options.clock},
+                  options.mode};
   Runs runs{options.clock};
   DevicePool pool{tuner};
   Buffers buffers{pool, options.quota_bytes};

@@ -55,7 +55,8 @@ double FlopsOf(const Decision& decision, const DeviceInfo& device) {
 
 absl::StatusOr<SearchBudget> BudgetOf(const v1::TuneRequest& request) {
   if (request.trials() < 0 || request.trials() > SearchBudget::kMostTrials)
-    return Invalid("a search makes up to ", SearchBudget::kMostTrials, " trials, not ", request.trials());
+    return Invalid("a search makes up to ", SearchBudget::kMostTrials, " trials, not ",
+                   request.trials());
   const double most_seconds = absl::ToDoubleSeconds(SearchBudget::kMostTime);
   if (request.seconds() >= 0 && request.seconds() <= most_seconds)
     return SearchBudget{request.trials(), absl::Seconds(request.seconds())};
@@ -63,8 +64,8 @@ absl::StatusOr<SearchBudget> BudgetOf(const v1::TuneRequest& request) {
 }
 
 // While its caller waits, it sends `response` with each change in the key's search.
-Patience Reporting(const Node& node, const Key& key, const Patience& patience, v1::TuneResponse response,
-                   const Send<v1::TuneResponse>& send) {
+Patience Reporting(const Node& node, const Key& key, const Patience& patience,
+                   v1::TuneResponse response, const Send<v1::TuneResponse>& send) {
   const auto check = [&, key, response, last = SearchProgress()]() mutable {
     const SearchProgress now = node.tuner.ProgressOf(key);
     if (std::exchange(last, now) == now || now.most_trials == 0) return patience.check();
@@ -122,8 +123,9 @@ absl::Status Tune(Node& node, const v1::TuneRequest& request, const Patience& pa
     v1::TuneResponse response;
     response.set_done(done);
     response.set_total(request.items_size());
-    const Patience waiting =
-        request.with_progress() ? Reporting(node, inquiries.front().task().key, patience, response, send) : patience;
+    const Patience waiting = request.with_progress() ? Reporting(node, inquiries.front().task().key,
+                                                                 patience, response, send)
+                                                     : patience;
     SKUD_ASSIGN_OR_RETURN(
         const Answer answer,
         labelled(done, node.planner.Finish(std::move(inquiries.front()), waiting)));

@@ -26,7 +26,8 @@ size_t WeightOf(const ServedPlan& served) {
 }  // namespace
 
 Planner::Planner(const Parts& parts, Mode mode)
-    : definitions_(parts.definitions), asked_(parts.asked),
+    : definitions_(parts.definitions),
+      asked_(parts.asked),
       serving_(parts.catalog, parts.store, parts.tuner, parts.binaries),
       parts_{parts.devices, parts.catalog, parts.store,
              parts.fleet,   parts.tuner,   serving_,
@@ -50,8 +51,8 @@ absl::StatusOr<Task> Planner::Check(const PlanQuery& query) const {
   const bool has_fewer =
       !device->is_gpu() && query.threads > 0 && query.threads < device->processors;
   SKUD_ASSIGN_OR_RETURN(
-      Task task,
-      definitions_.TaskOf(std::move(problem), has_fewer ? WithThreads(*device, query.threads) : *device));
+      Task task, definitions_.TaskOf(std::move(problem),
+                                     has_fewer ? WithThreads(*device, query.threads) : *device));
   if (query.variant.empty()) {
     SKUD_RETURN_IF_ERROR(parts_.catalog.Candidates(task, /*at_most=*/1).status());
   } else {

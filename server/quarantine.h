@@ -9,7 +9,7 @@ namespace skud {
 // Aborted if it faults, and DeadlineExceeded if it passes `longest`. An error from `check` ends it
 // at once.
 absl::Status RunQuarantined(const ServedPlan& served, const DeviceInfo& device, Runner& holder,
-                            const Pointers& pointers, const TunerOptions& options, absl::Duration longest,
-                            const std::function<absl::Status()>& check);
+                            const Pointers& pointers, const TunerOptions& options,
+                            absl::Duration longest, const std::function<absl::Status()>& check);
 
 }  // namespace skud

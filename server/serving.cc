@@ -54,7 +54,9 @@ absl::StatusOr<ServedPlan> Serving::OfVariant(const Task& task, const Variant& v
 }
 
 absl::StatusOr<ServedPlan> Serving::OfDefault(const Task& task, const Patience& patience) {
-  SKUD_ASSIGN_OR_RETURN(std::vector<Candidate> candidates, catalog_.Candidates(task, task.call.user != nullptr ? kMostUsersGuesses : SIZE_MAX));
+  SKUD_ASSIGN_OR_RETURN(
+      std::vector<Candidate> candidates,
+      catalog_.Candidates(task, task.call.user != nullptr ? kMostUsersGuesses : SIZE_MAX));
   SKUD_ASSIGN_OR_RETURN(const std::vector<Decision> relatives, store_.Relatives(task.key));
   catalog_.PutHintFirst(task, NearestWinner(task.keys(), relatives), candidates);
   absl::StatusOr<ServedPlan> served;

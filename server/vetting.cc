@@ -22,7 +22,8 @@ absl::StatusOr<bool> Vetting::Vet(Decision& decision) const {
   if (!device) return false;
   if (decision.key.category == Category::kUser) {
     const Definitions::Shared op = definitions_.Find(decision.key.op_name);
-    if (op == nullptr || (!decision.is_pin() && op->sha256 != decision.environment.kernels)) return false;
+    if (op == nullptr || (!decision.is_pin() && op->sha256 != decision.environment.kernels))
+      return false;
   }
   SKUD_ASSIGN_OR_RETURN(const Task task, definitions_.TaskOf(std::move(problem), *device));
   const Environment environment = catalog_.EnvironmentOf(task);

@@ -13,7 +13,8 @@ namespace skud {
 class Vetting {
  public:
   // The references must outlive it.
-  Vetting(const std::vector<DeviceInfo>& devices, const Catalog& catalog, const Definitions& definitions, Store& store)
+  Vetting(const std::vector<DeviceInfo>& devices, const Catalog& catalog,
+          const Definitions& definitions, Store& store)
       : devices_(devices), catalog_(catalog), definitions_(definitions), store_(store) {}
 
   // Empty if the key is for a model that this node lacks.

@@ -37,9 +37,9 @@ std::optional<Attempt> WithoutARace(const std::optional<Decision>& known, Purpos
 
 absl::StatusOr<Decision> Race(const Assignment& job, const AttemptParts& parts, Lab& lab) {
   const absl::Time start = SteadyNow();
-  absl::StatusOr<Decision> decision =
-      Search(job.task, {parts.lab.catalog, lab, parts.store, parts.peers},
-             {parts.lab.options.budget, /*is_thorough=*/job.purpose == Purpose::kRemeasure, job.line});
+  absl::StatusOr<Decision> decision = Search(
+      job.task, {parts.lab.catalog, lab, parts.store, parts.peers},
+      {parts.lab.options.budget, /*is_thorough=*/job.purpose == Purpose::kRemeasure, job.line});
   if (absl::IsResourceExhausted(decision.status())) lab.Dismiss();
   if (!decision.ok()) return decision;
   const absl::Duration took = SteadyNow() - start;

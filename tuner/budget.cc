@@ -27,7 +27,8 @@ int64_t BytesForSmallJobs(const TunerOptions& options) {
 // The scratch operands, the reference's copies, the threads' stacks, and a compiler or a driver.
 int64_t MemoryCapFor(const TunerOptions& options, const DeviceInfo& device) {
   constexpr int64_t kStackBytes = 8 << 20;
-  return 2 * options.scratch_bytes + device.processors * kStackBytes + (int64_t{device.is_gpu() ? 4 : 1} << 30);
+  return 2 * options.scratch_bytes + device.processors * kStackBytes +
+         (int64_t{device.is_gpu() ? 4 : 1} << 30);
 }
 
 absl::Status CheckAffordable(const Task& task, const TunerOptions& options) {

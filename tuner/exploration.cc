@@ -46,8 +46,10 @@ class Explorer {
     while (plan_.trials_left() > 0) {
       const Lab::Names batch = ahead.empty() ? Choose(plan_.trials_left()) : ahead;
       if (batch.empty()) break;
-      ahead = Choose(plan_.task.device.is_gpu() ? plan_.trials_left() - static_cast<int>(batch.size()) : 0);
-      SKUD_RETURN_IF_ERROR(lab_.Prepare(plan_.task, Values::kRandom, Uncondemned(batch), Uncondemned(ahead)));
+      ahead = Choose(
+          plan_.task.device.is_gpu() ? plan_.trials_left() - static_cast<int>(batch.size()) : 0);
+      SKUD_RETURN_IF_ERROR(
+          lab_.Prepare(plan_.task, Values::kRandom, Uncondemned(batch), Uncondemned(ahead)));
       for (const std::string& variant : batch) {
         if (plan_.trials_left() <= 0) break;
         SKUD_ASSIGN_OR_RETURN(const Trial trial, Try(variant));
@@ -61,7 +63,8 @@ class Explorer {
 
  private:
   Lab::Names Choose(int most) {
-    const int count = std::min({most, CompilersAtOnce(), kLeastBatch + learnt_ / kTrialsPerBatched});
+    const int count =
+        std::min({most, CompilersAtOnce(), kLeastBatch + learnt_ / kTrialsPerBatched});
     Lab::Names names;
     while (std::ssize(names) < count) {
       const std::optional<Point> point = strategy_.Ask();

@@ -72,19 +72,19 @@ absl::Status Lab::Excuse(const Exchange& exchange) {
 }
 
 worker::Request Lab::RequestFor(const Setup& setup) const {
-    const DeviceInfo& device = parts_.workshop.device();
-    worker::Request request;
-    worker::Prepare& prepare = *request.mutable_prepare();
-    prepare.set_problem(setup.problem);
-    prepare.set_wide_index(setup.wide_index);
-    prepare.set_values(static_cast<int>(setup.values));
-    ToProto(device.is_gpu() ? device : WithThreads(device, setup.processors),
-            *prepare.mutable_device());
-    prepare.mutable_later()->Add(setup.later.begin(), setup.later.end());
-    prepare.set_budget_bytes(setup.budget_bytes);
-    for (const std::string& variant : setup.variants) {
-      if (!setup.unbuilt.contains(variant)) prepare.add_variants(variant);
-    }
+  const DeviceInfo& device = parts_.workshop.device();
+  worker::Request request;
+  worker::Prepare& prepare = *request.mutable_prepare();
+  prepare.set_problem(setup.problem);
+  prepare.set_wide_index(setup.wide_index);
+  prepare.set_values(static_cast<int>(setup.values));
+  ToProto(device.is_gpu() ? device : WithThreads(device, setup.processors),
+          *prepare.mutable_device());
+  prepare.mutable_later()->Add(setup.later.begin(), setup.later.end());
+  prepare.set_budget_bytes(setup.budget_bytes);
+  for (const std::string& variant : setup.variants) {
+    if (!setup.unbuilt.contains(variant)) prepare.add_variants(variant);
+  }
   if (runs_users_code_) prepare.set_memory_cap_bytes(MemoryCapFor(parts_.options, device));
   for (size_t i = 0; setup.user != nullptr && i < setup.user->files.size(); ++i) {
     worker::File& file = *prepare.add_definition();
@@ -105,8 +105,9 @@ absl::Status Lab::Restore(Setup& setup) {
     worker::Reply reply;
     if (const Exchange exchange = Ask(setup, request, reply); exchange.end != End::kAnswered) {
       if (exchange.end == End::kFaulted && exchange.activity == Activity::kRunningReference) {
-        return Invalid("the reference faulted on ", setup.problem, ": ", exchange.why,
-                       "; an operand that holds indices needs a range, as in \"i32[N] from 0 to N - 1\"");
+        return Invalid(
+            "the reference faulted on ", setup.problem, ": ", exchange.why,
+            "; an operand that holds indices needs a range, as in \"i32[N] from 0 to N - 1\"");
       }
       SKUD_RETURN_IF_ERROR(Excuse(exchange));
       continue;
@@ -125,7 +126,7 @@ absl::Status Lab::Prepare(Setup& setup, const Task& task, Values values, const N
   const std::string problem = ToString(task.call.problem);
   if (setup.problem != problem || setup.wide_index != task.lowered.wide_index ||
       setup.values != values) {
-    setup = {setup.bench, setup.budget_bytes,    problem, task.lowered.wide_index,
+    setup = {setup.bench, setup.budget_bytes,     problem,       task.lowered.wide_index,
              values,      task.device.processors, task.call.user};
   }
   // Only a worker that has just started can be capped whole, with its compilers.
@@ -189,10 +190,11 @@ absl::StatusOr<Trial> Lab::Try(Setup& setup, const std::string& variant, bool ti
     if (is_overdue) strike.allowed_now = AllowedOn(setup);
     const Ruling ruling = Judge(strike);
     if (ruling == Ruling::kCondemn) {
-      return Rejected({.variant = variant,
-                       .outcome = is_overdue ? Outcome::kHung : Outcome::kFaulted,
-                       .detail = absl::StrCat(exchange.why, ", twice, while the ",
-                                              runs_users_code_ ? "reference" : "plain variant", " was well")});
+      return Rejected(
+          {.variant = variant,
+           .outcome = is_overdue ? Outcome::kHung : Outcome::kFaulted,
+           .detail = absl::StrCat(exchange.why, ", twice, while the ",
+                                  runs_users_code_ ? "reference" : "plain variant", " was well")});
     }
     if (ruling == Ruling::kSetAside) {
       return Trial{.variant = variant,

@@ -187,12 +187,15 @@ class Searcher {
   // many trials.
   absl::Status LookFurther(Lab::Names outsiders) {
     const std::optional<Winner> leader = PickWinner(entrants_);
-    const Family* const family = leader ? CandidateOf(entrants_[leader->index].name).family : nullptr;
-    const std::optional<Space> space = leader ? family->SpaceOf(task_, /*only_promising=*/true) : std::nullopt;
+    const Family* const family =
+        leader ? CandidateOf(entrants_[leader->index].name).family : nullptr;
+    const std::optional<Space> space =
+        leader ? family->SpaceOf(task_, /*only_promising=*/true) : std::nullopt;
     if (!space || std::getenv("NOGUIDE")) return RaceAlso(outsiders);
     int left = static_cast<int>(std::erase_if(outsiders, [&](const std::string& name) {
       const bool is_replaced = CandidateOf(name).family == family;
-      if (is_replaced) std::erase_if(decision_.trials, [&](const Trial& one) { return one.variant == name; });
+      if (is_replaced)
+        std::erase_if(decision_.trials, [&](const Trial& one) { return one.variant == name; });
       return is_replaced;
     }));
     SKUD_RETURN_IF_ERROR(RaceAlso(outsiders));
@@ -201,9 +204,14 @@ class Searcher {
     const auto on_trial = [&](const Trial& trial) {
       --left;
       decision_.trials.push_back(trial);
-      return trial.outcome == Outcome::kTimed ? absl::OkStatus() : Reject(task_, trial, catalog_, store_);
+      return trial.outcome == Outcome::kTimed ? absl::OkStatus()
+                                              : Reject(task_, trial, catalog_, store_);
     };
-    SKUD_RETURN_IF_ERROR(Explore({.task = task_, .space = *space, .verdicts = verdicts, .trials_left = trials_left, .on_trial = on_trial},
+    SKUD_RETURN_IF_ERROR(Explore({.task = task_,
+                                  .space = *space,
+                                  .verdicts = verdicts,
+                                  .trials_left = trials_left,
+                                  .on_trial = on_trial},
                                  std::vector(decision_.trials), lab_));
     return RaceFinalists();
   }
@@ -218,7 +226,8 @@ class Searcher {
       const std::string name = variant.name();
       const bool is_among_them = count > 0;
       if (is_among_them) --count;
-      if ((!is_among_them && name != guesses_.front()) || std::ranges::count(racing, name) > 0) continue;
+      if ((!is_among_them && name != guesses_.front()) || std::ranges::count(racing, name) > 0)
+        continue;
       SKUD_ASSIGN_OR_RETURN(candidates_.emplace_back(), catalog_.Find(task_, variant));
       joining.push_back(name);
     }
@@ -292,7 +301,8 @@ class Searcher {
 
 }  // namespace
 
-absl::StatusOr<Decision> Search(const Task& task, const SearchParts& parts, const SearchLimits& limits) {
+absl::StatusOr<Decision> Search(const Task& task, const SearchParts& parts,
+                                const SearchLimits& limits) {
   if (task.call.user == nullptr) return Searcher(task, parts, limits).RaceBuiltIn();
   SKUD_ASSIGN_OR_RETURN(std::vector<Trial> trials, SearchUsersKernel(task, parts, limits));
   if (trials.empty()) return WhyNoConfiguration(task);

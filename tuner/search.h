@@ -21,9 +21,10 @@ struct SearchLimits {
 };
 
 // Tunes one task, which is not empty: verifies its candidates, races those that are right, and
-// puts the winner through the harder checks that serving a whole key calls for. Of a space, only the
-// best that a guided search finds are raced. It skips variants that the store has condemned and
+// puts the winner through the harder checks that serving a whole key calls for. Of a space, only
+// the best that a guided search finds are raced. It skips variants that the store has condemned and
 // condemns others at once, but does not store the decision.
-absl::StatusOr<Decision> Search(const Task& task, const SearchParts& parts, const SearchLimits& limits);
+absl::StatusOr<Decision> Search(const Task& task, const SearchParts& parts,
+                                const SearchLimits& limits);
 
 }  // namespace skud

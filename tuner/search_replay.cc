@@ -8,6 +8,7 @@
 #include <cmath>
 #include <iostream>
 #include <map>
+#include <span>
 
 #include <CLI/CLI.hpp>
 
@@ -43,7 +44,8 @@ absl::StatusOr<std::vector<Cells>> ReadTable(const std::string& path) {
   std::string text;
   std::array<char, 1 << 16> block{};
   while (const int count = gzread(file.get(), block.data(), block.size())) {
-    if (count < 0 || text.size() > kMaxBytes) return Invalid("it is damaged, or over ", FormatBytes(kMaxBytes));
+    if (count < 0 || text.size() > kMaxBytes)
+      return Invalid("it is damaged, or over ", FormatBytes(kMaxBytes));
     text.append(block.data(), count);
   }
   std::vector<Cells> table;
@@ -54,12 +56,14 @@ absl::StatusOr<std::vector<Cells>> ReadTable(const std::string& path) {
     return Invalid("line ", number, " has ", cells.size(), " columns, not ", table[0].size());
   }));
   if (table.size() > 1 && table[0].back() == "time_ms") return table;
-  return Invalid("expected rows with commas between their values, under a heading that ends in time_ms");
+  return Invalid(
+      "expected rows with commas between their values, under a heading that ends in time_ms");
 }
 
 double ValueOf(const std::string& text) {
   double value = 0;
-  return absl::SimpleAtod(text, &value) && std::isfinite(value) ? value : Calculation::ValueOfString(text);
+  return absl::SimpleAtod(text, &value) && std::isfinite(value) ? value
+                                                                : Calculation::ValueOfString(text);
 }
 
 absl::StatusOr<Recording> ReadRecording(const std::string& path) {
@@ -69,8 +73,10 @@ absl::StatusOr<Recording> ReadRecording(const std::string& path) {
   for (size_t column = 0; column + 1 < table[0].size(); ++column) {
     std::map<double, std::string> distinct;
     for (const Cells& row : rows) distinct.try_emplace(ValueOf(row[column]), row[column]);
-    if (distinct.size() > UINT16_MAX) return Invalid(Quoted(table[0][column]), " has too many values");
-    Space::Parameter& parameter = recording.space.parameters.emplace_back(Space::Parameter{table[0][column]});
+    if (distinct.size() > UINT16_MAX)
+      return Invalid(Quoted(table[0][column]), " has too many values");
+    Space::Parameter& parameter =
+        recording.space.parameters.emplace_back(Space::Parameter{table[0][column]});
     for (const auto& [value, text] : distinct) {
       parameter.values.push_back(value);
       parameter.texts.push_back(text);
@@ -89,7 +95,8 @@ absl::StatusOr<Recording> ReadRecording(const std::string& path) {
     recording.rows->try_emplace(recording.points[row], row);
   }
   recording.space.restrictions = {
-      {table[0].size() - 1, [known = recording.rows](const Point& point) { return known->contains(point); }}};
+      {table[0].size() - 1,
+       [known = recording.rows](const Point& point) { return known->contains(point); }}};
   return recording;
 }
 
@@ -105,7 +112,8 @@ std::vector<size_t> Replay(const Recording& recording, int trials, uint64_t seed
   return tried;
 }
 
-absl::Status Run(const std::string& path, int trials, uint64_t seed, const std::string& donor_path) {
+absl::Status Run(const std::string& path, int trials, uint64_t seed,
+                 const std::string& donor_path) {
   SKUD_ASSIGN_OR_RETURN(const Recording recording, InContext(path, ReadRecording(path)));
   std::vector<Point> first;
   if (!donor_path.empty()) {
@@ -131,7 +139,8 @@ int main(int argc, char** argv) try {
   std::string donor;
   int trials = 0;
   uint64_t seed = 0;
-  app.add_option("SPACE", space, "A CSV file: a column for each parameter, and time_ms, empty if it failed")
+  app.add_option("SPACE", space,
+                 "A CSV file: a column for each parameter, and time_ms, empty if it failed")
       ->required();
   app.add_option("TRIALS", trials)->required()->check(CLI::NonNegativeNumber);
   app.add_option("SEED", seed)->required();

@@ -167,8 +167,9 @@ Task WithSymbolsNear(const Task& task, int64_t (*aim)(int64_t own)) {
 
 std::vector<Task> RaggedKin(const Task& task) {
   std::vector<Task> kin;
-  for (Task other : {WithSymbolsNear(task, [](int64_t own) { return own; }),
-                     WithSymbolsNear(task, [](int64_t own) { return RoundedUp({own})[0] / 2 + 1; })}) {
+  for (Task other :
+       {WithSymbolsNear(task, [](int64_t own) { return own; }),
+        WithSymbolsNear(task, [](int64_t own) { return RoundedUp({own})[0] / 2 + 1; })}) {
     const Dims& symbols = other.call.symbols;
     if (symbols != task.call.symbols && (kin.empty() || symbols != kin[0].call.symbols))
       kin.push_back(std::move(other));

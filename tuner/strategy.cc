@@ -121,7 +121,8 @@ std::vector<Point> WarmStarts(const Space& space, const std::vector<Variant>& be
   std::vector<Point> starts;
   for (const Variant& variant : best) {
     Point point = space.Nearest(variant);
-    if (space.Allows(point) && std::ranges::count(starts, point) == 0) starts.push_back(std::move(point));
+    if (space.Allows(point) && std::ranges::count(starts, point) == 0)
+      starts.push_back(std::move(point));
     if (starts.size() == kWarmStarts) break;
   }
   return starts;

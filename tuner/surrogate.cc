@@ -27,7 +27,8 @@ float Distance(const std::vector<double>& values, uint16_t a, uint16_t b) {
   const bool has_size = std::max(values[a], values[b]) <= Calculation::kLargest;
   const float gap =
       has_size ? static_cast<float>(std::abs(a - b)) / static_cast<float>(values.size() - 1) : 1;
-  const bool differ_in_kind = values.size() > 2 && IsPowerOfTwo(values[a]) != IsPowerOfTwo(values[b]);
+  const bool differ_in_kind =
+      values.size() > 2 && IsPowerOfTwo(values[a]) != IsPowerOfTwo(values[b]);
   return 2 * gap + 0.5F + (differ_in_kind ? 1.0F : 0.0F);
 }
 

@@ -143,7 +143,9 @@ std::vector<JobInfo> Tuner::Jobs(
   for (const auto& job : tunings_.jobs()) {
     const auto [trials, most_trials, best_us] = job.progress;
     add(JobKind::kTuning, job,
-        most_trials > 0 ? absl::StrCat("trial ", trials, " of ", most_trials, ", best ", FormatTime(best_us)) : job.note);
+        most_trials > 0
+            ? absl::StrCat("trial ", trials, " of ", most_trials, ", best ", FormatTime(best_us))
+            : job.note);
   }
   return all;
 }

@@ -42,7 +42,9 @@ absl::Duration TuningQueue::PauseWhileHeld(int times_held) {
 
 absl::StatusOr<Job*> TuningQueue::Ask(const Task& task, Purpose purpose, bool waits,
                                       absl::Time now) {
-  auto job = std::ranges::find_if(jobs_, [&](const Job& one) { return one.task.key == task.key && one.task.call.user == task.call.user; });
+  auto job = std::ranges::find_if(jobs_, [&](const Job& one) {
+    return one.task.key == task.key && one.task.call.user == task.call.user;
+  });
   const bool is_new = job == jobs_.end();
   const bool wakes =
       is_new ? purpose != Purpose::kRemeasure
@@ -163,11 +165,14 @@ void TuningQueue::Overrule(const std::function<bool(const Key&)>& is_changed) {
 void TuningQueue::Retire(const std::function<bool(const Task&)>& is_stale) {
   for (Job& job : jobs_) {
     if (!is_stale(job.task)) continue;
-    job.waiters.Tell(absl::FailedPreconditionError("its definition was changed or removed while it was tuned"));
+    job.waiters.Tell(
+        absl::FailedPreconditionError("its definition was changed or removed while it was tuned"));
     job.halt = Job::Halt::kRetired;
     job.stop.request_stop();
   }
-  std::erase_if(jobs_, [](const Job& job) { return job.halt == Job::Halt::kRetired && job.state != JobState::kRunning; });
+  std::erase_if(jobs_, [](const Job& job) {
+    return job.halt == Job::Halt::kRetired && job.state != JobState::kRunning;
+  });
 }
 
 bool TuningQueue::Cancel(uint64_t id, absl::Time now) {

@@ -61,7 +61,8 @@ class TuningQueue {
 
   explicit TuningQueue(absl::Duration retry_delay) : retry_delay_(retry_delay) {}
 
-  // Finds or adds the job of the key, and of the definition if it has one. ResourceExhausted if the queue is full.
+  // Finds or adds the job of the key, and of the definition if it has one. ResourceExhausted if the
+  // queue is full.
   absl::StatusOr<Job*> Ask(const Task& task, Purpose purpose, bool waits, absl::Time now);
 
   // The job that the device should now run, if any. It stays valid until Finish. With `long_job`,

@@ -23,11 +23,15 @@ constexpr int kMostFruitless = 32;
 // same model if there is one, and then at the nearest size.
 std::vector<Variant> BestElsewhere(const Task& task, const SearchParts& parts) {
   using List = std::function<absl::StatusOr<Page>(const Filter&, const PageRequest&)>;
-  const List places[] = {std::bind_front(&Store::List, &parts.store), std::bind_front(&Peers::List, &parts.peers)};
+  const List places[] = {std::bind_front(&Store::List, &parts.store),
+                         std::bind_front(&Peers::List, &parts.peers)};
   std::vector<std::pair<Decision, const List*>> known;
   for (const List& list : places) {
-    for (Decision& one : list({.category = Category::kUser, .op_name = task.key.op_name}, {}).value_or(Page()).decisions) {
-      if (!one.is_pin() && (one.key.arch >= Arch::kSm75) == task.device.is_gpu()) known.emplace_back(std::move(one), &list);
+    for (Decision& one : list({.category = Category::kUser, .op_name = task.key.op_name}, {})
+                             .value_or(Page())
+                             .decisions) {
+      if (!one.is_pin() && (one.key.arch >= Arch::kSm75) == task.device.is_gpu())
+        known.emplace_back(std::move(one), &list);
     }
   }
   if (known.empty()) return {};
@@ -62,7 +66,8 @@ std::optional<Task> KinFor(const Task& task) {
 double BestTimeOf(const std::vector<Trial>& trials) {
   double best = 0;
   for (const Trial& trial : trials) {
-    if (trial.outcome == Outcome::kTimed && (best == 0 || trial.time_us < best)) best = trial.time_us;
+    if (trial.outcome == Outcome::kTimed && (best == 0 || trial.time_us < best))
+      best = trial.time_us;
   }
   return best;
 }
@@ -74,13 +79,15 @@ absl::StatusOr<std::vector<Trial>> SearchUsersKernel(const Task& task, const Sea
   const Environment environment = parts.catalog.EnvironmentOf(task);
   const std::string problem = ToString(task.call.problem);
   // Only the final race was in doubt.
-  SKUD_ASSIGN_OR_RETURN(const std::optional<Decision> last, parts.store.Find(task.key, environment));
+  SKUD_ASSIGN_OR_RETURN(const std::optional<Decision> last,
+                        parts.store.Find(task.key, environment));
   if (limits.is_thorough && last && BestTimeOf(last->trials) > 0) return last->trials;
 
   SKUD_ASSIGN_OR_RETURN(OpenSearch search, parts.store.FindSearch(task.key, environment));
   std::vector<Trial> at_another_size;
   if (std::exchange(search.problem, problem) != problem) at_another_size.swap(search.trials);
-  if (!search.trials.empty()) LogInfo("resuming the search of ", problem, " after ", search.trials.size(), " trials");
+  if (!search.trials.empty())
+    LogInfo("resuming the search of ", problem, " after ", search.trials.size(), " trials");
   SKUD_ASSIGN_OR_RETURN(const Verdicts verdicts, Verdicts::For(task, parts.catalog, parts.store));
   const Space space = UserSpace(task);
   const double points = space.is_small() ? static_cast<double>(space.List().size()) : space.size();
@@ -99,11 +106,13 @@ absl::StatusOr<std::vector<Trial>> SearchUsersKernel(const Task& task, const Sea
     search.trials.push_back(trial);
     return parts.store.PutSearch(search, search.trials.size() - 1);
   };
-  SKUD_RETURN_IF_ERROR(Explore({task, space, verdicts, FirstPoints(task, space, parts, at_another_size),
-                                KinFor(task), trials_left, on_trial},
-                               std::vector(search.trials), parts.lab));
+  SKUD_RETURN_IF_ERROR(
+      Explore({task, space, verdicts, FirstPoints(task, space, parts, at_another_size),
+               KinFor(task), trials_left, on_trial},
+              std::vector(search.trials), parts.lab));
   // There is nothing to go on from, and the cause may pass.
-  if (BestTimeOf(search.trials) == 0) SKUD_RETURN_IF_ERROR(parts.store.PutSearch({task.key, environment}, 0));
+  if (BestTimeOf(search.trials) == 0)
+    SKUD_RETURN_IF_ERROR(parts.store.PutSearch({task.key, environment}, 0));
   return std::move(search.trials);
 }
 

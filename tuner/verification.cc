@@ -34,7 +34,8 @@ void AddHarderScenarios(const Task& task, const Candidate& candidate,
                         std::vector<Scenario>& scenarios) {
   if (task.call.user != nullptr) {  // No one has said what it makes of special values.
     for (Task& kin : RaggedKin(task)) {
-      if (UserSpace(kin).Find(candidate.offer.variant)) scenarios.push_back({std::move(kin), Values::kRandom});
+      if (UserSpace(kin).Find(candidate.offer.variant))
+        scenarios.push_back({std::move(kin), Values::kRandom});
     }
     return;
   }

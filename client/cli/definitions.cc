@@ -12,7 +12,9 @@ namespace {
 
 constexpr size_t kShownDigits = 12;
 
-std::string FormatChoices(double choices) { return choices > 0 ? absl::StrFormat("%.9g", choices) : "-"; }
+std::string FormatChoices(double choices) {
+  return choices > 0 ? absl::StrFormat("%.9g", choices) : "-";
+}
 
 void PrintTable(const v1::ListDefinitionsResponse& listing, size_t digits) {
   Table table({"OP", "SHA-256", ">CPU CHOICES", ">CUDA CHOICES", "OPERANDS AND OUTPUTS"});
@@ -38,16 +40,18 @@ absl::Status DefineCommand(const Invocation& invocation) {
   }
   v1::ListDefinitionsResponse all;
   for (const v1::DefineRequest& request : requests) {
-    SKUD_ASSIGN_OR_RETURN(const v1::DefineResponse response, Ask(invocation, &Connection::Stub::Define, request));
+    SKUD_ASSIGN_OR_RETURN(const v1::DefineResponse response,
+                          Ask(invocation, &Connection::Stub::Define, request));
     const v1::Definition& defined = *all.add_definitions() = response.definition();
     if (!response.warning().empty()) PrintWarning(response.warning());
     if (invocation.json) continue;
     const std::string& previous = response.previous_sha256();
-    std::cout << Printable(absl::StrCat(previous.empty()                 ? "defined "
+    std::cout << Printable(absl::StrCat(previous.empty()               ? "defined "
                                         : previous == defined.sha256() ? "kept "
                                                                        : "replaced ",
-                                        defined.name(), " (", defined.sha256().substr(0, kShownDigits), "): ",
-                                        defined.usage()))
+                                        defined.name(), " (",
+                                        defined.sha256().substr(0, kShownDigits),
+                                        "): ", defined.usage()))
               << "\n";
   }
   PrintedJson(invocation, all);
@@ -73,8 +77,10 @@ absl::Status UndefineCommand(const Invocation& invocation) {
   v1::UndefineRequest request;
   request.set_name(invocation.op);
   SKUD_ASSIGN_OR_RETURN(const auto connection, Connection::Create(OptionsOf(invocation)));
-  SKUD_ASSIGN_OR_RETURN(const v1::UndefineResponse response, connection->CallOnce(&Connection::Stub::Undefine, request));
-  if (!PrintedJson(invocation, response)) std::cout << "removed " << Printable(invocation.op) << "\n";
+  SKUD_ASSIGN_OR_RETURN(const v1::UndefineResponse response,
+                        connection->CallOnce(&Connection::Stub::Undefine, request));
+  if (!PrintedJson(invocation, response))
+    std::cout << "removed " << Printable(invocation.op) << "\n";
   return absl::OkStatus();
 }
 

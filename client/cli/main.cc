@@ -102,10 +102,12 @@ class CommandLine {
     tune.add_option("-f,--file", invocation_.file, "One problem a line; - is standard input")
         ->type_name("WORKLOAD");
     tune.add_flag("--force", invocation_.force, "Measure again, even where there is a decision");
-    tune.add_option("--trials", invocation_.trials, "The most that the search of your own kernel makes (default: 100)")
+    tune.add_option("--trials", invocation_.trials,
+                    "The most that the search of your own kernel makes (default: 100)")
         ->type_name("N")
         ->check(CLI::Range(1, 2000).description(""));
-    tune.add_option("--seconds", invocation_.seconds, "The longest that it takes (default: the daemon's --tuning-budget)")
+    tune.add_option("--seconds", invocation_.seconds,
+                    "The longest that it takes (default: the daemon's --tuning-budget)")
         ->type_name("SECONDS")
         ->check(CLI::Range(0.001, 3600.0).description(""));
 
@@ -117,10 +119,13 @@ class CommandLine {
     AddProblem(Add("variants", VariantsCommand, "List the candidates that meet the contract",
                    "flip u8:512x224 dims=1"))
         ->required();
-    CLI::App& explain = Add("explain", ExplainCommand, "Show how every candidate fared, tuning first if need be",
-                            "permute f32:1024x1024 dims=1,0");
+    CLI::App& explain =
+        Add("explain", ExplainCommand, "Show how every candidate fared, tuning first if need be",
+            "permute f32:1024x1024 dims=1,0");
     AddProblem(explain)->required();
-    explain.add_option("--format", invocation_.format, "table, or t4 for the results format of Kernel Tuner and KTT")
+    explain
+        .add_option("--format", invocation_.format,
+                    "table, or t4 for the results format of Kernel Tuner and KTT")
         ->type_name("FORMAT")
         ->transform(CLI::IsMember({"table", "t4"}, CLI::ignore_case).description(""));
 
@@ -141,7 +146,8 @@ class CommandLine {
         .add_option("FILE", invocation_.words, "A TOML file for each op")
         ->type_name("")
         ->required();
-    Add("definitions", DefinitionsCommand, "List the ops that were defined, or show one's files", "blur")
+    Add("definitions", DefinitionsCommand, "List the ops that were defined, or show one's files",
+        "blur")
         .add_option("NAME", invocation_.op, "The op to show")
         ->type_name("");
     Add("undefine", UndefineCommand, "Remove an op that was defined; its decisions stay", "blur")

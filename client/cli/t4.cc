@@ -47,13 +47,15 @@ std::string AsT4(const v1::ExplainResponse& explanation) {
     const double time_ms = trial.time_us() / 1e3;
     // As Kernel Tuner does, it gives a failure's time as a string.
     const JsonValue time = is_timed ? JsonValue(time_ms) : JsonValue(trial.detail());
-    results.push_back({{"timestamp", explanation.tuned_at()},
-                       {"configuration", ConfigurationOf(trial.variant(), is_built_in)},
-                       {"times", {{"runtimes", is_timed ? JsonValue::array({time_ms}) : JsonValue::array()}}},
-                       {"invalidity", InvalidityOf(trial.outcome())},
-                       {"correctness", is_timed ? 1 : 0},
-                       {"measurements", {Measurement("time", time, "ms"), Measurement("error", trial.error(), "")}},
-                       {"objectives", JsonValue::array({"time"})}});
+    results.push_back(
+        {{"timestamp", explanation.tuned_at()},
+         {"configuration", ConfigurationOf(trial.variant(), is_built_in)},
+         {"times", {{"runtimes", is_timed ? JsonValue::array({time_ms}) : JsonValue::array()}}},
+         {"invalidity", InvalidityOf(trial.outcome())},
+         {"correctness", is_timed ? 1 : 0},
+         {"measurements",
+          {Measurement("time", time, "ms"), Measurement("error", trial.error(), "")}},
+         {"objectives", JsonValue::array({"time"})}});
   }
   const JsonValue all{{"schema_version", "1.0.0"}, {"results", results}};
   return all.dump(1, ' ', false, JsonValue::error_handler_t::replace) + "\n";

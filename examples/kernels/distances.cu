@@ -4,8 +4,8 @@ constexpr int kPoints = SIDE * TILE;
 
 // A block makes kPoints by kPoints distances, and a thread TILE by TILE of them. DEPTH dimensions
 // of both sets of points pass through shared memory at a time.
-extern "C" __global__ void distances(const float* __restrict__ a, const float* __restrict__ b, float* __restrict__ out,
-                                     int64_t m, int64_t d, int64_t n) {
+extern "C" __global__ void distances(const float* __restrict__ a, const float* __restrict__ b,
+                                     float* __restrict__ out, int64_t m, int64_t d, int64_t n) {
   __shared__ float near_a[kPoints][DEPTH + 1];
   __shared__ float near_b[kPoints][DEPTH + 1];
   const int64_t top = int64_t{blockIdx.y} * kPoints;
@@ -22,7 +22,8 @@ extern "C" __global__ void distances(const float* __restrict__ a, const float* _
     for (int k = 0; k < DEPTH; ++k) {
 #pragma unroll
       for (int t = 0; t < TILE * TILE; ++t) {
-        const float gap = near_a[t / TILE * SIDE + threadIdx.y][k] - near_b[t % TILE * SIDE + threadIdx.x][k];
+        const float gap =
+            near_a[t / TILE * SIDE + threadIdx.y][k] - near_b[t % TILE * SIDE + threadIdx.x][k];
         sums[t / TILE][t % TILE] += gap * gap;
       }
     }

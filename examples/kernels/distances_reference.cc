@@ -1,6 +1,7 @@
 #include <cstdint>
 
-extern "C" void reference(const float* a, const float* b, float* out, int64_t m, int64_t d, int64_t n) {
+extern "C" void reference(const float* a, const float* b, float* out, int64_t m, int64_t d,
+                          int64_t n) {
   for (int64_t i = 0; i < m; ++i) {
     for (int64_t j = 0; j < n; ++j) {
       double sum = 0;

@@ -24,14 +24,15 @@ template <int kRows>
 static void Band(const float* image, const float* taps, float* out, int64_t w, int64_t k) {
   const int64_t width = w - k + 1;
   int64_t x = 0;
-  for (; x + VECTORS * LANES <= width; x += VECTORS * LANES) Tile<Lanes, kRows, VECTORS>(image + x, taps, out + x, w, k);
+  for (; x + VECTORS * LANES <= width; x += VECTORS * LANES)
+    Tile<Lanes, kRows, VECTORS>(image + x, taps, out + x, w, k);
   for (; x + LANES <= width; x += LANES) Tile<Lanes, kRows, 1>(image + x, taps, out + x, w, k);
   for (; x < width; ++x) Tile<float, kRows, 1>(image + x, taps, out + x, w, k);
 }
 
 // A task is BANDS bands of ROWS rows.
-extern "C" void stencil(const float* image, const float* taps, float* out, int64_t h, int64_t w, int64_t k,
-                        int64_t begin, int64_t end) {
+extern "C" void stencil(const float* image, const float* taps, float* out, int64_t h, int64_t w,
+                        int64_t k, int64_t begin, int64_t end) {
   const int64_t height = h - k + 1;
   const int64_t width = w - k + 1;
   const int64_t stop = end * ROWS * BANDS < height ? end * ROWS * BANDS : height;

@@ -120,7 +120,7 @@ struct Call {
   std::optional<Epilogue> epilogue;
   int64_t terms = 1;  // The most inputs that are folded into one output.
   Attributes attributes;
-  std::vector<Tensor> tensors;  // Each operand, then each new output.
+  std::vector<Tensor> tensors;         // Each operand, then each new output.
   std::shared_ptr<const UserOp> user;  // If a user defined the op.
   Dims symbols;                        // The values of that one's symbols.
 

@@ -116,7 +116,8 @@ class TilesKernels final : public Family {
   // Its offers, with many more depths and blocks. Neither of those is compiled in.
   std::optional<Space> SpaceOf(const Task& task, bool only_promising) const override {
     std::vector<Offer> offers = Offers(task);
-    if (only_promising) std::erase_if(offers, [](const Offer& offer) { return !offer.pruned.empty(); });
+    if (only_promising)
+      std::erase_if(offers, [](const Offer& offer) { return !offer.pruned.empty(); });
     if (offers.empty()) return std::nullopt;
     Space space{name()};
     for (const auto& [knob, value] : offers[0].variant.parameters) {
@@ -132,7 +133,8 @@ class TilesKernels final : public Family {
     }
     const auto is_a_tile = [offers, all = space.parameters](const Point& point) {
       return std::ranges::any_of(offers, [&](const Offer& offer) {
-        return offer.variant.Get("m") == all[0].values[point[0]] && offer.variant.Get("n") == all[1].values[point[1]];
+        return offer.variant.Get("m") == all[0].values[point[0]] &&
+               offer.variant.Get("n") == all[1].values[point[1]];
       });
     };
     space.restrictions = {{2, is_a_tile}};

@@ -15,7 +15,8 @@ std::vector<Argument> ArgumentsOf(const Call& call) {
   arguments.reserve(call.tensors.size() + call.symbols.size());
   for (int slot = 0; slot < std::ssize(call.tensors); ++slot)
     arguments.push_back({Type::Pointer(Type::Scalar(call.view(slot).element)), {{.slot = slot}}});
-  for (const int64_t symbol : call.symbols) arguments.push_back({Type::Scalar(Element::kI64), {{symbol}}});
+  for (const int64_t symbol : call.symbols)
+    arguments.push_back({Type::Scalar(Element::kI64), {{symbol}}});
   return arguments;
 }
 
@@ -70,10 +71,13 @@ class UserKernels final : public Family {
     const bool is_gpu = task.device.is_gpu();
     Recipe recipe{.backend = is_gpu ? Backend::kBespoke : Backend::kCpu,
                   .guarantee = DeriveGuarantee(task.call.element, task.lowered.math, {})};
-    recipe.guarantee.deterministic = recipe.guarantee.bit_stable_on_same_hardware = kernel.deterministic;
-    const std::string binary = AddUsersSource(
-        recipe, task, (is_gpu ? CudaSource : HostSource)(user.definition, user.files, kernel.source.path, variant),
-        /*is_exact=*/task.call.problem.contract.bit_stable);
+    recipe.guarantee.deterministic = recipe.guarantee.bit_stable_on_same_hardware =
+        kernel.deterministic;
+    const std::string binary =
+        AddUsersSource(recipe, task,
+                       (is_gpu ? CudaSource : HostSource)(user.definition, user.files,
+                                                          kernel.source.path, variant),
+                       /*is_exact=*/task.call.problem.contract.bit_stable);
     if (is_gpu) {
       GpuKernel launch = LaunchOnGpu(task, point);
       launch.binary = binary;
@@ -97,7 +101,8 @@ Recipe ReferenceRecipe(Task task, const DeviceInfo& cpu) {
   task.device = cpu;
   Recipe recipe;
   const std::string binary = AddUsersSource(
-      recipe, task, ReferenceSource(task.call.user->definition, task.call.user->files), /*is_exact=*/true);
+      recipe, task, ReferenceSource(task.call.user->definition, task.call.user->files),
+      /*is_exact=*/true);
   recipe.program.steps = {HostKernel{binary, kUserHostEntry, 1, 0, ArgumentsOf(task.call)}};
   return recipe;
 }

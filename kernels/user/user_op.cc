@@ -49,7 +49,8 @@ absl::Status BindSymbols(Call& call) {
     if (view.element != stated.element || view.shape.size() != stated.shape.size())
       return Invalid("operand ", i, " is ", ToString(view), ", but must be ", stated.text);
     if (!IsRowMajor(view))
-      return Invalid("operand ", i, " is ", ToString(view), ", but must be row-major; contiguize it first");
+      return Invalid("operand ", i, " is ", ToString(view),
+                     ", but must be row-major; contiguize it first");
     for (int d = 0; d < view.rank(); ++d) {
       if (!stated.shape[d].is_variable()) continue;
       int64_t& symbol = call.symbols[*stated.shape[d].variables().begin()];
@@ -65,11 +66,12 @@ absl::Status CheckOperandsAndAddOutputs(Call& call) {
     const Definition::Tensor& stated = definition.operands[i];
     SKUD_ASSIGN_OR_RETURN(const Dims shape, ShapeOf(stated, call.symbols));
     if (shape != call.view(i).shape) {
-      return Invalid("operand ", i, " is ", ShapeText(call.view(i).shape), ", but ", stated.text, " is ",
-                     ShapeText(shape));
+      return Invalid("operand ", i, " is ", ShapeText(call.view(i).shape), ", but ", stated.text,
+                     " is ", ShapeText(shape));
     }
     const auto [least, greatest] = RangeOf(call, i);
-    const bool is_range = least <= greatest && Encode(stated.element, least) && Encode(stated.element, greatest);
+    const bool is_range =
+        least <= greatest && Encode(stated.element, least) && Encode(stated.element, greatest);
     if (!is_range && call.view(i).elements() > 0)
       return Invalid(stated.text, " cannot range from ", least, " to ", greatest);
   }
@@ -137,7 +139,8 @@ double ValueOf(const Calculation& calculation, const Dims& symbols) {
 std::string SpellSymbols(const Call& call) {
   std::string text;
   for (size_t s = 0; s < call.symbols.size(); ++s)
-    absl::StrAppend(&text, s > 0 ? ", " : "", call.user->definition.symbols[s], "=", call.symbols[s]);
+    absl::StrAppend(&text, s > 0 ? ", " : "", call.user->definition.symbols[s], "=",
+                    call.symbols[s]);
   return text;
 }
 
@@ -145,7 +148,8 @@ absl::StatusOr<Problem> WithSymbols(const Call& call, const Dims& symbols) {
   Problem problem = call.problem;
   for (int i = 0; i < call.operand_count(); ++i) {
     SKUD_ASSIGN_OR_RETURN(Dims shape, ShapeOf(call.user->definition.operands[i], symbols));
-    SKUD_ASSIGN_OR_RETURN(problem.operands[i], DenseOperand(call.view(i).element, std::move(shape)));
+    SKUD_ASSIGN_OR_RETURN(problem.operands[i],
+                          DenseOperand(call.view(i).element, std::move(shape)));
     problem.operands[i].offset = call.view(i).offset % kStorageAlignment;
   }
   return problem;
@@ -157,7 +161,8 @@ std::pair<double, double> RangeOf(const Call& call, int operand) {
   if (!stated.range.empty()) {
     const double least = ValueOf(stated.range[0], call.symbols);
     const double greatest = ValueOf(stated.range[1], call.symbols);
-    return IsFloat(element) ? std::pair(least, greatest) : std::pair(std::ceil(least), std::floor(greatest));
+    return IsFloat(element) ? std::pair(least, greatest)
+                            : std::pair(std::ceil(least), std::floor(greatest));
   }
   if (IsFloat(element)) return {-1, 1};
   if (element == Element::kI8) return {-128, 127};

@@ -15,8 +15,9 @@ const SourceSet& UserCudaSources();
 namespace {
 
 // NVRTC has none of these, and what a kernel wants of them is built in or in the prelude.
-constexpr const char* kStandardHeaders[] = {"cstdint", "stdint.h", "cstddef", "stddef.h", "cmath",  "math.h",
-                                            "cfloat",  "float.h",  "cuda.h",  "cuda_runtime.h"};
+constexpr const char* kStandardHeaders[] = {"cstdint", "stdint.h",      "cstddef", "stddef.h",
+                                            "cmath",   "math.h",        "cfloat",  "float.h",
+                                            "cuda.h",  "cuda_runtime.h"};
 
 // Empty if it is none of the sources.
 std::string HeaderName(const SourceFiles& files, const std::string& path) {
@@ -26,7 +27,8 @@ std::string HeaderName(const SourceFiles& files, const std::string& path) {
 
 // What follows is reported as of that file, from its first line.
 std::string AsFile(std::string path) {
-  std::ranges::replace_if(path, [](char c) { return !absl::ascii_isprint(c) || c == '"' || c == '\\'; }, '_');
+  std::ranges::replace_if(
+      path, [](char c) { return !absl::ascii_isprint(c) || c == '"' || c == '\\'; }, '_');
   return absl::StrCat("#line 1 \"", path, "\"\n");
 }
 
@@ -34,7 +36,8 @@ std::string AsFile(std::string path) {
 std::string Beginning(const SourceSet& prelude, const SourceFiles& files, const std::string& path,
                       const Variant& variant) {
   std::string text = absl::StrCat("#include \"", prelude.headers.back().name, "\"\n");
-  for (const auto& [name, value] : variant.macros) absl::StrAppend(&text, "#define ", name, " ", value, "\n");
+  for (const auto& [name, value] : variant.macros)
+    absl::StrAppend(&text, "#define ", name, " ", value, "\n");
   return absl::StrCat(text, "#include \"", HeaderName(files, path), "\"\n", AsFile(path));
 }
 
@@ -42,19 +45,23 @@ size_t TensorsOf(const Definition& definition) {
   return definition.operands.size() + definition.outputs.size();
 }
 
-std::string SignatureCheck(const Definition& definition, const std::string& entry, bool takes_tasks) {
+std::string SignatureCheck(const Definition& definition, const std::string& entry,
+                           bool takes_tasks) {
   std::vector<std::string> integers = definition.symbols;
   if (takes_tasks) integers.insert(integers.end(), {"the first task", "one past the last"});
-  std::string wanted = absl::StrCat(entry, " must take ", Counted(static_cast<int64_t>(TensorsOf(definition)), "pointer"));
+  std::string wanted = absl::StrCat(
+      entry, " must take ", Counted(static_cast<int64_t>(TensorsOf(definition)), "pointer"));
   for (const std::string& integer : integers)
-    absl::StrAppend(&wanted, &integer == integers.data() ? ", and then as 64-bit integers " : ", ", integer);
-  return absl::Substitute("static_assert(skud_signature<decltype($0)>::skud_is($1, $2), \"$3\");", entry,
-                          TensorsOf(definition), integers.size(), wanted);
+    absl::StrAppend(&wanted, &integer == integers.data() ? ", and then as 64-bit integers " : ", ",
+                    integer);
+  return absl::Substitute("static_assert(skud_signature<decltype($0)>::skud_is($1, $2), \"$3\");",
+                          entry, TensorsOf(definition), integers.size(), wanted);
 }
 
 std::string HostEnding(const Definition& definition, const std::string& entry, bool takes_tasks) {
   return absl::Substitute(
-      "$0 SKUD_HOST_ENTRY $1(const void* skud_words, long long skud_begin, long long skud_end, void*) {"
+      "$0 SKUD_HOST_ENTRY $1(const void* skud_words, long long skud_begin, long long skud_end, "
+      "void*) {"
       " skud_call<$2>($3, skud_words, skud_begin, skud_end); }\n",
       SignatureCheck(definition, entry, takes_tasks), kUserHostEntry,
       TensorsOf(definition) + definition.symbols.size(), entry);
@@ -68,19 +75,19 @@ UserHeaders::UserHeaders(const SourceFiles& files, const std::string& fingerprin
   for (const char* name : kStandardHeaders) cuda_.headers.push_back({name, ""});
   const auto rename = [&](const std::string& path) { return HeaderName(files, path); };
   for (const SourceFile& file : std::span(files).subspan(1)) {
-    cuda_.headers.push_back(host_.headers.emplace_back(
-        Header{Kept(rename(file.path)), Kept(AsFile(file.path) + WithIncludes(file, rename) + "\n")}));
+    cuda_.headers.push_back(host_.headers.emplace_back(Header{
+        Kept(rename(file.path)), Kept(AsFile(file.path) + WithIncludes(file, rename) + "\n")}));
   }
 }
 
-std::string CudaSource(const Definition& definition, const SourceFiles& files, const std::string& path,
-                       const Variant& variant) {
+std::string CudaSource(const Definition& definition, const SourceFiles& files,
+                       const std::string& path, const Variant& variant) {
   return Beginning(UserCudaSources(), files, path, variant) +
          SignatureCheck(definition, definition.entry, /*takes_tasks=*/false) + "\n";
 }
 
-std::string HostSource(const Definition& definition, const SourceFiles& files, const std::string& path,
-                       const Variant& variant) {
+std::string HostSource(const Definition& definition, const SourceFiles& files,
+                       const std::string& path, const Variant& variant) {
   return Beginning(UserHostSources(), files, path, variant) +
          HostEnding(definition, definition.entry, /*takes_tasks=*/true);
 }

@@ -33,10 +33,10 @@ class UserHeaders {
 
 // Each has the variant's macros, includes the user's file, and holds its entry to the definition's
 // signature.
-std::string CudaSource(const Definition& definition, const SourceFiles& files, const std::string& path,
-                       const Variant& variant);
-std::string HostSource(const Definition& definition, const SourceFiles& files, const std::string& path,
-                       const Variant& variant);
+std::string CudaSource(const Definition& definition, const SourceFiles& files,
+                       const std::string& path, const Variant& variant);
+std::string HostSource(const Definition& definition, const SourceFiles& files,
+                       const std::string& path, const Variant& variant);
 std::string ReferenceSource(const Definition& definition, const SourceFiles& files);
 
 }  // namespace skud

@@ -87,14 +87,15 @@ absl::StatusOr<std::string> FitOf(const Task& task) {
   const Definition& definition = task.call.user->definition;
   const bool is_gpu = task.device.is_gpu();
   if (!(is_gpu ? definition.cuda : definition.cpu)) {
-    return Invalid(definition.name, " has no [", is_gpu ? "cuda" : "cpu", "] table, so it runs only on ",
-                   is_gpu ? "--device cpu" : "a GPU");
+    return Invalid(definition.name, " has no [", is_gpu ? "cuda" : "cpu",
+                   "] table, so it runs only on ", is_gpu ? "--device cpu" : "a GPU");
   }
   const Scope scope = ScopeOf(task);
   std::string truths;
   for (const Calculation& restriction : scope.kernel->restrictions)
     truths += TruthsOf(restriction, scope) + ",";
-  return truths.find_first_of("0=") == std::string::npos ? "" : " fit " + Digest(truths).substr(0, 12);
+  return truths.find_first_of("0=") == std::string::npos ? ""
+                                                         : " fit " + Digest(truths).substr(0, 12);
 }
 
 const Definition::Kernel& KernelOf(const Task& task) {
@@ -108,13 +109,17 @@ Space UserSpace(const Task& task) {
   const Definition::Kernel& kernel = *scope.kernel;
   Space space{kUserFamily, kernel.parameters};
   for (const Calculation& restriction : kernel.restrictions) {
-    const auto holds = [scope, &restriction](const Point& point) { return IsTrue(scope(restriction, point)); };
+    const auto holds = [scope, &restriction](const Point& point) {
+      return IsTrue(scope(restriction, point));
+    };
     space.restrictions.push_back({scope.Reads(restriction), holds, Quoted(restriction.text())});
   }
   const bool is_gpu = task.device.is_gpu();
   for (size_t d = 0; d < kernel.grid.size(); ++d)
-    space.restrictions.push_back(scope.Bounded(kernel.grid[d], 1, is_gpu ? kMostBlocks[d] : Calculation::kLargest));
-  if (kernel.shared_bytes) space.restrictions.push_back(scope.Bounded(*kernel.shared_bytes, 0, kMostSharedBytes));
+    space.restrictions.push_back(
+        scope.Bounded(kernel.grid[d], 1, is_gpu ? kMostBlocks[d] : Calculation::kLargest));
+  if (kernel.shared_bytes)
+    space.restrictions.push_back(scope.Bounded(*kernel.shared_bytes, 0, kMostSharedBytes));
   size_t reads = 0;
   for (size_t d = 0; d < kernel.block.size(); ++d) {
     space.restrictions.push_back(scope.Bounded(kernel.block[d], 1, kMostThreads[d]));
@@ -137,9 +142,11 @@ absl::Status WhyNoConfiguration(const Task& task) {
   const Space space = UserSpace(task);
   const Space::Restriction* const broken = space.Broken(space.Usual());
   if (broken == nullptr)
-    return Invalid(task.call.op->name, " needs a C++ compiler, and the daemon has none; see skuctl status");
-  return Invalid(task.call.op->name, ": no configuration ", space.is_small() ? "is legal" : "that is legal was found",
-                 " with ", SpellSymbols(task.call), "; for ", space.VariantAt(space.Usual()).name(),
+    return Invalid(task.call.op->name,
+                   " needs a C++ compiler, and the daemon has none; see skuctl status");
+  return Invalid(task.call.op->name, ": no configuration ",
+                 space.is_small() ? "is legal" : "that is legal was found", " with ",
+                 SpellSymbols(task.call), "; for ", space.VariantAt(space.Usual()).name(),
                  " it is not so that ", broken->text);
 }
 

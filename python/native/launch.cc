@@ -1,5 +1,6 @@
 #include "python/native/launch.h"
 
+#include <cstring>
 #include <stdexcept>
 
 #include "skud/skud.h"
@@ -19,8 +20,12 @@ void CheckIndices(const Index* first, std::span<const int64_t> shape,
     const Index* const at = shape.empty() ? first : first + i * strides[0];
     if (!is_last) {
       CheckIndices(at, shape.subspan(1), strides.subspan(1), limit);
-    } else if (*at < 0 || *at >= limit) {
-      throw std::out_of_range("index " + std::to_string(*at) + " is not in [0, " +
+      continue;
+    }
+    Index index = 0;
+    std::memcpy(&index, at, sizeof(index));
+    if (index < 0 || index >= limit) {
+      throw std::out_of_range("index " + std::to_string(index) + " is not in [0, " +
                               std::to_string(limit) + ")");
     }
   }

@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <cmath>
+#include <exception>
 #include <unordered_map>
 
 #include "python/native/launch.h"
@@ -53,6 +54,20 @@ class Op {
   std::unordered_map<std::string, nb::object> launches_;
 };
 
+// As a slot, which spares each call nanobind's unpacking and packing of its arguments.
+PyObject* CallOp(PyObject* self, PyObject* positional, PyObject* keywords) try {
+  return nb::inst_ptr<Op>(self)
+      ->Call(nb::borrow<nb::args>(positional),
+             keywords != nullptr ? nb::borrow<nb::kwargs>(keywords) : nb::kwargs())
+      .release()
+      .ptr();
+} catch (...) {
+  // nanobind translates an exception only when it leaves one of its own functions.
+  const nb::object raise =
+      nb::cpp_function([error = std::current_exception()] { std::rethrow_exception(error); });
+  return PyObject_CallNoArgs(raise.ptr());
+}
+
 nb::tuple Describe(nb::handle tensor) {
   const View view(tensor);
   const auto tuple = [](std::span<const int64_t> numbers) {
@@ -88,14 +103,15 @@ void Define(nb::module_& module) {
       .def_rw("outputs", &Launch::outputs)
       .def_rw("workspace", &Launch::workspace)
       .def_rw("indices", &Launch::indices);
-  nb::class_<Op>(module, "Op", nb::dynamic_attr(), nb::is_weak_referenceable())
+  static const PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(CallOp)}, {}};
+  nb::class_<Op>(module, "Op", nb::type_slots(slots), nb::dynamic_attr(),
+                 nb::is_weak_referenceable())
       .def(
           "__init__",
           [](Op* self, nb::object prepare, nb::object attributes, bool is_in_place, bool inspects) {
             new (self) Op(std::move(prepare), {std::move(attributes), is_in_place, inspects});
           },
           "prepare"_a, "attributes"_a = nb::none(), "is_in_place"_a = false, "inspects"_a = true)
-      .def("__call__", &Op::Call)
       .def("clear", &Op::Clear);
 }
 

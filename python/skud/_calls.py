@@ -114,7 +114,9 @@ def _reading_first(name: str, /, dest: Any, *sources: Any, **kwargs: Any) -> Any
 
 def _row_major_first(name: str, /, *args: Any, **kwargs: Any) -> Any:
     """A user's kernel takes no strides."""
-    dense = (x if is_number(x) or describe(x).is_dense else op_named("contiguize")(x) for x in flattened(args))
+    dense = (
+        x if is_number(x) or describe(x).is_dense else op_named("contiguize")(x) for x in flattened(args)
+    )
     return op_named(name)(*dense, **kwargs)
 
 

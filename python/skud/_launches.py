@@ -85,6 +85,10 @@ def launch_of(
             outputs.append(Operand(ELEMENTS[name], tuple(int(n) for n in shape.split("x") if n), gpu=gpu))
         elif tensor["written"] and stated[slot].is_read_only:
             raise BadProblem(f"{op}: it writes operand {slot}, which is read-only")
+        elif stated[slot].is_askew and (tensor["written"] or gpu != CPU):
+            raise BadProblem(
+                f"{op}: operand {slot} does not lie on a multiple of its element's size; copy it first"
+            )
         elif "index_limit" in tensor and gpu == CPU:
             launch.indices = slot, int(tensor["index_limit"])
     launch.outputs = [allocation(like, output.element, output.shape) for output in outputs]

@@ -82,7 +82,13 @@ class Explanation:
 
 
 def tune(
-    problems: str | Iterable[str], *, device: str = "", force: bool = False, trials: int = 0, seconds: float = 0, progress: bool | None = None
+    problems: str | Iterable[str],
+    *,
+    device: str = "",
+    force: bool = False,
+    trials: int = 0,
+    seconds: float = 0,
+    progress: bool | None = None,
 ) -> list[Plan]:
     """Waits for the winners of a problem, of several, or of the lines of a workload.
 
@@ -100,7 +106,9 @@ def tune(
         request = {"items": items, "device": device, "force": force, "trials": trials, "seconds": seconds}
         for message in _daemon.stream("Tune", request | {"with_progress": True}):
             if search := message.get("search"):
-                bar.set_postfix_str("trial {trials}/{most_trials}, best {best_time_us:.1f} us".format(**search))
+                bar.set_postfix_str(
+                    "trial {trials}/{most_trials}, best {best_time_us:.1f} us".format(**search)
+                )
                 continue
             bar.set_postfix_str("", refresh=False)
             plans[message["done"]] = Plan.of(message["plan"])

@@ -70,6 +70,11 @@ class Operand(NamedTuple):
         """Whether it lies as a new output does."""
         return 0 in self.shape or (self._is_row_major() and self.address % _STORAGE_ALIGNMENT == 0)
 
+    @property
+    def is_askew(self) -> bool:
+        """Whether its elements are off their own boundaries, as in a file that was mapped into memory."""
+        return 0 not in self.shape and self.address % (self.element.dtype[1] // 8) != 0
+
     def _is_row_major(self) -> bool:
         return all(
             n == 1 or self.strides[d] == math.prod(self.shape[d + 1 :]) for d, n in enumerate(self.shape)
@@ -80,8 +85,6 @@ class Operand(NamedTuple):
         if 0 in self.shape:
             return text
         size = self.element.dtype[1] // 8
-        if self.address % size != 0:
-            raise BadProblem(f"the elements of {text} do not lie on multiples of {size} bytes; copy it first")
         if not self._is_row_major():
             text += ":" + "x".join(map(str, self.strides))
         behind = sum(

@@ -238,7 +238,7 @@ TEST(FusedChains, AreTunedLaunchedExportedAndServedFrozen) {
 
   daemon.Ask("export --category fused " + daemon.folder / "plans.jsonl");
   const Daemon frozen("skud", {"--frozen"});
-  EXPECT_EQ(frozen.Ask("import " + daemon.folder / "plans.jsonl")["added"], "1");
+  EXPECT_EQ(frozen.Ask("import " + daemon.folder / "plans.jsonl")["added"], 1);
   EXPECT_EQ(
       frozen.Ask(
           "plan --device cpu fused f32:2x3 f32:3 in=a,b out=a*b/max(a*b),i32(max(a*b))")["variant"],

@@ -121,8 +121,8 @@ void RunCluster(std::vector<Block>& cluster) {
 
 }  // namespace
 
-bool RunGrid(const EmulatedKernel& kernel, void** parameters, EmulatedIndex grid, EmulatedIndex block,
-             unsigned shared_bytes) {
+bool RunGrid(const EmulatedKernel& kernel, void** parameters, EmulatedIndex grid,
+             EmulatedIndex block, unsigned shared_bytes) {
   static bool backwards = false;
   running = {&kernel, parameters};
   skud_emulated_thread = {.threads = block, .blocks = grid};

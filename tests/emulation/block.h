@@ -10,7 +10,7 @@ inline unsigned CountOf(EmulatedIndex extents) { return extents.x * extents.y * 
 // change at barriers. Shared memory starts poisoned, and the threads' order alternates, so that a
 // missing barrier shows. False if a thread trapped, or a barrier was not reached by all. Not
 // thread-safe.
-bool RunGrid(const EmulatedKernel& kernel, void** parameters, EmulatedIndex grid, EmulatedIndex block,
-             unsigned shared_bytes);
+bool RunGrid(const EmulatedKernel& kernel, void** parameters, EmulatedIndex grid,
+             EmulatedIndex block, unsigned shared_bytes);
 
 }  // namespace skud::emulation

@@ -93,8 +93,10 @@ SKUD_API int nvrtcCreateProgram(Program** program, const char* source, const cha
   *program = new Program;
   for (int i = 0; i < count; ++i) (*program)->files[names[i]] = texts[i];
   std::cmatch entry;
-  const bool is_users = std::regex_search(source, entry, std::regex(R"(skud_signature<decltype\((\w+))"));
-  if (!is_users) std::regex_search(source, entry, std::regex(R"(__launch_bounds__\([\d, ]+\) (\w+))"));
+  const bool is_users =
+      std::regex_search(source, entry, std::regex(R"(skud_signature<decltype\((\w+))"));
+  if (!is_users)
+    std::regex_search(source, entry, std::regex(R"(__launch_bounds__\([\d, ]+\) (\w+))"));
   (*program)->flags = absl::StrCat(kFlags, is_users ? " -DSKUD_USERS_KERNEL" : "");
   std::cmatch cluster;
   const bool has_clusters =

@@ -316,7 +316,8 @@ Result LaunchKernelEx(const LaunchConfig* config, Function function, void** para
   const unsigned blocks = emulation::CountOf(grid);
   const unsigned threads = emulation::CountOf(block);
   const unsigned shared_bytes = config->shared_bytes;
-  if (blocks == 0 || threads == 0 || threads > 1024 || block.z > 64 || std::max(grid.y, grid.z) > 65535 || shared_bytes > 48 << 10)
+  if (blocks == 0 || threads == 0 || threads > 1024 || block.z > 64 ||
+      std::max(grid.y, grid.z) > 65535 || shared_bytes > 48 << 10)
     return kInvalidValue;
   const bool is_dependent =
       config->attribute_count == 1 && config->attributes[0].id == kProgrammaticStreamSerialization;

@@ -123,7 +123,8 @@ void atomicMax(T* address, T value) {
 #define __shared__ static
 
 extern "C" {
-float sqrtf(float), expf(float), logf(float), sinf(float), cosf(float), tanhf(float), fabsf(float), floorf(float);
+float sqrtf(float), expf(float), logf(float), sinf(float), cosf(float), tanhf(float), fabsf(float),
+    floorf(float);
 float powf(float, float), fminf(float, float), fmaxf(float, float), fmaf(float, float, float);
 double sqrt(double), exp(double), log(double), fabs(double), fma(double, double, double);
 }

@@ -63,6 +63,23 @@ def test_takes_any_view_where_it_lies(dtype):
         assert_array_equal(ops.contiguize(view), view, strict=True)
 
 
+def test_reads_operands_that_lie_between_their_boundaries():
+    def askew(array):
+        return np.frombuffer(b"." + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
+
+    x, index = np.random.default_rng(0).random((70, 70), "f4"), np.array([3, 1])
+    for call in [
+        lambda x, index: ops.gemm(x, x),
+        lambda x, index: ops.gemm(x[:2], x.T, x[0], epilogue="bias"),
+        lambda x, index: ops.permute(x, dims=(1, 0)),
+        lambda x, index: ops.layer_norm(x, x[0], x[1]),
+        lambda x, index: ops.sum(x, dims=0),
+        lambda x, index: ops.embedding(x, index),
+        lambda x, index: skud.fused("softmax(x * w)", x=x, w=x[0]),
+    ]:
+        np.testing.assert_allclose(call(askew(x), askew(index)), call(x, index), rtol=1e-4, atol=1e-5)
+
+
 def test_the_same_shape_at_another_alignment_is_another_problem():
     line = np.arange(40, dtype="f4")
     for start in range(5):
@@ -141,7 +158,7 @@ def test_many_threads_call_at_once():
         (lambda: ops.neg(X.astype("u2")), TypeError, "uint16"),
         (lambda: ops.neg(X.astype(object)), TypeError, "format"),
         (lambda: ops.neg(np.zeros([1] * 9)), ValueError, "rank 9"),
-        (lambda: ops.neg(np.zeros(17, "u1")[1:].view("f4")), ValueError, "multiples of 4"),
+        (lambda: ops.fill(np.zeros(17, "u1")[1:].view("f4"), value=1), ValueError, "multiple of its"),
         (lambda: ops.neg(np.ma.masked_array(X, X > 1)), TypeError, "mask"),
         (lambda: ops.neg(X, out=X.T.copy()), ValueError, r"shape \(12, 5\)"),
         (lambda: ops.neg(X, out=np.broadcast_to(X, X.shape)), ValueError, "read-only"),

@@ -28,8 +28,8 @@ constexpr int64_t kMaxSets = 64;
 constexpr int64_t kLeastLaunches = 8;
 constexpr double kSliceSeconds = 4e-3;
 
-// A user's reference is a simple loop on one core, so it is taken to be this much slower than a plain
-// variant would be.
+// A user's reference is a simple loop on one core, so it is taken to be this much slower than a
+// plain variant would be.
 constexpr double kPlainRunsPerReference = 10;
 
 // So many of a chain's elements that differ from the plain variant's are put to the reference.
@@ -120,8 +120,8 @@ absl::StatusOr<Verdict> Bench::CheckUsers(const Candidate& candidate) {
   std::set<uint64_t> checksums;
   for (const uint8_t poison : std::array<uint8_t, 2>{0xFF, 0x7B}) {
     scratch_.set_poison(poison);
-    SKUD_ASSIGN_OR_RETURN(verdict.refusal,
-                          RunOn(Scratch::kCandidate, candidate.recipe, Activity::kRunningCandidate));
+    SKUD_ASSIGN_OR_RETURN(
+        verdict.refusal, RunOn(Scratch::kCandidate, candidate.recipe, Activity::kRunningCandidate));
     if (!verdict.refusal.empty()) return verdict;
     SKUD_ASSIGN_OR_RETURN(const UserReference::Finding finding, users_reference_->Judge(poison));
     verdict = {.fault = finding.fault, .error = std::max(verdict.error, finding.error)};

@@ -32,7 +32,8 @@ struct Sample {
 // kernels, so it belongs in a worker process.
 class Bench {
  public:
-  // For a user's op, `plain` is its reference. Takes no device memory yet. The references must outlive it.
+  // For a user's op, `plain` is its reference. Takes no device memory yet. The references must
+  // outlive it.
   Bench(Task task, Candidate plain, Device& device, BinaryCache& binaries,
         Pulse& pulse = Pulse::Unwatched());
   Bench(const Bench&) = delete;

@@ -24,8 +24,8 @@ constexpr absl::string_view kPassed[] = {
     // The driver, its libraries and its tools.
     "CUDA_", "CUBLAS", "NVIDIA_TF32_OVERRIDE=", "NVIDIA_VISIBLE_DEVICES=", "NV_SANITIZER_",
     // Our own, and those of our test builds.
-    "SKUD_CXX=", "SKUD_CPU_ISA=", "SKUD_CUDA_PATH=", "SKUD_EMULATED_", "SKUD_SABOTEURS=",
-    "ASAN_OPTIONS=", "LSAN_OPTIONS=", "TSAN_OPTIONS=", "UBSAN_OPTIONS="};
+    "SKUD_CXX=", "SKUD_CPU_ISA=", "SKUD_CUDA_PATH=", "SKUD_EMULATED_",
+    "SKUD_SABOTEURS=", "ASAN_OPTIONS=", "LSAN_OPTIONS=", "TSAN_OPTIONS=", "UBSAN_OPTIONS="};
 
 }  // namespace
 
@@ -47,7 +47,8 @@ void EndWithTheParent() {
 
 // A limit on address space would stop CUDA, which reserves terabytes of that.
 void CapMemory(int64_t bytes) {
-  const int64_t held = std::strtoll(ProcField("/proc/self/status", "VmData").c_str(), nullptr, 10) << 10;
+  const int64_t held = std::strtoll(ProcField("/proc/self/status", "VmData").c_str(), nullptr, 10)
+                       << 10;
   rlimit limit{};
   getrlimit(RLIMIT_DATA, &limit);
   limit.rlim_cur = limit.rlim_max = std::min<rlim_t>(limit.rlim_cur, held + bytes);

@@ -19,8 +19,8 @@ bool Answer(const worker::Source& request, const DeviceInfo& device, int socket)
   SourceSet set{};
   for (const worker::File& header : request.headers())
     set.headers.push_back({header.path().c_str(), header.text().c_str()});
-  absl::StatusOr<std::string> image =
-      CompilerFor(device).Compile({request.text(), &set, static_cast<Dialect>(request.dialect())}, device);
+  absl::StatusOr<std::string> image = CompilerFor(device).Compile(
+      {request.text(), &set, static_cast<Dialect>(request.dialect())}, device);
   worker::Binary reply;
   SetStatus(image.status(), reply);
   if (image.ok()) reply.set_image(*std::move(image));
@@ -41,9 +41,10 @@ bool AnswerWithinALimit(const worker::Source& request, const DeviceInfo& device,
   if (child < 0 || waitpid(child, &status, 0) < 0) return false;
   if (status == 0) return true;
   worker::Binary reply;
-  SetStatus(absl::InternalError(absl::StrCat("the compiler crashed, ran out of memory or took over ",
-                                             kUsersCompileSeconds, " s")),
-            reply);
+  SetStatus(
+      absl::InternalError(absl::StrCat("the compiler crashed, ran out of memory or took over ",
+                                       kUsersCompileSeconds, " s")),
+      reply);
   return SendMessage(socket, reply);
 }
 

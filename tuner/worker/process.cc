@@ -120,7 +120,8 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
   absl::StatusOr<TemporaryFolder> folder = TemporaryFolder::Create("skud-worker");
   std::vector<std::string> passed = SettingsForWorkers();
   if (folder.ok()) {
-    std::erase_if(passed, [](const std::string& setting) { return setting.starts_with("TMPDIR="); });
+    std::erase_if(passed,
+                  [](const std::string& setting) { return setting.starts_with("TMPDIR="); });
     passed.push_back("TMPDIR=" + folder->path().string());
   }
   std::vector<char*> settings(passed.size() + 1);

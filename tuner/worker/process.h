@@ -33,8 +33,8 @@ struct Exchange {
   };
 
   End end = End::kAnswered;
-  std::string why;       // Unless it was answered.
-  absl::Duration spent;  // As the watchdog counts time.
+  std::string why;                           // Unless it was answered.
+  absl::Duration spent;                      // As the watchdog counts time.
   Activity activity = Activity::kSettingUp;  // If it died, what it was doing.
 };
 

@@ -9,7 +9,7 @@ enum class Activity : uint8_t {
   kSettingUp,  // Making operands, running the plain variant or the reference, and comparing.
   kCompiling,
   kRunningCandidate,
-  kStartingLibrary,  // A candidate's first call of a library, which may load much of it from disk.
+  kStartingLibrary,   // A candidate's first call of a library, which may load much of it from disk.
   kRunningReference,  // A user's.
 };
 

@@ -25,13 +25,14 @@ std::string MakeUsersPattern(const Call& call, int slot) {
   const Operand& view = call.view(slot);
   const Element part = PartOf(view.element);
   const auto [least, greatest] = RangeOf(call, slot);
-  const int64_t count = std::min(kPatternLength * Bits(view.element), 8 * view.storage_bytes()) / Bits(part);
+  const int64_t count =
+      std::min(kPatternLength * Bits(view.element), 8 * view.storage_bytes()) / Bits(part);
   std::mt19937_64 random(slot);
   std::string pattern;
   for (int64_t i = 0; i < count; ++i) {
     const double share = std::ldexp(static_cast<double>(random() >> 11), -53);
-    const double value =
-        least + (IsFloat(part) ? share * (greatest - least) : std::floor(share * (greatest - least + 1)));
+    const double value = least + (IsFloat(part) ? share * (greatest - least)
+                                                : std::floor(share * (greatest - least + 1)));
     const ElementBits bits = Encode(part, value).value_or(ElementBits{});
     pattern.append(reinterpret_cast<const char*>(bits.data()), Bits(part) / 8);
   }
@@ -115,8 +116,8 @@ absl::Status Scratch::ResetInputs() {
   for (int slot = 0; slot < std::ssize(patterns_); ++slot) {
     if (task_->call.tensors[slot].written) continue;
     if (IsGuarded(slot)) {
-      SKUD_RETURN_IF_ERROR(
-          device_->Fill(memory_[kPlain][slot].get(), kAroundInputs, GuardedBytes(task_->call.view(slot))));
+      SKUD_RETURN_IF_ERROR(device_->Fill(memory_[kPlain][slot].get(), kAroundInputs,
+                                         GuardedBytes(task_->call.view(slot))));
     }
     SKUD_RETURN_IF_ERROR(WritePattern(kPlain, slot));
   }
@@ -142,7 +143,8 @@ Pointers Scratch::PointersOf(Side side) const {
 }
 
 std::byte* Scratch::Storage(Side side, int slot) const {
-  return memory_[task_->call.tensors[slot].written ? side : kPlain][slot].get() + (IsGuarded(slot) ? kGuardBytes : 0);
+  return memory_[task_->call.tensors[slot].written ? side : kPlain][slot].get() +
+         (IsGuarded(slot) ? kGuardBytes : 0);
 }
 
 int64_t Scratch::GuardedBytes(const Operand& view) {

@@ -49,7 +49,9 @@ class Scratch {
   uint8_t InitialByte(int slot, int64_t byte) const;
 
  private:
-  bool IsGuarded(int slot) const { return task_->call.tensors[slot].written || task_->call.user != nullptr; }
+  bool IsGuarded(int slot) const {
+    return task_->call.tensors[slot].written || task_->call.user != nullptr;
+  }
   absl::Status WritePattern(Side side, int slot);
 
   const Task* task_;

@@ -119,14 +119,19 @@ class Worker {
   // A user's reference is compiled here, since it is for the CPU whatever the device.
   absl::StatusOr<Candidate> PlainFor(const Task& task, const std::vector<Candidate>& subjects) {
     if (task.call.user == nullptr)
-      return catalog_.Plain(task, subjects.size() == 1 ? std::optional(subjects[0].offer.variant) : std::nullopt);
+      return catalog_.Plain(
+          task, subjects.size() == 1 ? std::optional(subjects[0].offer.variant) : std::nullopt);
     const Pulse::Scope compiling(pulse_, Activity::kCompiling);
     if (!cpu_) cpu_ = task.device.is_gpu() ? FindCpu().devices[0] : task.device;
     if (cpu_->host.compiler.empty())
-      return Invalid("the reference needs a C++ compiler, and the daemon has none; see skuctl status");
+      return Invalid(
+          "the reference needs a C++ compiler, and the daemon has none; see skuctl status");
     Candidate reference{{.variant = {"reference"}}, ReferenceRecipe(task, *cpu_)};
-    for (const auto& [binary, status] : CompileMissing(std::array{&std::as_const(reference.recipe)}, *cpu_, binaries_))
-      return absl::IsInternal(status) ? Invalid("the reference does not compile: ", status.message()) : status;
+    for (const auto& [binary, status] :
+         CompileMissing(std::array{&std::as_const(reference.recipe)}, *cpu_, binaries_))
+      return absl::IsInternal(status)
+                 ? Invalid("the reference does not compile: ", status.message())
+                 : status;
     return reference;
   }
 

@@ -36,9 +36,9 @@ T Load(const char* at) {
 }
 
 // Reads the numbers of one tensor quickly.
-class Reader {
+class NumberReader {
  public:
-  Reader(Element element, const std::vector<double>& values)
+  NumberReader(Element element, const std::vector<double>& values)
       : part_(PartOf(element)), size_(Bits(part_) / 8), values_(values) {}
 
   int64_t size() const { return size_; }
@@ -61,7 +61,8 @@ class Reader {
 };
 
 // Empty unless a byte of the band, which begins at byte `start` of its storage, has changed.
-std::string StrayWrite(const Call& call, int slot, int64_t start, absl::string_view band, uint8_t poison) {
+std::string StrayWrite(const Call& call, int slot, int64_t start, absl::string_view band,
+                       uint8_t poison) {
   const size_t at = band.find_first_not_of(static_cast<char>(poison));
   if (at == absl::string_view::npos) return "";
   return absl::StrCat("wrote outside output ", slot - call.operand_count(), ", at byte ",
@@ -86,8 +87,11 @@ absl::Status UserReference::Compute(const Program& program, const Binaries& bina
       std::memset(first + kGuard, 0, call.view(slot).storage_bytes());
       continue;
     }
-    const auto keep = [&](int64_t start, absl::string_view piece) { std::ranges::copy(piece, first + start); };
-    SKUD_RETURN_IF_ERROR(ForEachPiece(device_, scratch_.Storage(Scratch::kPlain, slot) - kGuard, bytes, keep));
+    const auto keep = [&](int64_t start, absl::string_view piece) {
+      std::ranges::copy(piece, first + start);
+    };
+    SKUD_RETURN_IF_ERROR(
+        ForEachPiece(device_, scratch_.Storage(Scratch::kPlain, slot) - kGuard, bytes, keep));
   }
   pointers.push_back(nullptr);
   SKUD_RETURN_IF_ERROR(OpenCpu(/*threads=*/1)->Run(program, binaries, pointers));
@@ -113,7 +117,7 @@ absl::Status UserReference::Summarise(int slot) {
   Copy& copy = copies_[slot];
   for (uint64_t bits = 0; Bits(view.element) <= 16 && bits >> Bits(view.element) == 0; ++bits)
     copy.values.push_back(static_cast<double>(Decode(view.element, {bits, 0})));
-  const Reader read(view.element, copy.values);
+  const NumberReader read(view.element, copy.values);
   Number squares = 0;
   int64_t finite = 0;
   for (int64_t byte = 0; byte < view.storage_bytes(); byte += read.size()) {
@@ -124,29 +128,31 @@ absl::Status UserReference::Summarise(int slot) {
   }
   if (finite > 0) copy.root_mean_square = static_cast<double>(std::sqrt(squares / finite));
   if (finite > 0 || view.elements() < 16) return absl::OkStatus();
-  return Invalid("the reference gives no finite value in output ", slot - task_.call.operand_count(), " on ",
-                 ToString(task_.call.problem),
-                 ", so nothing can be held against it; give its operands a range, as in \"f32[N] from 1 to 2\"");
+  return Invalid("the reference gives no finite value in output ",
+                 slot - task_.call.operand_count(), " on ", ToString(task_.call.problem),
+                 ", so nothing can be held against it; give its operands a range, as in \"f32[N] "
+                 "from 1 to 2\"");
 }
 
 absl::StatusOr<std::string> UserReference::ChangeIn(int operand) const {
   const absl::string_view all = copies_[operand].all;
   bool is_same = true;
-  SKUD_RETURN_IF_ERROR(ForEachPiece(device_, scratch_.Storage(Scratch::kPlain, operand) - kGuard, std::ssize(all),
-                                    [&](int64_t start, absl::string_view piece) {
+  SKUD_RETURN_IF_ERROR(ForEachPiece(device_, scratch_.Storage(Scratch::kPlain, operand) - kGuard,
+                                    std::ssize(all), [&](int64_t start, absl::string_view piece) {
                                       is_same = is_same && piece == all.substr(start, piece.size());
                                     }));
   return is_same ? "" : absl::StrCat("wrote to operand ", operand, ", or beside it");
 }
 
-void UserReference::JudgePiece(int slot, int64_t start, absl::string_view got, Finding& finding) const {
+void UserReference::JudgePiece(int slot, int64_t start, absl::string_view got,
+                               Finding& finding) const {
   const Call& call = task_.call;
   const Operand& view = call.view(slot);
   const Copy& copy = copies_[slot];
   const absl::string_view right = copy.all.substr(kGuard + start, got.size());
   finding.checksum = 31 * finding.checksum + Hash64(got);
   if (got == right) return;
-  const Reader read(view.element, copy.values);
+  const NumberReader read(view.element, copy.values);
   const bool is_exact = read.is_exact();
   const double tolerance = call.problem.contract.bit_stable ? 0 : call.user->definition.tolerance;
   for (int64_t byte = 0; byte < std::ssize(got); byte += read.size()) {
@@ -160,8 +166,9 @@ void UserReference::JudgePiece(int slot, int64_t start, absl::string_view got, F
     finding.error = std::max(finding.error, error);
     if (error <= tolerance || !finding.fault.empty()) continue;
     const Dims at = Unravel((start + byte) / (Bits(view.element) / 8), view.shape);
-    finding.fault = absl::StrFormat("element [%s] of output %d is %.9g, not %.9g", absl::StrJoin(at, ","),
-                                    slot - call.operand_count(), have, want);
+    finding.fault =
+        absl::StrFormat("element [%s] of output %d is %.9g, not %.9g", absl::StrJoin(at, ","),
+                        slot - call.operand_count(), have, want);
   }
 }
 

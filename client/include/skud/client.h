@@ -147,8 +147,10 @@ class SKUD_API Client {
                                  const Progress& progress = {}) const;
 
   // The same, with a budget for each search.
-  Result<std::vector<Plan>> TuneWithin(const SearchOptions& search, const std::vector<std::string>& problems,
-                                       const CallOptions& options = {}, const Progress& progress = {}) const;
+  Result<std::vector<Plan>> TuneWithin(const SearchOptions& search,
+                                       const std::vector<std::string>& problems,
+                                       const CallOptions& options = {},
+                                       const Progress& progress = {}) const;
 
   // Adds the op of a TOML file, in place of any of that name. Only the daemon's own user or root
   // may, over a Unix socket. Plans that are loaded already keep the old kernel.

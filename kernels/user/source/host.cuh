@@ -11,7 +11,8 @@
 
 // Calls the function with kWords pointers and symbols, and then with the tasks if it takes them.
 template <int kWords, typename Result, typename... Parameters>
-void skud_call(Result (*function)(Parameters...), const void* words, long long begin, long long end) {
+void skud_call(Result (*function)(Parameters...), const void* words, long long begin,
+               long long end) {
   long long all[kWords + 2 + sizeof...(Parameters)];
   __builtin_memcpy(all, words, kWords * sizeof(all[0]));
   all[kWords] = begin;

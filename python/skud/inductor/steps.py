@@ -61,8 +61,14 @@ _ELEMENTWISE: dict[Any, Callable[..., Expression]] = {
     **{getattr(aten, name).default: _calling(name) for name in [*_UNARY, "round", "minimum", "maximum"]},
     **{op: _calling(name) for name in ["mul", "div", *_COMPARISONS] for op in _overloads(name)},
     **{op: _scaling(name) for name in ["add", "sub"] for op in _overloads(name)},
-    aten.clamp_min.default: _calling("maximum"),
-    aten.clamp_max.default: _calling("minimum"),
+    **dict.fromkeys([aten.clamp_min.default, aten.clamp_min.Tensor], _calling("maximum")),
+    **dict.fromkeys([aten.clamp_max.default, aten.clamp_max.Tensor], _calling("minimum")),
+    aten.addcmul.default: lambda x, a, b, value=1.0: (
+        "add",
+        x,
+        ("mul", a if value == 1 else ("mul", value, a), b),
+    ),
+    aten.pow.Tensor_Tensor: _calling("pow"),
     aten.pow.Tensor_Scalar: lambda x, y: _POWERS[y](x) if y in _POWERS else ("pow", x, y),
     aten.silu.default: lambda x: ("mul", x, ("sigmoid", x)),
 }

@@ -111,7 +111,7 @@ def test_an_output_that_inductor_drops_is_still_written():
 def test_leaves_subgraphs_and_says_why_it_leaves_the_rest():
     def function(x, index):
         branch = torch.cond(x.sum() > 0, lambda x: x.exp() @ x, lambda x: x.sin() @ x, (x,))
-        return branch, x[index] * 2, (x.T + x).tanh(), index + 1
+        return branch, x[index] * 2, (x.T + x).tanh(), index + 1, x.amax((0, 1))
 
     report = check(function, random(8, 8), torch.tensor([1, 0]))
     assert taken(report) == []
@@ -129,7 +129,7 @@ def test_follows_autocast_and_determinism():
         report = skud.explain(model, x)
     finally:
         torch.use_deterministic_algorithms(False)
-    assert report.taken and all(problem.endswith("bit_stable=true") for problem in report.taken)
+    assert report.taken and all("bit_stable=true" in problem.split() for problem in report.taken)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

@@ -22,7 +22,7 @@ IN_F32 = """add sub rsub mul div pow maximum clamp where eq lt addcmul lerp neg 
     nn.functional.gelu nn.functional.silu nn.functional.layer_norm nn.functional.rms_norm nn.functional.leaky_relu"""
 CASES = [(name, torch.float32) for name in IN_F32.split()]
 CASES += [(name, torch.bfloat16) for name in "add mul where ge mean softmax bmm".split()]
-CASES += [(name, torch.float64) for name in "div var addmm".split()]
+CASES += [(name, torch.float64) for name in "div var nn.functional.linear".split()]
 
 
 @on_each_device
@@ -39,7 +39,8 @@ def test_agrees_with_eager(monkeypatch, device, name, dtype):
     want = every_sample()
     run, report = compiled(every_sample, dynamic=False)
     assert_close(run(), want, rtol=tolerance, atol=tolerance, equal_nan=True)
-    assert report.taken, str(report)
+    # PyTorch's samples of addmm are all empty, scaled or with a matrix to add, which must be declined.
+    assert bool(report.taken) == (name != "addmm"), str(report)
 
     monkeypatch.setattr(sites, "site", lambda text: Kernel.from_text(text).run_in_pytorch)
     torch._inductor.codecache.PyCodeCache.cache_clear()
