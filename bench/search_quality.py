@@ -46,11 +46,15 @@ def main(folder: str, seeds: str = "10") -> bool:
                 if not donor:
                     costs_ms.append(1e3 * (seconds - reading_s) / len(rows))
                 for count in COUNTS:
-                    shares.setdefault((start, count), []).append(min(times) / min(times[r] for r in rows[:count]))
+                    shares.setdefault((start, count), []).append(
+                        min(times) / min(times[r] for r in rows[:count])
+                    )
     means = {case: statistics.mean(each) for case, each in shares.items()}
     for (start, count), mean in means.items():
         print(f"{start}, {count:3} trials: {mean:.3f} of the optimum")
-    print(f"a trial takes {statistics.mean(costs_ms):.2f} ms, and {max(costs_ms):.2f} ms in the slowest search")
+    print(
+        f"a trial takes {statistics.mean(costs_ms):.2f} ms, and {max(costs_ms):.2f} ms in the slowest search"
+    )
     return max(costs_ms) < TARGET_MS and all(means.get(case, 1) >= least for case, least in TARGETS.items())
 
 

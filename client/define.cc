@@ -40,7 +40,7 @@ Status Client::Undefine(const std::string& name) const {
   v1::UndefineRequest request;
   request.set_name(name);
   const absl::Status status =
-      state_->connection->CallOnce(&Connection::Stub::Undefine, request).status();
+      state_->connection->Call(&Connection::Stub::Undefine, request).status();
   ClearPlanCache();
   return Publish(status);
 }

@@ -49,8 +49,9 @@ absl::Status UnknownName(absl::string_view what, absl::string_view name,
                          const std::vector<std::string>& known, absl::string_view where_listed) {
   const std::string typed = absl::AsciiStrToLower(name.substr(0, kMaxQuotedBytes));
   const auto distance = [&](const std::string& other) {
-    return std::pair(EditDistance(typed, other.substr(0, 2 * kMaxQuotedBytes)),
-                     !other.starts_with(typed));
+    return std::pair(
+        EditDistance(typed, absl::AsciiStrToLower(other.substr(0, 2 * kMaxQuotedBytes))),
+        !other.starts_with(typed));
   };
   const auto nearest = std::ranges::min_element(known, {}, distance);
   std::string hint = "; there are none";

@@ -9,10 +9,14 @@ add_compile_options(-O0)
 add_subdirectory(fuzz)
 
 skud_library(test_support
-  SOURCES support/daemon.cc support/decisions.cc support/kernel_checks.cc support/postgres.cc
+  SOURCES support/daemon.cc support/decisions.cc support/definitions.cc
+          support/kernel_checks.cc support/postgres.cc
           support/numbers.cc support/process.cc support/random_chain.cc
           support/random_problem.cc
   USES skud_tuner nlohmann_json::nlohmann_json GTest::gmock)
+
+set_source_files_properties(support/definitions.cc PROPERTIES
+  COMPILE_DEFINITIONS SKUD_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
 
 skud_embed(test_support TwinsSources
   HEADERS kernels/portable/base.cuh kernels/portable/ptx.cuh kernels/cuda/prelude.cuh
@@ -20,17 +24,19 @@ skud_embed(test_support TwinsSources
 
 # These need no GPU, real or emulated.
 add_executable(unit_test
-  core/expression_test.cc core/number_test.cc
+  core/calculation_test.cc core/expression_test.cc core/number_test.cc
   core/problem_test.cc core/type_test.cc core/vocabulary_test.cc
   runtime/arguments_test.cc runtime/threads_test.cc
   kernels/cpu_test.cc kernels/fused_test.cc
-  kernels/key_test.cc kernels/nvrtc_test.cc kernels/ops_test.cc
+  kernels/key_test.cc kernels/nvrtc_test.cc kernels/ops_test.cc kernels/user_op_test.cc
   simd/offers_test.cc
-  tuner/evidence_test.cc tuner/queue_test.cc tuner/race_test.cc tuner/verification_test.cc
+  tuner/evidence_test.cc tuner/queue_test.cc tuner/race_test.cc tuner/strategy_test.cc
+  tuner/verification_test.cc
   db/fixtures_test.cc db/fleet_store_test.cc db/plan_set_test.cc db/store_test.cc
   proto/conversions_test.cc
   client/tensor_file_test.cc)
 target_link_libraries(unit_test PRIVATE skud_fleet_db skud_proto skud_tensor_files)
+add_dependencies(unit_test search_replay)
 set_source_files_properties(db/fixtures_test.cc server/upgrade_test.cc PROPERTIES
   COMPILE_DEFINITIONS SKUD_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 if(CUDAToolkit_FOUND)
@@ -52,6 +58,7 @@ add_executable(daemon_test
   server/lifecycle_test.cc server/metrics_test.cc
   server/mishap_test.cc server/outage_test.cc server/planning_test.cc server/precision_test.cc
   server/recovery_test.cc server/stall_test.cc server/storage_test.cc server/upgrade_test.cc
+  server/user_kernel_test.cc
   client/cli_test.cc client/client_test.cc client/cpu_launch_test.cc client/plan_sets_test.cc
   client/unruly_test.cc support/allocations.cc)
 target_link_libraries(daemon_test PRIVATE skud::client skud_db)
@@ -80,7 +87,7 @@ set_tests_properties(drill/Chaos PROPERTIES ENVIRONMENT SKUD_DRILL_SECONDS=20 RU
 
 # The tests of CUDA code are built once and linked twice: against the emulation, and against whatever
 # GPU the machine has.
-add_library(cuda_tests OBJECT kernels/cuda_numbers_test.cc kernels/cuda_test.cc
+add_library(cuda_tests OBJECT kernels/cuda_numbers_test.cc kernels/cuda_test.cc kernels/user_cuda_test.cc
                               tuner/saboteur_test.cc client/launch_test.cc)
 target_link_libraries(cuda_tests PUBLIC test_support skud::client PRIVATE skud_options)
 add_executable(emulated_test)
@@ -109,7 +116,7 @@ endforeach()
 
 # Those that need PyTorch are run by scripts/test-torch.
 if(SKUD_PYTHON)
-  foreach(name daemon ops queries)
+  foreach(name daemon definitions ops queries)
     add_test(NAME python/${name}
              COMMAND ${Python_EXECUTABLE} -B -m pytest ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)
     set_tests_properties(python/${name} PROPERTIES

@@ -21,21 +21,34 @@ constexpr size_t kSamples = 3;
 constexpr int kLeastBatch = 2;
 constexpr int kTrialsPerBatched = 6;
 
+double TimeOf(const Trial& trial) {
+  return trial.outcome == Outcome::kTimed ? trial.time_us : HUGE_VAL;
+}
+
+std::vector<Strategy::Result> ResultsElsewhere(const Exploration& exploration) {
+  std::vector<Strategy::Result> results;
+  for (const Trial& trial : exploration.elsewhere) {
+    if (const absl::StatusOr<Variant> variant = ParseVariant(trial.variant); variant.ok())
+      results.push_back({exploration.space.Nearest(*variant), TimeOf(trial)});
+  }
+  return results;
+}
+
 class Explorer {
  public:
   Explorer(const Exploration& exploration, Lab& lab)
       : plan_(exploration),
         lab_(lab),
-        strategy_(exploration.space, Hash64(ToString(exploration.task.key)), exploration.first),
+        strategy_(exploration.space, Hash64(ToString(exploration.task.key)), exploration.first,
+                  ResultsElsewhere(exploration)),
         kin_(exploration.kin) {}
 
   void Learn(const Trial& trial) {
     const absl::StatusOr<Variant> variant = ParseVariant(trial.variant);
     const std::optional<Point> point = variant.ok() ? plan_.space.Find(*variant) : std::nullopt;
     if (!point) return;
-    const bool is_timed = trial.outcome == Outcome::kTimed;
-    strategy_.Tell(*point, is_timed ? std::optional(trial.time_us) : std::nullopt);
-    if (is_timed) best_us_ = std::min(best_us_, trial.time_us);
+    strategy_.Tell({*point, TimeOf(trial)});
+    best_us_ = std::min(best_us_, TimeOf(trial));
     ++learnt_;
   }
 

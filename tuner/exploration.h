@@ -17,6 +17,7 @@ struct Exploration {
   const Space& space;
   const Verdicts& verdicts;
   std::vector<Point> first;
+  std::vector<Trial> elsewhere;      // Of the same kernel, on another device or size.
   std::optional<Task> kin;           // For a user's op, another task that each must get right.
   std::function<int()> trials_left;  // Asked before each trial.
   std::function<absl::Status(const Trial&)> on_trial;

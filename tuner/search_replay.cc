@@ -32,7 +32,7 @@ using Cells = std::vector<std::string>;
 struct Recording {
   Space space;
   std::vector<Point> points;  // By row.
-  std::vector<std::optional<double>> times;
+  std::vector<double> times;  // Infinite where it failed.
   std::shared_ptr<absl::flat_hash_map<Point, size_t>> rows =
       std::make_shared<absl::flat_hash_map<Point, size_t>>();
 };
@@ -88,10 +88,10 @@ absl::StatusOr<Recording> ReadRecording(const std::string& path) {
   }
   for (size_t row = 0; row < rows.size(); ++row) {
     const std::string& text = rows[row].back();
-    double time = 0;
+    double time = HUGE_VAL;
     if (!text.empty() && !(absl::SimpleAtod(text, &time) && time >= 0))
       return Invalid("row ", row, ": ", Quoted(text), " is not a time");
-    recording.times.push_back(text.empty() ? std::nullopt : std::optional(time));
+    recording.times.push_back(time);
     recording.rows->try_emplace(recording.points[row], row);
   }
   recording.space.restrictions = {
@@ -101,13 +101,13 @@ absl::StatusOr<Recording> ReadRecording(const std::string& path) {
 }
 
 std::vector<size_t> Replay(const Recording& recording, int trials, uint64_t seed,
-                           const std::vector<Point>& first = {}) {
-  Strategy strategy(recording.space, seed, first);
+                           const std::vector<Strategy::Result>& elsewhere = {}) {
+  Strategy strategy(recording.space, seed, {}, elsewhere);
   std::vector<size_t> tried;
   while (std::ssize(tried) < trials) {
     const std::optional<Point> point = strategy.Ask();
     if (!point) break;
-    strategy.Tell(*point, recording.times[tried.emplace_back(recording.rows->at(*point))]);
+    strategy.Tell({*point, recording.times[tried.emplace_back(recording.rows->at(*point))]});
   }
   return tried;
 }
@@ -115,18 +115,14 @@ std::vector<size_t> Replay(const Recording& recording, int trials, uint64_t seed
 absl::Status Run(const std::string& path, int trials, uint64_t seed,
                  const std::string& donor_path) {
   SKUD_ASSIGN_OR_RETURN(const Recording recording, InContext(path, ReadRecording(path)));
-  std::vector<Point> first;
+  std::vector<Strategy::Result> elsewhere;
   if (!donor_path.empty()) {
     SKUD_ASSIGN_OR_RETURN(const Recording donor, InContext(donor_path, ReadRecording(donor_path)));
-    std::vector<size_t> tried = Replay(donor, kDonorTrials, seed);
-    std::erase_if(tried, [&](size_t row) { return !donor.times[row]; });
-    std::ranges::stable_sort(tried, {}, [&](size_t row) { return donor.times[row]; });
-    std::vector<Variant> best;
-    best.reserve(tried.size());
-    for (const size_t row : tried) best.push_back(donor.space.VariantAt(donor.points[row]));
-    first = WarmStarts(recording.space, best);
+    for (const size_t row : Replay(donor, kDonorTrials, seed))
+      elsewhere.push_back(
+          {recording.space.Nearest(donor.space.VariantAt(donor.points[row])), donor.times[row]});
   }
-  for (const size_t row : Replay(recording, trials, seed, first)) std::cout << row << "\n";
+  for (const size_t row : Replay(recording, trials, seed, elsewhere)) std::cout << row << "\n";
   return absl::OkStatus();
 }
 

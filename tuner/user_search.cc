@@ -9,7 +9,6 @@
 #include "kernels/user/user_space.h"
 #include "tuner/exploration.h"
 #include "tuner/shapes.h"
-#include "tuner/strategy.h"
 
 namespace skud {
 namespace {
@@ -19,9 +18,9 @@ namespace {
 constexpr int kLeastFruitless = 4;
 constexpr int kMostFruitless = 32;
 
-// The variants that did best in the nearest other search of the op on this kind of device: on the
+// The trials of the nearest other search of the op on this kind of device: on the
 // same model if there is one, and then at the nearest size.
-std::vector<Variant> BestElsewhere(const Task& task, const SearchParts& parts) {
+std::vector<Trial> TrialsElsewhere(const Task& task, const SearchParts& parts) {
   using List = std::function<absl::StatusOr<Page>(const Filter&, const PageRequest&)>;
   const List places[] = {std::bind_front(&Store::List, &parts.store),
                          std::bind_front(&Peers::List, &parts.peers)};
@@ -40,21 +39,11 @@ std::vector<Variant> BestElsewhere(const Task& task, const SearchParts& parts) {
     return std::tuple(one.key.device_model != task.key.device_model, Distance(one.key, task.key),
                       absl::UnixEpoch() - one.tuned_at);
   });
-  std::vector<Variant> best{nearest.variant};
   const Filter exactly{.key = ToString(nearest.key), .environment = nearest.environment};
-  for (const Decision& whole : (*list)(exactly, {.with_trials = true}).value_or(Page()).decisions) {
-    for (Variant& variant : FastestOf(whole.trials)) best.push_back(std::move(variant));
-  }
-  return best;
-}
-
-std::vector<Point> FirstPoints(const Task& task, const Space& space, const SearchParts& parts,
-                               const std::vector<Trial>& at_another_size) {
-  std::vector<Variant> best = FastestOf(at_another_size);
-  for (Variant& variant : BestElsewhere(task, parts)) best.push_back(std::move(variant));
-  std::vector<Point> first = space.Guesses(1);
-  for (Point& point : WarmStarts(space, best)) first.push_back(std::move(point));
-  return first;
+  const Page page = (*list)(exactly, {.with_trials = true}).value_or(Page());
+  // One that was imported has only its winner.
+  if (page.decisions.empty() || page.decisions[0].trials.empty()) return {{nearest.variant.name()}};
+  return page.decisions[0].trials;
 }
 
 // The smallest, which is the quickest to check on.
@@ -84,8 +73,9 @@ absl::StatusOr<std::vector<Trial>> SearchUsersKernel(const Task& task, const Sea
   if (limits.is_thorough && last && BestTimeOf(last->trials) > 0) return last->trials;
 
   SKUD_ASSIGN_OR_RETURN(OpenSearch search, parts.store.FindSearch(task.key, environment));
-  std::vector<Trial> at_another_size;
-  if (std::exchange(search.problem, problem) != problem) at_another_size.swap(search.trials);
+  std::vector<Trial> elsewhere;
+  if (std::exchange(search.problem, problem) != problem) elsewhere.swap(search.trials);
+  if (elsewhere.empty()) elsewhere = TrialsElsewhere(task, parts);
   if (!search.trials.empty())
     LogInfo("resuming the search of ", problem, " after ", search.trials.size(), " trials");
   SKUD_ASSIGN_OR_RETURN(const Verdicts verdicts, Verdicts::For(task, parts.catalog, parts.store));
@@ -106,10 +96,9 @@ absl::StatusOr<std::vector<Trial>> SearchUsersKernel(const Task& task, const Sea
     search.trials.push_back(trial);
     return parts.store.PutSearch(search, search.trials.size() - 1);
   };
-  SKUD_RETURN_IF_ERROR(
-      Explore({task, space, verdicts, FirstPoints(task, space, parts, at_another_size),
-               KinFor(task), trials_left, on_trial},
-              std::vector(search.trials), parts.lab));
+  SKUD_RETURN_IF_ERROR(Explore({task, space, verdicts, space.Guesses(1), std::move(elsewhere),
+                                KinFor(task), trials_left, on_trial},
+                               std::vector(search.trials), parts.lab));
   // There is nothing to go on from, and the cause may pass.
   if (BestTimeOf(search.trials) == 0)
     SKUD_RETURN_IF_ERROR(parts.store.PutSearch({task.key, environment}, 0));

@@ -69,6 +69,17 @@ TEST_P(Fixtures, TheFleetOpensWhole) {
   EXPECT_EQ(Ok(fleet.ChangesAfter(before)).size(), 5);
 }
 
+TEST(Migrations, GiveTheFirstReleasesFileRoomForDefinitions) {
+  const TempFolder folder;
+  const std::string path = folder.Write("skud.db", Slurp(SKUD_FIXTURES "/0.1.0/skud.db"));
+  EXPECT_TRUE(Ok(Ok(SqliteStore::OpenForReading(path))->Definitions()).empty());
+  const SourceFiles files{{"a.toml", "name = 'a'"}};
+  ASSERT_EQ(Ok(SqliteStore::OpenForWriting(path))->PutDefinition("a", files), absl::OkStatus());
+  const auto store = Ok(SqliteStore::OpenForReading(path));
+  EXPECT_EQ(Ok(store->Definitions())["a"], files);
+  EXPECT_EQ(Ok(store->Count()), 5);
+}
+
 TEST(Migrations, PardonWhatTheFirstReleaseCondemnedAsHungOrFaulted) {
   const char* const more =
       "condemned SELECT key_group, kernels, compiler, o, o, 0, '' FROM (SELECT 'hung' o UNION "
@@ -110,6 +121,7 @@ TEST(Migrations, BringFormatOneUpToDateAndLeaveAFileThatIsOnlyReadAlone) {
       Ok(Sqlite::Open(path, /*writable=*/true))
           .Script("ALTER TABLE decisions DROP default_time_us; ALTER TABLE decisions DROP fleet;"
                   "ALTER TABLE decisions DROP fleet_revision; ALTER TABLE condemned DROP problem;"
+                  "DROP TABLE definitions; DROP TABLE searches;"
                   "ALTER TABLE decisions DROP measured_here; PRAGMA user_version = 1"),
       absl::OkStatus());
   const std::string old = Slurp(path);

@@ -46,6 +46,37 @@ TEST_F(Stores, KeepEveryFieldAcrossReopening) {
   EXPECT_EQ(Find(*Open(), SampleDecision(128)), std::nullopt);
 }
 
+TEST_F(Stores, KeepASearchUntilItIsDecidedOrForgotten) {
+  Decision decision = SampleDecision();
+  decision.key.category = decision.sku.category = Category::kUser;
+  OpenSearch search{decision.key, decision.environment, "blur f32:9", decision.trials};
+  const auto stored = [&] { return Ok(Open()->FindSearch(search.key, search.environment)); };
+  ASSERT_EQ(Open()->PutSearch(search, 0), absl::OkStatus());
+  search.trials.push_back({.variant = "user/A=1", .time_us = 2});
+  ASSERT_EQ(Open()->PutSearch(search, search.trials.size() - 1), absl::OkStatus());
+  EXPECT_EQ(stored(), search);
+  Ok(Open()->Forget({.key = ToString(search.key)}));
+  EXPECT_THAT(stored().trials, IsEmpty());
+  ASSERT_EQ(Open()->PutSearch(search, 0), absl::OkStatus());
+  ASSERT_EQ(Open()->Put(decision), absl::OkStatus());
+  EXPECT_THAT(stored().trials, IsEmpty());
+}
+
+TEST_F(Stores, KeepDefinitionsWholeEvenIfTheFileIsRemoved) {
+  const SourceFiles files{{"a.toml", "name = 'a'"},
+                          {"../b'.cc", "// caf\xE9'); DROP TABLE decisions;"}};
+  {
+    const auto store = Open();
+    ASSERT_EQ(store->PutDefinition("a", {files[0], files[1], {"c.h", ""}}), absl::OkStatus());
+    ASSERT_EQ(store->PutDefinition("a", files), absl::OkStatus());
+    ASSERT_EQ(store->PutDefinition("b", files), absl::OkStatus());
+    for (const char* suffix : {"", "-wal", "-shm"}) std::filesystem::remove(path_ + suffix);
+    ASSERT_EQ(store->PutDefinition("b", {}), absl::OkStatus());
+    EXPECT_EQ(Ok(store->Definitions()).size(), 1);
+  }
+  EXPECT_THAT(Ok(Open()->Definitions()), ElementsAre(testing::Pair("a", files)));
+}
+
 TEST_F(Stores, HaveColumnsThatAPersonCanQuery) {
   ASSERT_EQ(Open()->Put(SampleDecision()), absl::OkStatus());
   EXPECT_EQ(Ok(Raw().Integer("SELECT value FROM decisions JOIN parameters ON decision = id WHERE "
@@ -54,7 +85,7 @@ TEST_F(Stores, HaveColumnsThatAPersonCanQuery) {
                              "AND deterministic")),
             256);
   EXPECT_EQ(Ok(Raw().Integer("SELECT count(*) FROM trials WHERE outcome = 'wrong'")), 1);
-  EXPECT_EQ(Ok(Raw().Integer("PRAGMA user_version")), 3);
+  EXPECT_EQ(Ok(Raw().Integer("PRAGMA user_version")), 4);
   EXPECT_EQ(Ok(Raw().Integer("PRAGMA application_id")), 0x736B7564);
 }
 

@@ -18,6 +18,7 @@ endfunction()
 
 skud_fuzz(problem skud_kernels)
 skud_fuzz(expression skud_kernels)
+skud_fuzz(definition skud_kernels)
 skud_fuzz(npy skud_tensor_files)
 skud_fuzz(safetensors skud_tensor_files)
 skud_fuzz(plan_set skud_db)

@@ -15,11 +15,14 @@ constexpr char kKind<T*> = 'p';
 template <typename Function>
 struct skud_signature;
 
-template <typename Result, typename... Parameters, bool kNoexcept>
-struct skud_signature<Result(Parameters...) noexcept(kNoexcept)> {
+template <typename Result, typename... Parameters>
+struct skud_signature<Result(Parameters...)> {
   static constexpr bool skud_is(int pointers, int integers) {
     int place = 0;
     return sizeof...(Parameters) == pointers + integers &&
            ((skud_user_detail::kKind<Parameters> == (place++ < pointers ? 'p' : 'i')) && ...);
   }
 };
+
+template <typename Result, typename... Parameters>
+struct skud_signature<Result(Parameters...) noexcept> : skud_signature<Result(Parameters...)> {};

@@ -1,0 +1,59 @@
+"""Users' own kernels, from Python."""
+
+import numpy as np
+import pytest
+
+import skud
+
+TOML = """
+name = "shift"
+operands = ["f32[M,N]", "f32"]
+outputs = ["f32[M,N]"]
+reference = "reference.cc"
+[cpu]
+source = "shift.cc"
+parameters = { UNUSED = [1, 2, 3] }
+tasks = "M"
+"""
+BODY = "for (long i = {0} * n; i < {1} * n; ++i) y[i] = x[i] {2} *by;"
+
+
+def write(folder, sign="+"):
+    head = 'extern "C" void {}(const float* x, const float* by, float* y, long m, long n{}) {{ {} }}'
+    (folder / "reference.cc").write_text(head.format("reference", "", BODY.format(0, "m", sign)))
+    (folder / "shift.cc").write_text(head.format("shift", ", long a, long b", BODY.format("a", "b", sign)))
+    (folder / "shift.toml").write_text(TOML)
+    return folder / "shift.toml"
+
+
+def test_defines_calls_replaces_and_removes(tmp_path):
+    x = np.arange(12, dtype="f4").reshape(3, 4)
+    assert not hasattr(skud.ops, "shift")
+    assert skud.definitions() == [] and skud.define(write(tmp_path)) in skud.definitions()
+    np.testing.assert_array_equal(skud.ops.shift(x, 1.5), x + 1.5)
+    np.testing.assert_array_equal(skud.ops.shift(x.T, 2, out=np.empty((4, 3), "f4")), x.T + 2)
+    skud.define(str(write(tmp_path, "-")))
+    np.testing.assert_array_equal(skud.ops.shift(x, 1.5), x - 1.5)
+    with pytest.raises(skud.BadProblem, match=r"must be f32\[M,N\]"):
+        skud.ops.shift(x[0], 1.5)
+    skud.undefine("shift")
+    with pytest.raises(skud.BadProblem, match="unknown op"):
+        skud.ops.shift(x, 1.5)
+
+
+def test_names_the_line_of_a_mistake(tmp_path):
+    write(tmp_path).write_text(TOML.replace('"M"', '"M +"'))
+    with pytest.raises(skud.BadProblem, match="shift.toml:9: cpu.tasks"):
+        skud.define(tmp_path / "shift.toml")
+
+
+def test_shows_the_progress_of_a_search(own, tmp_path):
+    own.start()
+    own.run(f"""
+        import contextlib, io, skud
+        skud.define("{write(tmp_path)}")
+        with contextlib.redirect_stderr(io.StringIO()) as bar:
+            (plan,) = skud.tune("shift f32:9x9 f32", device="cpu", trials=2, progress=True)
+        assert "trial 0/2" in bar.getvalue() and plan.source == "tuned"
+        assert len(skud.explain(plan.problem, device="cpu").trials) == 2
+    """)
