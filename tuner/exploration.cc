@@ -14,7 +14,7 @@ namespace skud {
 namespace {
 
 // One sample is enough of a point that is this much slower than the best.
-constexpr double kClearlySlower = 1.3;
+constexpr double kClearlySlower = 1.1;
 constexpr size_t kSamples = 3;
 
 // Points that are chosen together learn nothing from each other, so there are few at first.

@@ -183,21 +183,22 @@ class Searcher {
     return Race(NextRound);
   }
 
-  // If the leader's family has a space, a search of that takes the place of its outsiders, with as
-  // many trials.
+  // If the leader's family has a space, a search of that takes the place of its outsiders, in
+  // about the same time.
   absl::Status LookFurther(Lab::Names outsiders) {
     const std::optional<Winner> leader = PickWinner(entrants_);
     const Family* const family =
         leader ? CandidateOf(entrants_[leader->index].name).family : nullptr;
     const std::optional<Space> space =
         leader ? family->SpaceOf(task_, /*only_promising=*/true) : std::nullopt;
-    if (!space || std::getenv("NOGUIDE")) return RaceAlso(outsiders);
+    if (!space) return RaceAlso(outsiders);
     int left = static_cast<int>(std::erase_if(outsiders, [&](const std::string& name) {
       const bool is_replaced = CandidateOf(name).family == family;
       if (is_replaced)
         std::erase_if(decision_.trials, [&](const Trial& one) { return one.variant == name; });
       return is_replaced;
     }));
+    left = left * 3 / 4;  // The rest of their time goes to the final race.
     SKUD_RETURN_IF_ERROR(RaceAlso(outsiders));
     SKUD_ASSIGN_OR_RETURN(const Verdicts verdicts, Verdicts::For(task_, catalog_, store_));
     const auto trials_left = [&] { return lab_.spent() > limits_.budget / 2 ? 0 : left; };
@@ -218,22 +219,27 @@ class Searcher {
 
   // The default and the fastest few so far join the race, unless they are in it.
   absl::Status RaceFinalists() {
-    size_t count = kFinalists;
+    const size_t before = entrants_.size();
     Lab::Names racing;
     for (const Entrant& entrant : entrants_) racing.push_back(entrant.name);
-    Lab::Names joining;
+    size_t place = 0;
     for (const Variant& variant : FastestOf(decision_.trials)) {
       const std::string name = variant.name();
-      const bool is_among_them = count > 0;
-      if (is_among_them) --count;
-      if ((!is_among_them && name != guesses_.front()) || std::ranges::count(racing, name) > 0)
+      if ((++place > kFinalists && name != guesses_.front()) ||
+          std::ranges::count(racing, name) > 0)
         continue;
       SKUD_ASSIGN_OR_RETURN(candidates_.emplace_back(), catalog_.Find(task_, variant));
-      joining.push_back(name);
+      entrants_.push_back({racing.emplace_back(name), TrialOf(name).workspace_bytes});
     }
-    if (joining.empty()) return absl::OkStatus();
+    if (entrants_.size() == before) return absl::OkStatus();
+    MarkDefault();
     SKUD_RETURN_IF_ERROR(lab_.Prepare(task_, Values::kRandom, racing));
-    return RaceAlso(joining);
+    // A trial that was resumed was checked by another worker, whose binary the daemon lacks.
+    for (size_t i = before; task_.call.user != nullptr && i < racing.size(); ++i) {
+      SKUD_ASSIGN_OR_RETURN(const Trial result, lab_.Check(racing[i]));
+      SKUD_RETURN_IF_ERROR(Note(result).status());
+    }
+    return Race(NextRound);
   }
 
   absl::Status Race(std::vector<size_t> (*next_round)(std::span<const Entrant>)) {

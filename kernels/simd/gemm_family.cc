@@ -75,6 +75,15 @@ bool IsSkinny(const Task& task) {
           (gemm.n <= kSkinnyRows && FormOfA(gemm).contiguous));
 }
 
+// For a B whose rows are contiguous words of the math precision.
+Knob InPlaceKnob(const Gemm& gemm) {
+  constexpr int64_t kLikelyRows = 32;
+  constexpr int64_t kMostRows = 128;
+  if (gemm.m <= kLikelyRows) return {"i", {{1}, {0, Promise::kGood}}};
+  return {"i",
+          {{0}, {1, Promise::kGood, gemm.m > kMostRows ? "so many rows repay packing B" : ""}}};
+}
+
 class TilesKernels final : public Family {
  public:
   const char* name() const override { return "tiles"; }
@@ -99,10 +108,11 @@ class TilesKernels final : public Family {
       const Choice rows{
           shape.rows, &shape == shapes.data() ? Promise::kFavourite : Promise::kGood,
           shape.cost > kMostCost * shapes[0].cost ? "its tiles would be partly empty" : ""};
-      for (Offer& offer : Combinations(
-               name(),
-               {{"m", {rows}}, {"n", {{shape.vectors}}}, depth, block, dots, GemmGrainKnob(task)}))
-        offers.push_back(std::move(offer));
+      std::vector<Knob> knobs{{"m", {rows}}, {"n", {{shape.vectors}}}, depth, block,
+                              dots,          GemmGrainKnob(task)};
+      if (Bits(gemm.b.element) >= 32 && FormOfB(gemm).contiguous == 2)
+        knobs.push_back(InPlaceKnob(gemm));
+      for (Offer& offer : Combinations(name(), knobs)) offers.push_back(std::move(offer));
     }
     if (IsSkinny(task)) {
       Demote(offers, Promise::kGood,
@@ -124,11 +134,11 @@ class TilesKernels final : public Family {
       std::set<double> values;
       for (const Offer& offer : offers) values.insert(offer.variant.Get(knob));
       if (knob == "k" && !task.call.problem.contract.bit_stable) {
-        for (const int depth : {128, 192, 384}) {
+        for (const int depth : {32, 64, 128, 384}) {
           if (!only_promising || depth < GemmOf(task).k) values.insert(depth);
         }
       }
-      if (knob == "b") values.insert({64, 96, 192, 384});
+      if (knob == "b") values.insert({16, 32, 64});
       space.parameters.push_back({knob, {values.begin(), values.end()}});
     }
     const auto is_a_tile = [offers, all = space.parameters](const Point& point) {
@@ -137,7 +147,11 @@ class TilesKernels final : public Family {
                offer.variant.Get("n") == all[1].values[point[1]];
       });
     };
-    space.restrictions = {{2, is_a_tile}};
+    // A wider block's sums would not fit in the scratch memory.
+    const auto is_narrow = [all = space.parameters](const Point& point) {
+      return all[3].values[point[3]] <= 8 * all[2].values[point[2]];
+    };
+    space.restrictions = {{2, is_a_tile}, {4, is_narrow}};
     return space;
   }
 
@@ -158,6 +172,7 @@ class TilesKernels final : public Family {
     kernel.Index("block_rows", rows);
     kernel.Index("depth", depth);
     kernel.Index("bias_step", BiasStep(gemm));
+    kernel.Index("reads_b_in_place", gemm.b.strides[2] == 1 ? variant.Get("i") : 0);
     Recipe recipe;
     kernel.AppendTo(recipe, {"tiles.h"},
                     absl::Substitute("Tiles<$0, $1, $2, $3, $4>::Run(a, begin, end, scratch)",

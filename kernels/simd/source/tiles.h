@@ -11,7 +11,8 @@
 // A task owns a block of the output, and goes through K `depth` terms at a time. It packs that much
 // of B into panels, which stay in the second cache. Then it packs kRows rows of A, which stay in
 // the first, and runs them along every panel. Each stretch of K is summed from zero and then added
-// to the rest, so the order of summation depends on `depth` alone.
+// to the rest, so the order of summation depends on `depth` alone. For a few rows,
+// packing B may cost more than it saves, so whole panels can be read where they lie.
 //
 // The nest's tensors are the output, A, B, and the block's first row and column. `a_strides` and
 // `b_strides` are of the rows and the columns.
@@ -33,8 +34,8 @@ struct Tiles {
   static constexpr I64 kStretch = 32;  // Words of K between two steps of the lookaheads.
 
   // Adds the tile's products to `sums`, or if `is_first` sets them.
-  static SKUD_APART void Multiply(const Word* a, const Word* b, I64 words, M* sums, I64 pitch,
-                                  bool is_first, Lookahead& next_a, Lookahead& next_b) {
+  static SKUD_APART void Multiply(const Word* a, const Word* b, I64 b_pitch, I64 words, M* sums,
+                                  I64 pitch, bool is_first, Lookahead& next_a, Lookahead& next_b) {
     V tile[kRows][kVectors];
     SKUD_UNROLLED
     for (int i = 0; i < kRows * kVectors; ++i) tile[i / kVectors][i % kVectors] = V{};
@@ -47,7 +48,7 @@ struct Tiles {
         Vec<Word> columns[kVectors];
         SKUD_UNROLLED
         for (int v = 0; v < kVectors; ++v) {
-          if (v * kBytes % kLineBytes == 0) PrefetchNear(b + v * kCount, 8 * kWidth * kSize<Word>);
+          if (v * kBytes % kLineBytes == 0) PrefetchNear(b + v * kCount, 8 * b_pitch * kSize<Word>);
           columns[v] = Load<Vec<Word>>(b + v * kCount);
         }
         SKUD_UNROLLED
@@ -62,7 +63,7 @@ struct Tiles {
             }
           }
         }
-        b += kWidth;
+        b += b_pitch;
       } while (++a < stop);
     }
     SKUD_UNROLLED
@@ -107,8 +108,10 @@ struct Tiles {
         if (k > 0) TendLongSums(all_sums, a.block_rows * pitch, k / a.depth, a.period, is_last);
         const I64 steps = CeilDiv(columns, kWidth) * Max<I64>(CeilDiv(words, kStretch), 1);
         const I64 later_terms = Min(a.depth, is_last ? a.k : a.k - k - terms);
-        Pack::template Panels<kWidth>(right + k * a.b_strides[0], a.b_strides[0], a.b_strides[1],
-                                      terms, columns, packed_b, panel_pitch);
+        const T* const stretch = right + k * a.b_strides[0];
+        const I64 in_place = a.reads_b_in_place != 0 ? columns / kWidth * kWidth : 0;
+        Pack::template Panels<kWidth>(stretch + in_place, a.b_strides[0], a.b_strides[1], terms,
+                                      columns - in_place, packed_b, panel_pitch);
         Lookahead next_b =
             Ahead(is_last ? a.b + next.position(2) : right + (k + terms) * a.b_strides[0],
                   a.b_strides, later_terms, columns, steps * CeilDiv(rows, kRows));
@@ -122,8 +125,11 @@ struct Tiles {
           Lookahead next_a = Ahead(after, a.a_strides, kRows, terms, steps);
           M* const sums = all_sums + (a.k > a.depth ? i * pitch : 0);
           for (I64 j = 0; j < columns; j += kWidth) {
-            Multiply(packed_a, packed_b + j / kWidth * panel_pitch, words, sums + j, pitch, k == 0,
-                     next_a, next_b);
+            const Word* const panel = j < in_place
+                                          ? reinterpret_cast<const Word*>(stretch + j)
+                                          : packed_b + (j - in_place) / kWidth * panel_pitch;
+            Multiply(packed_a, panel, j < in_place ? a.b_strides[0] : kWidth, words, sums + j,
+                     pitch, k == 0, next_a, next_b);
           }
           for (I64 r = 0; is_last && r < some; ++r) {
             FinishSums<Activation>(sums + r * pitch, columns, bias, a.bias_step,
