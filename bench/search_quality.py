@@ -1,4 +1,4 @@
-"""search_quality.py FOLDER [SEEDS]: how near the optimum the search comes on recorded spaces, and what it costs.
+"""search_quality.py FOLDER [SEEDS]: how near the optimum the search comes, and what it costs.
 
 FOLDER holds KERNEL-DEVICE.csv or .csv.gz files, as search_replay reads them. A warm start is from the
 kernel's next device. Exits with 1 if a target is missed.
@@ -38,7 +38,8 @@ def main(folder: str, seeds: str = "10") -> bool:
     for space in spaces:
         times = times_of(space)
         kin = [other for other in spaces if other.name.partition("-")[0] == space.name.partition("-")[0]]
-        starts = {"cold": []} | ({"warm": [kin[(kin.index(space) + 1) % len(kin)]]} if len(kin) > 1 else {})
+        starts: dict[str, list[Path]] = {"cold": []}
+        starts |= {"warm": [kin[(kin.index(space) + 1) % len(kin)]]} if len(kin) > 1 else {}
         reading_s = replay(space, 0, 0)[1]
         for seed in range(int(seeds)):
             for start, donor in starts.items():

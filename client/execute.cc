@@ -63,7 +63,7 @@ class StorageTable {
       if (storages_[i].buffer_ != nullptr) {
         SKUD_RETURN_IF_ERROR(storages_[i].buffer_->Download(into, 0, options_.timeout));
       } else if (i < response.contents_size() && response.contents(i).size() == into.size()) {
-        std::ranges::copy(std::as_bytes(std::span(response.contents(i))), into.begin());
+        response.contents(i).copy(reinterpret_cast<char*>(into.data()), into.size());
       } else {
         return absl::InternalError(absl::StrCat("the daemon did not return storage ", i));
       }

@@ -62,7 +62,7 @@ absl::Status PackedArguments::Append(Type type, std::span<const Word>& words, in
 }
 
 void PackedArguments::Bind(void* const* pointers, std::byte* buffer) const {
-  std::ranges::copy(bytes_, buffer);
+  std::copy_n(bytes_.data(), bytes_.size(), buffer);  // GCC 12's ranges::copy goes byte by byte.
   for (const Hole& hole : holes_) {
     const uintptr_t address = reinterpret_cast<uintptr_t>(pointers[hole.slot]) + hole.displacement;
     std::memcpy(buffer + hole.at, &address, sizeof(address));

@@ -1,6 +1,8 @@
 #include "python/native/launch.h"
 
+#include <array>
 #include <cstring>
+#include <memory_resource>
 #include <stdexcept>
 
 #include "skud/skud.h"
@@ -50,9 +52,11 @@ const View& FirstTensorOf(const Request& request) {
 
 nb::object Launch::Run(const Request& request, bool is_in_place) const {
   const View& like = FirstTensorOf(request);
-  std::vector<void*> pointers;
+  std::array<std::byte, 512> room;
+  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+  std::pmr::vector<void*> pointers(&memory);
   pointers.reserve(request.operands.size() + outputs.size() + 1);
-  std::vector<nb::object> made;
+  std::pmr::vector<nb::object> made(&memory);
   const auto keep = [&](nb::object object) {
     return View(made.emplace_back(std::move(object))).first;
   };

@@ -92,8 +92,8 @@ def tune(
 ) -> list[Plan]:
     """Waits for the winners of a problem, of several, or of the lines of a workload.
 
-    `device` is "cpu" or "cuda:N"; the default is the daemon's first GPU, or else its CPU. `force` measures again.
-    `trials` and `seconds` bound the search of a kernel of your own.
+    `device` is "cpu" or "cuda:N"; the default is the daemon's first GPU, or else its CPU.
+    `force` measures again. `trials` and `seconds` bound the search of a kernel of your own.
     A progress bar is shown on a terminal, unless `progress` says otherwise.
     """
     lines = problems.splitlines() if isinstance(problems, str) else problems

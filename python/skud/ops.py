@@ -12,7 +12,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, TypeVar, cast as _cast
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, TypeVar
+from typing import cast as _cast
 
 from skud._calls import op_named, users_op_named
 from skud._definitions import definitions as _definitions
@@ -296,7 +297,8 @@ def fused(
 
     >>> h, y = skud.fused("h", "h * rsqrt(mean(h * h) + eps) * w", let="h = x + r", x=x, r=r, w=w, eps=1e-5)
 
-    Operands are named by keyword, and broadcast. Folds run along `dim`. The terms of a contract are taken too.
+    Operands are named by keyword, and broadcast. Folds run along `dim`.
+    The terms of a contract are taken too.
     """
 
 

@@ -33,7 +33,7 @@ def test_many_processes_start_one_daemon_which_goes_after_the_last(own):
 
 
 def test_it_is_started_again_if_it_dies(own):
-    code = "    first = pid(); os.kill(first, signal.SIGKILL); second = pid(); assert first != second; print(second)"
+    code = "    old = pid(); os.kill(old, signal.SIGKILL); new = pid(); assert old != new; print(new)"
     pid = own.run(START + code)
     eventually(lambda: not is_running(pid))
 

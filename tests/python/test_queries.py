@@ -12,10 +12,11 @@ def test_tunes_explains_and_lists(own):
     own.start()
     own.run(r"""
         import contextlib, io, skud
+        workload = "\ufeff# A workload.\r\nneg f32:64\r\n\r\nabs f32:64  # Another."
         with contextlib.redirect_stderr(io.StringIO()) as bar:
-            plans = skud.tune("\ufeff# A workload.\r\nneg f32:64\r\n\r\nabs f32:64  # Another.", device="cpu", progress=True)
+            plans = skud.tune(workload, device="cpu", progress=True)
         assert "2/2" in bar.getvalue()
-        assert [(plan.problem, plan.source) for plan in plans] == [("neg f32:64", "tuned"), ("abs f32:64", "tuned")]
+        assert [(p.problem, p.source) for p in plans] == [("neg f32:64", "tuned"), ("abs f32:64", "tuned")]
         assert skud.plan("neg f32:60", device="cpu").source == "cache"
         assert [plan.problem for plan in skud.list(op="abs")] == ["abs f32:64"]
         explanation = skud.explain("neg f32:64", device="cpu")

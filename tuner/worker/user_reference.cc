@@ -88,7 +88,7 @@ absl::Status UserReference::Compute(const Program& program, const Binaries& bina
       continue;
     }
     const auto keep = [&](int64_t start, absl::string_view piece) {
-      std::ranges::copy(piece, first + start);
+      piece.copy(first + start, piece.size());
     };
     SKUD_RETURN_IF_ERROR(
         ForEachPiece(device_, scratch_.Storage(Scratch::kPlain, slot) - kGuard, bytes, keep));
@@ -144,7 +144,7 @@ absl::StatusOr<std::string> UserReference::ChangeIn(int operand) const {
   return is_same ? "" : absl::StrCat("wrote to operand ", operand, ", or beside it");
 }
 
-void UserReference::JudgePiece(int slot, int64_t start, absl::string_view got,
+void UserReference::JudgePiece(int slot, int64_t start, absl::string_view got, uint8_t poison,
                                Finding& finding) const {
   const Call& call = task_.call;
   const Operand& view = call.view(slot);
@@ -166,9 +166,13 @@ void UserReference::JudgePiece(int slot, int64_t start, absl::string_view got,
     finding.error = std::max(finding.error, error);
     if (error <= tolerance || !finding.fault.empty()) continue;
     const Dims at = Unravel((start + byte) / (Bits(view.element) / 8), view.shape);
+    const bool is_poison =
+        got.substr(byte, read.size()).find_first_not_of(static_cast<char>(poison)) ==
+        absl::string_view::npos;
     finding.fault =
-        absl::StrFormat("element [%s] of output %d is %.9g, not %.9g", absl::StrJoin(at, ","),
-                        slot - call.operand_count(), have, want);
+        absl::StrFormat("element [%s] of output %d %s, and should be %.9g", absl::StrJoin(at, ","),
+                        slot - call.operand_count(),
+                        is_poison ? "was not written" : absl::StrFormat("is %.9g", have), want);
   }
 }
 
@@ -181,7 +185,7 @@ absl::Status UserReference::JudgeOutput(int slot, uint8_t poison, Finding& findi
     if (!stray.empty() && finding.fault.empty()) finding.fault = "it " + stray;
   }
   return ForEachPiece(device_, storage, bytes, [&](int64_t start, absl::string_view piece) {
-    JudgePiece(slot, start, piece, finding);
+    JudgePiece(slot, start, piece, poison, finding);
   });
 }
 

@@ -40,7 +40,8 @@ class UserReference {
   absl::StatusOr<std::string> ChangeIn(int operand) const;
   absl::Status Summarise(int slot);
   absl::Status JudgeOutput(int slot, uint8_t poison, Finding& finding) const;
-  void JudgePiece(int slot, int64_t start, absl::string_view got, Finding& finding) const;
+  void JudgePiece(int slot, int64_t start, absl::string_view got, uint8_t poison,
+                  Finding& finding) const;
 
   const Task& task_;
   const Scratch& scratch_;

@@ -25,7 +25,7 @@ def _new_outputs(operands: list[torch.Tensor], kernel: str) -> list[torch.Tensor
 
 @torch.library.impl("skud::run", "default", lib=_library)
 def _run(operands: list[torch.Tensor], kernel: str) -> list[torch.Tensor]:
-    outputs = _new_outputs(operands, kernel)
+    outputs = Kernel.from_text(kernel).new_outputs(operands)
     site(kernel)(*operands, out=outputs)
     return outputs
 

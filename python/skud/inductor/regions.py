@@ -91,7 +91,10 @@ def _has_effects(node: Node) -> bool:
 def find_regions(
     graph: Graph, note: Callable[[list[Node], str], None], apart: Container[Node] = ()
 ) -> list[Region]:
-    """In order of their last nodes. `note` is told of each known op that cannot be in one. None has those `apart`."""
+    """In order of their last nodes. None has those `apart`.
+
+    `note` is told of each known op that cannot be in one.
+    """
     regions: dict[Region, None] = {}
     open_homes: dict[Node, Region] = {}
 

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch.fx import Node
@@ -23,7 +23,7 @@ from skud.inductor.nodes import (
 
 prims = torch.ops.prims
 
-Expression = Node | float | tuple[Any, ...]
+Expression: TypeAlias = Node | float | tuple[Any, ...]
 """A tuple is a function's name, and then its arguments."""
 
 

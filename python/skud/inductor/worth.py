@@ -1,4 +1,4 @@
-"""Whether a region is better off in skud. A chain reads and writes memory, where Inductor can fuse further."""
+"""Whether a region is better off in skud, whose chains end in memory where Inductor may fuse further."""
 
 import operator
 

@@ -17,9 +17,10 @@ from skud.inductor.kernel import Kernel
 pytestmark = pytest.mark.filterwarnings("error:skud is using")
 
 SAMPLES = int(os.environ.get("SKUD_OPINFO_SAMPLES", 3))
-IN_F32 = """add sub rsub mul div pow maximum clamp where eq lt addcmul lerp neg abs reciprocal rsqrt exp log sin tanh erf
-    floor round sigmoid sum mean amax amin var var_mean std softmax log_softmax mm bmm addmm matmul nn.functional.linear
-    nn.functional.gelu nn.functional.silu nn.functional.layer_norm nn.functional.rms_norm nn.functional.leaky_relu"""
+IN_F32 = """add sub rsub mul div pow maximum clamp where eq lt addcmul lerp neg abs reciprocal rsqrt exp log
+    sin tanh erf floor round sigmoid sum mean amax amin var var_mean std softmax log_softmax
+    mm bmm addmm matmul nn.functional.linear nn.functional.gelu nn.functional.silu
+    nn.functional.layer_norm nn.functional.rms_norm nn.functional.leaky_relu"""
 CASES = [(name, torch.float32) for name in IN_F32.split()]
 CASES += [(name, torch.bfloat16) for name in "add mul where ge mean softmax bmm".split()]
 CASES += [(name, torch.float64) for name in "div var nn.functional.linear".split()]
