@@ -18,6 +18,8 @@ enum class Dialect : uint8_t {
 inline constexpr int kUsersCompileSeconds = 60;
 
 // The part of a log that is fit for a message: ASCII, from the first error on, and not too long.
-std::string FromFirstError(std::string log);
+// A user's has only the errors, and none of the source that they quote, since it may reach the
+// fleet.
+std::string ErrorsIn(std::string log, Dialect dialect);
 
 }  // namespace skud

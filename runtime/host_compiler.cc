@@ -39,7 +39,8 @@ extern "C" __attribute__((visibility("default"))) const char* skud_probe() {
 }
 )";
 
-// Runs a program in `folder`, with its output in the file "log" there.
+// Runs a program in `folder`, with its output in the file "log" there. If it fails, that is the
+// message of an Internal error.
 absl::Status Run(std::vector<std::string> words, const fs::path& folder) {
   std::vector<char*> argv(words.size() + 1);
   std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
@@ -58,8 +59,7 @@ absl::Status Run(std::vector<std::string> words, const fs::path& folder) {
   while (waitpid(pid, &status, 0) < 0 && errno == EINTR) {
   }
   if (status == 0) return absl::OkStatus();
-  return absl::InternalError(
-      FromFirstError(ReadFile(folder / "log", kMaxOutputBytes).value_or("")));
+  return absl::InternalError(ReadFile(folder / "log", kMaxOutputBytes).value_or(""));
 }
 
 absl::Status Put(const fs::path& path, absl::string_view text) {
@@ -86,7 +86,10 @@ absl::StatusOr<std::string> Compile(const HostTarget& target, const std::string&
         {"/bin/sh", "-c", absl::StrCat("ulimit -t ", kUsersCompileSeconds, "; exec \"$@\""), "sh"});
   }
   const absl::Status ran = Run(std::move(words), folder);
-  SKUD_RETURN_IF_ERROR(absl::IsInternal(ran) ? InContext(target.compiler + " failed", ran) : ran);
+  if (absl::IsInternal(ran))
+    return absl::InternalError(
+        absl::StrCat(target.compiler, " failed: ", ErrorsIn(std::string(ran.message()), dialect)));
+  SKUD_RETURN_IF_ERROR(ran);
   return ReadFile(folder / "kernel.so", kMaxOutputBytes);
 }
 

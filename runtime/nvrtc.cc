@@ -92,7 +92,8 @@ absl::StatusOr<Nvrtc::Output> Nvrtc::Compile(const std::string& source,
   std::string log = fetch("nvrtcGetProgramLogSize", "nvrtcGetProgramLog");
   std::erase(log, '\0');
   if (result != 0)
-    return absl::InternalError(absl::StrCat(name_, " error ", result, ": ", FromFirstError(log)));
+    return absl::InternalError(
+        absl::StrCat(name_, " error ", result, ": ", ErrorsIn(log, dialect)));
   return Output{fetch("nvrtcGetCUBINSize", "nvrtcGetCUBIN"), std::move(log)};
 }
 

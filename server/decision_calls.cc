@@ -17,7 +17,7 @@ namespace {
 absl::StatusOr<Filter> ReadFilter(Node& node, const v1::Filter& proto, bool in_fleet) {
   SKUD_ASSIGN_OR_RETURN(Filter filter, FromProto(proto));
   if (!filter.op_name || node.definitions.Find(*filter.op_name) != nullptr) return filter;
-  const absl::Status built_in = FindOp(*filter.op_name).status();
+  absl::Status built_in = FindOp(*filter.op_name).status();
   if (built_in.ok()) return filter;
   const Filter of_op{.op_name = filter.op_name};
   SKUD_ASSIGN_OR_RETURN(const Page page,

@@ -94,7 +94,7 @@ class Explorer {
 
   // Where there is no room for the kin too, only the winner meets it.
   absl::StatusOr<Trial> Check(const std::string& variant) {
-    SKUD_ASSIGN_OR_RETURN(const Trial trial, lab_.Check(variant));
+    SKUD_ASSIGN_OR_RETURN(Trial trial, lab_.Check(variant));
     if (!kin_ || trial.outcome != Outcome::kTimed) return trial;
     // Its launch may be past the device's limits there.
     if (!UserSpace(*kin_).Find(ParseVariant(variant).value_or(Variant()))) return trial;
@@ -114,7 +114,7 @@ class Explorer {
     if (trial.outcome != Outcome::kTimed) return trial;
     Entrant entrant;
     while (entrant.samples_us.size() < kSamples && trial.time_us <= kClearlySlower * best_us_) {
-      SKUD_ASSIGN_OR_RETURN(const Trial sample, lab_.Time(variant));
+      SKUD_ASSIGN_OR_RETURN(Trial sample, lab_.Time(variant));
       if (sample.outcome != Outcome::kTimed) return sample;
       entrant.samples_us.push_back(std::max(sample.time_us, 1e-3));
       trial.time_us = TypicalTime(entrant.samples_us);

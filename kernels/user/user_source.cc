@@ -1,6 +1,7 @@
 #include "kernels/user/user_source.h"
 
 #include <algorithm>
+#include <span>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"

@@ -57,7 +57,7 @@ nb::object Launch::Run(const Request& request, bool is_in_place) const {
   std::pmr::vector<void*> pointers(&memory);
   pointers.reserve(request.operands.size() + outputs.size() + 1);
   std::pmr::vector<nb::object> made(&memory);
-  const auto keep = [&](nb::object object) {
+  const auto keep = [&](nb::object&& object) {
     return View(made.emplace_back(std::move(object))).first;
   };
   const auto allocate = [&](const Allocation& wanted) {

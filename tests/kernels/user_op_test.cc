@@ -125,7 +125,7 @@ TEST(UserOps, CompileWithTheRealNvrtcWhichReportsTheUsersOwnLines) {
                     "twice f32:9"),
             "");
   EXPECT_THAT(compile(Ok(Twice({{"(i < n)", "(i < m)"}})), "twice f32:9"),
-              HasSubstr("twice.cu(5): error"));
+              testing::AllOf(HasSubstr("twice.cu(5): error"), testing::Not(HasSubstr("kFactor"))));
   EXPECT_THAT(compile(Ok(Twice({{"int64_t n)", "int64_t n, int more)"}})), "twice f32:9"),
               HasSubstr("twice must take 2 pointers, and then as 64-bit integers N"));
 }

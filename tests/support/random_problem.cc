@@ -234,17 +234,18 @@ std::vector<std::string> AwkwardChains() {
     for (int j = 0; j < 6; ++j) absl::StrAppend(&lets, "+x", (i + j) % kMaxChainOperands, "*0.125");
     if (i % 2 == 1) absl::StrAppend(&outputs, i == 1 ? "" : ",", "t", i + 1);
   }
-  return {("fused bf16:5x1024 bf16:5x1024 bf16:1024 in=x,r,w let=h=bf16(x+r) "
-           "out=h,bf16(h*rsqrt(mean(h*h)+1e-5)*w)"),
-          ("fused bf16:3x1031+1 f16:1031 in=x,w let=y=x*rsqrt(mean(x*x))*w,s=max(abs(y))/448 "
-           "out=fp8e4m3(y/s),i8(y*40),s"),
+  return {absl::StrCat("fused bf16:5x1024 bf16:5x1024 bf16:1024 in=x,r,w let=h=bf16(x+r) ",
+                       "out=h,bf16(h*rsqrt(mean(h*h)+1e-5)*w)"),
+          absl::StrCat(
+              "fused bf16:3x1031+1 f16:1031 in=x,w let=y=x*rsqrt(mean(x*x))*w,s=max(abs(y))/448 ",
+              "out=fp8e4m3(y/s),i8(y*40),s"),
           "fused f16:2x33x33 in=x out=f16(softmax(where(ge(iota(1),iota(2)),x*0.125,-inf)))",
           "fused f32:1x40003 in=x let=c=x-mean(x) out=c/sqrt(mean(c*c)),gt(c,0),min(x)",
           "fused f64:9000 f32:9000:-1+8999 in=x,y out=sum(x*f64(y)),max(y)",
           "fused f32:2100x19 in=x out=softmax(x),sum(x) dim=0",
           "fused i32:7x9:1x7 u8:9 in=a,b out=a*i32(b*b)-a+3,sum(a),gt(a,i32(b)),iota(0)",
-          "fused bf16:4x3x2x8 bf16:4x3x2x8:48x16x-8x1+8 bf16:4x1x1x8 in=x,y,s "
-          "out=bf16(x+where(eq(iota(2),0),-y,y)*s)",
+          absl::StrCat("fused bf16:4x3x2x8 bf16:4x3x2x8:48x16x-8x1+8 bf16:4x1x1x8 in=x,y,s ",
+                       "out=bf16(x+where(eq(iota(2),0),-y,y)*s)"),
           "fused f32:3x0 f32:3x1 in=x,y out=sum(x+y),mean(x),softmax(x)",
           "fused f32 in=x out=x*2,1,sum(x)",
           absl::StrCat("fused", operands, " in=", names, " let=", lets, " out=", outputs)};
