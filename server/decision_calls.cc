@@ -153,6 +153,8 @@ absl::Status Forget(Node& node, const v1::ForgetRequest& request, v1::ForgetResp
     }));
     forgotten += request.fleet() ? there : here;
   }
+  // A key that has lost the fleet's pin and kept its winner has no miss to fetch the pin again.
+  if (filter.environment || filter.backend || filter.provisional) node.fleet.ShareAll();
   LogInfo("forgot ", forgotten, " of the ", request.fleet() ? "fleet's" : "node's", " decisions");
   response.set_forgotten(forgotten);
   return absl::OkStatus();

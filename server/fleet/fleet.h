@@ -33,6 +33,9 @@ class Fleet final : public Peers {
   // Has a key that was written to the store reconciled with the fleet, soon.
   void Share(const Key& key);
 
+  // Has every key in the store reconciled with the fleet, soon.
+  void ShareAll() { replica_.AuditSoon(); }
+
   // Counts an adopted decision that has failed verification.
   void NoteWrong(const Decision& decision, const absl::Status& why);
 

@@ -24,6 +24,7 @@ void Replica::Observe(const FleetStore::State& state) {
     changes_.clear();
     audit_from_ = "";
   }
+  if (is_audit_due_.exchange(false)) audit_from_ = "";
   state_ = state;
   tries_left_ = kFailedTriesPerPoll;
 }
@@ -207,7 +208,8 @@ absl::StatusOr<bool> Replica::Publish(FleetStore& fleet, Decision decision,
   SKUD_ASSIGN_OR_RETURN(const bool stands, fleet.Publish(decision, holder));
   if (!stands) return false;
   SKUD_ASSIGN_OR_RETURN(auto all, fleet.Survey({&decision, 1}));
-  const FleetRow row = RowOf(all[ToString(decision.key)], decision.environment);
+  const std::string key = ToString(decision.key);
+  const FleetRow row = RowOf(all[key], decision.environment);
   // A person may have changed it already, there or here.
   if (row.decision == nullptr || row.decision->variant != decision.variant) return false;
   Mark(decision, row.revision);
@@ -215,6 +217,10 @@ absl::StatusOr<bool> Replica::Publish(FleetStore& fleet, Decision decision,
       [&] { return stop.stop_requested() ? absl::OkStatus() : store_.Put(decision); }));
   LogInfo("published the ", NounFor(decision), " of ", decision.problem, ": ",
           decision.variant.name());
+  // CatchUp passed over a pin that was made during the race, since the store lacked the key then.
+  if (RowOf(all[key], AnyEnvironment()).exists && !stop.stop_requested() &&
+      !Mirror(fleet, key).ok())
+    Owe(key);
   const std::lock_guard lock(mutex_);
   ++counts_.published;
   return true;

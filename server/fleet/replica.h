@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -61,6 +62,9 @@ class Replica {
   // Has Step look at a key that was written to the store.
   void Owe(std::string key);
 
+  // Has all keys compared, from the next poll.
+  void AuditSoon() { is_audit_due_ = true; }
+
   // Counts and logs a row of the fleet's that is of no use, once for each key and variant.
   void Skip(const std::string& key, const std::string& variant, const absl::Status& why);
 
@@ -86,6 +90,7 @@ class Replica {
   std::string last_paid_;
   int tries_left_ = 0;
 
+  std::atomic<bool> is_audit_due_ = false;
   mutable std::mutex mutex_;
   Counts counts_;  // Its `unshared` is the key being paid, if any, which is not in owed_.
   std::set<std::string> owed_;

@@ -230,6 +230,31 @@ TEST_F(Fleets, APinOrAForgetReachesRunningNodesInTenSecondsAndStoppedOnesLater) 
   EXPECT_EQ(Count("skud_decisions"), "0");
 }
 
+TEST_F(Fleets, APinReachesANodeThatIsTuningItsKey) {
+  const Daemon tuner = Join("skud-emulated", {"--hang-timeout", "3"}, {"SKUD_SABOTEURS=hang"});
+  const Daemon operated =
+      Join("skud-emulated", {"--frozen", "--serve-defaults"}, {"SKUD_SABOTEURS=skip"});
+  const std::string variant = operated.Ask("plan " + kOnGpu)["variant"];
+  auto tuning = std::async(std::launch::async, [&] { return tuner.Tune(kOnGpu); });
+  ASSERT_TRUE(Eventually([&] { return !ChildrenOf(tuner.process().pid()).empty(); }));
+  operated.Ask("pin --fleet --variant " + variant + " " + kOnGpu);
+  tuning.wait();
+  EXPECT_TRUE(
+      Eventually([&] { return tuner.Ask("plan " + kOnGpu)["source"] == "PLAN_SOURCE_PINNED"; }));
+}
+
+TEST_F(Fleets, ANodeThatDropsItsCopyOfAPinGetsItBack) {
+  const Daemon node = Join();
+  node.Tune(kOnCpu);
+  node.Tune("tril u8:8x8");
+  node.Ask("pin --fleet --variant loop/t1-b0 " + kOnCpu);
+  // Once this later change has come, none is left to bring the pin back.
+  postgres_.Sql("DELETE FROM skud_decisions WHERE op_name = 'tril'");
+  ASSERT_TRUE(Eventually([&] { return node.Count("decisions") == 2; }));
+  EXPECT_EQ(node.Ask("forget --pinned " + kOnCpu)["forgotten"], "1");
+  EXPECT_TRUE(Eventually([&] { return Served(node, kOnCpu) == "loop/t1-b0"; }));
+}
+
 TEST_F(Fleets, AnImportEndsAnotherNodesTuningOrSaysThatTheFleetsWinnerStands) {
   const Daemon node = Join();
   const std::string winner = node.Tune(kOnCpu)["variant"];

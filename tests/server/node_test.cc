@@ -70,7 +70,10 @@ absl::Status DoSomething(Node& node, std::mt19937& random) {
       request.set_fleet(fleet_wide);
       return List(node, request, [&](const v1::ListResponse& listing) {
         v1::ImportRequest import;
-        *import.mutable_plans() = listing.plans();
+        for (const v1::Plan& plan : listing.plans()) {
+          // An imported pin is the node's own, so the nodes would be right to differ.
+          if (plan.source() != v1::PLAN_SOURCE_PINNED) *import.add_plans() = plan;
+        }
         v1::ImportResponse response;
         return Import(node, import, response);
       });
