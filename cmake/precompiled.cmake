@@ -10,6 +10,12 @@ set(skud_rpc_headers ${skud_base_headers}
   <google/protobuf/map_field_lite.h> <google/protobuf/message.h> <grpcpp/grpcpp.h>)
 set(skud_test_headers ${skud_base_headers} <gmock/gmock.h> <nlohmann/json.hpp>)
 
+# What ccache needs before it will cache a file that uses a precompiled header.
+if(SKUD_PRECOMPILE AND CMAKE_CXX_COMPILER_LAUNCHER)
+  list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER
+       env CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime)
+endif()
+
 # skud_precompile(base|rpc|test <target>...): the targets share that set of headers. It is compiled
 # with the options of the folder that first asks for it.
 function(skud_precompile kind)
