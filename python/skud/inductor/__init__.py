@@ -4,29 +4,39 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._inductor import config, list_mode_options
+from torch._inductor import list_mode_options
 from torch._inductor.compile_fx import compile_fx
 
 from skud import _daemon
 from skud._errors import Error
-from skud.inductor.handover import Handover
 from skud.inductor.report import Report, warn_once
 
 _PING_TIMEOUT_S = 5.0
+
+# The pass leans on Inductor's internals, so it runs only in the releases that it was tested with.
+_OLDEST_TORCH, _NEWEST_TORCH = (2, 11), (2, 16)
+
+
+def _check_version() -> None:
+    if not _OLDEST_TORCH <= tuple(map(int, torch.__version__.split(".")[:2])) <= _NEWEST_TORCH:
+        known = "{}.{} to {}.{}".format(*_OLDEST_TORCH, *_NEWEST_TORCH)
+        raise Error(f"the backend works with PyTorch {known}, and this is {torch.__version__}")
 
 
 def _compile(
     graph: torch.fx.GraphModule, inputs: list[Any], patches: dict[str, Any], report: Report | None = None
 ) -> Any:
     try:
+        _check_version()
         _daemon.ask("Ping", {}, _PING_TIMEOUT_S)
     except Error as error:
         if report is not None:
             raise
         warn_once(error)
     else:
-        theirs = patches.get("post_grad_custom_post_pass", config.post_grad_custom_post_pass)
-        patches = patches | {"post_grad_custom_post_pass": Handover(theirs, report)}
+        from skud.inductor.hooks import with_hooks  # Another PyTorch may lack what it imports.
+
+        patches = with_hooks(patches, report)
     return compile_fx(graph, inputs, config_patches=patches)
 
 

@@ -8,9 +8,7 @@ from torch.fx import Node
 
 from skud.inductor.nodes import FLOATS, Declined, aten, element_of, is_row_major, shape_of, tensor_of
 from skud.inductor.regions import Region
-from skud.inductor.steps import Expression
-
-PRODUCTS = {aten.mm.default, aten.bmm.default, aten.addmm.default}
+from skud.inductor.steps import Expression, Step
 
 
 @dataclass
@@ -46,18 +44,17 @@ def gemm_of(node: Node) -> Gemm:
     return Gemm(node, list(node.args))
 
 
-def _normal_form(expression: Expression | str | None, region: Region | None, casts: set[str]) -> Any:
-    """Equal for expressions that differ only in those casts, and in the order of sums and products."""
+def _normal_form(expression: Expression | str | None, steps: dict[Node, Step], element: str) -> Any:
+    """Equal for expressions that differ only in their order, and in ways that the element cannot show."""
     if isinstance(expression, Node):
-        is_inside = region is not None and expression in region.steps
-        return (
-            _normal_form(region.steps[expression].expression, region, casts) if region and is_inside else "x"
-        )
+        return _normal_form(steps[expression].expression, steps, element) if expression in steps else "x"
+    if isinstance(expression, float):
+        return float(f"{expression:.{15 if element == 'f64' else 7}g}")
     if not isinstance(expression, tuple):
-        return float(f"{expression:.7g}") if isinstance(expression, float) else expression
+        return expression
     name, *arguments = expression
-    forms = [_normal_form(argument, region, casts) for argument in arguments]
-    if name in casts:
+    forms = [_normal_form(argument, steps, element) for argument in arguments]
+    if name == element or (name == "f32" and element != "f64"):
         return forms[0]
     if name in ("add", "mul"):
         nested = (form[1:] if isinstance(form, tuple) and form[0] == name else [form] for form in forms)
@@ -66,15 +63,12 @@ def _normal_form(expression: Expression | str | None, region: Region | None, cas
 
 
 _CUBIC = ("mul", math.sqrt(2 / math.pi), ("add", "x", ("mul", 0.044715, "x", "x", "x")))
-_EPILOGUES = {
-    _normal_form(expression, None, set()): epilogue
-    for expression, epilogue in [
-        (("relu", "x"), "bias_relu"),
-        (("mul", "x", ("sigmoid", "x")), "bias_silu"),
-        (("div", "x", ("add", 1.0, ("exp", ("neg", "x")))), "bias_silu"),
-        (("mul", 0.5, "x", ("add", 1.0, ("tanh", _CUBIC))), "bias_gelu"),
-    ]
-}
+_EPILOGUES = [
+    (("relu", "x"), "bias_relu"),
+    (("mul", "x", ("sigmoid", "x")), "bias_silu"),
+    (("div", "x", ("add", 1.0, ("exp", ("neg", "x")))), "bias_silu"),
+    (("mul", 0.5, "x", ("add", 1.0, ("tanh", _CUBIC))), "bias_gelu"),
+]
 _MOST_EPILOGUE_STEPS = 16
 
 
@@ -96,6 +90,5 @@ def epilogue_of(gemm: Gemm, region: Region) -> str | None:
         if node.target is not aten.reshape.default or len(node.args[0].users) != 1:
             return None
         node = node.args[0]
-    return _EPILOGUES.get(
-        _normal_form(outputs[0], region, {element} if element == "f64" else {element, "f32"})
-    )
+    form = _normal_form(outputs[0], region.steps, element)
+    return next((name for known, name in _EPILOGUES if _normal_form(known, {}, element) == form), None)

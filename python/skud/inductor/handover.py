@@ -1,26 +1,34 @@
 """The pass that replaces GEMMs and regions with calls of skud."""
 
 import operator
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch._inductor import config
-from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_files
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
-from skud._launches import flattened, problem_text
+from skud._launches import problem_text
 from skud._tensors import ELEMENTS, Operand
 from skud.inductor import lowering
-from skud.inductor.gemms import PRODUCTS, Gemm, epilogue_of, gemm_of
+from skud.inductor.gemms import Gemm, epilogue_of, gemm_of
 from skud.inductor.kernel import Kernel
-from skud.inductor.nodes import Declined, base_of, element_of, is_row_major, is_view, name_of, tensor_of
+from skud.inductor.nodes import (
+    PRODUCTS,
+    Declined,
+    base_of,
+    element_of,
+    is_row_major,
+    is_view,
+    name_of,
+    tensor_of,
+)
+from skud.inductor.recomputation import check_is_free, mark_twins
 from skud.inductor.regions import find_regions
-from skud.inductor.report import Report, log
+from skud.inductor.report import Report
 from skud.inductor.steps import is_known
 from skud.inductor.warming import warm
-from skud.inductor.worth import check_worth
+from skud.inductor.worth import check_worth, images_of
 
 
 def _contract() -> dict[str, Any]:
@@ -29,6 +37,7 @@ def _contract() -> dict[str, Any]:
 
 
 def _checked(gemm: Gemm) -> Gemm:
+    check_is_free(gemm.result)
     if tensor_of(gemm.result).is_cuda and torch.are_deterministic_algorithms_enabled():
         raise Declined("determinism is on, and cuBLASLt's algorithms differ in their bits")
     if not is_row_major(gemm.result):
@@ -71,6 +80,7 @@ class _Rewrite:
             self.report.left[" ".join(dict.fromkeys(names)), reason] += 1
 
     def run(self) -> None:
+        mark_twins(self.graph)
         for node in self.graph.nodes:
             if node.op == "call_function" and not (
                 is_known(node) or is_view(node) or node.target in PRODUCTS
@@ -90,10 +100,11 @@ class _Rewrite:
             replaced |= self.replace(
                 _gemm_kernel(gemm), operands, [gemm.result], [*dict.fromkeys([node, gemm.result])]
             )
+        images = images_of(self.graph)
         for region in find_regions(self.graph, self.leave):
             region.rename(replaced)
             try:
-                check_worth(region)
+                check_worth(region, images)
                 replaced |= self.replace(
                     region.kernel(_contract()), region.inputs(), region.outputs(), [*region.steps]
                 )
@@ -143,35 +154,11 @@ class _Rewrite:
             self.graph.erase_node(node)
 
 
-class Handover(CustomGraphPass):
-    def __init__(self, earlier: Any, report: Report | None) -> None:
-        """`earlier` is any pass, or passes, that the user had in this place."""
-        self.earlier = flattened([earlier or []])
-        self.report = report
-
-    def uuid(self) -> Any:
-        """Inductor caches nothing that has passed through a pass with none."""
-        theirs = [each.uuid() if isinstance(each, CustomGraphPass) else None for each in self.earlier]
-        if self.report is not None or None in theirs:
-            return None
-        return get_hash_for_files(tuple(map(str, sorted(Path(__file__).parent.glob("*.py")))), repr(theirs))
-
-    def __deepcopy__(self, _: object) -> "Handover":
-        return self
-
-    def __call__(self, graph: Graph) -> None:
-        for each in self.earlier:
-            each(graph)
-        # The body of a scan or of flex attention must stay inside its kernel.
-        if "user_visible_output_idxs" not in graph.output_node().meta:
-            return
-        rewrite = _Rewrite(graph)
-        if config.cpp_wrapper or config.fx_wrapper:
-            rewrite.report.left["everything", "skud is called only from Inductor's Python wrapper"] += 1
-        else:
-            rewrite.run()
-            warm(list(rewrite.problems))
-        log.info("%s", rewrite.report)
-        if self.report is not None:
-            self.report.taken += rewrite.report.taken
-            self.report.left += rewrite.report.left
+def hand_over(graph: Graph) -> Report:
+    rewrite = _Rewrite(graph)
+    if config.cpp_wrapper or config.fx_wrapper:
+        rewrite.report.left["everything", "skud is called only from Inductor's Python wrapper"] += 1
+    else:
+        rewrite.run()
+        warm(list(rewrite.problems))
+    return rewrite.report

@@ -22,7 +22,7 @@ _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "bias_gelu": functools.partial(functional.gelu, approximate="tanh"),
     "bias_silu": functional.silu,
 }
-_FOLDS = {"sum": torch.sum, "mean": torch.mean, "max": torch.amax, "min": torch.amin}
+FOLDS = {"sum": torch.sum, "mean": torch.mean, "max": torch.amax, "min": torch.amin}
 
 
 def dtype_of(element: str) -> torch.dtype:
@@ -80,8 +80,8 @@ class Kernel:
             tensors = [x if torch.is_tensor(x) else full(x) for x in arguments]
             if name in ELEMENTS:
                 return _widened(tensors[0].to(dtype_of(name)))
-            if name in _FOLDS:
-                return _FOLDS[name](*tensors, self.attributes["dim"], keepdim=True)
+            if name in FOLDS:
+                return FOLDS[name](*tensors, self.attributes["dim"], keepdim=True)
             return getattr(torch, name)(*tensors)
 
         scope = {"inf": math.inf, **dict(zip(self.attributes["in"], map(_widened, operands), strict=True))}

@@ -16,6 +16,10 @@ aten = torch.ops.aten
 Shape = tuple[Any, ...]
 
 FLOATS = {"f16", "bf16", "f32", "f64"}
+COMPARISONS = {"eq", "ne", "gt", "ge", "lt", "le"}
+PRODUCTS = {aten.mm.default, aten.bmm.default, aten.addmm.default}
+CONVOLUTIONS = {aten.convolution.default, aten.convolution_backward.default}
+LIBRARY_CALLS = {*PRODUCTS, *CONVOLUTIONS, aten.baddbmm.default}
 _MAX_RANK = 8
 _VIEWS = {aten.reshape.default, aten._unsafe_view.default}
 

@@ -10,7 +10,7 @@ import torch
 from torch.fx import Graph, Node
 from torch.utils._pytree import tree_map_only
 
-from skud.inductor.kernel import Form, Kernel
+from skud.inductor.kernel import FOLDS, Form, Kernel
 from skud.inductor.nodes import Declined, Shape, element_of
 from skud.inductor.steps import Expression, Step, is_known, step_of
 
@@ -23,10 +23,19 @@ def _leaves(expression: Expression | None) -> Iterator[Node]:
             yield from _leaves(argument)
 
 
-def _text(expression: Expression | None, names: dict[Node, str]) -> str:
+def _folds(expression: Expression | None) -> Iterator[Expression]:
+    """The inner ones first."""
     if isinstance(expression, tuple):
+        for argument in expression[1:]:
+            yield from _folds(argument)
+        if expression[0] in FOLDS:
+            yield expression
+
+
+def _text(expression: Expression | None, names: dict[Expression, str]) -> str:
+    if isinstance(expression, tuple) and expression not in names:
         return f"{expression[0]}({','.join(_text(argument, names) for argument in expression[1:])})"
-    return names[expression] if isinstance(expression, Node) else repr(expression)
+    return names[expression] if isinstance(expression, Node | tuple) else repr(expression)
 
 
 @dataclass(eq=False)
@@ -66,14 +75,24 @@ class Region:
     def outputs(self) -> list[Node]:
         return [node for node in self.steps if any(user not in self.steps for user in node.users)]
 
+    def folds(self) -> set[Expression]:
+        return {fold for step in self.steps.values() for fold in _folds(step.expression)}
+
     def kernel(self, contract: dict[str, Any]) -> Kernel:
-        names = {node: f"x{i}" for i, node in enumerate(self.inputs())}
+        names: dict[Expression, str] = {node: f"x{i}" for i, node in enumerate(self.inputs())}
         operands = list(names.values())
         lets: list[str] = []
+
+        def let(value: Expression, expression: Expression) -> None:
+            if value not in names:
+                lets.append(f"t{len(lets)}={_text(expression, names)}")
+                names[value] = f"t{len(lets) - 1}"
+
         for node, step in self.steps.items():
+            for fold in _folds(step.expression):
+                let(fold, fold)
             if step.expression is not None:
-                names[node] = f"t{len(lets)}"
-                lets.append(f"{names[node]}={_text(step.expression, names)}")
+                let(node, step.expression)
         outputs = self.outputs()
         # A value that is not rounded, such as a choice among bf16, still needs its element.
         lets += [f"y{i}={element_of(node)}({names[node]})" for i, node in enumerate(outputs)]

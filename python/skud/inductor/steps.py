@@ -10,6 +10,7 @@ from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
 from skud.inductor.nodes import (
+    COMPARISONS,
     FLOATS,
     Declined,
     Shape,
@@ -20,6 +21,8 @@ from skud.inductor.nodes import (
     shape_of,
     tensor_of,
 )
+from skud.inductor.recomputation import check_is_free
+from skud.inductor.rounding import NARROW, stays_wide
 
 prims = torch.ops.prims
 
@@ -35,7 +38,6 @@ class Step(NamedTuple):
 
 
 _UNARY = "neg abs reciprocal sqrt rsqrt exp log sin cos tanh floor ceil erf relu sigmoid".split()
-_COMPARISONS = {"eq", "ne", "gt", "ge", "lt", "le"}
 _POWERS: dict[Expression, Callable[[Expression], Expression]] = {
     2.0: lambda x: ("mul", x, x),
     3.0: lambda x: ("mul", ("mul", x, x), x),
@@ -59,7 +61,7 @@ def _overloads(name: str) -> list[Any]:
 
 _ELEMENTWISE: dict[Any, Callable[..., Expression]] = {
     **{getattr(aten, name).default: _calling(name) for name in [*_UNARY, "round", "minimum", "maximum"]},
-    **{op: _calling(name) for name in ["mul", "div", *_COMPARISONS] for op in _overloads(name)},
+    **{op: _calling(name) for name in ["mul", "div", *COMPARISONS] for op in _overloads(name)},
     **{op: _scaling(name) for name in ["add", "sub"] for op in _overloads(name)},
     **dict.fromkeys([aten.clamp_min.default, aten.clamp_min.Tensor], _calling("maximum")),
     **dict.fromkeys([aten.clamp_max.default, aten.clamp_max.Tensor], _calling("minimum")),
@@ -74,8 +76,19 @@ _ELEMENTWISE: dict[Any, Callable[..., Expression]] = {
 }
 
 
+def _centre(x: Expression, length: Any) -> Expression:
+    """The mean, as PyTorch's running one has it.
+
+    It is exact for a constant row, and overflows, to NaN, only if the differences in the row do.
+    """
+    scale = 2.0 ** (int(length).bit_length() if length.is_number else 24)
+    mean = ("clamp", ("mul", ("mean", ("mul", x, 1 / scale)), scale), ("min", x), ("max", x))
+    spread = ("sub", ("max", x), ("min", x))
+    return ("add", mean, ("sub", spread, spread))
+
+
 def _variance(x: Expression, length: Any, correction: float | None = None) -> Expression:
-    centred = ("sub", x, ("mean", x))
+    centred = ("sub", x, _centre(x, length))
     if correction == 0:
         return ("mean", ("mul", centred, centred))
     freedom = length - (1 if correction is None else correction)
@@ -91,7 +104,7 @@ _FOLDS: dict[Any, Callable[..., list[Expression]]] = {
     aten.amax.default: lambda x, length: [("max", x)],
     aten.amin.default: lambda x, length: [("min", x)],
     aten.var.correction: lambda x, length, **how: [_variance(x, length, **how)],
-    aten.var_mean.correction: lambda x, length, **how: [_variance(x, length, **how), ("mean", x)],
+    aten.var_mean.correction: lambda x, length, **how: [_variance(x, length, **how), _centre(x, length)],
     prims.prepare_softmax_online.default: lambda x, length: [
         ("max", x),
         ("sum", ("exp", ("sub", x, ("max", x)))),
@@ -110,7 +123,8 @@ def is_known(node: Node) -> bool:
 
 
 def _read(value: Any, element: str, device: torch.device, rounds_numbers: bool = False) -> Expression:
-    """An argument, as PyTorch promotes it."""
+    """An argument, in the type that `element` is computed in."""
+    wide = "f32" if element in NARROW else element
     if element not in FLOATS:
         raise Declined("it does not compute in floats")
     if isinstance(value, Node) and value.target is aten.full.default and not shape_of(value):
@@ -119,43 +133,53 @@ def _read(value: Any, element: str, device: torch.device, rounds_numbers: bool =
             and element_of(value) in FLOATS
             and not math.isnan(number)
         ):
-            return (element, (element_of(value), number))
+            return (wide, (element_of(value), number))
     if isinstance(value, int | float):
         if math.isnan(value) or 3e38 < abs(value) < math.inf:
             raise Declined("a constant is NaN or huge")
-        return (element, float(value)) if rounds_numbers else float(value)
+        return _rounded(float(value), element) if rounds_numbers else float(value)
     if tensor_of(value).device != device:
         raise Declined("it mixes devices")
-    return value if element_of(value) == element else (element, value)
+    return value if element_of(value) == element else (wide, value)
 
 
 def _rounded(expression: Expression, element: str) -> Expression:
-    """Each op rounds its result, as it does in eager."""
-    return (element, expression) if element in ("f16", "bf16") else expression
+    return (element, expression) if element in NARROW else expression
 
 
-def _elementwise(node: Node) -> Step:
-    element, device, shape = element_of(node), tensor_of(node).device, shape_of(node)
-    if not shape:
-        raise Declined("it has one element")
+def _compared(value: Any, element: str, device: torch.device) -> Expression:
+    read = _read(value, element, device)
+    return read if read is value and isinstance(value, Node) else (element, read)
+
+
+def _expression(node: Node) -> Expression:
+    element, device = element_of(node), tensor_of(node).device
     if node.target is prims.convert_element_type.default:
-        return Step(_read(node.args[0], element, device), shape)
+        return _read(node.args[0], element, device)
     if node.target is aten.where.self:
         if element_of(node.args[0]) != "bool" or tensor_of(node.args[0]).device != device:
             raise Declined("its condition is not a bool on its device")
-        return Step(("where", node.args[0], *(_read(x, element, device, True) for x in node.args[1:])), shape)
-    is_comparison = name_of(node) in _COMPARISONS
-    if is_comparison:
+        return ("where", node.args[0], *(_read(x, element, device, True) for x in node.args[1:]))
+    if name_of(node) in COMPARISONS:
         element = element_named(
             torch.result_type(*(tensor_of(x) if isinstance(x, Node) else x for x in node.args))
         )
+        return (name_of(node), *(_compared(x, element, device) for x in node.args))
     if any(isinstance(value, Node) for value in node.kwargs.values()):
         raise Declined("an option is not a constant")
     options = {name: _read(value, element, device) for name, value in node.kwargs.items()}
-    expression = _ELEMENTWISE[node.target](
-        *(_read(x, element, device, is_comparison) for x in node.args), **options
+    # The CPU's sums take a number for one of their element. All else keeps it as an f32.
+    rounds_numbers = name_of(node) in ("add", "sub") and device.type == "cpu"
+    return _ELEMENTWISE[node.target](
+        *(_read(x, element, device, rounds_numbers) for x in node.args), **options
     )
-    return Step(expression if is_comparison else _rounded(expression, element), shape)
+
+
+def _elementwise(node: Node) -> Step:
+    if not (shape := shape_of(node)):
+        raise Declined("it has one element")
+    expression = _expression(node)
+    return Step(expression if stays_wide(node) else _rounded(expression, element_of(node)), shape)
 
 
 def _fold(node: Node) -> Step:
@@ -180,4 +204,5 @@ def _fold(node: Node) -> Step:
 
 def step_of(node: Node) -> Step:
     """For a node that is known. Raises Declined."""
+    check_is_free(node)
     return _fold(node) if _source_of(node).target in _FOLDS else _elementwise(node)

@@ -4,14 +4,15 @@ import operator
 
 import torch
 from torch._inductor import lowering
-from torch.fx import Node
+from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils._pytree import tree_leaves
 
-from skud.inductor.gemms import PRODUCTS
 from skud.inductor.lowering import run
 from skud.inductor.nodes import (
+    CONVOLUTIONS,
+    LIBRARY_CALLS,
     Declined,
-    aten,
     base_of,
     is_row_major,
     long_strides,
@@ -21,11 +22,10 @@ from skud.inductor.nodes import (
     tensor_of,
 )
 from skud.inductor.regions import Region
+from skud.inductor.rounding import stays_wide
 
 # Well inside the limits of a chain, whatever the steps expand to.
-_MOST_INPUTS, _MOST_OUTPUTS, _MOST_FOLDS, _MOST_STEPS = 24, 12, 4, 96
-
-_LIBRARY_CALLS = {*PRODUCTS, run, aten.convolution.default, aten.baddbmm.default}
+_MOST_INPUTS, _MOST_OUTPUTS, _MOST_FOLDS, _MOST_STEPS = 24, 12, 8, 96
 
 
 def _works_in_memory(node: Node) -> bool:
@@ -34,7 +34,31 @@ def _works_in_memory(node: Node) -> bool:
         return _works_in_memory(node.args[0])
     is_lowered = node.target in lowering.lowerings and node.target not in lowering.fallbacks
     is_op = node.op == "call_function" and isinstance(node.target, torch._ops.OpOverload)
-    return not is_op or not is_lowered or node.target in _LIBRARY_CALLS
+    return not is_op or not is_lowered or node.target in LIBRARY_CALLS or node.target is run
+
+
+def images_of(graph: Graph) -> set[Node]:
+    """The convolutions of images, and all that joins them by way of other images.
+
+    Inductor lays these out channels-last as it lowers them, whatever their strides say now.
+    """
+
+    def is_image(node: Node) -> bool:
+        return any(getattr(value, "ndim", 0) >= 4 for value in tree_leaves(node.meta.get("val")))
+
+    def is_convolution(node: Node) -> bool:
+        return node.target in CONVOLUTIONS or name_of(node).startswith("_convolution")
+
+    waiting = [node for node in graph.nodes if is_convolution(node) and is_image(node)]
+    images = set(waiting)
+    while waiting:
+        node = waiting.pop()
+        near = {
+            other for other in [*node.all_input_nodes, *node.users] if other not in images and is_image(other)
+        }
+        images |= near
+        waiting += near
+    return images
 
 
 def _check_input(node: Node, region: Region) -> None:
@@ -45,18 +69,20 @@ def _check_input(node: Node, region: Region) -> None:
         raise Declined("it reads a transposed or strided tensor, which Inductor tiles")
     base = base_of(node)
     is_shared = any(reader not in region.steps for reader in readers_of(base))
-    if shape_of(node) == region.domain and not _works_in_memory(base) and not is_shared:
+    is_inlined = shape_of(node) == region.domain and not is_shared
+    if not _works_in_memory(base) and (is_inlined or stays_wide(base)):
         raise Declined(f"Inductor fuses it with the {name_of(base)} before it")
 
 
-def check_worth(region: Region) -> None:
+def check_worth(region: Region, images: set[Node]) -> None:
     """Raises Declined if it is not."""
+    if not images.isdisjoint(region.steps):
+        raise Declined("it lies between convolutions, whose tensors Inductor keeps channels-last")
     inputs, outputs = region.inputs(), region.outputs()
-    folds = sum(step.dim is not None and step.expression is not None for step in region.steps.values())
     if (
         len(inputs) > _MOST_INPUTS
         or len(outputs) > _MOST_OUTPUTS
-        or folds > _MOST_FOLDS
+        or len(region.folds()) > _MOST_FOLDS
         or len(region.steps) > _MOST_STEPS
     ):
         raise Declined("it is too large for one chain")
@@ -70,6 +96,9 @@ def check_worth(region: Region) -> None:
         raise Declined("on a GPU, a chain folds quickly only along the last dim")
     for node in inputs:
         _check_input(node, region)
-    readers = [reader for node in outputs for reader in readers_of(node) if reader not in region.steps]
-    if region.dim is None and readers and not any(map(_works_in_memory, readers)):
-        raise Declined(f"Inductor fuses it with the {name_of(readers[0])} after it")
+    # A store would round what must stay wide.
+    unstored = [[node] for node in outputs if region.steps[node].dim is None and stays_wide(node)]
+    for nodes in unstored + ([outputs] if region.dim is None else []):
+        readers = [reader for node in nodes for reader in readers_of(node) if reader not in region.steps]
+        if readers and not any(map(_works_in_memory, readers)):
+            raise Declined(f"Inductor fuses it with the {name_of(readers[0])} after it")

@@ -6,11 +6,13 @@ import pytest
 import torch
 from compiling import check, compiled, on_each_device, taken
 from torch import nn
+from torch._inductor import custom_graph_pass
 from torch.nn import functional as F
 from torch.testing import assert_close
 
 import skud
 from skud._errors import Error
+from skud._launches import launch_of
 from skud.inductor import report as reporting
 from skud.inductor import sites
 
@@ -154,6 +156,45 @@ def test_keeps_the_users_own_pass():
     assert len(seen) == 1 and taken(report) == ["gemm"]
 
 
+def test_keeps_a_pass_that_asks_whether_it_is_inference():
+    seen = []
+
+    class Aware(custom_graph_pass.CustomInferenceAwareGraphPass):
+        def __call__(self, graph, is_inference):
+            seen.append(is_inference)
+
+        def uuid(self):
+            return None
+
+    run, report = compiled(torch.mm, {"post_grad_custom_post_pass": Aware()})
+    run(random(20, 20), random(20, 20))
+    assert seen == [True] and taken(report) == ["gemm"]
+
+
+@pytest.mark.parametrize("version", ["2.9.1", "3.0.0"])
+def test_an_untested_pytorch_gets_plain_inductor_and_one_warning(shared, version):
+    code = f"""
+    import torch._inductor.compile_fx, torch.torch_version
+    torch.__version__ = torch.torch_version.TorchVersion("{version}")
+    print(warnings_of(24), warnings_of(1), len(sys.modules["skud"].workload()))
+    """
+    assert shared.run(MODEL + code) == "1 0 0"
+
+
+def test_a_launch_that_fails_falls_back_too(monkeypatch):
+    def spoilt(*args, **kwargs):
+        launch, outputs = launch_of(*args, **kwargs)
+        launch.plan = 0
+        return launch, outputs
+
+    monkeypatch.setattr(sites, "launch_of", spoilt)
+    monkeypatch.setattr(reporting, "_warned_in", 0)
+    sites.site.cache_clear()
+    with pytest.warns(RuntimeWarning, match="plan is null"):
+        check(torch.mm, random(22, 22), random(22, 22))
+    sites.site.cache_clear()
+
+
 @on_each_device
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @torch.no_grad()
@@ -178,7 +219,6 @@ def test_a_refusal_falls_back_to_pytorch_and_warns_once(monkeypatch, device, dty
 
 MODEL = """
     import os, sys, torch, warnings
-    torch.set_num_threads(1)  # OpenMP does not survive a fork.
     def model(x):
         return torch.softmax(x @ x.T, -1)
     run = torch.compile(model, backend="skud", dynamic=True)
@@ -203,10 +243,10 @@ def test_runs_from_the_cache_after_a_fork_and_after_the_daemon_dies(own):
     print(warnings_of(24), len(sys.modules["skud"].workload()), flush=True)
     print(torch._dynamo.utils.counters["inductor"]["fxgraph_cache_hit"], flush=True)
     if os.fork() == 0:
-        print(warnings_of(24), flush=True)
+        print(warnings_of(24), warnings_of(23), flush=True)
         os._exit(0)
     os.wait()
     os.kill({own.process.pid}, 9)
     print(warnings_of(24), warnings_of(25), warnings_of(26))
     """
-    assert own.run(MODEL + code).splitlines() == ["0 2", "1", "1", "0 1 0"]
+    assert own.run(MODEL + code).splitlines() == ["0 2", "1", "0 0", "0 1 0"]

@@ -1,0 +1,76 @@
+"""Where the backend joins Inductor. Each hook first runs whatever the user had in its place."""
+
+from pathlib import Path
+from typing import Any
+
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._inductor import config
+from torch._inductor.custom_graph_pass import (
+    CustomInferenceAwareGraphPass,
+    CustomPartitionerFn,
+    get_hash_for_files,
+)
+from torch.fx import Graph, GraphModule
+
+from skud._launches import flattened
+from skud.inductor.handover import hand_over
+from skud.inductor.recomputation import mark_recomputed
+from skud.inductor.report import Report, log
+
+
+def _uuid(theirs: list[Any]) -> Any:
+    """Inductor caches nothing that has passed through a hook with none."""
+    uuids = [each.uuid() if hasattr(each, "uuid") else None for each in theirs]
+    if None in uuids:
+        return None
+    return get_hash_for_files(tuple(map(str, sorted(Path(__file__).parent.glob("*.py")))), repr(uuids))
+
+
+class _Pass(CustomInferenceAwareGraphPass):
+    def __init__(self, theirs: Any, report: Report | None) -> None:
+        self.theirs = flattened([theirs or []])
+        self.report = report
+
+    def uuid(self) -> Any:
+        return _uuid(self.theirs) if self.report is None else None
+
+    def __deepcopy__(self, _: object) -> "_Pass":
+        return self
+
+    def __call__(self, graph: Graph, is_inference: bool = False) -> None:
+        for each in self.theirs:
+            if isinstance(each, CustomInferenceAwareGraphPass):
+                each(graph, is_inference=is_inference)
+            else:
+                each(graph)
+        # The body of a scan or of flex attention must stay inside its kernel.
+        if "user_visible_output_idxs" not in graph.output_node().meta:
+            return
+        report = hand_over(graph)
+        log.info("%s", report)
+        if self.report is not None:
+            self.report.taken += report.taken
+            self.report.left += report.left
+
+
+class _Partitioner(CustomPartitionerFn):
+    def __init__(self, theirs: Any) -> None:
+        self.theirs = theirs
+
+    def uuid(self) -> Any:
+        return _uuid([self.theirs] if self.theirs else [])
+
+    def __call__(self, *args: Any, **kwargs: Any) -> tuple[GraphModule, GraphModule]:
+        forward, backward = (self.theirs or min_cut_rematerialization_partition)(*args, **kwargs)
+        mark_recomputed(forward, backward)
+        return forward, backward
+
+
+def with_hooks(patches: dict[str, Any], report: Report | None) -> dict[str, Any]:
+    def theirs(name: str) -> Any:
+        return patches.get(name, getattr(config, name))
+
+    return patches | {
+        "post_grad_custom_post_pass": _Pass(theirs("post_grad_custom_post_pass"), report),
+        "custom_partitioner_fn": _Partitioner(theirs("custom_partitioner_fn")),
+    }
