@@ -105,7 +105,9 @@ absl::StatusOr<std::vector<Candidate>> Catalog::Candidates(const Task& task, siz
 }
 
 absl::StatusOr<Candidate> Catalog::Find(const Task& task, const Variant& variant) const {
-  std::vector<Entry> entries = Entries(task);
+  // All that a user's family offers is in its space, and a guess may be slow to find.
+  const bool is_searched = task.call.user != nullptr && !task.is_empty();
+  std::vector<Entry> entries = is_searched ? std::vector<Entry>() : Entries(task);
   for (const Family* family : FamiliesFor(task)) {
     if (family->Accepts(task, variant)) entries.push_back({family, {variant}});
     const std::optional<Space> space = variant.family == family->name()
@@ -182,7 +184,8 @@ Environment Catalog::EnvironmentOf(const Task& task) const {
     if (!family->Offers(task).empty()) {
       absl::StrAppend(&fingerprints, " ", family->name(), family->version(), " ",
                       family->sources().fingerprint);
-      if (!family->library().empty()) absl::StrAppend(&compiler, ", ", family->library());
+      if (const std::string library = family->LibraryOf(task); !library.empty())
+        absl::StrAppend(&compiler, ", ", library);
     }
   }
   return {.kernels = Digest(fingerprints), .compiler = compiler};

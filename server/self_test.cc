@@ -114,6 +114,7 @@ std::vector<std::string> SelfTestProblems() {
           "embedding f16:97x72 i64:65",
           "index_add f32:37x24 i32:301 f32:301x24 dim=0",
           "sum f32:301x256 dims=0",
+          "mean f32:1031x7 dims=1",
           "argmax bf16:5x9001 dim=1",
           "softmax bf16:9x4099 dim=1",
           "layer_norm f16:33x768 f16:768 f16:768",

@@ -1,5 +1,8 @@
 #include "kernels/cpu/sums.h"
 
+#include <array>
+#include <bit>
+
 #include "kernels/cpu/common.h"
 #include "kernels/portable/elementwise.cuh"
 #include "kernels/portable/folds.cuh"
@@ -43,17 +46,18 @@ void FoldRow(const Reduction& reduction, void* const* pointers, const Dims& row)
   const Cursor<typename F::Result> out(reduction.output, pointers, row);
   const Cursor<const T> x(reduction.input, pointers, row);
   if constexpr (F::kKind == FoldKind::kScan) {
-    // The running sum starts afresh in each block, so that small terms are not lost beside a large
-    // total.
-    constexpr int64_t kBlock = 8;
-    portable::Running<F> carry;
-    for (int64_t first = 0; first < count; first += kBlock) {
-      auto running = F::Empty();
-      for (int64_t i = first; i < std::min(first + kBlock, count); ++i) {
-        running = F::Join(running, Widen(x[i]));
-        out[i] = Narrow<T>(static_cast<Math<T>>(F::Join(carry.Total(), running)));
-      }
-      carry.Add(running);
+    // Terms are joined in pairs, pairs of pairs and so on, and each sum is of those from the
+    // smallest up. So small terms are not lost, and sums of terms that are not negative never fall.
+    std::array<typename F::State, 64> levels;
+    for (int64_t at = 0; at < count; ++at) {
+      const auto i = static_cast<uint64_t>(at);
+      auto sum = F::Join(F::Empty(), Widen(x[at]));
+      const int merged = std::countr_one(i);
+      for (int level = 0; level < merged; ++level) sum = F::Join(levels[level], sum);
+      levels[merged] = sum;
+      for (uint64_t rest = i & (i + 1); rest != 0; rest &= rest - 1)
+        sum = F::Join(levels[std::countr_zero(rest)], sum);
+      out[at] = Narrow<T>(static_cast<Math<T>>(sum));
     }
   } else {
     const auto state =

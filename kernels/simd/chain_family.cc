@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/substitute.h"
 #include "core/arithmetic.h"
@@ -22,10 +23,24 @@ constexpr int64_t kMostPartialBytes = 4 << 20;
 // More than this would not stay in the second cache.
 constexpr int64_t kMostKeptBytes = 640 << 10;
 
+// Up to the first length, a chain that would run along its rows may run across them, gathering each
+// vector. Up to the second, that is likely to be quicker.
+constexpr int64_t kLongestGathered = 32;
+constexpr int64_t kLongestBetterGathered = 16;
+
+Chain Abreast(Chain chain) {
+  if (std::exchange(chain.runs_abreast, true)) return chain;
+  for (Chain::Tensor& tensor : chain.tensors) {
+    const int64_t step = tensor.access.strides[chain.outer.size() - 1];
+    if (step == 0 || step == 1) tensor.step_across = static_cast<int>(step);
+  }
+  return chain;
+}
+
 // A chain's rows, as the CPU's vectors and units take them.
 struct ChainRows {
-  explicit ChainRows(const Task& task)
-      : chain(task.lowered.chain.value_or(Chain{})),
+  ChainRows(const Task& task, Chain laid_out)
+      : chain(std::move(laid_out)),
         vector_bytes(task.device.host.vector_bytes),
         lanes(vector_bytes / WidestBytes()),
         stride(chain.runs_abreast ? 1 : lanes) {
@@ -117,23 +132,29 @@ class ChainKernels final : public Family {
     if (!TakesSimd(task) || !chain) return {};
     const absl::string_view kind =
         chain->folds() == 0 ? "map" : (chain->runs_abreast ? "columns" : "rows");
-    if (kind != name_) return {};
-    const ChainRows layout(task);
+    // Under bit_stable a sum has one order.
+    const bool is_fixed = task.call.problem.contract.bit_stable && chain->has_float_sums();
+    const bool may_gather =
+        !chain->runs_abreast && !is_fixed && RoundedUp({chain->length})[0] <= kLongestGathered;
+    if (kind != name_ && !(may_gather && is_columns())) return {};
+    const ChainRows layout = LayoutOf(task);
     std::vector<Knob> knobs;
     if (chain->folds() > 0) {
-      const bool is_fixed = task.call.problem.contract.bit_stable && chain->has_float_sums();
       knobs.push_back(PartsKnob(task, is_fixed, StepsOf(layout.outer),
                                 [&](int parts) { return layout.PartLength(task, parts); }));
     }
     knobs.push_back(GrainKnob(task, std::max(LeastBytes(task.lowered), Effort(layout))));
-    if (!chain->runs_abreast) knobs.insert(knobs.end(), {StreamKnob(task), PrefetchKnob(task)});
+    if (!is_columns()) knobs.insert(knobs.end(), {StreamKnob(task), PrefetchKnob(task)});
     std::vector<Offer> offers = Combinations(name_, knobs);
-    ChoosePlain(offers);
+    if (kind == name_) ChoosePlain(offers);
+    const bool has_rows = chain->outer.back() >= layout.lanes;
+    if (may_gather && is_columns() != (has_rows && chain->length <= kLongestBetterGathered))
+      Demote(offers, Promise::kGood, is_columns() && !has_rows ? "there are too few rows" : "");
     return offers;
   }
 
   Recipe Build(const Task& task, const Variant& variant) const override {
-    const ChainRows layout(task);
+    const ChainRows layout = LayoutOf(task);
     const Chain& chain = layout.chain;
     const int64_t part_length = layout.PartLength(task, variant.Get("k"));
     const int64_t parts = std::max<int64_t>(CeilDiv(chain.length, part_length), 1);
@@ -175,6 +196,13 @@ class ChainKernels final : public Family {
   }
 
  private:
+  bool is_columns() const { return absl::string_view(name_) == "columns"; }
+
+  ChainRows LayoutOf(const Task& task) const {
+    const Chain chain = task.lowered.chain.value_or(Chain{});
+    return {task, is_columns() ? Abreast(chain) : chain};
+  }
+
   // The bytes that a core would move in its cache in the time that the chain takes.
   static int64_t Effort(const ChainRows& layout) {
     double cost = 0;

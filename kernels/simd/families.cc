@@ -4,8 +4,9 @@ namespace skud {
 
 const std::vector<const Family*>& SimdFamilies() {
   static const std::vector<const Family*> families{
-      &SimdChannelsFamily(), &SimdTransposeFamily(), &SimdMapFamily(),    &SimdRowsFamily(),
-      &SimdColumnsFamily(),  &SimdIndexAddFamily(),  &SimdSkinnyFamily(), &SimdTilesFamily()};
+      &SimdChannelsFamily(), &SimdTransposeFamily(), &SimdMapFamily(),
+      &SimdStripsFamily(),   &SimdRowsFamily(),      &SimdColumnsFamily(),
+      &SimdIndexAddFamily(), &SimdSkinnyFamily(),    &SimdTilesFamily()};
   return families;
 }
 

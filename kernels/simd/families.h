@@ -29,7 +29,12 @@ const Family& SimdChannelsFamily();
 const Family& SimdRowsFamily();
 const Family& SimdColumnsFamily();
 
+// strips/tT-gG-sS-pP: folds of rows of up to 256, a vector of rows at a time. With t1 they are
+// transposed.
+const Family& SimdStripsFamily();
+
 // Fused chains: map/gG-sS-pP with no fold, and else rows/kK-gG-sS-pP or columns/kK-gG.
+// Any chain of short rows may also run as columns.
 std::array<const Family*, 3> SimdChainFamilies();
 
 // indexadd/wW-gG: tiles that are W bytes wide.

@@ -4,6 +4,7 @@
 
 #include "absl/strings/substitute.h"
 #include "core/arithmetic.h"
+#include "kernels/lowering/lower.h"
 #include "kernels/simd/families.h"
 #include "kernels/simd/host_builder.h"
 #include "kernels/simd/space.h"
@@ -12,6 +13,7 @@ namespace skud {
 
 const SourceSet& SimdRowsSources();
 const SourceSet& SimdColumnsSources();
+const SourceSet& SimdStripsSources();
 
 namespace {
 
@@ -250,7 +252,67 @@ class ColumnsKernels final : public Family {
   }
 };
 
+class StripsKernels final : public Family {
+ public:
+  const char* name() const override { return "strips"; }
+  const SourceSet& sources() const override { return SimdStripsSources(); }
+
+  std::vector<Offer> Offers(const Task& task) const override {
+    if (!TakesSimd(task) || !task.lowered.reduction || task.call.problem.contract.bit_stable)
+      return {};
+    const Folding f(task);
+    const int64_t longest = RoundedUp({f.length})[0];  // Of its key.
+    if (f.inner.size() > 1 || (f.reduction.lanes == 1 && f.length > 1)) return {};
+    Knob turns{"t"};
+    if (longest <= kLongestTurned) turns.choices.push_back({1});
+    if (longest > f.lanes && longest <= kLongestFlat) turns.choices.push_back({0});
+    if (turns.choices.size() == 2)
+      turns.choices[longest <= 2 * f.lanes ? 1 : 0].promise = Promise::kGood;
+    std::vector<Offer> offers =
+        Combinations(name(), {turns, GrainKnob(task), StoresKnob(task, f), PrefetchKnob(task)});
+    if (f.outer[0].extent < f.lanes)
+      Demote(offers, Promise::kOutsider, "there are too few rows side by side");
+    return offers;
+  }
+
+  Recipe Build(const Task& task, const Variant& variant) const override {
+    const Folding f(task);
+    const Loop across = f.outer[0];
+    Cut cut{.outer = f.outer, .rows_per_task = f.lanes};
+    cut.outer[0] = {CeilDiv(across.extent, f.lanes),
+                    {f.lanes * across.strides[0], f.lanes * across.strides[1]}};
+    int64_t reach = f.length;
+    for (const Loop& loop : f.outer)
+      reach += std::max<int64_t>(loop.strides[1], 0) * (loop.extent - 1);
+
+    HostBuilder kernel(task, *this, variant);
+    kernel.Index("streams", variant.Get("s"));
+    kernel.Index("rows", across.extent);
+    kernel.Indices("across", across.strides);
+    kernel.Index("reach", reach);
+    const std::string fold = SpellFold(f.reduction);
+    // A length of 1 or 2 is the same for its whole key.
+    const std::string strip = variant.Get("t") != 0 ? absl::Substitute("TurnedStrip<$0, $1>", fold,
+                                                                       f.length <= 2 ? f.length : 0)
+                                                    : absl::Substitute("FlatStrip<$0>", fold);
+    const bool streams_in = across.strides[1] == f.length && !task.stays_in_cache();
+    kernel.Index("ahead", streams_in ? variant.Get("p") : 0);
+    return BuildPhases(task, f, cut, f.length, kernel, "strips.h",
+                       absl::Substitute("FoldStrips<$0, $1>(a, begin, end)", fold, strip), 0);
+  }
+
+ private:
+  // As source/strips.h has them.
+  static constexpr int64_t kLongestTurned = 32;
+  static constexpr int64_t kLongestFlat = 256;
+};
+
 }  // namespace
+
+const Family& SimdStripsFamily() {
+  static const StripsKernels family;
+  return family;
+}
 
 const Family& SimdRowsFamily() {
   static const RowsKernels family;

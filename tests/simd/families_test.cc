@@ -109,6 +109,33 @@ TEST_P(VectorKernels, FoldAcrossBlocksAndParts) {
        "index_add f32:9x5000 i32:3000 f32:9x3000 dim=1"});
 }
 
+TEST_P(VectorKernels, TakeShortRowsManyAtOnce) {
+  ExpectShareRight({"sum f32:999x1 dims=1",
+                    "softmax f32:999x1 dim=1",
+                    "log_softmax bf16:999x2 dim=1",
+                    "logsumexp f64:99x1 dims=1",
+                    "mean f16:999x3 dims=1",
+                    "sum u8:999x7 dims=1",
+                    "argmax f32:999x13:20x1 dim=1",
+                    "min i32:7x99x32:4000x33x1 dims=2",
+                    "softmax f16:999x10:-10x1+9980 dim=1",
+                    "softmax f32:70x33 dim=1",
+                    "layer_norm f64:99x5 f64:5:2 f64:5",
+                    "layer_norm bf16:99x255 bf16:255 bf16:255:0",
+                    "rms_norm f16:301x96 f16:96",
+                    "argmin i64:99x100 dim=1",
+                    "cumsum f32:999x31 dim=1",
+                    "cumsum i32:99x77 dim=1",
+                    "softmax f32:6x999:1x6 dim=0",
+                    "cumsum f64:50x99:1x50 dim=0",
+                    "sum f16:999x5 dims=0",
+                    "fused f32:999x7 f32:7 in=x,w out=softmax(x*w),max(x)",
+                    "fused f16:999x3 f16:3 in=x,b out=f16(relu(x+b))",
+                    "concat f32:9999x2 f32:9999x3 dim=1",
+                    "concat u8:5x999x1 u8:5x999x70 u8:5x999x3:9999x7x2 dim=2",
+                    "concat c128:999x1 c128:999x5 dim=1"});
+}
+
 TEST_P(VectorKernels, MultiplyAcrossBlocks) {
   ExpectShareRight({"gemm f32:37x600 f32:600x301",
                     "gemm f32:2x29x530 f32:2x530x70:37100x1x530 f32:70 epilogue=bias_gelu",

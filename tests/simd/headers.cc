@@ -10,5 +10,6 @@
 #include "kernels/simd/source/piecewise.h"
 #include "kernels/simd/source/rows.h"
 #include "kernels/simd/source/skinny.h"
+#include "kernels/simd/source/strips.h"
 #include "kernels/simd/source/tiles.h"
 #include "kernels/simd/source/transpose.h"

@@ -1,5 +1,9 @@
 #include "tests/support/numbers.h"
 
+#include <bit>
+#include <random>
+
+#include "absl/strings/str_cat.h"
 #include "tests/simd/builds.h"
 #include "tests/support/kernel_checks.h"
 
@@ -48,6 +52,30 @@ TEST_P(VectorMath, CastsAreExact) {
 }
 
 TEST_P(VectorMath, LongSumsLoseNothingToTheirLength) { ExpectAccurate(cpu_, 5'000'000, 1); }
+
+// A sampler searches such sums for a random number.
+TEST_P(VectorMath, RunningSumsOfProbabilitiesNeverFallNorMoveOnAZero) {
+  std::mt19937 random(0);
+  for (const auto& [rows, length, dim] : {std::tuple(1, 40'000, 1), std::tuple(17, 30, 1),
+                                          std::tuple(17, 250, 1), std::tuple(9, 9'000, 0)}) {
+    const Task task = TaskOf(absl::StrCat("cumsum f32:", dim == 1 ? rows : length, "x",
+                                          dim == 1 ? length : rows, " dim=", dim),
+                             cpu_);
+    Numbers terms(rows * length);
+    for (ElementBits& term : terms)
+      term[0] = random() % 2 * std::bit_cast<uint32_t>(static_cast<float>(random()) / 430'000);
+    const int step = dim == 1 ? 1 : rows;
+    for (const Candidate& candidate : Ok(Catalog().Candidates(task))) {
+      // The bits of floats that are not negative are in their order.
+      const Numbers sums = OutputOf(task, candidate.recipe, {terms});
+      for (int i = step; i < rows * length; ++i) {
+        if (dim == 1 && i % length == 0) continue;
+        ASSERT_TRUE(terms[i][0] == 0 ? sums[i] == sums[i - step] : sums[i] >= sums[i - step])
+            << ToString(task.call.problem) << ", " << candidate.name() << ", at " << i;
+      }
+    }
+  }
+}
 
 INSTANTIATE_TEST_SUITE_P(, VectorMath,
                          testing::Values(Build{"avx512"}, Build{"avx2"}, Build{"generic"}),

@@ -61,10 +61,12 @@ class ColumnFolder {
     const I64 last = Min(first + a_.part_length, a_.length);
     constexpr bool kScans = F::kKind == FoldKind::kScan;
     if (a_.phase == kSecondOfTwo) {
-      for (; count_ < (kScans ? part : a_.parts); ++count_) {
-        ForEachVector([&](I64 v, I64 /*some*/)
-                          SKUD_LAMBDA { CascadeOf(v).Add(count_, partials[count_ * pitch_ + v]); });
+      for (I64 p = 0; p < (kScans ? part : a_.parts); ++p) {
+        ForEachVector([&](I64 v, I64 /*some*/) SKUD_LAMBDA {
+          (kScans ? PartsOf(v) : CascadeOf(v)).Add(p, partials[p * pitch_ + v]);
+        });
       }
+      count_ = kScans ? 0 : a_.parts;
     } else if (!kScans || a_.phase == kFirstOfTwo) {
       ForEachBlockOf(first, last, [&](const auto& block, I64 v, I64 /*some*/) SKUD_LAMBDA {
         CascadeOf(v).Add(count_, F::Of(block));
@@ -74,7 +76,7 @@ class ColumnFolder {
       ForEachVector([&](I64 v, I64 /*some*/)
                         SKUD_LAMBDA { partials[part * pitch_ + v] = CascadeOf(v).Total(count_); });
     } else if constexpr (kScans) {
-      Scan(first, last);
+      Scan(first, last, part);
     } else if constexpr (F::kKind == FoldKind::kRewrite) {
       Rewrite(first, last);
     } else {
@@ -87,6 +89,12 @@ class ColumnFolder {
 
  private:
   SKUD_FORCED Cascade<F> CascadeOf(I64 vector) const { return {levels_ + vector, pitch_}; }
+
+  // A scan has another for the parts before its own, above the levels that its blocks need.
+  SKUD_FORCED Cascade<F> PartsOf(I64 vector) const {
+    const I64 level = 64 - __builtin_clzll(CeilDiv(a_.part_length, kBlockDepth));
+    return {levels_ + level * pitch_ + vector, pitch_};
+  }
 
   template <typename Visit>
   SKUD_FORCED void ForEachVector(Visit visit) const {
@@ -101,16 +109,22 @@ class ColumnFolder {
     ForEachBlock(a_, first, last, kBlockDepth, [&](I64 position, I64 at, I64 count) SKUD_LAMBDA {
       ForEachVector([&](I64 v, I64 some) SKUD_LAMBDA {
         const T* const x = x_ + position + v * kCount * step_;
-        if (step_ == 1 && some == kCount && count == kBlockDepth) {
+        if (step_ == 1 && count == kBlockDepth) {
           ColumnBlock<F, true> block;
           block.first = at;
           block.count = kBlockDepth;
-          SKUD_UNROLLED
-          for (int i = 0; i < kBlockDepth; ++i) {
-            Prefetch(x + i * stride, ahead);
-            block.values[i] = LoadTerms<F>(x + i * stride, 1, kCount);
+          if (some == kCount) {
+            SKUD_UNROLLED
+            for (int i = 0; i < kBlockDepth; ++i) {
+              Prefetch(x + i * stride, ahead);
+              block.values[i] = LoadTerms<F>(x + i * stride, 1, kCount);
+            }
+          } else {
+            SKUD_UNROLLED
+            for (int i = 0; i < kBlockDepth; ++i)
+              block.values[i] = LoadTerms<F>(x + i * stride, 1, Min<I64>(some, kCount - 1));
           }
-          visit(block, v, kCount);
+          visit(block, v, some);
         } else {
           ColumnBlock<F, false> block;
           block.first = at;
@@ -152,14 +166,16 @@ class ColumnFolder {
     }
   }
 
-  SKUD_FORCED void Scan(I64 first, I64 last) {
+  SKUD_FORCED void Scan(I64 first, I64 last, I64 part) {
     ForEachBlockOf(first, last, [&](const auto& block, I64 v, I64 some) SKUD_LAMBDA {
-      const V carry = count_ > 0 ? CascadeOf(v).Total(count_) : V{};
       V running{};
-      for (I64 i = 0; i < block.count; ++i) {
-        running += block.values[i];
-        Write(block.first + i, v, some, running + carry);
-      }
+      V sums[kBlockDepth];
+      SKUD_UNROLLED
+      for (I64 i = 0; i < kBlockDepth; ++i)
+        sums[i] = running += i < block.count ? block.values[i] : V{};
+      CascadeOf(v).AddTo(count_, sums);
+      PartsOf(v).AddTo(part, sums);
+      for (I64 i = 0; i < block.count; ++i) Write(block.first + i, v, some, sums[i]);
       CascadeOf(v).Add(count_, running);
     });
   }

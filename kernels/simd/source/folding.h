@@ -3,7 +3,7 @@
 #include "kernels/simd/source/folds.h"
 #include "kernels/simd/source/nest.h"
 
-// What rows.h and columns.h share.
+// What rows.h, columns.h and strips.h share.
 //
 // `outer` is a nest over the rows, or over strips of them, and `inner` one over a row's `length`
 // elements. The tensors of both are the output and the input. A row may be cut into `parts` of
@@ -37,7 +37,42 @@ struct Cascade {
       total = F::Join(levels[__builtin_ctzll(count) * pitch], total);
     return total;
   }
+
+  // Adds what has come before to some running sums, a level at a time from the lowest. The last of
+  // a block is then the very total that the next block starts from, so sums of terms that are not
+  // negative never fall, and a term of 0 changes nothing.
+  template <int kCount>
+  SKUD_FORCED void AddTo(I64 count, State (&sums)[kCount]) const {
+    for (; count != 0; count &= count - 1) {
+      const State level = levels[__builtin_ctzll(count) * pitch];
+      SKUD_UNROLLED
+      for (State& sum : sums) sum = F::Join(level, sum);
+    }
+  }
 };
+
+// In the upper half of each run of 2 * kHalf lanes, the last of the lower half. Elsewhere, 0.
+template <int kHalf>
+struct EndOfLowerHalf {
+  static constexpr int At(int i, int lanes) {
+    return (i & kHalf) != 0 ? lanes + (i & -kHalf) - 1 : i;
+  }
+};
+
+struct LastLane {
+  static constexpr int At(int /*i*/, int lanes) { return lanes - 1; }
+};
+
+// Each lane plus all before it, in Sklansky's order, which has the same property as AddTo. The last
+// lane is SumAcross(x).
+template <int kHalf = 1, Vector V>
+SKUD_FORCED V RunningSums(V x) {
+  if constexpr (kHalf < kLanes<V>) {
+    return RunningSums<2 * kHalf>(x + Shuffle<EndOfLowerHalf<kHalf>>(V{}, x));
+  } else {
+    return x;
+  }
+}
 
 // Up to a vector of a fold's input, in the lanes that it computes in.
 template <typename F>
@@ -49,6 +84,10 @@ SKUD_FORCED typename F::V LoadTerms(const typename F::Element* from, I64 step, I
 // Stores the first `count` of the results that Finish gave.
 template <typename Out, typename Results>
 SKUD_FORCED void StoreResults(Out* to, I64 step, Results results, I64 count) {
+  if (step == 1 && count * kSize<Out> == kSize<Results>) {
+    __builtin_memcpy(to, &results, sizeof(results));
+    return;
+  }
   SKUD_ROLLED
   for (I64 i = 0; i < count; ++i)
     __builtin_memcpy(to + i * step, reinterpret_cast<U8*>(&results) + i * kSize<Out>, sizeof(Out));

@@ -22,6 +22,7 @@
 //                           folds its vectors by step(so far, x, where x is in the block)
 //   Offsets(at)             where each lane of that x is in its row's block
 //   Keep(x, at)             may store x for the rewrite, if the fold has kKeeps
+//   kHasOne                 only if each row is known to be of one element
 
 namespace skud::simd::folds {
 
@@ -147,7 +148,13 @@ struct Logsumexp : Folding<T> {
         [](V a, V b) SKUD_LAMBDA { return Higher(a, b); });
     const V shift = largest * 0 == 0 ? largest : V{};
     return {largest, SumOver<kInterleaved>(block, [&](V sum, V x, I64 at) SKUD_LAMBDA {
-              const V weight = math::ExpFor<T>(x - shift);
+              V weight;
+              if constexpr (requires { block.kHasOne; }) {
+                weight =
+                    x * 0 == 0 ? 1 : Higher(V{}, x);  // The exp of 0, of an infinity or of NaN.
+              } else {
+                weight = math::ExpFor<T>(x - shift);
+              }
               block.Keep(weight, at);
               return sum + weight;
             })};

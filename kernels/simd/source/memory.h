@@ -76,7 +76,7 @@ SKUD_FORCED void CopyFew(void* to, const void* from, I64 bytes) {
   }
 }
 
-// The first `bytes` of a vector, from 1 to all of them. The rest load as zeros.
+// The first `bytes` of a vector, from 1 to all of them, in whole lanes. The rest load as zeros.
 template <Vector V>
 SKUD_FORCED V LoadPart(const void* from, I64 bytes) {
   if constexpr (kHasAvx512) {
@@ -84,6 +84,18 @@ SKUD_FORCED V LoadPart(const void* from, I64 bytes) {
     SKUD_X86_ACCESS("vmovdqu8 (%1), %0%{%2%}%{z%}" : "=v"(v) : "r"(from),
                     "Yk"(~0ULL >> (64 - bytes)) : "memory");
     return FromRegister<V>(v);
+  } else if constexpr (kHasAvx2 && kSize<V> >= 16) {
+    using Words = Vec<I32, kSize<V> / 4>;
+    const auto whole = static_cast<I32>(bytes >> 2);
+    Words words;
+    SKUD_X86_ACCESS("vpmaskmovd (%1), %2, %0" : "=x"(words) : "r"(from),
+                    "x"(Iota<Words>() < whole) : "memory");
+    if (kSize<Lane<V>> >= 4 || (bytes & 3) == 0) return BitCast<V>(words);
+    const U8* const last = static_cast<const U8*>(from) + (bytes - 1);
+    const I32 rest = (bytes & 2) == 0 ? *last
+                                      : ((bytes & 1) == 0 ? last[-1] | *last << 8
+                                                          : last[-2] | last[-1] << 8 | *last << 16);
+    return BitCast<V>(Iota<Words>() == whole ? Splat<Words>(rest) : words);
   } else {
     V v{};
     CopyFew<kSize<V> / 2>(&v, from, bytes);
@@ -111,8 +123,30 @@ SKUD_FORCED Stored<T, kCount> Gather(const T* from, I64 step, I64 count) {
   return v;
 }
 
+// A whole vector of them, made in registers.
+template <typename T, int... kIndex>
+SKUD_FORCED Stored<T, sizeof...(kIndex)> GatherWhole(const T* from, I64 step,
+                                                     Sequence<kIndex...> /*lanes*/) {
+  const auto lane = [&](I64 i) SKUD_LAMBDA {
+    Raw<T> raw;
+    __builtin_memcpy(&raw, from + i * step, sizeof(raw));
+    return raw;
+  };
+  return Stored<T, sizeof...(kIndex)>{lane(kIndex)...};
+}
+
 template <typename T, Vector V>
 SKUD_FORCED void Scatter(T* to, I64 step, V v, I64 count) {
+  if constexpr (kSize<T> == kSize<Lane<V>> && kLanes<V> <= 16) {
+    if (count == kLanes<V>) {
+      SKUD_UNROLLED
+      for (int i = 0; i < kLanes<V>; ++i) {
+        const Lane<V> lane = v[i];
+        __builtin_memcpy(to + i * step, &lane, sizeof(T));
+      }
+      return;
+    }
+  }
   SKUD_ROLLED
   for (I64 i = 0; i < count; ++i)
     __builtin_memcpy(to + i * step, reinterpret_cast<U8*>(&v) + i * kSize<T>, sizeof(T));

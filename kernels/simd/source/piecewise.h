@@ -88,11 +88,73 @@ SKUD_FORCED void MapTriangle(const Arguments& a, I64 begin, I64 end) {
   });
 }
 
+// Copies `rows` runs of `bytes`, each by moves of the largest size that fits, of which the last
+// may overlap.
+template <I64 kMoved>
+SKUD_FORCED void CopyShortRuns(U8* to, I64 to_pitch, const U8* from, I64 from_pitch, I64 bytes,
+                               I64 rows) {
+  if constexpr (kMoved > 1) {
+    if (bytes < kMoved)
+      return CopyShortRuns<kMoved / 2>(to, to_pitch, from, from_pitch, bytes, rows);
+  }
+  const I64 last = bytes - kMoved;
+  if (last == 0) {
+    _Pragma("GCC unroll 4") for (; rows > 0; --rows, to += to_pitch, from += from_pitch)
+        __builtin_memcpy(to, from, kMoved);
+    return;
+  }
+  for (; rows > 0; --rows, to += to_pitch, from += from_pitch) {
+    __builtin_memcpy(to, from, kMoved);
+    for (I64 at = kMoved; kMoved == kBytes && at < last; at += kMoved)
+      __builtin_memcpy(to + at, from + at, kMoved);
+    __builtin_memcpy(to + last, from + last, kMoved);
+  }
+}
+
+// A concat along short rows takes as many at a time as the first cache holds, a piece after
+// another. A task has the rows that begin among its elements.
+template <int kRank, typename Arguments>
+SKUD_APART void MapShortPieces(const Arguments& a, I64 begin, I64 end) {
+  using T = decltype(ValueOf(a.scalar));
+  constexpr I64 kBlockBytes = 4096;
+  const I64 length = a.nest[0][0];
+  const I64 last = CeilDiv(Min(end * a.grain, a.count), length);
+  alignas(kLineBytes) T block[kBlockBytes / kSize<T>];
+  Writer writer(a.streams != 0);
+  for (I64 first = CeilDiv(begin * a.grain, length); first < last;) {
+    const Odometer<1> row(a.nest, 1, first);
+    const I64 rows =
+        Min(Min(last - first, a.nest[1][0] - row.at(1)), kBlockBytes / kSize<T> / length);
+    T* const out = a.out + first * length;
+    T* const to = a.streams != 0 ? block : out;
+    for (I64 p = 0, column = 0; column < length; column = a.pieces[p++][0]) {
+      const I64* const strides = a.pieces[p] + 2;
+      const I64 width = a.pieces[p][0] - column;
+      const T* from = a.in[p] + column * strides[0];
+      SKUD_UNROLLED
+      for (int d = 1; d < kRank; ++d) from += row.at(d) * strides[d];
+      const I64 run = strides[0] == 1 ? width : 1;
+      for (I64 byte = 0; strides[1] == width && byte < rows * width * kSize<T>; byte += kLineBytes)
+        Prefetch(from, rows * width * kSize<T> + byte);
+      for (I64 i = 0; i < width; i += run) {
+        CopyShortRuns<kBytes>(reinterpret_cast<U8*>(to + column + i), length * kSize<T>,
+                              reinterpret_cast<const U8*>(from + i * strides[0]),
+                              strides[1] * kSize<T>, run * kSize<T>, rows);
+      }
+    }
+    if (a.streams != 0) CopyRun(writer, out, rows * length, Input<T, 1>{block, 1, 0});
+    first += rows;
+  }
+}
+
 // A concat along dim kDim of kRank. `pieces` has, for each of `in`, the coordinate at which it
 // ends, how far ahead to prefetch, and its strides.
 template <int kStep, int kRank, int kDim, typename Arguments>
 SKUD_FORCED void MapPieces(const Arguments& a, I64 begin, I64 end) {
   using T = decltype(ValueOf(a.scalar));
+  if constexpr (kDim == 0 && kRank > 1) {
+    if (a.nest[0][0] * kSize<T> < Writer::kLongBytes) return MapShortPieces<kRank>(a, begin, end);
+  }
   Writer writer(a.streams != 0);
   int p = 0;
   ForEachRunOfTasks(a, begin, end, [&](const auto& row, I64 column, I64 count) SKUD_LAMBDA {

@@ -58,25 +58,6 @@ struct RowBlock {
   }
 };
 
-template <int kDistance>
-struct ShiftedUp {
-  static constexpr int At(int i, int lanes) { return i < kDistance ? i : lanes + i - kDistance; }
-};
-
-struct LastLane {
-  static constexpr int At(int /*i*/, int lanes) { return lanes - 1; }
-};
-
-// Each lane plus all before it.
-template <int kDistance = 1, Vector V>
-SKUD_FORCED V RunningSums(V x) {
-  if constexpr (kDistance < kLanes<V>) {
-    return RunningSums<2 * kDistance>(x + Shuffle<ShiftedUp<kDistance>>(V{}, x));
-  } else {
-    return x;
-  }
-}
-
 template <typename F, bool kStrided, typename Arguments>
 class RowFolder {
  public:
@@ -96,21 +77,26 @@ class RowFolder {
     State* const partials = reinterpret_cast<State*>(a_.partials) + index * a_.parts;
     const I64 first = part * a_.part_length;
     const I64 last = Min(first + a_.part_length, a_.length);
-    constexpr bool kScans = F::kKind == FoldKind::kScan;
     count_ = 0;
-    if (a_.phase == kSecondOfTwo) {
-      for (I64 p = 0; p < (kScans ? part : a_.parts); ++p) Add(partials[p]);
-    } else if (!kScans || a_.phase == kFirstOfTwo) {
-      Fold(x, first, last);
-    }
-    if (a_.phase == kFirstOfTwo) {
-      partials[part] = Total();
-    } else if constexpr (kScans) {
-      Scan(x, out, first, last);
-    } else if constexpr (F::kKind == FoldKind::kRewrite) {
-      Rewrite(x, out, first, last, F::Prepare(Total(), a_.length, a_.eps));
+    if constexpr (F::kKind == FoldKind::kScan) {
+      if (a_.phase == kFirstOfTwo) {
+        partials[part] = ScanTotal(x, first, last);
+      } else {
+        Scan(x, out, first, last, partials, part);
+      }
     } else {
-      StoreResults(out, 0, F::Finish(Total(), a_.length), 1);
+      if (a_.phase == kSecondOfTwo) {
+        for (I64 p = 0; p < a_.parts; ++p) Add(partials[p]);
+      } else {
+        Fold(x, first, last);
+      }
+      if (a_.phase == kFirstOfTwo) {
+        partials[part] = Total();
+      } else if constexpr (F::kKind == FoldKind::kRewrite) {
+        Rewrite(x, out, first, last, F::Prepare(Total(), a_.length, a_.eps));
+      } else {
+        StoreResults(out, 0, F::Finish(Total(), a_.length), 1);
+      }
     }
   }
 
@@ -189,23 +175,63 @@ class RowFolder {
   }
 
   // The running sum starts afresh in each block, so that small terms are not lost beside a large
-  // total. The bits must not depend on where the writer cuts, so a block is made whole first.
-  SKUD_FORCED void Scan(const T* x, T* out, I64 first, I64 last) {
-    constexpr I64 kMost = 16 * kCount;
+  // total.
+  static constexpr int kScanVectors = 8;
+
+  // Calls visit(where it starts, its vectors) for each block, with zeros past the end.
+  template <typename Visit>
+  SKUD_FORCED void ForEachScanBlock(const T* x, I64 first, I64 last, Visit visit) {
     const I64 step = Step(a_.inner[0][2]);
-    alignas(kBytes) Lane<V> sums[kMost + kCount];
-    for (; first < last; first += kMost) {
-      const Block block{x + first * step, step, first, Min(kMost, last - first), a_.ahead, {}};
-      const V carry = count_ > 0 ? Total() : V{};
-      V running{};
-      SKUD_ROLLED
-      for (I64 i = 0; i < block.count; i += kCount) {
-        const V own = RunningSums(block.At(i, Min<I64>(block.count - i, kCount)));
-        Store(sums + i, own + running + carry);
-        running += Shuffle<LastLane>(own, own);
+    for (; first < last; first += kScanVectors * kCount) {
+      const Block block{x + first * step, step, first, last - first, a_.ahead, {}};
+      V terms[kScanVectors] = {};
+      if (!kStrided && block.count >= kScanVectors * kCount) {
+        SKUD_UNROLLED
+        for (int v = 0; v < kScanVectors; ++v) terms[v] = block.At(v * kCount);
+      } else {
+        SKUD_ROLLED
+        for (I64 v = 0; v < kScanVectors && v * kCount < block.count; ++v)
+          terms[v] = block.At(v * kCount, Min<I64>(block.count - v * kCount, kCount));
       }
-      Add(running);
-      Write(out, first, first + block.count,
+      visit(first, terms);
+    }
+  }
+
+  // With the very bits of the last sum that Scan makes of a first part.
+  SKUD_FORCED State ScanTotal(const T* x, I64 first, I64 last) {
+    ForEachScanBlock(x, first, last, [&](I64 /*at*/, V(&terms)[kScanVectors]) SKUD_LAMBDA {
+      V running{};
+      SKUD_UNROLLED
+      for (const V term : terms) running += SumAcross(term);
+      Cascade<F>{levels_, 1}.Add(count_++, running);
+    });
+    return Total();
+  }
+
+  // The bits must not depend on where the writer cuts, so blocks are made whole first.
+  SKUD_FORCED void Scan(const T* x, T* out, I64 first, I64 last, const State* partials, I64 part) {
+    constexpr I64 kRun = 4 * kScanVectors * kCount;
+    const Cascade<F> blocks{levels_, 1};
+    const Cascade<F> parts{levels_ + 56, 1};
+    for (I64 p = 0; p < part; ++p) parts.Add(p, partials[p]);
+    alignas(kBytes) Lane<V> sums[kRun + kCount];
+    for (; first < last; first += kRun) {
+      const I64 stop = Min(first + kRun, last);
+      ForEachScanBlock(x, first, stop, [&](I64 at, V(&terms)[kScanVectors]) SKUD_LAMBDA {
+        V running{};
+        SKUD_UNROLLED
+        for (V& term : terms) {
+          const V own = RunningSums(term);
+          term = own + running;
+          running += Shuffle<LastLane>(own, own);
+        }
+        blocks.AddTo(count_, terms);
+        parts.AddTo(part, terms);
+        blocks.Add(count_++, running);
+        SKUD_UNROLLED
+        for (int v = 0; v < kScanVectors; ++v) Store(sums + (at - first) + v * kCount, terms[v]);
+      });
+      Write(out, first, stop,
             [&](I64 i, I64 /*some*/) SKUD_LAMBDA { return Load<V>(sums + i - first); });
     }
   }

@@ -44,6 +44,8 @@ struct Input {
     if constexpr (kStep == 1) {
       Prefetch(at, ahead);
       return Load<V>(at);
+    } else if constexpr (kStep == kAnyStep && kLanes<V> == kCount && kCount <= 16) {
+      return GatherWhole(at, step(), UpTo<kCount>{});
     } else if constexpr (kStep == kAnyStep || kLanes<V> != kCount) {
       return Gather<kCount>(at, step(), kCount);
     } else if constexpr (kStep == 0) {
