@@ -9,6 +9,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "core/hash.h"
+#include "core/state_folder.h"
 #include "core/status.h"
 #include "core/text.h"
 
@@ -29,7 +31,9 @@ absl::StatusOr<std::string> DefaultAddress() {
     return absl::PermissionDeniedError(
         absl::StrCat(folder, " is not a folder of yours alone; remove it, or set SKUD_ADDRESS"));
   }
-  return absl::StrCat("unix:", folder, "/skud.sock");
+  if (!IsStateFolderMoved()) return absl::StrCat("unix:", folder, "/skud.sock");
+  return absl::StrCat("unix:", folder, "/skud-", Digest(StateFolder().native()).substr(0, 12),
+                      ".sock");
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ struct Definition {
     std::string text;
     Element element = Element::kF32;
     std::vector<Calculation> shape;
-    std::vector<Calculation> range;  // The least and the greatest value to test with, if stated.
+    std::vector<Calculation> range;  // Its least and its greatest value, if stated.
   };
 
   struct Source {
@@ -55,6 +55,9 @@ struct Definition {
 
   std::vector<Source> sources() const;
 };
+
+// Part of the daemon's answer to a caller whose own definition it does not hold.
+inline constexpr char kUnheldDefinition[] = "the daemon no longer holds the caller's definition";
 
 // InvalidArgument names the file, the line and the key of a mistake.
 absl::StatusOr<Definition> ParseDefinition(const SourceFile& toml);

@@ -17,6 +17,14 @@ struct HostTarget {
   bool has_bf16_dot = false;
 };
 
+// A library other than the daemon's own, which a caller will run its plans with.
+struct CallersLibrary {
+  std::string version;  // Empty if there is none.
+  std::string path;
+
+  friend bool operator==(const CallersLibrary&, const CallersLibrary&) = default;
+};
+
 // What is known of a device without opening it.
 struct DeviceInfo {
   std::string id;     // "cpu" or "cuda:N". N differs between containers.
@@ -30,6 +38,8 @@ struct DeviceInfo {
   std::string driver;
   std::string compiler;  // With its version, and for the CPU its target.
   HostTarget host;
+  CallersLibrary cublas;
+  bool takes_others_jobs = true;  // Those that were asked of another GPU of its model.
 
   bool is_gpu() const { return arch >= Arch::kSm75; }
 };

@@ -19,13 +19,16 @@ Descriptor::~Descriptor() {
 }
 
 absl::StatusOr<TemporaryFolder> TemporaryFolder::Create(absl::string_view prefix) {
-  std::error_code error;
-  std::string name = std::filesystem::temp_directory_path(error) / absl::StrCat(prefix, "-XXXXXX");
-  if (error || mkdtemp(name.data()) == nullptr)
-    return absl::ErrnoToStatus(error ? error.value() : errno, "cannot make a temporary folder");
-  TemporaryFolder folder;
-  folder.path_ = name;
-  return folder;
+  std::error_code is_gone;
+  for (const auto& parent :
+       {std::filesystem::temp_directory_path(is_gone), std::filesystem::path("/tmp")}) {
+    std::string name = parent / absl::StrCat(prefix, "-XXXXXX");
+    if (parent.empty() || mkdtemp(name.data()) == nullptr) continue;
+    TemporaryFolder folder;
+    folder.path_ = name;
+    return folder;
+  }
+  return absl::ErrnoToStatus(errno, "cannot make a temporary folder");
 }
 
 TemporaryFolder::~TemporaryFolder() {

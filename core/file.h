@@ -29,7 +29,7 @@ class Descriptor {
   int fd_;
 };
 
-// A new folder in $TMPDIR, which is removed with all that it holds.
+// A new folder in $TMPDIR or else in /tmp, which is removed with all that it holds.
 class TemporaryFolder {
  public:
   static absl::StatusOr<TemporaryFolder> Create(absl::string_view prefix);
@@ -67,6 +67,7 @@ class PendingFile {
   PendingFile& operator=(PendingFile&&) = delete;
   ~PendingFile();  // Removes it, unless it was committed.
 
+  const std::filesystem::path& temporary() const { return temporary_; }
   absl::Status Commit();
 
  private:

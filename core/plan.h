@@ -80,6 +80,9 @@ struct GpuKernel {
   std::vector<Argument> arguments;
   std::array<int, 2> blocks_yz{1, 1};
   std::array<int, 2> threads_yz{1, 1};
+  // An i64 argument of 0. A launcher may put the address of a word there, which the kernel then
+  // sets if it meets an index that is out of range.
+  std::optional<int> alarm_argument;
 
   int64_t shared_bytes() const;
 
@@ -112,7 +115,9 @@ using Binaries = std::map<std::string, std::shared_ptr<const std::string>>;
 struct Tensor {
   Operand view;
   bool written = false;
-  std::optional<int64_t> index_limit;  // If it holds indices, they must be in [0, index_limit).
+  // If it holds indices, they must be in [index_least, index_limit).
+  std::optional<int64_t> index_limit;
+  int64_t index_least = 0;
 
   friend bool operator==(const Tensor&, const Tensor&) = default;
 };

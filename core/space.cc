@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <numeric>
 
 #include "absl/strings/str_cat.h"
 
@@ -11,8 +12,6 @@ namespace {
 
 // A parameter with more values has as neighbours only those 1, 2, 4 and so on places away.
 constexpr int kMostAdjacentValues = 32;
-
-constexpr int kMostDrawsForGuesses = 1 << 15;
 
 std::string TextOf(const Space::Parameter& parameter, size_t place) {
   return parameter.texts.empty() ? absl::StrCat(static_cast<int>(parameter.values[place]))
@@ -61,20 +60,25 @@ std::vector<Point> Space::List() const {
   return all;
 }
 
-std::optional<Point> Space::Draw(std::mt19937_64& random) const {
+std::optional<Point> Space::Draw(std::mt19937_64& random, int64_t& effort) const {
   Point point(parameters.size());
+  ++effort;
   if (!MeetsThoseOf(*this, point, 0)) return std::nullopt;
-  std::vector<uint16_t> left;
   for (size_t p = 0; p < point.size(); ++p) {
     const size_t count = parameters[p].values.size();
     point[p] = static_cast<uint16_t>(random() % count);
+    ++effort;
     if (MeetsThoseOf(*this, point, p + 1)) continue;
-    left.clear();
-    for (point[p] = 0; point[p] < count; ++point[p]) {
-      if (MeetsThoseOf(*this, point, p + 1)) left.push_back(point[p]);
-    }
-    if (left.empty()) return std::nullopt;
-    point[p] = left[random() % left.size()];
+    // The others are tried in a shuffled order, which is made only as far as it is needed.
+    std::vector<uint16_t> left(count);
+    std::iota(left.begin(), left.end(), 0);
+    do {
+      if (left.empty()) return std::nullopt;
+      std::swap(left[random() % left.size()], left.back());
+      point[p] = left.back();
+      left.pop_back();
+      ++effort;
+    } while (!MeetsThoseOf(*this, point, p + 1));
   }
   return point;
 }
@@ -92,8 +96,9 @@ std::vector<Point> Space::Guesses(size_t count) const {
     std::swap(all[random() % all.size()], all.back());
     add(all.back());
   }
-  for (int i = 0; !is_small() && i < kMostDrawsForGuesses && guesses.size() < count; ++i) {
-    if (const std::optional<Point> point = Draw(random)) add(*point);
+  for (int64_t effort = 0; !is_small() && guesses.size() < count &&
+                           effort < (guesses.empty() ? kMostEffort : kUsualEffort);) {
+    if (const std::optional<Point> point = Draw(random, effort)) add(*point);
   }
   return guesses;
 }

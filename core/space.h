@@ -20,6 +20,10 @@ struct Space {
   // Up to this many choices, before restrictions, it is small.
   static constexpr double kMostListed = 1 << 14;
 
+  // Drawing from a large space stops at the first effort, or at the second while it finds nothing.
+  static constexpr int64_t kUsualEffort = 1 << 18;
+  static constexpr int64_t kMostEffort = 1 << 22;
+
   struct Parameter {
     std::string name;
     std::vector<double> values;      // Numbers are in rising order.
@@ -52,8 +56,8 @@ struct Space {
   std::vector<Point> List() const;
 
   // One try at a random point that is allowed. Each value is chosen among those that the earlier
-  // ones leave, so tight restrictions cost little.
-  std::optional<Point> Draw(std::mt19937_64& random) const;
+  // ones leave, so tight restrictions cost little. It adds to `effort` the values that it tried.
+  std::optional<Point> Draw(std::mt19937_64& random, int64_t& effort) const;
 
   // Up to `count` that are allowed, always the same: the usual point, and then others from all
   // over.

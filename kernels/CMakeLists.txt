@@ -19,7 +19,8 @@ skud_library(skud_kernels
           simd/families.cc simd/fold_family.cc simd/gemm_family.cc simd/host_builder.cc
           simd/index_add_family.cc simd/map_family.cc simd/runs.cc simd/space.cc
           simd/chain_family.cc simd/transpose_family.cc
-          user/user_family.cc user/user_op.cc user/user_source.cc user/user_space.cc
+          user/user_family.cc user/user_includes.cc user/user_op.cc user/user_source.cc
+          user/user_space.cc
   USES skud_core skud_runtime)
 
 # A change to the code in any file listed for a family makes the decisions that it competed for
@@ -42,20 +43,22 @@ endfunction()
 
 set(folding rough run row team folding fold_arguments)
 skud_embed_cuda(MapSources "${functions};kernels/portable/walk.cuh"
-  rough run reader affine_reader piecewise_reader finders unravel_reader map)
+  rough run reader affine_reader piecewise_reader alarm finders unravel_reader map)
 skud_embed_cuda(TransposeSources "" run transpose)
 skud_embed_cuda(ChannelsSources "" channels)
 skud_embed_cuda(ReduceSources "${portable_folds}" ${folding} rewrite scan reduce)
 skud_embed_cuda(ColumnsSources "${portable_folds}" ${folding} columns)
 skud_embed_cuda(ChainSources "${portable_gemm};kernels/portable/chain.cuh" rough run row team chain)
-skud_embed_cuda(IndexAddSources "${functions}" index_add)
+skud_embed_cuda(IndexAddSources "${functions}" alarm index_add)
+skud_embed_cuda(GuardSources "" alarm guard)
 skud_embed_cuda(GemmSources "${portable_gemm}" rough team gemm)
 skud_embed_cuda(CompareSources "${halves};kernels/portable/compare.cuh" compare)
 skud_embed(skud_kernels CublasSources)
 skud_embed(skud_kernels UserHostSources
   HEADERS kernels/user/source/signature.cuh kernels/user/source/host.cuh)
 skud_embed(skud_kernels UserCudaSources
-  HEADERS kernels/user/source/signature.cuh kernels/user/source/cuda.cuh)
+  HEADERS kernels/user/source/signature.cuh kernels/user/source/cmath.cuh
+          kernels/user/source/cuda.cuh)
 skud_embed(skud_kernels LoopSources
   PREBUILT kernels/portable/base.cuh ${functions} kernels/portable/bank.cuh
            kernels/portable/folds.cuh kernels/cpu/common.h kernels/cpu/crew.h
@@ -77,6 +80,8 @@ skud_embed_simd(SimdTransposeSources "" lookahead.h square.h transpose.h)
 skud_embed_simd(SimdChannelsSources "" ${runs} channels.h)
 skud_embed_simd(SimdRowsSources "${portable_folds}" ${math} folds.h folding.h writer.h rows.h)
 skud_embed_simd(SimdColumnsSources "${portable_folds}" ${math} folds.h folding.h columns.h)
+skud_embed_simd(SimdStripsSources "${portable_folds}"
+  ${math} folds.h folding.h writer.h run.h square.h strips.h)
 skud_embed_simd(SimdChainSources "${portable_gemm};kernels/portable/chain.cuh"
   writer.h run.h ${math} functions.h cast.h chain_lanes.h chain.h)
 skud_embed_simd(SimdIndexAddSources "${halves}" elements.h index_add.h)

@@ -61,7 +61,7 @@ class Family {
   virtual std::vector<Offer> Offers(const Task& task) const = 0;
 
   // The version of any library that its variants call, which is part of their environment.
-  virtual std::string library() const { return ""; }
+  virtual std::string LibraryOf(const Task& /*task*/) const { return ""; }
 
   // What a variant's rightness may turn on, besides its key's group and its binaries. It is
   // verified, and condemned, for one scope at a time.

@@ -31,7 +31,8 @@ struct Task {
 
   // Any GPU of its model can try it, and the one CPU also stands in for those with fewer threads.
   bool CanBeTriedOn(const DeviceInfo& other) const {
-    return other.is_gpu() ? device.model == other.model : device.id == other.id;
+    return other.is_gpu() && other.takes_others_jobs ? device.model == other.model
+                                                     : device.id == other.id;
   }
 };
 

@@ -1,12 +1,15 @@
 #include "runtime/cublas.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <limits>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "core/status.h"
 #include "runtime/cuda_api.h"
 #include "runtime/toolkit.h"
@@ -17,11 +20,18 @@ namespace {
 constexpr int kSuggestions = 8;
 constexpr size_t kMostMutationsOfAKind = 4;
 
+std::string& ChosenPath() {
+  static auto& path = *new std::string;
+  return path;
+}
+
 // With a null version if there is no library.
 const lt::Api& LoadLibrary() {
   static const lt::Api api = [] {
     lt::Api found;
-    void* const library = OpenToolkitLibrary("cublasLt", cu::DriverVersion().value_or(0));
+    void* const library = ChosenPath().empty()
+                              ? OpenToolkitLibrary("cublasLt", cu::DriverVersion().value_or(0))
+                              : dlopen(ChosenPath().c_str(), RTLD_LAZY);
     if (library == nullptr) return found;
     bool complete = true;
     const auto find = [&]<typename F>(const char* name, F& function) {
@@ -76,6 +86,20 @@ std::array<uint32_t, 4> AlignmentsOf(const Matmul& matmul) {
 std::string CublasVersion() {
   return LoadLibrary().version != 0 ? absl::StrCat("cuBLASLt ", LoadLibrary().version) : "";
 }
+
+CallersLibrary LoadedCublas() {
+  const auto is_cublas = [](dl_phdr_info* loaded, size_t /*size*/, void* /*data*/) {
+    return absl::StrContains(loaded->dlpi_name, "libcublasLt.so") ? 1 : 0;
+  };
+  Dl_info place{};
+  if (dl_iterate_phdr(is_cublas, nullptr) == 0 || LoadLibrary().version == 0 ||
+      dladdr(reinterpret_cast<void*>(LoadLibrary().Create), &place) == 0)
+    return {};
+  std::error_code is_gone;
+  return {CublasVersion(), std::filesystem::canonical(place.dli_fname, is_gone)};
+}
+
+void UseCublasAt(std::string path) { ChosenPath() = std::move(path); }
 
 absl::StatusOr<std::shared_ptr<lt::HandleData>> OpenCublas() {
   const lt::Api& api = LoadLibrary();

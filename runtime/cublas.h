@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/device_info.h"
 #include "core/plan.h"
 #include "runtime/cublas_api.h"
 
@@ -14,6 +15,12 @@ namespace skud {
 // Such as "cuBLASLt 130000", for the library that this process has or would load. Empty if there is
 // none. The first call loads it.
 std::string CublasVersion();
+
+// The same with its file, if this process has loaded one already. It is quick if it has not.
+CallersLibrary LoadedCublas();
+
+// Has this process use that file. Call it before any other thread runs.
+void UseCublasAt(std::string path);
 
 // One of cuBLASLt's algorithms for a Matmul.
 struct Algorithm {

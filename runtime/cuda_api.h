@@ -37,6 +37,7 @@ inline constexpr int kCapabilityMajor = 75;
 inline constexpr int kCapabilityMinor = 76;
 
 inline constexpr unsigned kStreamNonBlocking = 1;
+inline constexpr unsigned kHostAllocDeviceMap = 2;
 inline constexpr int kCaptureGlobal = 0;
 inline constexpr int kCaptureThreadLocal = 1;
 inline constexpr int kCaptureRelaxed = 2;
@@ -85,6 +86,7 @@ struct LaunchConfig {
   X(MemGetInfo, size_t*, size_t*)                                  \
   X(MemAlloc, Address*, size_t)                                    \
   X(MemFree, Address)                                              \
+  X(MemHostAlloc, void**, size_t, unsigned)                        \
   X(PointerGetAttribute, void*, int, Address)                      \
   X(MemcpyHtoDAsync, Address, const void*, size_t, Stream)         \
   X(MemcpyDtoHAsync, void*, Address, size_t, Stream)               \
@@ -97,6 +99,7 @@ struct LaunchConfig {
   X(StreamCreate, Stream*, unsigned)                               \
   X(StreamDestroy, Stream)                                         \
   X(StreamSynchronize, Stream)                                     \
+  X(StreamIsCapturing, Stream, int*)                               \
   X(StreamBeginCapture, Stream, int)                               \
   X(StreamEndCapture, Stream, Graph*)                              \
   X(ThreadExchangeStreamCaptureMode, int*)                         \

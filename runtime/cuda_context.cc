@@ -74,4 +74,22 @@ absl::StatusOr<std::shared_ptr<LoadedMatmul>> CudaContext::Load(const Matmul& ma
   return LoadedMatmul::Create(cublas_, matmul, slots);
 }
 
+// With unified addressing, the GPU knows the word by the same address.
+absl::StatusOr<uint32_t*> CudaContext::Alarm() {
+  const RelaxedScope scope(*this);
+  const std::lock_guard lock(mutex_);
+  if (alarm_ == nullptr) {
+    void* word = nullptr;
+    SKUD_RETURN_IF_ERROR(
+        SKUD_CU(api_, MemHostAlloc, &word, sizeof(uint32_t), cu::kHostAllocDeviceMap));
+    alarm_ = new (word) uint32_t(0);
+  }
+  return alarm_.load();
+}
+
+bool CudaContext::TakeAlarm() const {
+  uint32_t* const word = alarm_;
+  return word != nullptr && std::atomic_ref(*word) != 0 && std::atomic_ref(*word).exchange(0) != 0;
+}
+
 }  // namespace skud

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -67,6 +68,13 @@ class CudaContext {
 
   absl::StatusOr<std::shared_ptr<LoadedMatmul>> Load(const Matmul& matmul, int slots);
 
+  // A word of host memory that the context's kernels can set, with no synchronisation. It is never
+  // freed, since a graph may hold its address.
+  absl::StatusOr<uint32_t*> Alarm();
+
+  // Whether it has been set since the last call.
+  bool TakeAlarm() const;
+
  private:
   const cu::Api& api_;
   const cu::Context handle_;
@@ -74,6 +82,7 @@ class CudaContext {
   mutable std::mutex mutex_;
   std::map<std::string, cu::Module> modules_;
   std::shared_ptr<lt::HandleData> cublas_;
+  std::atomic<uint32_t*> alarm_ = nullptr;
 };
 
 }  // namespace skud

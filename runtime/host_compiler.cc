@@ -10,7 +10,12 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <set>
 
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "core/file.h"
 #include "core/status.h"
 #include "core/text.h"
@@ -114,6 +119,29 @@ absl::StatusOr<std::string> CompileForHost(const HostTarget& target, const std::
   absl::StatusOr<std::string> image = Compile(target, source, headers, dialect);
   if (image.ok() || absl::IsInternal(image.status())) return image;
   return absl::AbortedError(image.status().message());
+}
+
+// Its output marks each file that it enters as # 1 "PATH" 1, and then 3 if it is the system's.
+std::vector<ReadHeader> FilesReadFor(const HostTarget& target, const std::string& source) {
+  const absl::StatusOr<TemporaryFolder> folder = TemporaryFolder::Create("skud-includes");
+  if (target.compiler.empty() || !folder.ok() || !Put(folder->path() / "kernel.cc", source).ok())
+    return {};
+  std::vector<std::string> words = HostCompilerOptions(target, Dialect::kUsers);
+  words.insert(words.begin(), {"/bin/sh", "-c", "ulimit -d 1048576; exec timeout 20 \"$@\"", "sh",
+                               target.compiler, "-E", "kernel.cc"});
+  Run(std::move(words), folder->path()).IgnoreError();
+  const std::string output = ReadFile(folder->path() / "log", kMaxOutputBytes).value_or("");
+  std::vector<ReadHeader> headers;
+  std::set<std::string> seen;
+  for (absl::string_view line : absl::StrSplit(output, '\n')) {
+    if (!absl::ConsumePrefix(&line, "# 1 \"")) continue;
+    const size_t end = line.rfind("\" 1");
+    std::string path;
+    if (end != absl::string_view::npos && absl::CUnescape(line.substr(0, end), &path) &&
+        path.starts_with('/') && seen.insert(path).second)
+      headers.push_back({path, absl::StrContains(line.substr(end), '3')});
+  }
+  return headers;
 }
 
 absl::StatusOr<HostCompiler> FindHostCompiler(HostTarget target) {

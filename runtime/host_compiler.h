@@ -29,4 +29,12 @@ std::vector<std::string> HostCompilerOptions(const HostTarget& target, Dialect d
 absl::StatusOr<std::string> CompileForHost(const HostTarget& target, const std::string& source,
                                            std::span<const Header> headers, Dialect dialect);
 
+struct ReadHeader {
+  std::string path;
+  bool is_system = false;
+};
+
+// Those that the preprocessor reads for a user's source, in order, as far as it gets.
+std::vector<ReadHeader> FilesReadFor(const HostTarget& target, const std::string& source);
+
 }  // namespace skud

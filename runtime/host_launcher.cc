@@ -119,14 +119,15 @@ class HostLauncher final : public Launcher {
 
   absl::Status Launch(void* const* pointers, void* /*stream*/) const override {
     for (const LoadedKernel& kernel : kernels_) {
+      const Team team = kernel.tasks > 1 ? team_.Now() : Team();
       alignas(16) std::byte arguments[PackedArguments::kMaxBytes];
       kernel.arguments.Bind(pointers, arguments);
       if (interrupt_ != nullptr && interrupt_->IsRaised()) break;
-      if (kernel.tasks == 1 || (team_.size() == 1 && interrupt_ == nullptr)) {
+      if (kernel.tasks == 1 || (team.size() == 1 && interrupt_ == nullptr)) {
         kernel.Prepared([&](void* scratch) { kernel.entry(arguments, 0, kernel.tasks, scratch); });
       } else {
-        Shares shares(kernel, arguments, team_.size(), interrupt_);
-        team_.Run(Shares::Work, &shares);
+        Shares shares(kernel, arguments, team.size(), interrupt_);
+        team.Run(Shares::Work, &shares);
       }
     }
     return absl::OkStatus();

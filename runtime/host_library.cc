@@ -6,22 +6,18 @@
 
 #include <cerrno>
 #include <map>
-#include <mutex>
 
 #include "core/file.h"
+#include "core/fork.h"
 #include "core/status.h"
 
 namespace skud {
 namespace {
 
-struct Libraries {
-  std::mutex mutex;
-  std::map<std::string, void*> handles;
-};
-
-Libraries& Loaded() {
-  static auto& libraries = *new Libraries;
-  return libraries;
+// By binary. It is for the holder of the ForkLock.
+std::map<std::string, void*>& Handles() {
+  static auto& handles = *new std::map<std::string, void*>;
+  return handles;
 }
 
 // The loader takes two paths that are spelled alike for one library, and a descriptor's number is
@@ -46,20 +42,19 @@ absl::StatusOr<void*> Open(const std::string& image, size_t serial) {
 }  // namespace
 
 bool HostHasLoaded(const std::string& binary) {
-  const std::lock_guard lock(Loaded().mutex);
-  return Loaded().handles.contains(binary);
+  const ForkLock lock;
+  return Handles().contains(binary);
 }
 
 absl::StatusOr<HostEntry> LoadHostEntry(const HostKernel& kernel, const Binaries& binaries) {
-  Libraries& libraries = Loaded();
-  const std::lock_guard lock(libraries.mutex);
-  auto loaded = libraries.handles.find(kernel.binary);
-  if (loaded == libraries.handles.end()) {
+  const ForkLock lock;
+  auto loaded = Handles().find(kernel.binary);
+  if (loaded == Handles().end()) {
     const auto image = binaries.find(kernel.binary);
     if (image == binaries.end())
       return absl::NotFoundError(absl::StrCat("binary ", kernel.binary, " is missing"));
-    SKUD_ASSIGN_OR_RETURN(void* const handle, Open(*image->second, libraries.handles.size()));
-    loaded = libraries.handles.emplace(kernel.binary, handle).first;
+    SKUD_ASSIGN_OR_RETURN(void* const handle, Open(*image->second, Handles().size()));
+    loaded = Handles().emplace(kernel.binary, handle).first;
   }
   void* const entry = dlsym(loaded->second, kernel.entry.c_str());
   if (entry == nullptr) return Invalid("binary ", kernel.binary, " has no ", kernel.entry);

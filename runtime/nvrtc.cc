@@ -71,8 +71,9 @@ absl::StatusOr<Nvrtc::Output> Nvrtc::Compile(const std::string& source,
   const absl::Cleanup destroy = [&] { Call("nvrtcDestroyProgram", &program); };
 
   std::vector<std::string> options = Options(arch, dialect);
-  // Where a toolkit has cuda_fp16.h and its kin; and where pip's packages for CUDA 12 have.
-  for (const char* path : {"/../include", "/../../cuda_runtime/include"}) {
+  // Where a toolkit has cuda_fp16.h and libcu++; and where pip's packages for CUDA 12 have.
+  for (const char* path : {"/../include", "/../include/cccl", "/../../cuda_runtime/include",
+                           "/../../cuda_cccl/include"}) {
     if (dialect != Dialect::kOwn) options.push_back(absl::StrCat("--include-path=", folder_, path));
   }
   // Its own cache starts the driver, which takes longer than a kernel does to compile.

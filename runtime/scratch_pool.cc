@@ -3,9 +3,9 @@
 #include <sched.h>
 #include <sys/mman.h>
 
-#include <mutex>
 #include <thread>
 
+#include "core/fork.h"
 #include "core/plan.h"
 
 namespace skud {
@@ -26,9 +26,8 @@ void* ScratchPool::Lease::memory() const {
 }
 
 absl::StatusOr<ScratchPool*> ScratchPool::OfThisProcess() {
-  static std::mutex mutex;
   static ScratchPool* pool = nullptr;
-  const std::lock_guard lock(mutex);
+  const ForkLock lock;
   if (pool != nullptr) return pool;
   // With some for threads that were descheduled while they held one.
   const size_t count = 2 * std::thread::hardware_concurrency() + 8;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/openmp.h"
 #include "runtime/thread_pool.h"
 
 namespace skud {
@@ -15,17 +16,18 @@ class Team {
   // mask and the cgroup quota allow, nor than `at_most` unless that is 0.
   static Team OfThisProcess(int at_most = 0);
 
-  int size() const { return size_; }
-  bool is_borrowed() const { return parallel_ != nullptr; }
+  // With no more threads than OpenMP allows the calling thread just now.
+  Team Now() const;
 
-  // The caller takes part. It allocates nothing.
+  int size() const { return size_; }
+  bool is_borrowed() const { return openmp_ != nullptr && OpenMp::HasItsThreads(); }
+
+  // The caller takes part. It allocates nothing, once a forked child has started its threads.
   void Run(SharedWork work, void* context) const;
 
  private:
   int size_ = 1;
-  // GOMP_parallel and omp_get_thread_num, which LLVM's and Intel's runtimes also have.
-  void (*parallel_)(void (*body)(void*), void* data, unsigned threads, unsigned flags) = nullptr;
-  int (*thread_number_)() = nullptr;
+  const OpenMp* openmp_ = nullptr;
 };
 
 }  // namespace skud

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <climits>
 #include <csignal>
@@ -35,8 +36,9 @@ bool SpinUntil(Condition holds) {
 }  // namespace
 
 void ThreadPool::Reserve(int threads) {
+  if (threads <= reserved_) return;
   const std::lock_guard lock(mutex_);
-  if (helpers_ + 1 >= threads) return;
+  reserved_ = std::max(threads, reserved_.load());
   // A program's signals are for its own threads. Faults must still reach its handlers.
   sigset_t blocked;
   sigset_t before;

@@ -11,8 +11,8 @@ namespace skud {
 using SharedWork = void (*)(void* context, int member);
 
 // Helper threads that spin for a moment after each piece of work, and then sleep. A caller never
-// waits for one that has not begun, so a pool that is busy, starved or lost in a fork only makes
-// it work alone. Thread-safe. It must never be destroyed.
+// waits for one that has not begun, so a pool that is busy or starved only makes it work
+// alone. Thread-safe. It must never be destroyed.
 class ThreadPool {
  public:
   // Starts helpers, as far as the system allows, until there are that many threads with a caller.
@@ -29,6 +29,7 @@ class ThreadPool {
 
   std::mutex mutex_;
   int helpers_ = 0;
+  std::atomic<int> reserved_ = 1;
 
   alignas(64) std::atomic<bool> busy_ = false;
   std::atomic<int> threads_ = 0;

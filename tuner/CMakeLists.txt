@@ -12,8 +12,8 @@ skud_library(skud_tuner
   SOURCES attempt.cc budget.cc device_gate.cc evidence.cc exploration.cc lab.cc race.cc search.cc
           shapes.cc tuner.cc tuning_queue.cc user_search.cc verdicts.cc verification.cc
           verification_queue.cc workshop.cc
-          worker/bench.cc worker/confinement.cc worker/devices.cc worker/forked_compiler.cc
-          worker/process.cc worker/reference_check.cc worker/scratch.cc
-          worker/serve.cc worker/user_reference.cc worker/watchdog.cc
+          worker/appeal.cc worker/bench.cc worker/confinement.cc worker/contention.cc
+          worker/devices.cc worker/forked_compiler.cc worker/process.cc worker/reference_check.cc
+          worker/scratch.cc worker/serve.cc worker/user_reference.cc worker/watchdog.cc
   USES skud_core skud_runtime skud_kernels skud_strategy)
 target_link_libraries(skud_tuner PRIVATE skud_worker_messages)

@@ -59,10 +59,17 @@ absl::StatusOr<Attempt> RaceAndPublish(const Assignment& job, const AttemptParts
   if (!decision) {
     Lab lab(parts.lab, job.duty);
     const DeviceInfo& device = parts.lab.workshop.device();
-    if (is_remeasuring && IsBusy(device, lab)) return Attempt{End::kDecided, *known};
-    if (!is_remeasuring && !job.is_awaited && device.is_gpu() && IsBusy(device, lab))
-      return Attempt{End::kBusy, absl::AbortedError("the device is busy")};
-    SKUD_ASSIGN_OR_RETURN(decision, Race(job, parts, lab));
+    const bool is_busy =
+        (is_remeasuring || (!job.duty.is_awaited && device.is_gpu())) && IsBusy(device, lab);
+    absl::StatusOr<Decision> raced =
+        is_busy ? absl::AbortedError("the device is busy") : Race(job, parts, lab);
+    if (lab.has_yielded()) lab.Dismiss();
+    if (is_busy || lab.has_yielded()) {
+      if (is_remeasuring) return Attempt{End::kDecided, *known};
+      return Attempt{End::kBusy, absl::AbortedError(raced.ok() ? "the device's memory is wanted"
+                                                               : raced.status().message())};
+    }
+    SKUD_ASSIGN_OR_RETURN(decision, std::move(raced));
   }
   const Decision& measured = *decision;  // NOLINT(bugprone-unchecked-optional-access)
   if (is_remeasuring && measured.provisional) return Attempt{End::kDecided, *known};

@@ -21,7 +21,7 @@ struct Attempt {
   enum class End : uint8_t {
     kDecided,  // The decision is in the store, whoever made it.
     kHeld,     // Another node is tuning it.
-    kBusy,     // No one waits, and another program is using the GPU.
+    kBusy,     // No one waits, and another program is using the GPU or its memory.
     kMoot,     // The winner that was to be measured again has been forgotten.
     kRefused,  // It can never be afforded.
     kFailed,
@@ -34,7 +34,6 @@ struct Attempt {
 struct Assignment {
   const Task& task;
   Purpose purpose;
-  bool is_awaited;
   // A first decision whose claim lapsed before it was published. It is kept between attempts.
   std::optional<Decision>& unpublished;
   Lab::Duty duty;

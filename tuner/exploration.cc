@@ -104,7 +104,9 @@ class Explorer {
       return trial;
     }
     if (there.ok() && there->outcome == Outcome::kTimed) return trial;
-    if (there.ok()) absl::StrAppend(&there->detail, " (on ", ToString(kin_->call.problem), ")");
+    if (there.ok())
+      absl::StrAppend(&there->detail, " (on ", ToString(kin_->call.problem),
+                      Describe(Values::kContended), ")");
     return there;
   }
 

@@ -14,6 +14,9 @@
 
 namespace skud {
 
+// What a verification is to show a variant right for.
+enum class Coverage : uint8_t { kKey, kExactShape };
+
 // Both are numbered as in skud.v1.
 enum class JobKind : uint8_t { kTuning = 1, kVerification, kExecute, kSelfTest };
 enum class JobState : uint8_t {

@@ -26,6 +26,11 @@ constexpr int kMostExcuses = 5;
 constexpr int kMostCrowdedWaits = 20;
 constexpr int kMostSpoilt = 4;
 
+// A job on a GPU that no one waits for takes at most the first of these shares of its memory, and
+// stops when less than the second is free. A program beside it may still be growing.
+constexpr int64_t kUnaskedShare = 16;
+constexpr int64_t kFreeShare = 4;
+
 }  // namespace
 
 Lab::~Lab() {
@@ -42,15 +47,23 @@ void Lab::Dismiss() {
   subject_.is_on_bench = probe_.is_on_bench = beside_.is_on_bench = false;
 }
 
+bool Lab::Pause() { return is_awaited_ = duty_.pause(); }
+
+bool Lab::IsUnasked() const { return !is_awaited_ && parts_.workshop.device().is_gpu(); }
+
 absl::Duration Lab::AllowedOn(const Setup& setup) const {
   return TimeAllowed(parts_.options.hang_timeout, setup.plain_time);
 }
 
 Exchange Lab::Ask(const Setup& setup, worker::Request& request, worker::Reply& reply) {
   request.set_bench(setup.bench);
+  if (IsUnasked()) request.set_least_free_bytes(parts_.workshop.device().memory_bytes / kFreeShare);
   Exchange exchange = worker_->Ask(request, reply, {parts_.options.budget, AllowedOn(setup)},
                                    duty_.stop, [&] { ++*duty_.progress; });
-  if (exchange.end == End::kAnswered) return exchange;
+  if (exchange.end == End::kAnswered) {
+    has_yielded_ = has_yielded_ || (IsUnasked() && absl::IsResourceExhausted(StatusOf(reply)));
+    return exchange;
+  }
   Dismiss();
   if (exchange.end == End::kCancelled) return exchange;
   LogWarning("lost the worker of ", parts_.workshop.device().id, ": ", exchange.why);
@@ -72,7 +85,8 @@ absl::Status Lab::Excuse(const Exchange& exchange) {
 }
 
 worker::Request Lab::RequestFor(const Setup& setup) const {
-  const DeviceInfo& device = parts_.workshop.device();
+  DeviceInfo device = parts_.workshop.device();
+  device.cublas = setup.cublas;
   worker::Request request;
   worker::Prepare& prepare = *request.mutable_prepare();
   prepare.set_problem(setup.problem);
@@ -81,16 +95,20 @@ worker::Request Lab::RequestFor(const Setup& setup) const {
   ToProto(device.is_gpu() ? device : WithThreads(device, setup.processors),
           *prepare.mutable_device());
   prepare.mutable_later()->Add(setup.later.begin(), setup.later.end());
-  prepare.set_budget_bytes(setup.budget_bytes);
+  prepare.set_budget_bytes(
+      std::min(setup.budget_bytes, IsUnasked() ? device.memory_bytes / kUnaskedShare : INT64_MAX));
   for (const std::string& variant : setup.variants) {
     if (!setup.unbuilt.contains(variant)) prepare.add_variants(variant);
   }
   if (runs_users_code_) prepare.set_memory_cap_bytes(MemoryCapFor(parts_.options, device));
-  for (size_t i = 0; setup.user != nullptr && i < setup.user->files.size(); ++i) {
+  if (setup.user == nullptr) return request;
+  for (const auto& [path, text] : setup.user->files) {
     worker::File& file = *prepare.add_definition();
-    file.set_path(setup.user->files[i].path);
-    file.set_text(setup.user->files[i].text);
+    file.set_path(path);
+    file.set_text(text);
   }
+  prepare.set_own_includes(setup.user->includes.own);
+  prepare.set_all_includes(setup.user->includes.all);
   return request;
 }
 
@@ -98,16 +116,17 @@ worker::Request Lab::RequestFor(const Setup& setup) const {
 absl::Status Lab::Restore(Setup& setup) {
   while (!setup.is_on_bench) {
     if (worker_ == nullptr) {
-      SKUD_ASSIGN_OR_RETURN(worker_, parts_.workshop.Hire(needs_fresh_worker_));
+      SKUD_ASSIGN_OR_RETURN(worker_, parts_.workshop.Hire(needs_fresh_worker_, cublas_));
       run_by_worker_ = needs_fresh_worker_ ? std::set<std::string>{} : std::set<std::string>{""};
     }
     worker::Request request = RequestFor(setup);
     worker::Reply reply;
     if (const Exchange exchange = Ask(setup, request, reply); exchange.end != End::kAnswered) {
       if (exchange.end == End::kFaulted && exchange.activity == Activity::kRunningReference) {
-        return Invalid(
-            "the reference faulted on ", setup.problem, ": ", exchange.why,
-            "; an operand that holds indices needs a range, as in \"i32[N] from 0 to N - 1\"");
+        return Invalid("the reference faulted on ", setup.problem, ": ", exchange.why,
+                       AreSingular(setup.values) ? Describe(setup.values)
+                                                 : "; an operand that holds indices needs a range, "
+                                                   "as in \"i32[N] from 0 to N - 1\"");
       }
       SKUD_RETURN_IF_ERROR(Excuse(exchange));
       continue;
@@ -126,9 +145,11 @@ absl::Status Lab::Prepare(Setup& setup, const Task& task, Values values, const N
   const std::string problem = ToString(task.call.problem);
   if (setup.problem != problem || setup.wide_index != task.lowered.wide_index ||
       setup.values != values) {
-    setup = {setup.bench, setup.budget_bytes,     problem,       task.lowered.wide_index,
-             values,      task.device.processors, task.call.user};
+    setup = {setup.bench, setup.budget_bytes,     problem,        task.lowered.wide_index,
+             values,      task.device.processors, task.call.user, task.device.cublas};
   }
+  if (task.device.is_gpu() && task.lowered.gemm) cublas_ = task.device.cublas.path;
+  if (worker_ != nullptr && cublas_ && *cublas_ != worker_->cublas()) Dismiss();
   // Only a worker that has just started can be capped whole, with its compilers.
   if (task.call.user != nullptr && !std::exchange(runs_users_code_, true)) Dismiss();
   setup.variants.insert(variants.begin(), variants.end());
@@ -205,13 +226,13 @@ absl::StatusOr<Trial> Lab::Try(Setup& setup, const std::string& variant, bool ti
 }
 
 absl::StatusOr<Trial> Lab::Check(const std::string& variant) {
-  duty_.pause();
+  Pause();
   return Try(subject_, variant, /*timed=*/false);
 }
 
 absl::StatusOr<Trial> Lab::CheckBeside(const Task& task, const std::string& variant) {
   beside_.budget_bytes = BytesForSmallJobs(parts_.options);
-  SKUD_RETURN_IF_ERROR(Prepare(beside_, task, Values::kRandom, {variant}, {}));
+  SKUD_RETURN_IF_ERROR(Prepare(beside_, task, Values::kContended, {variant}, {}));
   return Try(beside_, variant, /*timed=*/false);
 }
 
@@ -223,7 +244,7 @@ void Lab::Drop(const std::string& variant) {
 absl::StatusOr<Trial> Lab::Sample(Setup& setup, const std::string& variant) {
   DeviceGate& gate = parts_.workshop.gate();
   for (int spoilt = 0; spoilt < kMostSpoilt && crowded_waits_ < kMostCrowdedWaits;) {
-    const bool is_awaited = duty_.pause();
+    const bool is_awaited = Pause();
     SKUD_RETURN_IF_ERROR(Restore(setup));
     if (duty_.stop.stop_requested()) return absl::CancelledError();
     if (!gate.BeginSample(duty_.stop)) {
@@ -236,7 +257,7 @@ absl::StatusOr<Trial> Lab::Sample(Setup& setup, const std::string& variant) {
   }
   crowded_waits_ = kMostCrowdedWaits;
   was_crowded_ = true;
-  duty_.pause();
+  Pause();
   return Try(setup, variant, /*timed=*/true);
 }
 

@@ -40,6 +40,7 @@ class Lab {
     // Called between trials, and while timing waits for the device. It may do other jobs, and says
     // whether anyone is waiting for this one.
     std::function<bool()> pause = [] { return true; };
+    bool is_awaited = true;  // When it begins.
   };
 
   Lab(const Parts& parts, Duty duty) : parts_(parts), duty_(std::move(duty)) {}
@@ -57,7 +58,7 @@ class Lab {
   absl::StatusOr<Trial> Check(const std::string& variant);
   absl::StatusOr<Trial> Time(const std::string& variant) { return Sample(subject_, variant); }
 
-  // Checks a variant on a second task, which stays set up beside the first.
+  // Checks a user's variant on a second task, which stays set up beside the first.
   absl::StatusOr<Trial> CheckBeside(const Task& task, const std::string& variant);
 
   // It is no longer prepared.
@@ -72,6 +73,12 @@ class Lab {
   double best_bandwidth() const { return parts_.workshop.Note().best_bandwidth; }
 
   int64_t budget_bytes() const { return duty_.budget_bytes; }
+
+  // Of the prepared task's plain variant.
+  absl::Duration plain_time() const { return subject_.plain_time; }
+
+  // Whether it has stopped because no one waits for it, and the GPU's memory is wanted.
+  bool has_yielded() const { return has_yielded_; }
 
   // On checks and samples, without any waits and pauses.
   absl::Duration spent() const { return spent_; }
@@ -92,6 +99,7 @@ class Lab {
     Values values = Values::kRandom;
     int processors = 1;
     std::shared_ptr<const UserOp> user;
+    CallersLibrary cublas;
     std::set<std::string> variants;
     Names later;
     std::map<std::string, std::string> unbuilt;
@@ -104,6 +112,8 @@ class Lab {
                        const Names& later);
   absl::StatusOr<double> TimeCopy(int64_t bytes);
   worker::Request RequestFor(const Setup& setup) const;
+  bool Pause();
+  bool IsUnasked() const;
   absl::Status Restore(Setup& setup);
   Exchange Ask(const Setup& setup, worker::Request& request, worker::Reply& reply);
   absl::Status Excuse(const Exchange& exchange);
@@ -122,6 +132,9 @@ class Lab {
   Workshop::Worker worker_;
   bool needs_fresh_worker_ = false;
   bool runs_users_code_ = false;
+  std::optional<std::string> cublas_;  // As Workshop::Hire takes it.
+  bool is_awaited_ = duty_.is_awaited;
+  bool has_yielded_ = false;
   std::set<std::string> run_by_worker_;  // The variants; and "" unless it was fresh.
   std::map<std::string, int> strikes_;
   int excuses_ = 0;

@@ -39,7 +39,7 @@ class Searcher {
         limits_(std::move(limits)),
         decision_{.key = task.key,
                   .environment = catalog_.EnvironmentOf(task),
-                  .driver = task.device.driver,
+                  .driver = CheckedUnder(task),
                   .problem = ToString(task.call.problem),
                   .bytes_moved = LeastBytes(task.lowered)} {}
 

@@ -26,7 +26,8 @@ constexpr Size kMiniature{256 << 10, 1 << 19};
 constexpr size_t kMaxDistinctExtents = 12;
 constexpr int kMaxSteps = 256;
 
-using Resize = std::function<int64_t(int64_t)>;
+// Dims are counted from the last, as broadcasting does.
+using Resize = std::function<int64_t(int64_t extent, int dim)>;
 
 // About half, with the same alignment.
 int64_t Halve(int64_t n) {
@@ -36,7 +37,7 @@ int64_t Halve(int64_t n) {
 // Dims that were contiguous with each other stay so. With `close_gaps`, other strides shrink too.
 Operand Resized(const Operand& old, const Resize& resize, bool close_gaps) {
   Operand now = old;
-  std::ranges::transform(old.shape, now.shape.begin(), resize);
+  for (int d = 0; d < old.rank(); ++d) now.shape[d] = resize(old.shape[d], old.rank() - 1 - d);
   std::vector<int> order(old.rank());
   std::iota(order.begin(), order.end(), 0);
   std::erase_if(order, [&](int d) { return old.shape[d] <= 1 || old.strides[d] == 0; });
@@ -68,8 +69,10 @@ Problem Resized(Problem problem, const Resize& resize, bool close_gaps) {
 }
 
 // Equal extents change together, which keeps the operands' shapes in agreement.
-Resize Replacing(int64_t from, int64_t to) {
-  return [=](int64_t extent) { return extent == from ? to : extent; };
+Resize Replacing(int64_t from, int64_t to, std::optional<int> only = {}) {
+  return [=](int64_t extent, int dim) {
+    return extent == from && dim == only.value_or(dim) ? to : extent;
+  };
 }
 
 // The largest first.
@@ -94,18 +97,27 @@ std::vector<Problem> WithHalvedAmounts(const Problem& problem) {
   return proposals;
 }
 
-// The boldest first: amounts, which bound the extents; all extents at once; and then each alone.
+// The boldest first: amounts, which bound the extents; all extents at once; each alone; each in one
+// dim only; and last the small steps, of which too many would be needed to get anywhere.
 std::vector<Problem> SmallerThan(const Task& task) {
   const Problem& problem = task.call.problem;
   std::vector<Problem> proposals = WithHalvedAmounts(problem);
-  proposals.push_back(Resized(problem, Halve, /*close_gaps=*/true));
-  for (const int64_t extent : DistinctExtents(task)) {
-    for (const int64_t shorter :
-         {Halve(extent), extent / 2 + 1, extent / 2, extent - kPeriod / 2}) {
-      if (shorter >= 2 && shorter < extent)
-        proposals.push_back(Resized(problem, Replacing(extent, shorter), /*close_gaps=*/true));
-    }
+  const auto propose = [&](int64_t extent, int64_t shorter, std::optional<int> dim = {}) {
+    if (shorter >= 2 && shorter < extent)
+      proposals.push_back(Resized(problem, Replacing(extent, shorter, dim), /*close_gaps=*/true));
+  };
+  proposals.push_back(
+      Resized(problem, [](int64_t extent, int) { return Halve(extent); }, /*close_gaps=*/true));
+  const Dims extents = DistinctExtents(task);
+  for (const int64_t extent : extents) {
+    for (const int64_t shorter : {Halve(extent), extent / 2 + 1, extent / 2})
+      propose(extent, shorter);
   }
+  for (const int64_t extent : extents) {
+    for (int dim = 0; task.lowered.chain && dim < kMaxRank; ++dim)
+      propose(extent, Halve(extent), dim);
+  }
+  for (const int64_t extent : extents) propose(extent, extent - kPeriod / 2);
   return proposals;
 }
 
@@ -128,14 +140,22 @@ std::optional<Task> FirstAlike(const Task& task, std::vector<Problem> proposals,
   return std::nullopt;
 }
 
-// Other values for a symbol, near `aim`. Odd ones that no other symbol has come first. Then come
-// those that a restriction on its multiples would leave.
-Dims ValuesNear(int64_t aim, int64_t own, const Dims& symbols) {
+// Where in its key a symbol is wanted.
+struct Aim {
+  int64_t value;
+  bool is_ragged = false;  // Then it should be odd, and unlike the others, if any near it is.
+};
+
+// Those near the aim, and then those that a restriction on its multiples would leave.
+Dims ValuesNear(Aim aim, int64_t own, const Dims& symbols) {
   Dims values;
-  for (int64_t gap = 0; gap <= 8; ++gap) values.insert(values.end(), {aim - gap, aim + gap});
-  for (int64_t step = 16; step <= aim; step *= 2)
-    values.insert(values.end(), {RoundUp(aim, step) - step, RoundUp(aim + 1, step)});
-  std::erase_if(values, [&](int64_t value) { return value < 1 || value == own; });
+  for (int64_t gap = 0; gap <= 8; ++gap)
+    values.insert(values.end(), {aim.value - gap, aim.value + gap});
+  for (int64_t step = 16; step <= aim.value; step *= 2)
+    values.insert(values.end(), {RoundUp(aim.value, step) - step, RoundUp(aim.value + 1, step)});
+  std::erase_if(values,
+                [&](int64_t value) { return value < 1 || (aim.is_ragged && value == own); });
+  if (!aim.is_ragged) return values;
   std::ranges::stable_sort(values, {}, [&](int64_t value) {
     return std::pair(value % 2 == 0, std::ranges::count(symbols, value) > 0);
   });
@@ -143,14 +163,15 @@ Dims ValuesNear(int64_t aim, int64_t own, const Dims& symbols) {
 }
 
 // A restriction may tie equal symbols, so they are also moved together.
-Task WithSymbolsNear(const Task& task, int64_t (*aim)(int64_t own)) {
+Task WithSymbolsNear(const Task& task, const std::function<Aim(size_t symbol, int64_t own)>& aim) {
   const auto has_the_key = [&](const Task& other) { return other.key == task.key; };
   Task kin = task;
   for (size_t s = 0; s < task.call.symbols.size(); ++s) {
     const int64_t own = task.call.symbols[s];
     std::vector<Problem> proposals;
     for (const bool together : {false, true}) {
-      for (const int64_t value : ValuesNear(aim(own), own, kin.call.symbols)) {
+      for (const int64_t value : ValuesNear(aim(s, own), own, kin.call.symbols)) {
+        if (value == kin.call.symbols[s]) break;
         Dims symbols = kin.call.symbols;
         if (together) std::ranges::replace(symbols, own, value);
         symbols[s] = value;
@@ -163,17 +184,32 @@ Task WithSymbolsNear(const Task& task, int64_t (*aim)(int64_t own)) {
   return kin;
 }
 
+int64_t Largest(int64_t own) { return RoundedUp({own})[0]; }
+int64_t Smallest(int64_t own) { return Largest(own) / 2 + 1; }
+
 }  // namespace
 
-std::vector<Task> RaggedKin(const Task& task) {
+Task LowKin(const Task& task) {
+  return WithSymbolsNear(task, [](size_t, int64_t own) { return Aim{Smallest(own), true}; });
+}
+
+std::vector<Task> KinAcrossTheKey(const Task& task) {
   std::vector<Task> kin;
-  for (Task other :
-       {WithSymbolsNear(task, [](int64_t own) { return own; }),
-        WithSymbolsNear(task, [](int64_t own) { return RoundedUp({own})[0] / 2 + 1; })}) {
-    const Dims& symbols = other.call.symbols;
-    if (symbols != task.call.symbols && (kin.empty() || symbols != kin[0].call.symbols))
-      kin.push_back(std::move(other));
+  std::set<Dims> seen{task.call.symbols};
+  const auto add = [&](Task other) {
+    if (seen.insert(other.call.symbols).second) kin.push_back(std::move(other));
+  };
+  add(LowKin(task));
+  add(WithSymbolsNear(task, [](size_t, int64_t own) { return Aim{own, true}; }));
+  add(WithSymbolsNear(task, [](size_t, int64_t own) { return Aim{Largest(own), true}; }));
+  add(WithSymbolsNear(task, [](size_t, int64_t own) { return Aim{Largest(own)}; }));
+  // Each is largest alone, since there may be no room for all at once; and then none is.
+  for (size_t alone = 0; alone <= task.call.symbols.size(); ++alone) {
+    add(WithSymbolsNear(task, [&](size_t symbol, int64_t own) {
+      return Aim{symbol == alone ? Largest(own) : Smallest(own)};
+    }));
   }
+  std::ranges::stable_sort(kin, {}, FootprintBytes);
   return kin;
 }
 

@@ -13,9 +13,13 @@ namespace skud {
 // A task of the same key whose extents are a little shorter, and so less round.
 Task Ragged(const Task& task);
 
-// For a user's op: up to two other tasks of the key, whose symbols are odd and unlike each other
-// where the key lets them be. The first is near the task, and the last at the key's low end.
-std::vector<Task> RaggedKin(const Task& task);
+// For a user's op: the task at its key's low end, with symbols that are odd and unlike each other
+// where the key lets them be.
+Task LowKin(const Task& task);
+
+// Other tasks of the key: that one, such a one near the task, and those with the largest and the
+// smallest symbols. The smallest come first.
+std::vector<Task> KinAcrossTheKey(const Task& task);
 
 struct Size {
   int64_t bytes;

@@ -31,9 +31,8 @@ constexpr size_t kTrialsOfFitting = 48;
 constexpr int kPriorSteps = 8;
 constexpr float kTrust = 0.5F;
 
-// In a large space: the draws that one choice may take, and those that show it to be used up.
+// In a large space, the draws that one choice may take once it has found a point.
 constexpr int kUsualDraws = 1 << 11;
-constexpr int kMostDraws = 1 << 17;
 
 struct Scored {
   std::vector<Point> points;
@@ -128,8 +127,10 @@ std::vector<Point> Strategy::DrawNew(size_t count) {
     }
   }
   if (space_.is_small()) return drawn;
-  for (int i = 0; drawn.size() < count && i < (drawn.empty() ? kMostDraws : kUsualDraws); ++i) {
-    std::optional<Point> point = space_.Draw(random_);
+  int64_t effort = 0;
+  for (int i = 0; drawn.size() < count && effort < Space::kMostEffort; ++i) {
+    if (!drawn.empty() && (i >= kUsualDraws || effort >= Space::kUsualEffort)) break;
+    std::optional<Point> point = space_.Draw(random_, effort);
     if (point && !taken_.contains(*point)) drawn.push_back(*std::move(point));
   }
   return drawn;

@@ -95,11 +95,11 @@ bool Tuner::IsHeldElsewhere(const Task& task) const {
   return tunings_.IsHeld(task.key);
 }
 
-Pending<Trial> Tuner::Verify(const Task& task, const Candidate& candidate) {
+Pending<Trial> Tuner::Verify(const Task& task, const Candidate& candidate, Coverage coverage) {
   const Lock lock(mutex_);
   if (is_closed_) return Waiters<Trial>::Refused(Stopping());
   NoteChange();
-  return verifications_.Ask(task, candidate, parts_.clock());
+  return verifications_.Ask(task, candidate, parts_.clock(), coverage);
 }
 
 void Tuner::Overrule(const std::function<bool(const Key&)>& is_changed) {
@@ -182,11 +182,9 @@ void Tuner::TuneOn(Workshop& workshop, const std::stop_token& stop) {
 // A job that cuts into a long one keeps that one's claim alive too.
 void Tuner::Run(TuningQueue::Job& job, Workshop& workshop, Lock& lock,
                 const Progress& of_long_job) {
-  Assignment assignment{job.task,
-                        job.purpose,
-                        job.waiters.count() > 0,
-                        job.unpublished,
-                        {BytesForTuning(options_), job.stop.get_token()}};
+  Assignment assignment{
+      job.task, job.purpose, job.unpublished, {BytesForTuning(options_), job.stop.get_token()}};
+  assignment.duty.is_awaited = job.waiters.count() > 0;
   if (of_long_job) assignment.duty.progress = of_long_job;
   assignment.duty.pause = [&] {
     Lock again(mutex_);
@@ -222,7 +220,10 @@ void Tuner::VerifyOn(Workshop& workshop, const std::stop_token& stop) {
     const DeviceGate::Use use(workshop.gate());
     Lab lab({workshop, options_, parts_.catalog, parts_.binaries},
             {BytesForSmallJobs(options_), job.stop.get_token()});
-    SKUD_ASSIGN_OR_RETURN(Trial trial, VerifyVariant(job.task, job.variant, parts_.catalog, lab));
+    SKUD_ASSIGN_OR_RETURN(Trial trial,
+                          job.coverage == Coverage::kExactShape
+                              ? VerifyExactly(job.task, job.variant, lab)
+                              : VerifyVariant(job.task, job.variant, parts_.catalog, lab));
     if (trial.outcome != Outcome::kTimed)
       SKUD_RETURN_IF_ERROR(Reject(job.task, trial, parts_.catalog, parts_.store));
     return trial;

@@ -54,7 +54,8 @@ class Tuner {
 
   // All who ask for one variant of one group share one verification. A failure that condemns the
   // variant is in the store before anyone has it.
-  Pending<Trial> Verify(const Task& task, const Candidate& candidate);
+  Pending<Trial> Verify(const Task& task, const Candidate& candidate,
+                        Coverage coverage = Coverage::kKey);
 
   // As TuningQueue's. Call it after the change, with no other write between.
   void Overrule(const std::function<bool(const Key&)>& is_changed);

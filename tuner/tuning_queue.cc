@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
+#include "core/definition.h"
 #include "kernels/work.h"
 
 namespace skud {
@@ -43,7 +45,8 @@ absl::Duration TuningQueue::PauseWhileHeld(int times_held) {
 absl::StatusOr<Job*> TuningQueue::Ask(const Task& task, Purpose purpose, bool waits,
                                       absl::Time now) {
   auto job = std::ranges::find_if(jobs_, [&](const Job& one) {
-    return one.task.key == task.key && one.task.call.user == task.call.user;
+    return one.task.key == task.key && one.task.call.user == task.call.user &&
+           one.task.device.cublas == task.device.cublas;
   });
   const bool is_new = job == jobs_.end();
   const bool wakes =
@@ -165,8 +168,8 @@ void TuningQueue::Overrule(const std::function<bool(const Key&)>& is_changed) {
 void TuningQueue::Retire(const std::function<bool(const Task&)>& is_stale) {
   for (Job& job : jobs_) {
     if (!is_stale(job.task)) continue;
-    job.waiters.Tell(
-        absl::FailedPreconditionError("its definition was changed or removed while it was tuned"));
+    job.waiters.Tell(absl::FailedPreconditionError(absl::StrCat(
+        "its definition was changed or removed while it was tuned: ", kUnheldDefinition)));
     job.halt = Job::Halt::kRetired;
     job.stop.request_stop();
   }

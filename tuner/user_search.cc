@@ -46,12 +46,6 @@ std::vector<Trial> TrialsElsewhere(const Task& task, const SearchParts& parts) {
   return page.decisions[0].trials;
 }
 
-// The smallest, which is the quickest to check on.
-std::optional<Task> KinFor(const Task& task) {
-  std::vector<Task> kin = RaggedKin(task);
-  return kin.empty() ? std::nullopt : std::optional(std::move(kin.back()));
-}
-
 double BestTimeOf(const std::vector<Trial>& trials) {
   double best = 0;
   for (const Trial& trial : trials) {
@@ -97,7 +91,7 @@ absl::StatusOr<std::vector<Trial>> SearchUsersKernel(const Task& task, const Sea
     return parts.store.PutSearch(search, search.trials.size() - 1);
   };
   SKUD_RETURN_IF_ERROR(Explore({task, space, verdicts, space.Guesses(1), std::move(elsewhere),
-                                KinFor(task), trials_left, on_trial},
+                                LowKin(task), trials_left, on_trial},
                                std::vector(search.trials), parts.lab));
   // There is nothing to go on from, and the cause may pass.
   if (BestTimeOf(search.trials) == 0)

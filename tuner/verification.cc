@@ -2,6 +2,7 @@
 
 #include "core/status.h"
 #include "kernels/user/user_space.h"
+#include "kernels/work.h"
 #include "tuner/shapes.h"
 
 namespace skud {
@@ -19,26 +20,39 @@ constexpr double kQuickWorkPerProcessor = 1 << 24;
 struct Scenario {
   Task task;
   Values values;
+  bool is_larger = false;  // Than the task, so that there may be no room or no time for it.
 };
 
 // Whether level values could show an error that random ones hide. A library adds as it does for
 // PyTorch, and an index_add in the order of its terms.
 bool NeedsLevelValues(const Task& task, const Candidate& candidate) {
   if (task.lowered.chain) return task.lowered.chain->has_float_sums();
-  if (!IsFloat(task.call.element) || !candidate.family->library().empty()) return false;
+  if (!IsFloat(task.call.element) || !candidate.family->LibraryOf(task).empty()) return false;
   return task.lowered.reduction || (task.lowered.gemm && task.call.terms > kMostTermsOfAShortDot);
+}
+
+// Nothing is known of its code, so it meets all that its key and a launch accept.
+void AddUsersScenarios(const Task& task, const Candidate& candidate,
+                       std::vector<Scenario>& scenarios) {
+  const auto is_legal = [&](const Task& kin) {
+    return UserSpace(kin).Find(candidate.offer.variant).has_value();
+  };
+  const Task low = LowKin(task);
+  const Task& quickest = is_legal(low) ? low : task;
+  scenarios.push_back({task, Values::kContended});
+  for (const Task& kin : KinAcrossTheKey(task)) {
+    if (is_legal(kin))
+      scenarios.push_back({kin, Values::kContended, FootprintBytes(kin) > FootprintBytes(task)});
+  }
+  if (quickest.call.symbols != task.call.symbols) scenarios.push_back({task, Values::kEdges});
+  for (const Values values : {Values::kEdges, Values::kInfinities, Values::kNans})
+    scenarios.push_back({quickest, values});
 }
 
 // Those that a variant must pass to serve more than the one shape.
 void AddHarderScenarios(const Task& task, const Candidate& candidate,
                         std::vector<Scenario>& scenarios) {
-  if (task.call.user != nullptr) {  // No one has said what it makes of special values.
-    for (Task& kin : RaggedKin(task)) {
-      if (UserSpace(kin).Find(candidate.offer.variant))
-        scenarios.push_back({std::move(kin), Values::kRandom});
-    }
-    return;
-  }
+  if (task.call.user != nullptr) return AddUsersScenarios(task, candidate, scenarios);
   const Task ragged = Ragged(task);
   if (task.call.terms > 1) {  // One NaN hides all else in its row, so sums are also tried without.
     const bool is_long =
@@ -52,12 +66,13 @@ void AddHarderScenarios(const Task& task, const Candidate& candidate,
 absl::StatusOr<Trial> CheckOnEach(const std::vector<Scenario>& scenarios,
                                   const std::string& variant, Lab& lab) {
   Trial trial{.variant = variant};
-  for (const auto& [task, values] : scenarios) {
-    SKUD_RETURN_IF_ERROR(lab.Prepare(task, values, {variant}));
+  for (const auto& [task, values, is_larger] : scenarios) {
+    const absl::Status prepared = lab.Prepare(task, values, {variant});
+    if (is_larger && absl::IsResourceExhausted(prepared)) continue;
+    SKUD_RETURN_IF_ERROR(prepared);
     SKUD_ASSIGN_OR_RETURN(trial, lab.Check(variant));
     if (trial.outcome == Outcome::kTimed) continue;
-    absl::StrAppend(&trial.detail, " (on ", ToString(task.call.problem),
-                    values == Values::kLevel ? ", with all inputs equal)" : ")");
+    absl::StrAppend(&trial.detail, " (on ", ToString(task.call.problem), Describe(values), ")");
     break;
   }
   return trial;
@@ -118,8 +133,21 @@ absl::StatusOr<Trial> VerifyVariant(const Task& task, const Variant& variant,
   return VerifyOn(small, candidate, lab);
 }
 
-std::string VerificationOf(const Task& task, const Candidate& candidate) {
-  std::string text = GroupOf(task.key) + candidate.name();
+absl::StatusOr<Trial> VerifyExactly(const Task& task, const Variant& variant, Lab& lab) {
+  SKUD_ASSIGN_OR_RETURN(Trial trial,
+                        CheckOnEach({{task, Values::kContended}}, variant.name(), lab));
+  trial.time_us = absl::ToDoubleMicroseconds(lab.plain_time());
+  return trial;
+}
+
+// Raise the number when users' kernels get harder checks, so that stored winners meet them too.
+std::string CheckedUnder(const Task& task) {
+  return task.device.driver + (task.call.user != nullptr ? ", checks 2" : "");
+}
+
+std::string VerificationOf(const Task& task, const Candidate& candidate, Coverage coverage) {
+  std::string text = GroupOf(task.key) + candidate.name() + task.device.cublas.version;
+  if (coverage == Coverage::kExactShape) text += ShapeText(task.call.symbols);
   // Whatever has a scope may also choose its kernel by the rows.
   if (const std::string scope = candidate.family != nullptr ? candidate.family->ScopeOf(task) : "";
       !scope.empty())

@@ -6,9 +6,9 @@
 
 namespace skud {
 
-Pending<Trial> VerificationQueue::Ask(const Task& task, const Candidate& candidate,
-                                      absl::Time now) {
-  std::string covers = VerificationOf(task, candidate);
+Pending<Trial> VerificationQueue::Ask(const Task& task, const Candidate& candidate, absl::Time now,
+                                      Coverage coverage) {
+  std::string covers = VerificationOf(task, candidate, coverage);
   if (const auto job = std::ranges::find(jobs_, covers, &Job::covers); job != jobs_.end())
     return job->waiters.Join();
   if (jobs_.size() == kMaxJobs) {
@@ -21,7 +21,7 @@ Pending<Trial> VerificationQueue::Ask(const Task& task, const Candidate& candida
     }
     jobs_.erase(abandoned);
   }
-  jobs_.push_back({NewJobId(), std::move(covers), task, candidate.offer.variant, now});
+  jobs_.push_back({NewJobId(), std::move(covers), task, candidate.offer.variant, now, coverage});
   return jobs_.back().waiters.Join();
 }
 

@@ -23,6 +23,7 @@ class VerificationQueue {
     Task task;
     Variant variant;
     absl::Time since;
+    Coverage coverage;
     JobState state = JobState::kQueued;
     std::string device;
     std::stop_source stop;
@@ -30,7 +31,8 @@ class VerificationQueue {
   };
 
   // ResourceExhausted if the queue is full of jobs that someone waits for.
-  Pending<Trial> Ask(const Task& task, const Candidate& candidate, absl::Time now);
+  Pending<Trial> Ask(const Task& task, const Candidate& candidate, absl::Time now,
+                     Coverage coverage = Coverage::kKey);
 
   // The job that the device should now run, if any. It stays valid until Finish.
   Job* Start(const DeviceInfo& device, absl::Time now);

@@ -4,8 +4,10 @@
 
 namespace skud {
 
-absl::StatusOr<Workshop::Worker> Workshop::Hire(bool fresh) {
-  if (const std::lock_guard lock(mutex_); !fresh && !idle_.empty()) {
+absl::StatusOr<Workshop::Worker> Workshop::Hire(bool fresh,
+                                                const std::optional<std::string>& cublas) {
+  if (const std::lock_guard lock(mutex_);
+      !fresh && !idle_.empty() && (!cublas || *cublas == idle_.back().first->cublas())) {
     Worker worker = std::move(idle_.back().first);
     idle_.pop_back();
     return worker;
@@ -14,7 +16,8 @@ absl::StatusOr<Workshop::Worker> Workshop::Hire(bool fresh) {
   DismissIdleFor(absl::ZeroDuration());
   std::vector<std::string> arguments;
   if (!binary_folder_.empty()) arguments = {"--binaries", binary_folder_};
-  SKUD_ASSIGN_OR_RETURN(std::unique_ptr<WorkerProcess> started, WorkerProcess::Start(arguments));
+  SKUD_ASSIGN_OR_RETURN(std::unique_ptr<WorkerProcess> started,
+                        WorkerProcess::Start(arguments, cublas.value_or("")));
   Note([](Record& record) { ++record.workers; });
   return Worker(started.release(), [this](WorkerProcess* worker) {
     delete worker;

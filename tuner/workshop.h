@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,8 +39,9 @@ class Workshop {
   const DeviceInfo& device() const { return device_; }
   DeviceGate& gate() { return gate_; }
 
-  // The one that was idle last, unless it must be fresh. The thread must outlive it.
-  absl::StatusOr<Worker> Hire(bool fresh);
+  // The one that was idle last, unless it must be fresh, or have another cuBLASLt: that at a path,
+  // or for an empty one the daemon's own. The thread must outlive it.
+  absl::StatusOr<Worker> Hire(bool fresh, const std::optional<std::string>& cublas = {});
   void Keep(Worker worker);
   void DismissIdleFor(absl::Duration idle);
 

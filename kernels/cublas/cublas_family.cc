@@ -83,11 +83,15 @@ PrecisionGuarantee GuaranteeOf(const Task& task, const Variant& variant) {
   return DeriveGuarantee(task.call.element, math, fragments);
 }
 
+std::string VersionFor(const Task& task) {
+  return task.device.cublas.version.empty() ? CublasVersion() : task.device.cublas.version;
+}
+
 class CublasKernels final : public Family {
  public:
   const char* name() const override { return "cublas"; }
   const SourceSet& sources() const override { return CublasSources(); }
-  std::string library() const override { return CublasVersion(); }
+  std::string LibraryOf(const Task& task) const override { return VersionFor(task); }
   Variant ForAnyLibrary(Variant variant) const override { return WithoutAlgorithm(variant); }
   bool discovers() const override { return true; }
 
@@ -204,7 +208,7 @@ bool CublasMayServe(const Task& task) {
   // bits.
   const Contract& contract = task.call.problem.contract;
   return !contract.bit_stable && contract.backend.value_or(Backend::kCublas) == Backend::kCublas &&
-         !CublasVersion().empty();
+         !VersionFor(task).empty();
 }
 
 }  // namespace skud

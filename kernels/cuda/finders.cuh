@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/cuda/alarm.cuh"
 #include "kernels/cuda/piecewise_reader.cuh"
 #include "kernels/portable/edge.cuh"
 
@@ -90,7 +91,8 @@ struct PieceFinder {
   }
 };
 
-// gather, index_select and embedding. An index that is out of range reads nothing.
+// gather, index_select and embedding. An index that is out of range reads nothing. The alarm is
+// raised last, since a store among the loads would keep them from being issued together.
 template <typename S, typename Index, int kRank, typename Indices>
 struct IndexFinder {
   struct Row {
@@ -102,6 +104,12 @@ struct IndexFinder {
   Input<Indices, Index, kRank> indices;
   Index stride;
   I64 limit;
+  I64 alarm;
+  mutable bool has_missed = false;
+
+  SKUD_INLINE ~IndexFinder() {
+    if (has_missed) RaiseAlarm(alarm);
+  }
 
   SKUD_INLINE Row RowAt(const Array<Index, kRank>& at) const {
     return {input.RowAt(at), indices.RowAt(at)};
@@ -110,6 +118,7 @@ struct IndexFinder {
   SKUD_INLINE Spot<typename S::Element, Index> Find(Row row, Index column) const {
     const I64 index = indices.At(row.index_position, column);
     const bool live = IsWithin(index, limit);
+    has_missed |= !live;
     const Index start = row.position + (live ? static_cast<Index>(index) : 0) * stride;
     return {input.span, input.Position(start, column), input.strides[kRank - 1], kLongRun, live};
   }

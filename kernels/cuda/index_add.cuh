@@ -1,11 +1,11 @@
 #pragma once
 
-#include "kernels/cuda/prelude.cuh"
+#include "kernels/cuda/alarm.cuh"
 #include "kernels/portable/edge.cuh"
 #include "kernels/portable/half.cuh"
 #include "kernels/portable/math.cuh"
 
-// The index_add family. An index that is out of range adds nothing.
+// The index_add family. An index that is out of range adds nothing, and raises the alarm.
 
 namespace skud::device {
 
@@ -26,12 +26,22 @@ struct IndexAddArguments {
   Index terms;
   Index places;
   Index threads;
+  I64 alarm;
 };
 
 template <typename Index>
 SKUD_INLINE Index ThreadNumber() {
   return static_cast<Index>(blockIdx.x) * static_cast<Index>(blockDim.x) +
          static_cast<Index>(threadIdx.x);
+}
+
+// The threads share the indices out.
+template <typename T, typename Indices, typename Index, int kRank, int kDim>
+SKUD_INLINE void CheckTerms(const IndexAddArguments<T, Indices, Index, kRank, kDim>& arguments) {
+  for (I64 term = ThreadNumber<Index>(); term < arguments.terms; term += arguments.threads) {
+    if (!IsWithin<I64>(arguments.indices[term * arguments.index_step], arguments.places))
+      RaiseAlarm(arguments.alarm);
+  }
 }
 
 // A thread lists the terms of one place, in order.
@@ -70,6 +80,7 @@ SKUD_INLINE void AddInOrder(const IndexAddArguments<T, Indices, Index, kRank, kD
     }
   }
   arguments.out[thread] = Narrow<T>(sum);
+  CheckTerms(arguments);
 }
 
 // The hardware's atomic of f32 takes subnormals for zero. That cannot show in a sum with a term of
@@ -100,7 +111,7 @@ SKUD_INLINE void AddAtomically(const IndexAddArguments<T, Indices, Index, kRank,
   auto at = Unravel<kRank>(thread, arguments.extents);
   const T term = arguments.source[Dot<kRank>(at, arguments.source_strides)];
   const I64 place = arguments.indices[at[kDim] * arguments.index_step];
-  if (!IsWithin<I64>(place, arguments.places)) return;
+  if (!IsWithin<I64>(place, arguments.places)) return RaiseAlarm(arguments.alarm);
   at[kDim] = static_cast<Index>(place);
   AddTo(arguments.out + Dot<kRank>(at, arguments.out_strides), term);
 }

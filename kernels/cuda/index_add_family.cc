@@ -32,7 +32,8 @@ void Append(Recipe& recipe, const Task& task, const IndexAdd& add, const Variant
       kernel.Index("index_step", add.indices.strides[0]),
       kernel.Index("terms", add.terms),
       kernel.Index("places", add.extents[add.dim]),
-      kernel.Index("threads", threads)};
+      kernel.Index("threads", threads),
+      kernel.Alarm()};
   kernel.AppendTo(
       recipe, std::max<int64_t>(CeilDiv(threads, kThreads), 1), kThreads,
       absl::Substitute("$0(IndexAddArguments<$1, $2, $3, $4, $5>{$6})", function, Spell(element),

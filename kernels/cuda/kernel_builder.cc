@@ -53,6 +53,11 @@ std::string KernelBuilder::Divisors(const std::string& name, const Dims& values)
              std::move(words));
 }
 
+std::string KernelBuilder::Alarm() {
+  step_.alarm_argument = static_cast<int>(arguments().size());
+  return Add("alarm", Type::Scalar(Element::kI64), {{0}});
+}
+
 std::string KernelBuilder::Shared(const std::string& name, Type item, int length) {
   step_.shared = Type::DynamicArray(item);
   step_.shared_length = length;

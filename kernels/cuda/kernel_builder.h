@@ -20,6 +20,9 @@ class KernelBuilder : public Signature {
   std::string Divisor(const std::string& name, int64_t value);
   std::string Divisors(const std::string& name, const Dims& values);
 
+  // The argument for RaiseAlarm.
+  std::string Alarm();
+
   // Declares `length` items of shared memory.
   std::string Shared(const std::string& name, Type item, int length);
 

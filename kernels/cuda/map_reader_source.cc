@@ -116,7 +116,8 @@ class ReaderWriter {
         Input(0),
         absl::StrCat(indices, kernel_.Indices("index_strides", map_.indices.strides), "}"),
         kernel_.Index("index_stride", map_.index_stride),
-        kernel_.Add("index_limit", Type::Scalar(Element::kI64), {{map_.index_limit}})};
+        kernel_.Add("index_limit", Type::Scalar(Element::kI64), {{map_.index_limit}}),
+        kernel_.Alarm()};
     std::string reader = Piecewise(
         "IndexFinder",
         absl::Substitute("$0, Stream<$1, $2, false>", map_.rank(), Spell(map_.indices.element),

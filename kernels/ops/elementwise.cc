@@ -141,7 +141,7 @@ using enum Function;
 // NOLINTBEGIN(misc-redundant-expression): b != b asks whether b is NaN.
 constexpr Op kOps[] = {
     Unary<kNeg>("neg", 0, SKUD_BOTH(-a)),
-    Unary<kAbs>("abs", 1, SKUD_BOTH(a < 0 ? -a : a)),
+    Unary<kAbs>("abs", 1, SKUD_BOTH(a <= 0 ? 0 - a : a)),
     Unary<kReciprocal>("reciprocal", 3, SKUD_REAL(1 / a)),
     Unary<kSquare>("square", 4, SKUD_REAL(a* a)),
     Unary<kSqrt>("sqrt", 10, SKUD_REAL(std::sqrt(a))),

@@ -145,6 +145,10 @@ class Walker {
       case kDiv:
       case kReciprocal:
         return is_rough_ ? Loosened(result, type, 2) : result;
+      case kRelu:
+      case kMinimum:
+      case kMaximum:
+        return result.WithEitherZero();
       case kRsqrt:
         return Loosened(result, type, 3);
       case kGelu:  // Its 1 + f(x) loses ulps of its input.
@@ -193,7 +197,8 @@ class Walker {
       is_nan = is_nan || !x.has_numbers();
       best = {better(best.low, x.low), better(best.high, x.high), best.may_be_nan || x.may_be_nan};
     });
-    return is_nan ? Range::Of(NAN) : best;
+    if (is_nan) return Range::Of(NAN);
+    return IsFloat(terms_.all[term].type()) ? best.WithEitherZero() : best;
   }
 
   template <typename Map>
@@ -223,7 +228,7 @@ class Walker {
               ? Range::Of(*end.value).Widened(kMathUlps * LimitsOf(type).epsilon * end.magnitude)
               : Range::Of(Decode(wide, end.bits)));
     }
-    return total.CastTo(type, !IsFloat(type));
+    return (IsFloat(type) ? total.WithEitherZero() : total).CastTo(type, !IsFloat(type));
   }
 
   const Folded& FoldOf(int index) const {

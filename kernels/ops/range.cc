@@ -15,16 +15,21 @@ Number Rounded(Element element, Number x) {
   return bits ? Decode(element, *bits) : x * INFINITY;
 }
 
+bool IsBelow(Number a, Number b) { return a == b ? std::signbit(a) && !std::signbit(b) : a < b; }
+
 }  // namespace
 
 Range Range::With(Number value) const {
   if (std::isnan(value)) return {low, high, true};
-  return {std::min(low, value), std::max(high, value), may_be_nan};
+  return With(Range{value, value});
 }
 
 Range Range::With(const Range& other) const {
-  return {std::min(low, other.low), std::max(high, other.high), may_be_nan || other.may_be_nan};
+  return {std::min(low, other.low, IsBelow), std::max(high, other.high, IsBelow),
+          may_be_nan || other.may_be_nan};
 }
+
+Range Range::WithEitherZero() const { return Contains(0) ? With(-0.0L).With(0.0L) : *this; }
 
 Range Range::Widened(Number slack) const {
   return {std::isinf(low) ? low : low - slack, std::isinf(high) ? high : high + slack, may_be_nan};
@@ -53,8 +58,10 @@ Range Range::CastTo(Element element, bool from_integers) const {
 absl::InlinedVector<Number, 5> Range::Corners() const {
   absl::InlinedVector<Number, 5> corners;
   if (has_numbers()) corners.push_back(low);
-  if (is_wide()) corners.push_back(high);
-  if (is_wide() && Contains(0)) corners.insert(corners.end(), {-0.0L, 0.0L});
+  if (IsBelow(low, high)) corners.push_back(high);
+  for (const Number zero : {-0.0L, 0.0L}) {
+    if (IsBelow(low, zero) && IsBelow(zero, high)) corners.push_back(zero);
+  }
   if (may_be_nan) corners.push_back(NAN);
   return corners;
 }

@@ -8,7 +8,7 @@
 namespace skud {
 
 // All that a right computation of a value may give: the numbers from low to high, and perhaps NaN.
-// It starts empty.
+// It starts empty. Among its ends, -0 is below 0.
 struct Range {
   Number low = INFINITY;
   Number high = -INFINITY;
@@ -23,6 +23,9 @@ struct Range {
 
   Range With(Number value) const;
   Range With(const Range& other) const;
+
+  // For a result whose sign is open if it is zero.
+  Range WithEitherZero() const;
 
   // An infinite end stays as it is.
   Range Widened(Number slack) const;

@@ -1,11 +1,14 @@
 #include "kernels/user/user_family.h"
 
-#include "kernels/signature.h"
+#include "absl/strings/str_join.h"
+#include "core/arithmetic.h"
+#include "kernels/cuda/kernel_builder.h"
 #include "kernels/user/user_op.h"
 #include "kernels/user/user_space.h"
 
 namespace skud {
 
+const SourceSet& GuardSources();
 const SourceSet& UserHostSources();
 
 namespace {
@@ -44,6 +47,23 @@ GpuKernel LaunchOnGpu(const Task& task, const Point& point) {
   return launch;
 }
 
+void AppendGuards(Recipe& recipe, const Task& task) {
+  constexpr int kThreads = 256;
+  for (int slot = 0; slot < task.call.operand_count(); ++slot) {
+    const Tensor& tensor = task.call.tensors[slot];
+    const int64_t count = tensor.view.elements();
+    if (!tensor.index_limit || count == 0) continue;
+    KernelBuilder kernel(task, "guard", GuardSources(), /*dependent_launch=*/false);
+    const Type i64 = Type::Scalar(Element::kI64);
+    const std::vector<std::string> arguments{
+        kernel.Add("indices", Type::Pointer(Type::Scalar(tensor.view.element)), {{.slot = slot}}),
+        kernel.Add("count", i64, {{count}}), kernel.Add("least", i64, {{tensor.index_least}}),
+        kernel.Add("limit", i64, {{*tensor.index_limit}}), kernel.Alarm()};
+    kernel.AppendTo(recipe, std::min(CeilDiv(count, kThreads), int64_t{8} * task.device.processors),
+                    kThreads, absl::StrCat("Guard(", absl::StrJoin(arguments, ", "), ")"));
+  }
+}
+
 class UserKernels final : public Family {
  public:
   const char* name() const override { return kUserFamily; }
@@ -69,8 +89,9 @@ class UserKernels final : public Family {
     const Definition::Kernel& kernel = KernelOf(task);
     const Point point = Space{kUserFamily, kernel.parameters}.Nearest(variant);
     const bool is_gpu = task.device.is_gpu();
-    Recipe recipe{.backend = is_gpu ? Backend::kBespoke : Backend::kCpu,
-                  .guarantee = DeriveGuarantee(task.call.element, task.lowered.math, {})};
+    Recipe recipe{.backend = is_gpu ? Backend::kBespoke : Backend::kCpu};
+    if (is_gpu) AppendGuards(recipe, task);
+    recipe.guarantee = DeriveGuarantee(task.call.element, task.lowered.math, {});
     recipe.guarantee.deterministic = recipe.guarantee.bit_stable_on_same_hardware =
         kernel.deterministic;
     const std::string binary =
@@ -81,7 +102,7 @@ class UserKernels final : public Family {
     if (is_gpu) {
       GpuKernel launch = LaunchOnGpu(task, point);
       launch.binary = binary;
-      recipe.program.steps = {std::move(launch)};
+      recipe.program.steps.emplace_back(std::move(launch));
     } else {
       const auto tasks = static_cast<int64_t>(ValueAt(kernel.grid[0], task, point));
       recipe.program.steps = {HostKernel{binary, kUserHostEntry, tasks, 0, ArgumentsOf(task.call)}};

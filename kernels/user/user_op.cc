@@ -60,6 +60,16 @@ absl::Status BindSymbols(Call& call) {
   return absl::OkStatus();
 }
 
+// Any integer may be an index, so its range is enforced, unless it leaves no value out.
+void BoundIndices(Tensor& tensor, double least, double greatest) {
+  const Element element = tensor.view.element;
+  if (IsFloat(PartOf(element)) || element == Element::kBool ||
+      (!Encode(element, Number{least} - 1) && !Encode(element, Number{greatest} + 1)))
+    return;
+  tensor.index_least = static_cast<int64_t>(least);
+  tensor.index_limit = static_cast<int64_t>(greatest) + 1;
+}
+
 absl::Status CheckOperandsAndAddOutputs(Call& call) {
   const Definition& definition = call.user->definition;
   for (int i = 0; i < call.operand_count(); ++i) {
@@ -74,6 +84,7 @@ absl::Status CheckOperandsAndAddOutputs(Call& call) {
         least <= greatest && Encode(stated.element, least) && Encode(stated.element, greatest);
     if (!is_range && call.view(i).elements() > 0)
       return Invalid(stated.text, " cannot range from ", least, " to ", greatest);
+    if (!stated.range.empty() && is_range) BoundIndices(call.tensors[i], least, greatest);
   }
   for (const Definition::Tensor& output : definition.outputs) {
     SKUD_ASSIGN_OR_RETURN(Dims shape, ShapeOf(output, call.symbols));
@@ -105,12 +116,13 @@ Lowered LowerUsers(const Call& call) {
 
 }  // namespace
 
-UserOp::UserOp(SourceFiles given, Definition parsed)
+UserOp::UserOp(SourceFiles given, Definition parsed, IncludeDigests digests)
     : files(std::move(given)),
       definition(std::move(parsed)),
-      sha256(Sha256Of(files)),
+      includes(std::move(digests)),
+      sha256(includes.own.empty() ? Sha256Of(files) : Sha256(Sha256Of(files) + includes.own)),
       usage(UsageOf(definition)),
-      headers(files, sha256),
+      headers(files, sha256 + includes.all),
       op{.name = definition.name.c_str(),
          .category = Category::kUser,
          .number = static_cast<uint16_t>(Hash64(definition.name)),
@@ -122,14 +134,16 @@ UserOp::UserOp(SourceFiles given, Definition parsed)
          .check = CheckUsers,
          .lower = LowerUsers} {}
 
-absl::StatusOr<std::shared_ptr<const UserOp>> UserOp::Make(SourceFiles files) {
+absl::StatusOr<std::shared_ptr<const UserOp>> UserOp::Make(SourceFiles files,
+                                                           IncludeDigests includes) {
   SKUD_RETURN_IF_ERROR(CheckSourceFiles(files));
   SKUD_ASSIGN_OR_RETURN(Definition definition, ParseDefinition(files[0]));
   for (const auto& [path, place] : definition.sources()) {
     if (std::ranges::count(std::span(files).subspan(1), path, &SourceFile::path) != 1)
       return Invalid(place, ": ", path, " must be among the sources once");
   }
-  return std::make_shared<const UserOp>(std::move(files), std::move(definition));
+  return std::make_shared<const UserOp>(std::move(files), std::move(definition),
+                                        std::move(includes));
 }
 
 double ValueOf(const Calculation& calculation, const Dims& symbols) {

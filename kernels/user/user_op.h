@@ -5,6 +5,7 @@
 
 #include "core/definition.h"
 #include "kernels/ops/op.h"
+#include "kernels/user/user_includes.h"
 #include "kernels/user/user_source.h"
 
 namespace skud {
@@ -12,16 +13,18 @@ namespace skud {
 // A definition, as an op like those of the table. Immutable.
 struct UserOp {
   // InvalidArgument names the place of any mistake.
-  static absl::StatusOr<std::shared_ptr<const UserOp>> Make(SourceFiles files);
+  static absl::StatusOr<std::shared_ptr<const UserOp>> Make(SourceFiles files,
+                                                            IncludeDigests includes = {});
 
-  UserOp(SourceFiles given, Definition parsed);
+  UserOp(SourceFiles given, Definition parsed, IncludeDigests digests);
   UserOp(const UserOp&) = delete;
   UserOp& operator=(const UserOp&) = delete;
 
   const SourceFiles files;
   const Definition definition;
-  const std::string sha256;
-  const std::string usage;  // Such as "f32[H,W] f32[K] -> f32[H,W-K+1]".
+  const IncludeDigests includes;
+  const std::string sha256;  // Of its files, and of the headers of its own that they include.
+  const std::string usage;   // Such as "f32[H,W] f32[K] -> f32[H,W-K+1]".
   const UserHeaders headers;
   const Op op;
 };

@@ -15,10 +15,16 @@ const SourceSet& UserCudaSources();
 
 namespace {
 
-// NVRTC has none of these, and what a kernel wants of them is built in or in the prelude.
-constexpr const char* kStandardHeaders[] = {"cstdint", "stdint.h",      "cstddef", "stddef.h",
-                                            "cmath",   "math.h",        "cfloat",  "float.h",
-                                            "cuda.h",  "cuda_runtime.h"};
+// NVRTC has no standard headers. What a kernel wants of some is built in or in the prelude.
+constexpr char kMath[] = "#include \"kernels/user/source/cmath.cuh\"\n";
+constexpr Header kStandardHeaders[] = {
+    {"cstdint", ""},     {"stdint.h", ""},       {"cstddef", ""},    {"stddef.h", ""},
+    {"cuda.h", ""},      {"cuda_runtime.h", ""}, {"cmath", kMath},   {"math.h", kMath},
+    {"cfloat", kMath},   {"float.h", kMath},     {"climits", kMath}, {"limits.h", kMath},
+    {"algorithm", kMath}};
+
+// The toolkit has these, in cuda::std.
+constexpr const char* kToolkitHeaders[] = {"array", "limits", "type_traits", "utility"};
 
 // Empty if it is none of the sources.
 std::string HeaderName(const SourceFiles& files, const std::string& path) {
@@ -73,7 +79,12 @@ std::string HostEnding(const Definition& definition, const std::string& entry, b
 UserHeaders::UserHeaders(const SourceFiles& files, const std::string& fingerprint)
     : host_{Kept(fingerprint + UserHostSources().fingerprint), UserHostSources().headers},
       cuda_{Kept(fingerprint + UserCudaSources().fingerprint), UserCudaSources().headers} {
-  for (const char* name : kStandardHeaders) cuda_.headers.push_back({name, ""});
+  for (const Header& header : kStandardHeaders) cuda_.headers.push_back(header);
+  for (const char* name : kToolkitHeaders) {
+    cuda_.headers.push_back(
+        {name, Kept(absl::StrCat("#include <cuda/std/", name,
+                                 ">\nnamespace std { using namespace cuda::std; }\n"))});
+  }
   const auto rename = [&](const std::string& path) { return HeaderName(files, path); };
   for (const SourceFile& file : std::span(files).subspan(1)) {
     cuda_.headers.push_back(host_.headers.emplace_back(Header{

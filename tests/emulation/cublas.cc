@@ -6,11 +6,15 @@
 // SKUD_EMULATED_CUBLAS in the environment is its version (130000). For a K of
 // SKUD_EMULATED_BAD_K, all four leave out the last K mod 64 terms.
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <functional>
 #include <string>
 
@@ -126,7 +130,14 @@ void Multiply(const Product& p) {
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
+// A copy of the library may have its own, in a file named "version" beside it.
 SKUD_API size_t cublasLtGetVersion() {
+  static const char kHere = 0;
+  Dl_info own{};
+  dladdr(&kHere, &own);
+  if (size_t version = 0;
+      std::ifstream(std::filesystem::path(own.dli_fname).replace_filename("version")) >> version)
+    return version;
   const char* setting = std::getenv("SKUD_EMULATED_CUBLAS");
   return setting != nullptr ? std::strtoul(setting, nullptr, 10) : 130000;
 }

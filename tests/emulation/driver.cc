@@ -4,6 +4,7 @@
 // It reads these from the environment:
 //   SKUD_EMULATED_GPUS      how many there are (1)
 //   SKUD_EMULATED_MEMORY    the bytes that each process may allocate on each (1 GiB)
+//   SKUD_EMULATED_NEIGHBOUR a file that says how many of those another program has taken
 //   SKUD_EMULATED_SMS       how many each has (2)
 //   SKUD_EMULATED_L2        its bytes (16 KiB)
 //   SKUD_EMULATED_START_MS  how long a context takes to make (0)
@@ -28,6 +29,7 @@
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -236,7 +238,11 @@ Result CtxPopCurrent(Context* context) {
 Result MemGetInfo(size_t* free, size_t* total) {
   Trace("cuMemGetInfo");
   *total = MemoryBytes();
-  return InContext([&] { return Give(free, *total - context_stack.back()->used_bytes); });
+  size_t taken = 0;
+  if (const char* path = std::getenv("SKUD_EMULATED_NEIGHBOUR")) std::ifstream(path) >> taken;
+  return InContext([&] {
+    return Give(free, *total - std::min(*total, taken + context_stack.back()->used_bytes));
+  });
 }
 
 Result MemAlloc(Address* address, size_t bytes) {
@@ -258,6 +264,11 @@ Result MemFree(Address address) {
     std::free(std::bit_cast<void*>(address));
     return kSuccess;
   });
+}
+
+Result MemHostAlloc(void** memory, size_t bytes, unsigned /*flags*/) {
+  static auto& pinned = *new std::list<std::vector<std::byte>>;
+  return Uncaptured([&] { return Give(memory, pinned.emplace_back(bytes, std::byte{7}).data()); });
 }
 
 Result PointerGetAttribute(void* value, int attribute, Address address) {
@@ -347,6 +358,10 @@ Result StreamCreate(Stream* stream, unsigned /*flags*/) {
 Result StreamDestroy(Stream stream) { return Destroy(stream); }
 Result StreamSynchronize(Stream /*stream*/) {
   return Uncaptured([] { return kSuccess; });
+}
+
+Result StreamIsCapturing(Stream stream, int* status) {
+  return Give(status, stream != nullptr && stream->capture != nullptr);
 }
 
 Result StreamBeginCapture(Stream stream, int mode) {

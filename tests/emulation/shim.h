@@ -58,6 +58,7 @@ inline unsigned __umulhi(unsigned a, unsigned b) {
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
   return static_cast<unsigned long long>(__uint128_t{a} * b >> 64);
 }
+inline void __threadfence_system() {}
 inline int __ffs(int x) { return __builtin_ffs(x); }
 
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
@@ -126,9 +127,25 @@ extern "C" {
 float sqrtf(float), expf(float), logf(float), sinf(float), cosf(float), tanhf(float), fabsf(float),
     floorf(float);
 float powf(float, float), fminf(float, float), fmaxf(float, float), fmaf(float, float, float);
-double sqrt(double), exp(double), log(double), fabs(double), fma(double, double, double);
+double acos(double), acosh(double), asin(double), asinh(double), atan(double), atanh(double),
+    cbrt(double), ceil(double), cos(double), cosh(double), erf(double), erfc(double), exp(double),
+    exp2(double), expm1(double), fabs(double), floor(double), lgamma(double), log(double),
+    log10(double), log1p(double), log2(double), nearbyint(double), rint(double), round(double),
+    sin(double), sinh(double), sqrt(double), tan(double), tanh(double), tgamma(double),
+    trunc(double);
+double atan2(double, double), copysign(double, double), fdim(double, double), fmax(double, double),
+    fmin(double, double), fmod(double, double), hypot(double, double), nextafter(double, double),
+    pow(double, double), remainder(double, double), fma(double, double, double);
+double frexp(double, int*), ldexp(double, int), scalbn(double, int), modf(double, double*);
+long lrint(double), lround(double);
+long long llrint(double), llround(double);
 }
 
+inline auto abs(auto x) { return x < 0 ? -x : x; }
+inline bool isfinite(auto x) { return __builtin_isfinite(x); }
+inline bool isinf(auto x) { return __builtin_isinf(x); }
+inline bool isnan(auto x) { return __builtin_isnan(x); }
+inline bool signbit(auto x) { return __builtin_signbit(x); }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
 inline auto min(auto a, auto b) { return a < b ? a : b; }

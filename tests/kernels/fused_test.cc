@@ -136,5 +136,14 @@ TEST(FusedLoops, AreRightWithNoCompiler) {
     EXPECT_TRUE(VariantsAreRight(TaskOf(problem, DescribeCpu())));
 }
 
+TEST(FusedReference, FollowsTheSignsOfZeros) {
+  for (const char* formula :
+       {"x/abs(y)", "x*rsqrt(abs(y))", "x/relu(y)", "x/maximum(y,0)", "x/clamp(y,0,1)", "x/neg(y)",
+        "x/sum(y*0)", "x/max(y*0)", "x/sqrt(abs(y))", "x/floor(y)", "x/f16(sqrt((y-y)/x))"}) {
+    EXPECT_TRUE(VariantsAreRight(
+        TaskOf(absl::StrCat("fused f32:99x9 f32:99x9 in=x,y out=", formula), DescribeCpu())));
+  }
+}
+
 }  // namespace
 }  // namespace skud::test

@@ -75,5 +75,24 @@ TEST_F(UserCuda, AFaultOnRealOperandsCostsOnlyItsOwnCall) {
   EXPECT_TRUE(execute(1).ok());
 }
 
+// It loses this process's context, so it comes last.
+TEST_F(UserCuda, NeverRunsOnAnIndexThatIsOutOfRange) {
+  const Client client = Ok(Client::Connect({.address = daemon_->address}));
+  Ok(client.Define(WriteTwice(
+      folder_, {{"operands = [\"f32[N]\"]", "operands = [\"f32[N]\", \"i32[N] from 0 to N - 1\"]"},
+                {"#pragma once", "#pragma once\n#include <cmath>"},
+                {"float* y", "const int* at, float* y"},
+                {"x[i]", "x[at[i]]"}})));
+  const LoadedPlan plan = Ok(client.Load("twice f32:8 i32:8 on_miss=default"));
+  const std::unique_ptr<Device> device = Ok(OpenDevice(gpu_));
+  const Memory memory = Ok(device->Allocate(96));
+  const std::vector<void*> pointers{memory.get(), memory.get() + 32, memory.get() + 64};
+  ASSERT_TRUE(device->Fill(memory.get(), 0, 96).ok());
+  ASSERT_TRUE(plan.Launch(pointers, nullptr).ok());
+  ASSERT_TRUE(device->Fill(memory.get() + 60, 50, 1).ok());
+  EXPECT_TRUE(
+      Eventually([&] { return plan.Launch(pointers, nullptr).code() == StatusCode::kOutOfRange; }));
+}
+
 }  // namespace
 }  // namespace skud::test

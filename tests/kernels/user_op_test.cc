@@ -94,17 +94,19 @@ TEST(UserOps, ShareAKeyOnlyWhereTheSameConfigurationsAreLegal) {
   EXPECT_THAT(WhyNot(Catalog().Candidates(task("f32:1001"))),
               HasSubstr("not so that \"N % BX == 0\""));
   EXPECT_THAT(WhyNot(Catalog().Candidates(task("f32:9000000"))), HasSubstr("from 1 to 65535"));
-  for (const Task& kin : RaggedKin(task("f32:1024"))) EXPECT_EQ(kin.call.symbols[0] % 4, 0);
-  EXPECT_EQ(RaggedKin(task("f32:1024")).size(), 2);
+  for (const Task& kin : KinAcrossTheKey(task("f32:1024"))) EXPECT_EQ(kin.call.symbols[0] % 4, 0);
+  EXPECT_EQ(KinAcrossTheKey(task("f32:1024")).size(), 2);
 }
 
-TEST(UserOps, AreVerifiedOnOddSizesThatDifferFromEachOther) {
+TEST(UserOps, AreVerifiedAtTheCornersOfTheirKeyAndOnOddSizesThatDiffer) {
   const Task task =
-      Ok(TaskFor(Ok(Read(ExampleDefinition("distances"))), "distances f32:256x64 f32:256x64"));
-  const std::vector<Task> kin = RaggedKin(task);
-  ASSERT_EQ(kin.size(), 2);
-  EXPECT_THAT(kin[0].call.symbols, ElementsAre(255, 63, 253));
-  EXPECT_THAT(kin[1].call.symbols, ElementsAre(129, 33, 131));
+      Ok(TaskFor(Ok(Read(ExampleDefinition("distances"))), "distances f32:200x50 f32:200x50"));
+  std::vector<Dims> sizes;
+  for (const Task& kin : KinAcrossTheKey(task)) sizes.push_back(kin.call.symbols);
+  EXPECT_THAT(sizes, testing::UnorderedElementsAre(Dims{129, 33, 131}, Dims{199, 49, 201},
+                                                   Dims{255, 63, 253}, Dims{256, 64, 256},
+                                                   Dims{256, 33, 129}, Dims{129, 64, 129},
+                                                   Dims{129, 33, 256}, Dims{129, 33, 129}));
 }
 
 TEST(UserOps, CompileWithTheRealNvrtcWhichReportsTheUsersOwnLines) {
@@ -124,10 +126,35 @@ TEST(UserOps, CompileWithTheRealNvrtcWhichReportsTheUsersOwnLines) {
                               {"kFactor * x[i]", "fminf(INFINITY, __half2float(x[i]))"}})),
                     "twice f32:9"),
             "");
+  const char* const more =
+      "#pragma once\n#include <cooperative_groups.h>\n#include <cooperative_groups/reduce.h>\n"
+      "#include <cuda_pipeline.h>\n#include <cuda/std/cstdint>\n#include <mma.h>\n"
+      "#include <cmath>\n#include <algorithm>\n#include <limits>\n#include <type_traits>\n";
+  EXPECT_EQ(compile(Ok(Twice({{"#pragma once\n", more},
+                              {"if (i < n)",
+                               "cooperative_groups::this_thread_block().sync();"
+                               "__pipeline_commit();"
+                               "static_assert(std::is_same_v<decltype(std::sqrt(1.f)), float>);"
+                               "if (i < min(n, 1L << 40))"},
+                              {"kFactor * x[i]",
+                               "std::min<float>(std::sqrt(x[i]) * M_PI, "
+                               "std::numeric_limits<float>::max()) + std::isnan(x[i])"}})),
+                    "twice f32:9"),
+            "");
   EXPECT_THAT(compile(Ok(Twice({{"(i < n)", "(i < m)"}})), "twice f32:9"),
               testing::AllOf(HasSubstr("twice.cu(5): error"), testing::Not(HasSubstr("kFactor"))));
   EXPECT_THAT(compile(Ok(Twice({{"int64_t n)", "int64_t n, int more)"}})), "twice f32:9"),
               HasSubstr("twice must take 2 pointers, and then as 64-bit integers N"));
+}
+
+TEST(UserOps, AHugeSpaceWithFewLegalPointsTakesBoundedEffort) {
+  Space space{"user", std::vector(32, Space::Parameter{"P", std::vector<double>(1024)})};
+  int64_t tried = 0;
+  for (size_t p = 0; p < space.parameters.size(); ++p)
+    space.restrictions.push_back(
+        {p + 1, [&, p](const Point& at) { return ++tried && at[p] == 7; }});
+  EXPECT_THAT(space.Guesses(8), ElementsAre(Point(32, 7)));
+  EXPECT_LT(tried, 1'000'000);
 }
 
 }  // namespace

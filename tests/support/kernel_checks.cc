@@ -108,7 +108,7 @@ testing::AssertionResult CandidatesAreRight(const Task& task,
       return testing::AssertionFailure() << problem << ": " << opened;
     }
     for (const Candidate& candidate : candidates) {
-      if (values == Values::kLevel && !candidate.family->library().empty()) continue;
+      if (values == Values::kLevel && !candidate.family->LibraryOf(task).empty()) continue;
       const Verdict verdict = Ok(bench.Check(candidate));
       if (!verdict.is_right()) {
         return testing::AssertionFailure()

@@ -135,5 +135,38 @@ TEST(ReferenceSamples, CatchAWrongPlainVariant) {
   EXPECT_THAT(ComplaintAfterChanging("contiguize u4:3", 1, 1), HasSubstr("odd tail"));
 }
 
+TEST(Miniature, ShrinksWhatItMayWhenOneExtentMustStay) {
+  for (const char* shape : {"32768x4096", "32768x32768"}) {
+    const Task task =
+        TaskOf(absl::StrCat("fused f32:", shape, " in=x out=softmax(x) dim=0"), PretendGpu());
+    const Task small = Miniature(task, [](const Task& other) { return other.call.terms > 20'000; });
+    EXPECT_LE(FootprintBytes(small), 16 << 20) << ToString(small.call.problem);
+  }
+}
+
+// The sum of x less its mean is 0 but for rounding, so the reference allows much for each row.
+TEST(Appeals, GoOnToTheLastElementAndTheGuardBand) {
+  const Task task = TaskOf(
+      "fused f32:100x4 f32:100x1 in=x,y out=where(lt(iota(0),90),1/sum(x-mean(x)),y+sum(x)*0)",
+      DescribeCpu());
+  const std::unique_ptr<Device> cpu = OpenCpu(1);
+  const Candidate plain = Ok(Catalog().Plain(task));
+  const auto fault_with = [&](int wrong) {
+    Candidate other = plain;
+    other.recipe.program.prebuilt = [&](void* const* pointers, Interrupt*) {
+      plain.recipe.program.prebuilt(pointers, nullptr);
+      auto* const out = static_cast<float*>(pointers[2]);
+      std::fill_n(out, 90, 12345.0F);
+      out[wrong] = 12345;
+    };
+    Bench bench(task, plain, *cpu, TestBinaries());
+    EXPECT_EQ(bench.Open(Values::kRandom, 1 << 30), absl::OkStatus());
+    return Ok(bench.Check(other)).fault;
+  };
+  EXPECT_EQ(fault_with(0), "");
+  EXPECT_THAT(fault_with(95), HasSubstr("element 95 of tensor 2"));
+  EXPECT_THAT(fault_with(100), HasSubstr("wrote outside tensor 2"));
+}
+
 }  // namespace
 }  // namespace skud::test

@@ -1,7 +1,6 @@
 #include "tuner/worker/bench.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -15,6 +14,8 @@
 #include "core/text.h"
 #include "kernels/cuda/kernel_builder.h"
 #include "kernels/lowering/lower.h"
+#include "tuner/worker/appeal.h"
+#include "tuner/worker/contention.h"
 
 namespace skud {
 namespace {
@@ -32,8 +33,8 @@ constexpr double kSliceSeconds = 4e-3;
 // plain variant would be.
 constexpr double kPlainRunsPerReference = 10;
 
-// So many of a chain's elements that differ from the plain variant's are put to the reference.
-constexpr int kMostAppeals = 32;
+constexpr int kPoisons = 2;
+constexpr int kContendedRuns = 4;
 
 // The byte of a storage at which the first wrong element lies. It may be in a guard band.
 int64_t ByteOf(const Operand& view, const Findings& findings) {
@@ -95,7 +96,6 @@ absl::Status Bench::Open(Values values, int64_t budget_bytes) {
   SKUD_RETURN_IF_ERROR(ReserveWorkspace(plain_.recipe.workspace_bytes));
   SKUD_RETURN_IF_ERROR(RunPlain());
   plain_seconds_ = quickest_seconds_;
-  values_ = values;
   reference_ = std::make_unique<ReferenceSamples>(task_, scratch_, device_);
   SKUD_ASSIGN_OR_RETURN(const std::string fault, reference_->FaultOn(Scratch::kPlain));
   if (fault.empty()) return absl::OkStatus();
@@ -114,22 +114,37 @@ absl::Status Bench::RunUsersReference() {
   return absl::OkStatus();
 }
 
+// The first two runs are launches. Any others take its tasks in the ways that threads might.
+absl::StatusOr<std::string> Bench::RunUsers(const Recipe& recipe, int run) {
+  if (run < kPoisons) return RunOn(Scratch::kCandidate, recipe, Activity::kRunningCandidate);
+  SKUD_RETURN_IF_ERROR(scratch_.ResetOutputs(Scratch::kCandidate));
+  SKUD_ASSIGN_OR_RETURN(const Binaries binaries, ImagesOf(recipe, binaries_));
+  const Pointers pointers = scratch_.PointersOf(Scratch::kCandidate);
+  const Pulse::Scope running(pulse_, Activity::kRunningCandidate);
+  return RefusalOf(run == kPoisons ? RunBackwards(recipe.program, binaries, pointers)
+                                   : RunContended(recipe.program, binaries, pointers,
+                                                  scratch_.PointersOf(Scratch::kPlain)));
+}
+
 // Over two poisons, so that an element that it skips or adds to shows, whatever is right there.
 absl::StatusOr<Verdict> Bench::CheckUsers(const Candidate& candidate) {
+  const bool is_contended = scratch_.values() == Values::kContended && !task_.device.is_gpu();
   Verdict verdict;
   std::set<uint64_t> checksums;
-  for (const uint8_t poison : std::array<uint8_t, 2>{0xFF, 0x7B}) {
+  for (int run = 0; run < kPoisons + (is_contended ? kContendedRuns : 0); ++run) {
+    const uint8_t poison = run % kPoisons == 0 ? 0xFF : 0x7B;
     scratch_.set_poison(poison);
-    SKUD_ASSIGN_OR_RETURN(
-        verdict.refusal, RunOn(Scratch::kCandidate, candidate.recipe, Activity::kRunningCandidate));
+    SKUD_ASSIGN_OR_RETURN(verdict.refusal, RunUsers(candidate.recipe, run));
     if (!verdict.refusal.empty()) return verdict;
     SKUD_ASSIGN_OR_RETURN(const UserReference::Finding finding, users_reference_->Judge(poison));
     verdict = {.fault = finding.fault, .error = std::max(verdict.error, finding.error)};
-    if (!verdict.fault.empty()) return verdict;
     checksums.insert(finding.checksum);
+    if (verdict.fault.empty() && candidate.recipe.guarantee.deterministic && checksums.size() > 1)
+      verdict.fault = "two runs differed, and its table does not say deterministic = false";
+    if (verdict.fault.empty()) continue;
+    if (run >= kPoisons) verdict.fault += ", when threads share its tasks";
+    break;
   }
-  if (candidate.recipe.guarantee.deterministic && checksums.size() > 1)
-    verdict.fault = "two runs differed, and its table does not say deterministic = false";
   return verdict;
 }
 
@@ -148,7 +163,7 @@ Tolerance Bench::ToleranceOf(const Candidate& candidate, int slot) const {
   if (task_.call.terms <= 1 && !task_.lowered.gemm) return tolerance;
   // Samples among NaNs say little of the other rows' sums, so then only what is not finite is
   // compared.
-  if (values_ == Values::kSpecial) return {tolerance.relative, 1e30};
+  if (scratch_.values() == Values::kSpecial) return {tolerance.relative, 1e30};
   // Both may be off, and in rows that are worse than any sampled.
   Number absolute =
       4 * kMathUlps * LimitsOf(MathElement(element)).epsilon * reference_->largest_magnitude() +
@@ -212,26 +227,6 @@ absl::StatusOr<Findings> Bench::Compare(const Candidate& candidate, int slot) {
   return findings;
 }
 
-// After a chain's sum, a comparison or a cancellation can make any difference of the last bit. So
-// the reference has the last word on an element that differs.
-absl::StatusOr<Findings> Bench::Appeal(const Candidate& candidate, int slot, Findings findings) {
-  const Operand& view = task_.call.view(slot);
-  const int64_t size = Bits(view.element) / 8;
-  for (int appeals = 0; findings.from_end != 0; ++appeals) {
-    if (appeals == kMostAppeals) return Findings{};
-    const int64_t byte = ByteOf(view, findings);
-    if (byte < 0 || byte >= view.storage_bytes()) break;
-    SKUD_ASSIGN_OR_RETURN(const bool is_allowed,
-                          reference_->Allows(Scratch::kCandidate, slot, byte));
-    if (!is_allowed) break;
-    const int64_t start = byte / size * size;
-    SKUD_RETURN_IF_ERROR(device_.Copy(scratch_.Storage(Scratch::kCandidate, slot) + start,
-                                      scratch_.Storage(Scratch::kPlain, slot) + start, size));
-    SKUD_ASSIGN_OR_RETURN(findings, Compare(candidate, slot));
-  }
-  return findings;
-}
-
 absl::StatusOr<std::string> Bench::Describe(int slot, const Findings& findings) {
   const Operand& view = task_.call.view(slot);
   const Element compared = ComparedAs(view.element);
@@ -265,7 +260,7 @@ absl::StatusOr<Verdict> Bench::Check(const Candidate& candidate) {
   Verdict verdict;
   uint64_t checksums[2] = {};
   for (const int run : {0, 1}) {
-    const bool is_cold = run == 0 && !candidate.family->library().empty();
+    const bool is_cold = run == 0 && !candidate.family->LibraryOf(task_).empty();
     SKUD_ASSIGN_OR_RETURN(
         verdict.refusal, RunOn(Scratch::kCandidate, candidate.recipe,
                                is_cold ? Activity::kStartingLibrary : Activity::kRunningCandidate));
@@ -274,8 +269,14 @@ absl::StatusOr<Verdict> Bench::Check(const Candidate& candidate) {
       if (!task_.call.tensors[slot].written) continue;
       SKUD_ASSIGN_OR_RETURN(Findings findings, Compare(candidate, slot));
       checksums[run] += findings.checksum;
-      if (FollowsASum(task_, slot) && !task_.call.problem.contract.bit_stable) {
-        SKUD_ASSIGN_OR_RETURN(findings, Appeal(candidate, slot, findings));
+      if (findings.from_end != 0 && FollowsASum(task_, slot) &&
+          !task_.call.problem.contract.bit_stable) {
+        SKUD_ASSIGN_OR_RETURN(
+            const bool is_settled,
+            Appeal(task_, slot, ToleranceOf(candidate, slot), scratch_, *reference_, device_));
+        if (!is_settled)
+          return Verdict{"too many of its results differ from the plain variant's to check each"};
+        SKUD_ASSIGN_OR_RETURN(findings, Compare(candidate, slot));
       }
       if (findings.from_end == 0) continue;
       verdict.error = std::bit_cast<double>(findings.error_bits);
@@ -287,7 +288,7 @@ absl::StatusOr<Verdict> Bench::Check(const Candidate& candidate) {
   }
   if (candidate.recipe.guarantee.deterministic && checksums[0] != checksums[1]) {
     verdict.fault = "it claims to be deterministic, and two runs differed";
-  } else if (values_ == Values::kLevel || task_.lowered.chain) {
+  } else if (scratch_.values() == Values::kLevel || task_.lowered.chain) {
     SKUD_ASSIGN_OR_RETURN(verdict.fault, reference_->FaultOn(Scratch::kCandidate));
   }
   SKUD_ASSIGN_OR_RETURN(verdict.error, reference_->ErrorOf(Scratch::kCandidate));

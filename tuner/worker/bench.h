@@ -16,7 +16,7 @@ namespace skud {
 
 // Whether a variant is right.
 struct Verdict {
-  std::string refusal;  // Why the driver or the launcher would not take it, if so.
+  std::string refusal;  // Why it could not be launched or judged, if so.
   std::string fault;    // What it got wrong, if anything.
   double error = 0;     // Against the f64 reference; or if it is wrong, against the plain variant.
 
@@ -65,10 +65,10 @@ class Bench {
   absl::StatusOr<std::string> RunOn(Scratch::Side side, const Recipe& recipe, Activity activity);
   absl::Status RunPlain();
   absl::Status RunUsersReference();
+  absl::StatusOr<std::string> RunUsers(const Recipe& recipe, int run);
   absl::StatusOr<Verdict> CheckUsers(const Candidate& candidate);
   Tolerance ToleranceOf(const Candidate& candidate, int slot) const;
   absl::StatusOr<Findings> Compare(const Candidate& candidate, int slot);
-  absl::StatusOr<Findings> Appeal(const Candidate& candidate, int slot, Findings findings);
   absl::StatusOr<std::string> Describe(int slot, const Findings& findings);
   absl::Status ReserveWorkspace(int64_t bytes);
   absl::Status PlanSeries();
@@ -78,7 +78,6 @@ class Bench {
   BinaryCache& binaries_;
   Pulse& pulse_;
   const Candidate plain_;
-  Values values_ = Values::kRandom;
   bool has_checked_ = false;
   int64_t spare_bytes_ = 0;
   double plain_seconds_ = 0;

@@ -1,5 +1,6 @@
 #include "tuner/worker/confinement.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include <fstream>
 
 #include "absl/strings/match.h"
+#include "core/file.h"
 #include "runtime/cpu_device.h"
 
 namespace skud {
@@ -46,7 +48,9 @@ void EndWithTheParent() {
 }
 
 // A limit on address space would stop CUDA, which reserves terabytes of that.
-void CapMemory(int64_t bytes) {
+void Confine(int64_t bytes) {
+  const Descriptor nowhere(open("/dev/null", O_RDWR | O_CLOEXEC));
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(nowhere.get(), stream);
   const int64_t held = std::strtoll(ProcField("/proc/self/status", "VmData").c_str(), nullptr, 10)
                        << 10;
   rlimit limit{};

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-// What keeps a user's code, in a worker, from the daemon's secrets and from the node's memory.
+// What keeps a user's code, in a worker, from the daemon's secrets, its log and the node's memory.
 
 namespace skud {
 
@@ -16,7 +16,7 @@ std::vector<std::string> SettingsForWorkers();
 void EndWithTheParent();
 
 // From now on this process, and each that it starts, can allocate at most so much more than it has.
-// It is also the first that Linux ends when memory runs out.
-void CapMemory(int64_t bytes);
+// It is also the first that Linux ends when memory runs out, and what it prints is dropped.
+void Confine(int64_t bytes);
 
 }  // namespace skud

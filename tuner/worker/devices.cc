@@ -41,6 +41,8 @@ void ToProto(const DeviceInfo& info, worker::Device& proto) {
   proto.set_vector_bytes(info.host.vector_bytes);
   proto.set_vector_registers(info.host.vector_registers);
   proto.set_has_bf16_dot(info.host.has_bf16_dot);
+  proto.set_cublas_version(info.cublas.version);
+  proto.set_cublas_path(info.cublas.path);
 }
 
 DeviceInfo FromProto(const worker::Device& proto) {
@@ -58,13 +60,26 @@ DeviceInfo FromProto(const worker::Device& proto) {
            {proto.host_options().begin(), proto.host_options().end()},
            proto.vector_bytes(),
            proto.vector_registers(),
-           proto.has_bf16_dot()}};
+           proto.has_bf16_dot()},
+          {proto.cublas_version(), proto.cublas_path()}};
 }
 
-Inventory FindDevicesByWorker() {
+bool WorkersCanLoad(const CallersLibrary& cublas) {
+  const auto process = WorkerProcess::Start({}, cublas.path);
+  worker::Request request;
+  request.set_find_cublas(true);
+  worker::Reply reply;
+  if (process.ok()) (*process)->Ask(request, reply, {kLongestDiscovery}, {}, [] {});
+  return reply.cublas_version() == cublas.version;
+}
+
+Inventory FindDevicesByWorker(bool share_jobs) {
   if (absl::IsNotFound(cu::DriverVersion().status())) return WithTheCpu({});
   absl::StatusOr<Inventory> gpus = AskForGpus();
-  if (gpus.ok()) return WithTheCpu(*std::move(gpus));
+  if (gpus.ok()) {
+    for (DeviceInfo& gpu : gpus->devices) gpu.takes_others_jobs = share_jobs;
+    return WithTheCpu(*std::move(gpus));
+  }
   return WithTheCpu({.warnings = {absl::StrCat("no GPU is served: looking for them failed: ",
                                                gpus.status().message())}});
 }

@@ -14,6 +14,10 @@ void ToProto(const DeviceInfo& info, worker::Device& proto);
 DeviceInfo FromProto(const worker::Device& proto);
 
 // As FindDevices, but a worker asks the driver, so this process opens no GPU's device file.
-Inventory FindDevicesByWorker();
+// Unless they `share_jobs`, a GPU runs only the jobs that were asked of it.
+Inventory FindDevicesByWorker(bool share_jobs = true);
+
+// Whether a worker can load it, and finds the same version.
+bool WorkersCanLoad(const CallersLibrary& cublas);
 
 }  // namespace skud

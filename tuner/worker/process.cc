@@ -79,7 +79,7 @@ Exchange EndOf(Watchdog::Alarm alarm, Watchdog::Limits limits) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
-    const std::vector<std::string>& arguments) {
+    const std::vector<std::string>& arguments, const std::string& cublas) {
   // Whatever the cause, it is not the request's fault.
   const auto failure = [](int error) {
     return absl::ResourceExhaustedError(
@@ -100,6 +100,8 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
 
   std::vector<std::string> words{"skud", "worker"};
   words.insert(words.end(), arguments.begin(), arguments.end());
+  if (!cublas.empty()) words.insert(words.end(), {"--cublas", cublas});
+  worker->cublas_ = cublas;
   std::vector<char*> argv(words.size() + 1);
   std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
 
@@ -215,6 +217,15 @@ Exchange WorkerProcess::Ask(const worker::Request& request, worker::Reply& reply
     if (watchdog.charged() > before) on_progress();
   }
   return {End::kCancelled};
+}
+
+bool WorkersAreBroken() {
+  const absl::StatusOr<std::unique_ptr<WorkerProcess>> process = WorkerProcess::Start({});
+  worker::Request request;
+  request.set_release(true);
+  worker::Reply reply;
+  return process.ok() &&
+         (*process)->Ask(request, reply, {absl::Seconds(1)}, {}, [] {}).end == End::kFaulted;
 }
 
 }  // namespace skud

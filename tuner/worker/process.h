@@ -43,7 +43,7 @@ struct Exchange {
 class WorkerProcess {
  public:
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(
-      const std::vector<std::string>& arguments);
+      const std::vector<std::string>& arguments, const std::string& cublas = "");
 
   WorkerProcess() = default;
   WorkerProcess(const WorkerProcess&) = delete;
@@ -53,6 +53,9 @@ class WorkerProcess {
   // It never blocks on the worker. `on_progress` is called whenever that has been seen at work.
   Exchange Ask(const worker::Request& request, worker::Reply& reply, Watchdog::Limits limits,
                const std::stop_token& stop, const std::function<void()>& on_progress);
+
+  // The file that it was told to use with --cublas, if any.
+  const std::string& cublas() const { return cublas_; }
 
   // For a worker that speaks another protocol.
   int socket() const { return socket_.get(); }
@@ -65,6 +68,10 @@ class WorkerProcess {
   Descriptor socket_;
   Pulse* pulse_ = nullptr;
   TemporaryFolder folder_;
+  std::string cublas_;
 };
+
+// Whether a worker that is started now ends by itself before it can answer.
+bool WorkersAreBroken();
 
 }  // namespace skud

@@ -198,14 +198,8 @@ absl::StatusOr<std::string> ReferenceSamples::FaultOn(Scratch::Side side) const 
   return "";
 }
 
-absl::StatusOr<bool> ReferenceSamples::Allows(Scratch::Side side, int slot, int64_t byte) const {
-  const Operand& view = call_.view(slot);
-  const int64_t position = byte / (Bits(view.element) / 8);
-  Written written(device_, scratch_.Storage(side, slot), view);
-  const ElementBits got = ElementAt(view, position, std::ref(written));
-  SKUD_RETURN_IF_ERROR(written.status());
-  return Agrees(view.element, got,
-                call_.op->reference(call_, slot, Unravel(position, view.shape), read_));
+bool ReferenceSamples::Allows(int slot, const Dims& at, const ElementBits& got) const {
+  return Agrees(call_.view(slot).element, got, call_.op->reference(call_, slot, at, read_));
 }
 
 absl::StatusOr<double> ReferenceSamples::ErrorOf(Scratch::Side side) const {

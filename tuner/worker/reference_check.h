@@ -26,8 +26,8 @@ class ReferenceSamples {
   double largest_magnitude() const;
   double median_magnitude(int slot) const;
 
-  // Whether the reference allows what one side has at this byte of a chain's output.
-  absl::StatusOr<bool> Allows(Scratch::Side side, int slot, int64_t byte) const;
+  // Whether the reference allows that value for an element of an output.
+  bool Allows(int slot, const Dims& at, const ElementBits& got) const;
 
  private:
   struct Sample {

@@ -10,6 +10,7 @@
 #include "core/status.h"
 #include "kernels/user/user_op.h"
 #include "kernels/work.h"
+#include "runtime/pointer_rules.h"
 
 namespace skud {
 namespace {
@@ -20,19 +21,48 @@ constexpr int64_t kPatternLength = 10007;
 // As a float it is huge or no number, so a result that uses it shows.
 constexpr uint8_t kAroundInputs = 0x7F;
 
-// Spread evenly over the operand's range.
-std::string MakeUsersPattern(const Call& call, int slot) {
+// Whether a storage starts on the least boundary that a launch accepts. A kernel may test one
+// pointer and take the others to be like it, so they also differ.
+bool IsSkewed(Values values, int slot) {
+  if (values == Values::kEdges || values == Values::kInfinities)
+    return (slot % 2 == 0) == (values == Values::kEdges);
+  return values >= Values::kContended;
+}
+
+// What is put among an operand's random values.
+std::vector<double> SingularValues(const Call& call, int slot, Values values) {
+  const auto [least, greatest] = RangeOf(call, slot);
+  const bool is_float = IsFloat(PartOf(call.view(slot).element));
+  if (values == Values::kEdges) {
+    if (least > 0 || greatest < 0) return {least, greatest};
+    return {least, greatest, 0, 0, least < 0 && is_float ? -0.0 : 0};
+  }
+  // A scalar stays finite, or it would hide all else.
+  if (!AreSingular(values) || !is_float || call.view(slot).elements() < 2 ||
+      !call.user->definition.operands[slot].range.empty())
+    return {};
+  if (values == Values::kNans) return {NAN};
+  return {INFINITY, -INFINITY};
+}
+
+// Spread evenly over the operand's range. Singular values are dense at first and then sparse, so
+// that some long rows have none.
+std::string MakeUsersPattern(const Call& call, int slot, Values values) {
   const Operand& view = call.view(slot);
   const Element part = PartOf(view.element);
   const auto [least, greatest] = RangeOf(call, slot);
+  const std::vector<double> singular = SingularValues(call, slot, values);
   const int64_t count =
       std::min(kPatternLength * Bits(view.element), 8 * view.storage_bytes()) / Bits(part);
   std::mt19937_64 random(slot);
   std::string pattern;
-  for (int64_t i = 0; i < count; ++i) {
+  for (int64_t i = 0, singulars = 0; i < count; ++i) {
     const double share = std::ldexp(static_cast<double>(random() >> 11), -53);
-    const double value = least + (IsFloat(part) ? share * (greatest - least)
-                                                : std::floor(share * (greatest - least + 1)));
+    double value = least + (IsFloat(part) ? share * (greatest - least)
+                                          : std::floor(share * (greatest - least + 1)));
+    const bool is_dense = values == Values::kEdges || i <= count / 4;
+    if (!singular.empty() && (i == count - 1 || random() % (is_dense ? 4 : 256) == 0))
+      value = singular[(singular.size() - 1 + singulars++) % singular.size()];
     const ElementBits bits = Encode(part, value).value_or(ElementBits{});
     pattern.append(reinterpret_cast<const char*>(bits.data()), Bits(part) / 8);
   }
@@ -40,7 +70,7 @@ std::string MakeUsersPattern(const Call& call, int slot) {
 }
 
 std::string MakePattern(const Task& task, int slot, Values values) {
-  if (task.call.user != nullptr) return MakeUsersPattern(task.call, slot);
+  if (task.call.user != nullptr) return MakeUsersPattern(task.call, slot, values);
   const bool special_values = values == Values::kSpecial;
   const Operand& view = task.call.view(slot);
   const int element_bytes = std::max(Bits(view.element) / 8, 1);
@@ -88,13 +118,15 @@ int64_t Scratch::BytesNeeded(const Task& task) {
 
 absl::Status Scratch::Open(Values values) {
   const Call& call = task_->call;
+  values_ = values;
   poison_ = values == Values::kSpecial ? 0x5A : 0xA5;
   for (int slot = 0; slot < std::ssize(call.tensors); ++slot) {
-    const auto& [view, written, index_limit] = call.tensors[slot];
-    const int64_t bytes = IsGuarded(slot) ? GuardedBytes(view) : view.storage_bytes();
+    const Operand& view = call.view(slot);
+    const int64_t bytes = (IsGuarded(slot) ? GuardedBytes(view) : view.storage_bytes()) +
+                          (IsSkewed(values, slot) ? kStorageAlignment : 0);
     SKUD_ASSIGN_OR_RETURN(memory_[kPlain].emplace_back(), device_->Allocate(bytes));
     Memory& second = memory_[kCandidate].emplace_back();
-    if (written) {
+    if (call.tensors[slot].written) {
       SKUD_ASSIGN_OR_RETURN(second, device_->Allocate(bytes));
     }
     patterns_.push_back(slot < call.operand_count() ? MakePattern(*task_, slot, values) : "");
@@ -116,8 +148,8 @@ absl::Status Scratch::ResetInputs() {
   for (int slot = 0; slot < std::ssize(patterns_); ++slot) {
     if (task_->call.tensors[slot].written) continue;
     if (IsGuarded(slot)) {
-      SKUD_RETURN_IF_ERROR(device_->Fill(memory_[kPlain][slot].get(), kAroundInputs,
-                                         GuardedBytes(task_->call.view(slot))));
+      SKUD_RETURN_IF_ERROR(
+          device_->Fill(Start(kPlain, slot), kAroundInputs, GuardedBytes(task_->call.view(slot))));
     }
     SKUD_RETURN_IF_ERROR(WritePattern(kPlain, slot));
   }
@@ -128,7 +160,7 @@ absl::Status Scratch::ResetOutputs(Side side) {
   for (int slot = 0; slot < std::ssize(patterns_); ++slot) {
     if (!task_->call.tensors[slot].written) continue;
     SKUD_RETURN_IF_ERROR(
-        device_->Fill(memory_[side][slot].get(), poison_, GuardedBytes(task_->call.view(slot))));
+        device_->Fill(Start(side, slot), poison_, GuardedBytes(task_->call.view(slot))));
     SKUD_RETURN_IF_ERROR(WritePattern(side, slot));
   }
   return absl::OkStatus();
@@ -142,9 +174,13 @@ Pointers Scratch::PointersOf(Side side) const {
   return pointers;
 }
 
-std::byte* Scratch::Storage(Side side, int slot) const {
+std::byte* Scratch::Start(Side side, int slot) const {
   return memory_[task_->call.tensors[slot].written ? side : kPlain][slot].get() +
-         (IsGuarded(slot) ? kGuardBytes : 0);
+         (IsSkewed(values_, slot) ? kStorageAlignment : 0);
+}
+
+std::byte* Scratch::Storage(Side side, int slot) const {
+  return Start(side, slot) + (IsGuarded(slot) ? kGuardBytes : 0);
 }
 
 int64_t Scratch::GuardedBytes(const Operand& view) {

@@ -33,6 +33,8 @@ class Scratch {
   absl::Status ResetOutputs(Side side);
   void set_poison(uint8_t poison) { poison_ = poison; }
 
+  Values values() const { return values_; }
+
   // Each tensor's first element.
   Pointers PointersOf(Side side) const;
 
@@ -52,10 +54,12 @@ class Scratch {
   bool IsGuarded(int slot) const {
     return task_->call.tensors[slot].written || task_->call.user != nullptr;
   }
+  std::byte* Start(Side side, int slot) const;
   absl::Status WritePattern(Side side, int slot);
 
   const Task* task_;
   Device* device_;
+  Values values_ = Values::kRandom;
   uint8_t poison_ = 0;
   // Each operand's storage repeats a short pattern, so the host knows every element without a copy.
   std::vector<std::string> patterns_;

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "core/status.h"
+#include "core/text.h"
 #include "kernels/compile_queue.h"
 #include "kernels/user/user_family.h"
 #include "kernels/user/user_op.h"
@@ -33,7 +34,8 @@ absl::StatusOr<Task> TaskOf(const worker::Prepare& request, const DeviceInfo& de
   for (const worker::File& file : request.definition()) files.push_back({file.path(), file.text()});
   std::shared_ptr<const UserOp> user;
   if (!files.empty()) {
-    SKUD_ASSIGN_OR_RETURN(user, UserOp::Make(std::move(files)));
+    SKUD_ASSIGN_OR_RETURN(
+        user, UserOp::Make(std::move(files), {request.own_includes(), request.all_includes()}));
   }
   SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(request.problem()));
   return MakeTask(std::move(problem), device, request.wide_index(), std::move(user));
@@ -52,12 +54,18 @@ class Worker {
       reply.mutable_warnings()->Add(gpus.warnings.begin(), gpus.warnings.end());
       return absl::OkStatus();
     }
+    if (request.has_find_cublas()) {
+      reply.set_cublas_version(CublasVersion());
+      return absl::OkStatus();
+    }
     Station& station = stations_[request.bench()];
     if (request.has_release()) {
       if (compiles_ != nullptr) compiles_->Drop();
       station = {};
       return absl::OkStatus();
     }
+    least_free_bytes_ = request.least_free_bytes();
+    if (station.device != nullptr) SKUD_RETURN_IF_ERROR(SpareBytes(*station.device).status());
     if (request.has_prepare()) {
       const absl::Status status = Prepare(station, request.prepare(), reply);
       if (!status.ok()) station = {};
@@ -92,6 +100,16 @@ class Worker {
     std::unique_ptr<Bench> bench;
     std::map<std::string, Candidate> candidates;
   };
+
+  // What it may take, and still leave as much free as it has been told to.
+  absl::StatusOr<int64_t> SpareBytes(Device& device) const {
+    if (least_free_bytes_ == 0) return INT64_MAX;
+    SKUD_ASSIGN_OR_RETURN(const int64_t free_bytes, device.FreeBytes());
+    if (free_bytes >= least_free_bytes_) return free_bytes - least_free_bytes_;
+    return absl::ResourceExhaustedError(
+        absl::StrCat("only ", FormatBytes(free_bytes),
+                     " of the device's memory is free, and no one is waiting"));
+  }
 
   void StartCompilers(const DeviceInfo& device) {
     if (device.is_gpu()) {
@@ -137,8 +155,11 @@ class Worker {
 
   absl::Status Prepare(Station& station, const worker::Prepare& request, worker::Reply& reply) {
     const DeviceInfo info = FromProto(request.device());
+    if (!info.cublas.version.empty() && info.cublas.version != CublasVersion())
+      return absl::AbortedError(
+          absl::StrCat("a worker cannot load the caller's ", info.cublas.version));
     if (compiles_ == nullptr) {
-      if (request.memory_cap_bytes() > 0) CapMemory(request.memory_cap_bytes());
+      if (request.memory_cap_bytes() > 0) Confine(request.memory_cap_bytes());
       StartCompilers(info);
     }
     SKUD_ASSIGN_OR_RETURN(Task task, TaskOf(request, info));
@@ -179,8 +200,9 @@ class Worker {
       station = {
           scenario, device.get(),
           std::make_unique<Bench>(std::move(task), std::move(plain), *device, binaries_, pulse_)};
-      SKUD_RETURN_IF_ERROR(
-          station.bench->Open(static_cast<Values>(request.values()), request.budget_bytes()));
+      SKUD_ASSIGN_OR_RETURN(const int64_t spare_bytes, SpareBytes(*device));
+      SKUD_RETURN_IF_ERROR(station.bench->Open(static_cast<Values>(request.values()),
+                                               std::min(request.budget_bytes(), spare_bytes)));
     }
     for (int i = 0; i < request.variants_size(); ++i) {
       station.candidates[request.variants(i)] = now[i];
@@ -208,6 +230,7 @@ class Worker {
   const Catalog& catalog_;
   BinaryCache binaries_;
   Pulse& pulse_;
+  int64_t least_free_bytes_ = 0;
   std::optional<DeviceInfo> cpu_;
   std::unique_ptr<Compiler> forked_;
   std::unique_ptr<CompileQueue> compiles_;

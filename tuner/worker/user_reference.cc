@@ -127,7 +127,7 @@ absl::Status UserReference::Summarise(int slot) {
     ++finite;
   }
   if (finite > 0) copy.root_mean_square = static_cast<double>(std::sqrt(squares / finite));
-  if (finite > 0 || view.elements() < 16) return absl::OkStatus();
+  if (finite > 0 || view.elements() < 16 || AreSingular(scratch_.values())) return absl::OkStatus();
   return Invalid("the reference gives no finite value in output ",
                  slot - task_.call.operand_count(), " on ", ToString(task_.call.problem),
                  ", so nothing can be held against it; give its operands a range, as in \"f32[N] "
