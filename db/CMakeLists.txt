@@ -1,5 +1,5 @@
 skud_library(skud_db
-  SOURCES json_rows.cc plan_set.cc resilient_store.cc rows.cc schema.cc sqlite.cc sqlite_store.cc
+  SOURCES json_rows.cc own_database.cc plan_set.cc resilient_store.cc rows.cc schema.cc sqlite.cc sqlite_store.cc
           store_file.cc
   USES skud_core nlohmann_json::nlohmann_json)
 target_link_libraries(skud_db PRIVATE SQLite::SQLite3)

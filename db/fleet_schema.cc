@@ -109,6 +109,10 @@ BEGIN
     $insert$, TG_TABLE_SCHEMA) USING changed.key, changed.kernels, changed.compiler;
   RETURN NULL;
 END $body$;
+)sql",
+                                 R"sql(
+-- The fleet whose place this one took while it was empty. Nodes give it only that one's pins.
+ALTER TABLE skud_fleet ADD predecessor text;
 )sql"};
 
 // This release's statements work on any version from this one on.

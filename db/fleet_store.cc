@@ -148,6 +148,7 @@ absl::StatusOr<FleetStore::State> FleetStore::GetState() {
   SKUD_RETURN_IF_ERROR(ForEachRow(postgres_.Run(R"sql(
         SELECT json_build_object(
           'id', id,
+          'predecessor', to_json(skud_fleet) ->> 'predecessor',
           'revision', (SELECT max(revision) FROM skud_changes),
           'writable', has_table_privilege('skud_leases', 'INSERT') AND
                       current_setting('transaction_read_only') = 'off',
@@ -156,10 +157,21 @@ absl::StatusOr<FleetStore::State> FleetStore::GetState() {
         FROM skud_fleet ORDER BY id DESC)sql"),
                                   [&](const JsonValue&, const Row& row) {
                                     state = {row.Text("id"), row.Integer("revision"),
-                                             row.Integer("writable") != 0, row.Text("incarnation")};
+                                             row.Integer("writable") != 0, row.Text("incarnation"),
+                                             row.Text("predecessor")};
                                   }));
   if (state.id.empty()) return absl::NotFoundError("its table skud_fleet is empty");
   return state;
+}
+
+absl::Status FleetStore::Succeed(const std::string& id) {
+  return postgres_
+      .Run(R"sql(
+        UPDATE skud_fleet SET predecessor = $1
+        WHERE predecessor IS NULL AND NOT EXISTS (TABLE skud_decisions)
+          AND NOT EXISTS (TABLE skud_changes))sql",
+           {id})
+      .status();
 }
 
 absl::StatusOr<FleetStore::Found> FleetStore::Find(const std::string& key) {

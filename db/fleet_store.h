@@ -21,6 +21,7 @@ class FleetStore {
     // It changes whenever rows may have been lost with no trace: with another server, a restart, a
     // promotion, a restore or a TRUNCATE.
     std::string incarnation;
+    std::string predecessor;  // The id of the fleet whose place it took, if any.
   };
 
   // The sole right to publish a key's winner in an environment, until it expires by the database's
@@ -59,6 +60,9 @@ class FleetStore {
   static absl::StatusOr<FleetStore> Connect(const std::string& url, absl::Duration timeout);
 
   absl::StatusOr<State> GetState();
+
+  // If it is empty and has no predecessor, the fleet with that id becomes it.
+  absl::Status Succeed(const std::string& id);
   absl::StatusOr<Found> Find(const std::string& key);
 
   // By key, for up to a page of them: their changes, and their decisions without trials.

@@ -5,6 +5,7 @@
 #include <sqlite3.h>
 
 #include "absl/cleanup/cleanup.h"
+#include "core/file.h"
 #include "core/status.h"
 
 namespace skud {
@@ -70,8 +71,19 @@ absl::StatusOr<Sqlite> Sqlite::Open(const std::string& path, bool writable) {
   return sqlite;
 }
 
-absl::StatusOr<Sqlite> Sqlite::CopyToMemory() {
-  SKUD_ASSIGN_OR_RETURN(Sqlite copy, Open(":memory:", /*writable=*/true));
+absl::StatusOr<Sqlite> Sqlite::CopyToMemory() { return CopyTo(":memory:"); }
+
+absl::Status Sqlite::CopyToFile(const std::string& path) {
+  SKUD_ASSIGN_OR_RETURN(PendingFile file, PendingFile::Write(path, {}));
+  {
+    SKUD_ASSIGN_OR_RETURN(Sqlite copy, CopyTo(file.temporary()));
+    SKUD_RETURN_IF_ERROR(copy.Script("PRAGMA journal_mode = DELETE"));
+  }
+  return file.Commit();
+}
+
+absl::StatusOr<Sqlite> Sqlite::CopyTo(const std::string& path) {
+  SKUD_ASSIGN_OR_RETURN(Sqlite copy, Open(path, /*writable=*/true));
   sqlite3_backup* const backup =
       sqlite3_backup_init(copy.connection_.get(), "main", connection_.get(), "main");
   if (backup == nullptr) return copy.Check(sqlite3_errcode(copy.connection_.get()));

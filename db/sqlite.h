@@ -42,6 +42,9 @@ class Sqlite {
 
   absl::StatusOr<Sqlite> CopyToMemory();
 
+  // The copy appears under its name whole, or not at all.
+  absl::Status CopyToFile(const std::string& path);
+
   // Several statements, with no parameters.
   absl::Status Script(const std::string& sql);
 
@@ -64,6 +67,7 @@ class Sqlite {
     void operator()(sqlite3_stmt* statement) const;
   };
 
+  absl::StatusOr<Sqlite> CopyTo(const std::string& path);
   absl::Status Check(int result) const;
   absl::Status Between(const char* begin, const std::function<absl::Status()>& body);
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "core/log.h"
+#include "core/state_folder.h"
 #include "core/status.h"
 #include "db/rows.h"
 #include "db/schema.h"
@@ -105,11 +106,21 @@ absl::Status ReadPage(Sqlite& sqlite, const Filter& filter, const PageRequest& r
 
 absl::StatusOr<std::unique_ptr<SqliteStore>> SqliteStore::OpenForWriting(const std::string& path) {
   SKUD_ASSIGN_OR_RETURN(Sqlite sqlite, Sqlite::Open(path, /*writable=*/true));
+  // Before any change to a file that is not ours.
+  SKUD_ASSIGN_OR_RETURN(const int version, VersionOf(sqlite));
+  if (version > 0 && version < SchemaVersion()) {
+    const std::string copy = absl::StrCat(path, ".format-", version);
+    const absl::Status copied = sqlite.CopyToFile(copy);
+    if (absl::IsDataLoss(copied)) return copied;
+    if (!copied.ok())
+      return absl::ResourceExhaustedError(absl::StrCat("before migrating it: ", copied.message()));
+    LogInfo("kept ", path, " as ", copy, " before migrating it");
+  }
+  // A log needs memory that all who open the file share, which hosts do not. Under NORMAL, a power
+  // cut could take back a commit.
   SKUD_RETURN_IF_ERROR(
-      VersionOf(sqlite).status());  // Before any change to a file that is not ours.
-  // Under NORMAL, a power cut could take back a commit.
-  SKUD_RETURN_IF_ERROR(sqlite.Script(
-      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON"));
+      sqlite.Script(absl::StrCat("PRAGMA journal_mode = ", IsOnNetwork(path) ? "DELETE" : "WAL",
+                                 "; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")));
   SKUD_RETURN_IF_ERROR(Migrate(sqlite));
   return std::make_unique<SqliteStore>(std::move(sqlite), /*writable=*/true);
 }

@@ -16,6 +16,7 @@ struct FleetRow {
   int64_t revision = 0;   // Of the row's last change, which may have been its deletion.
   bool exists = false;
   const Decision* decision = nullptr;  // Null unless it exists and is of use.
+  std::string predecessor;             // The id of the fleet whose place it took, if any.
 };
 
 enum class Remedy : uint8_t {

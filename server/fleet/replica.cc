@@ -19,7 +19,8 @@ const char* NounFor(const Decision& decision) { return decision.is_pin() ? "pin"
 
 void Replica::Observe(const FleetStore::State& state) {
   if (state.id != state_.id || state.incarnation != state_.incarnation ||
-      state.writable != state_.writable || state.revision < seen_revision_) {
+      state.writable != state_.writable || state.predecessor != state_.predecessor ||
+      state.revision < seen_revision_) {
     seen_revision_ = state.revision;
     changes_.clear();
     audit_from_ = "";
@@ -59,9 +60,25 @@ absl::Status Replica::CatchUp(FleetStore& fleet) {
   return owed.status();
 }
 
+// An empty fleet may be the last one, whose tables were lost. That is recorded before any node
+// refills it, since then it is empty no more.
+absl::Status Replica::OfferSuccession(FleetStore& fleet, std::span<const Decision> decisions) {
+  const auto foreign = std::ranges::find_if(decisions, [&](const Decision& ours) {
+    return !ours.fleet.empty() && ours.fleet != state_.id;
+  });
+  if (foreign == decisions.end() || !state_.writable || !state_.predecessor.empty())
+    return absl::OkStatus();
+  // A role that could not migrate the tables may lack the column, or the right to change it.
+  fleet.Succeed(foreign->fleet).IgnoreError();
+  SKUD_ASSIGN_OR_RETURN(const FleetStore::State now, fleet.GetState());
+  state_.predecessor = now.predecessor;
+  return absl::OkStatus();
+}
+
 // A page of the store in one statement. Only the keys that differ are looked at alone.
 absl::Status Replica::Audit(FleetStore& fleet, const std::string& from) {
   SKUD_ASSIGN_OR_RETURN(const Page page, store_.List({}, {from}));
+  SKUD_RETURN_IF_ERROR(OfferSuccession(fleet, page.decisions));
   SKUD_ASSIGN_OR_RETURN(auto all, fleet.Survey(page.decisions));
   std::set<std::string> pinned;  // A key's pin is listed first.
   for (const Decision& ours : page.decisions) {
@@ -121,6 +138,7 @@ absl::StatusOr<std::vector<FleetStore::Lease>> Replica::Mirror(FleetStore& fleet
 
 FleetRow Replica::RowOf(const FleetStore::Found& found, const Environment& environment) const {
   FleetRow row{state_.id, state_.writable, found.RevisionOf(environment)};
+  row.predecessor = state_.predecessor;
   for (const auto& [where, theirs] : found.decisions) {
     if (where != environment) continue;
     row.exists = true;

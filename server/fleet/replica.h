@@ -77,6 +77,7 @@ class Replica {
   absl::StatusOr<Remedy> Settle(const Decision* ours, FleetRow row);
   void Mark(Decision& decision, int64_t revision) const;
   absl::Status CatchUp(FleetStore& fleet);
+  absl::Status OfferSuccession(FleetStore& fleet, std::span<const Decision> decisions);
   absl::Status Audit(FleetStore& fleet, const std::string& from);
   absl::StatusOr<bool> PayNext(FleetStore& fleet, const Offer& offer);
 

@@ -43,7 +43,7 @@ class Fixtures : public testing::TestWithParam<const char*> {
   const TempFolder folder_;
 };
 
-INSTANTIATE_TEST_SUITE_P(Releases, Fixtures, testing::Values("0.1.0"));
+INSTANTIATE_TEST_SUITE_P(Releases, Fixtures, testing::Values("0.1.0", "52387c5"));
 
 TEST_P(Fixtures, TheDatabaseOpensWholeToReadAndToWrite) {
   const std::string path = CopyOfDatabase();
@@ -80,6 +80,28 @@ TEST(Migrations, GiveTheFirstReleasesFileRoomForDefinitions) {
   EXPECT_EQ(Ok(store->Count()), 5);
 }
 
+TEST(Migrations, KeepACopyFirstOrDoNotBegin) {
+  const TempFolder folder;
+  const std::string path = folder.Write("skud.db", Slurp(SKUD_FIXTURES "/0.1.0/skud.db"));
+  const auto format_of = [](const std::string& file) {
+    return Ok(Ok(Sqlite::Open(file, false)).Integer("PRAGMA user_version"));
+  };
+  fs::create_directories(path + ".format-2/in-the-way");
+  EXPECT_FALSE(SqliteStore::OpenForWriting(path).ok());
+  EXPECT_EQ(format_of(path), 2);
+  fs::remove_all(path + ".format-2");
+  Ok(SqliteStore::OpenForWriting(path));
+  EXPECT_GT(format_of(path), 2);
+  EXPECT_EQ(format_of(path + ".format-2"), 2);
+  EXPECT_EQ(Ok(Ok(SqliteStore::OpenForReading(path + ".format-2"))->Count()), 5);
+}
+
+TEST(Migrations, KeepTheSecondReleasesDefinitions) {
+  const TempFolder folder;
+  const std::string path = folder.Write("skud.db", Slurp(SKUD_FIXTURES "/52387c5/skud.db"));
+  EXPECT_EQ(Ok(Ok(SqliteStore::OpenForWriting(path))->Definitions())["stencil"].size(), 5);
+}
+
 TEST(Migrations, PardonWhatTheFirstReleaseCondemnedAsHungOrFaulted) {
   const char* const more =
       "condemned SELECT key_group, kernels, compiler, o, o, 0, '' FROM (SELECT 'hung' o UNION "
@@ -104,7 +126,7 @@ TEST(Migrations, PardonWhatTheFirstReleaseCondemnedAsHungOrFaulted) {
             5);
   Ok(FleetStore::Connect(server.Url(), absl::Minutes(1)));
   EXPECT_EQ(server.Sql("SELECT outcome FROM skud_condemned"), "wrong");
-  EXPECT_EQ(server.Sql("SELECT version FROM skud_fleet"), "2");
+  EXPECT_EQ(server.Sql("SELECT version FROM skud_fleet"), "3");
 }
 
 TEST(Migrations, BringFormatOneUpToDateAndLeaveAFileThatIsOnlyReadAlone) {
