@@ -1,10 +1,11 @@
-set(sources buffer.cc call.cc client.cc connection.cc define.cc execute.cc fork_guard.cc load.cc
-            loaded_plan.cc plan.cc trust.cc)
+set(sources buffer.cc call.cc caller.cc client.cc connection.cc define.cc direct_call.cc execute.cc
+            fork_guard.cc gpu_memory.cc load.cc loaded_plan.cc own_workspace.cc plan.cc trust.cc)
 
 # The client as objects, since skuctl must not load a second copy of the skud.v1 descriptors.
 add_library(skud_client_objects OBJECT ${sources})
 target_include_directories(skud_client_objects PUBLIC include)
-target_link_libraries(skud_client_objects PUBLIC skud_core skud_runtime skud_proto PRIVATE skud_options)
+target_link_libraries(skud_client_objects PUBLIC skud_core skud_runtime skud_proto
+  PRIVATE PkgConfig::nghttp2 skud_options)
 
 add_library(skud_client SHARED c_api.cc)
 add_library(skud::client ALIAS skud_client)

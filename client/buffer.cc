@@ -7,6 +7,7 @@
 #include "client/client_state.h"
 #include "client/fork_guard.h"
 #include "client/results.h"
+#include "client/trust.h"
 #include "core/status.h"
 #include "proto/conversions.h"
 
@@ -29,6 +30,8 @@ absl::StatusOr<std::shared_ptr<Session>> Session::Open(std::shared_ptr<Connectio
                                                        Connection::Timeout timeout) try {
   grpc::ClientContext limits;
   SKUD_RETURN_IF_ERROR(connection->Prepare(limits, timeout));
+  if (const absl::StatusOr<Descriptor> socket = ConnectTo(connection->address()); socket.ok())
+    HangUpInChildren(*socket);
   auto session = MakeParentOwned<Session>(std::move(connection));
 
   // The stream itself can have no deadline, so one is kept for its first message alone.
@@ -128,6 +131,7 @@ absl::Status Buffer::State::Upload(std::span<const std::byte> from, size_t offse
 
 absl::Status Buffer::State::Download(std::span<std::byte> into, size_t offset,
                                      Connection::Timeout timeout) const {
+  SKUD_RETURN_IF_ERROR(CheckNotForked());
   v1::DownloadRequest request;
   SetRange(*this, offset, into.size(), *request.mutable_range());
   return session->connection().Read(

@@ -1,6 +1,8 @@
 #include <exception>
 #include <string>
 
+#include "client/gpu_memory.h"
+#include "client/results.h"
 #include "skud/client.h"
 #include "skud/skud.h"
 
@@ -80,6 +82,8 @@ int skud_plan_cpu(skud_client_t* client, const char* problem, int threads, skud_
 
 int skud_cpu_threads() { return skud::Client::CpuThreads(); }
 
+int skud_cpu_thread_limit() { return skud::Client::CpuThreadLimit(); }
+
 int skud_plan_on(skud_client_t* client, const char* problem, int gpu, int timeout_ms,
                  skud_plan_t** plan) {
   return Plan(client, problem, plan, [&] {
@@ -129,6 +133,21 @@ int skud_launch(const skud_plan_t* plan, void* const* pointers, size_t count, vo
     if (pointers == nullptr) return Null("pointers");
     return plan->loaded.Launch({pointers, count}, stream);
   });
+}
+
+int skud_gpu_allocate(int gpu, size_t bytes, void** memory) {
+  return Report([&] {
+    if (memory == nullptr) return Null("memory");
+    const absl::StatusOr<void*> allocated = skud::AllocateOnGpu(gpu, bytes);
+    *memory = allocated.value_or(nullptr);
+    return skud::Publish(allocated.status());
+  });
+}
+
+void skud_gpu_free(int gpu, void* memory) { skud::FreeOnGpu(gpu, memory); }
+
+int skud_gpu_wait(int gpu, void* stream) {
+  return Report([&] { return skud::Publish(skud::AwaitStream(gpu, stream)); });
 }
 
 const char* skud_last_error() { return last_error.c_str(); }

@@ -18,11 +18,10 @@ Result<Client> Client::Connect(const ClientOptions& options) {
 
 absl::StatusOr<Plan> Client::State::PlanFor(std::string_view problem, const CallOptions& options,
                                             int threads, absl::string_view origin, const Ask& ask) {
-  SKUD_RETURN_IF_ERROR(CheckNotForked());  // Another thread may have held the lock at the fork.
   std::string key = absl::StrCat(origin, "\n", threads, "\n", options.device, "\n", options.variant,
                                  "\n", absl::string_view(problem.data(), problem.size()));
   {
-    const std::lock_guard lock(mutex);
+    const ForkLock lock;
     if (const Plan* known = plans.Find(key)) return *known;
   }
   v1::PlanRequest request;
@@ -43,7 +42,7 @@ absl::StatusOr<Plan> Client::State::PlanFor(std::string_view problem, const Call
   Plan plan = MakePlan(std::move(*response.mutable_plan()));
   if (plan.source() != PlanSource::kDefault && !plan.provisional()) {
     Plan remembered = was_tuned ? MakePlan(std::move(later)) : plan;
-    const std::lock_guard lock(mutex);
+    const ForkLock lock;
     plans.Put(std::move(key), std::move(remembered));
   }
   return plan;
@@ -57,8 +56,7 @@ Result<Plan> Client::GetPlan(std::string_view problem, const CallOptions& option
 }
 
 void Client::ClearPlanCache() const {
-  if (IsForkedChild()) return;
-  const std::lock_guard lock(state_->mutex);
+  const ForkLock lock;
   state_->plans.Clear();
 }
 

@@ -59,15 +59,16 @@ struct Client::State {
   using Ask = std::function<absl::StatusOr<v1::PlanResponse>(const v1::PlanRequest&)>;
 
   // The plan that was remembered for an equal request, or else the one that `ask` gets. `origin`
-  // keeps apart what has come by connections that are trusted differently.
+  // keeps apart what has come by connections that are trusted differently, or for
+  // another library.
   [[gnu::visibility("hidden")]] absl::StatusOr<Plan> PlanFor(std::string_view problem,
                                                              const CallOptions& options,
                                                              int threads, absl::string_view origin,
                                                              const Ask& ask);
 
   const std::shared_ptr<Connection> connection;
+  LruCache<Plan> plans;  // For the holder of the ForkLock.
   std::mutex mutex;
-  LruCache<Plan> plans;
   std::shared_ptr<Session> session;
 };
 

@@ -3,12 +3,16 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/create_channel_posix.h>
 #include <grpcpp/security/credentials.h>
+#include <grpcpp/support/byte_buffer.h>
 
 #include <algorithm>
+#include <thread>
 
-#include "client/fork_guard.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "client/trust.h"
 #include "core/address.h"
+#include "core/definition.h"
 #include "core/status.h"
 #include "core/text.h"
 
@@ -32,12 +36,11 @@ absl::Status CheckText(std::initializer_list<absl::string_view> texts) {
 absl::Status CheckNotForked() {
   if (!IsForkedChild()) return absl::OkStatus();
   return absl::FailedPreconditionError(
-      "this process was forked from one that had connected to skud; connect only after forking, "
-      "or start children with exec, as Python's \"spawn\" does");
+      "this process was forked from one that had connected to skud, so it can have no buffers in "
+      "the daemon, and can reach only one on a Unix socket");
 }
 
 absl::StatusOr<std::shared_ptr<Connection>> Connection::Create(ClientOptions options) {
-  SKUD_RETURN_IF_ERROR(CheckNotForked());
   SKUD_ASSIGN_OR_RETURN(options.address, ResolveAddress(options.address));
   const TlsFiles& files = options.tls;
   SKUD_ASSIGN_OR_RETURN(const std::optional<Tls> tls,
@@ -48,6 +51,7 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Create(ClientOptions opt
 
 Connection::Connection(ClientOptions options, const std::optional<Tls>& tls)
     : options_(std::move(options)), has_tls_(tls.has_value()) {
+  if (IsForkedChild()) return;
   grpc::ChannelArguments arguments;
   // gRPC's own backoff grows to two minutes, but a daemon on this node is back within a second.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
@@ -69,11 +73,12 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Trusted(const std::strin
     connected = ConnectIfTrusted(options_.address, trusted_user);
   }
   SKUD_ASSIGN_OR_RETURN(Descriptor socket, std::move(connected));
-  return MakeParentOwned<Connection>(options_, std::move(socket));
+  return MakeParentOwned<Connection>(options_, std::move(socket), trusted_user);
 }
 
-Connection::Connection(ClientOptions options, Descriptor socket)
-    : options_(std::move(options)), is_one_socket_(true) {
+Connection::Connection(ClientOptions options, Descriptor socket, std::string trusted_user)
+    : options_(std::move(options)), trusted_user_(std::move(trusted_user)) {
+  if (IsForkedChild()) return;
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   channel_ = grpc::CreateCustomInsecureChannelFromFd(options_.address, socket.release(), arguments);
@@ -81,7 +86,7 @@ Connection::Connection(ClientOptions options, Descriptor socket)
 }
 
 bool Connection::IsConnected() const {
-  return !IsForkedChild() && !is_one_socket_ &&
+  return !IsForkedChild() && !trusted_user_ &&
          channel_->GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_READY;
 }
 
@@ -97,9 +102,83 @@ absl::Status Connection::Prepare(grpc::ClientContext& context, Timeout timeout) 
   const system_clock::time_point now = system_clock::now();
   context.set_deadline(now + allowed);
   // If it is still not connected after this, the call fails at once.
-  if (!is_one_socket_ && !IsConnected())
+  if (!trusted_user_ && !IsConnected())
     channel_->WaitForConnected(now + std::min(allowed, options_.connect_timeout));
   return absl::OkStatus();
+}
+
+absl::Status Connection::WithLoans(Timeout timeout, Attempt attempt) const {
+  absl::Status status = attempt(ThisCaller(address()));
+  if (!absl::IsFailedPrecondition(status) ||
+      !absl::StrContains(status.message(), kUnheldDefinition))
+    return status;
+  const std::vector<v1::DefineRequest> loans = Loans(address());
+  for (const v1::DefineRequest& loan : loans) {
+    SKUD_ASSIGN_OR_RETURN(const v1::DefineResponse lent, Call(&Stub::Define, loan, timeout));
+    KeepDefinition(address(), loan, lent.definition());  // A header of its may have changed.
+  }
+  return loans.empty() ? status : attempt(ThisCaller(address()));
+}
+
+absl::Status Connection::Exchange(const std::string& method, const std::string& request,
+                                  bool has_caller, Timeout timeout, ReceiveBytes receive) const {
+  if (!has_caller) return Send(method, request, timeout, receive);
+  return WithLoans(timeout, [&](const v1::Caller& caller) {
+    // The field has one number in all requests, and encoded messages merge when they are joined.
+    v1::PlanRequest more;
+    *more.mutable_caller() = caller;
+    return Send(method, request + more.SerializeAsString(), timeout, receive);
+  });
+}
+
+std::string Connection::MethodAnsweredBy(const google::protobuf::MessageLite& response) {
+  const std::string type(response.GetTypeName());
+  return std::string(absl::StripSuffix(absl::StripPrefix(type, "skud.v1."), "Response"));
+}
+
+// On the wire, one response is a stream of one.
+absl::Status Connection::Send(const std::string& method, const std::string& request,
+                              Timeout timeout, ReceiveBytes receive) const {
+  const std::string path = absl::StrCat("/", v1::Skud::service_full_name(), "/", method);
+  if (IsForkedChild()) return SendDirectly(path, request, timeout, receive);
+  grpc::ClientContext context;
+  SKUD_RETURN_IF_ERROR(Prepare(context, timeout));
+  const grpc::Slice sent(request);
+  const std::unique_ptr<grpc::ClientReader<grpc::ByteBuffer>> reader(
+      grpc::internal::ClientReaderFactory<grpc::ByteBuffer>::Create(
+          channel_.get(), {path.c_str(), grpc::internal::RpcMethod::SERVER_STREAMING}, &context,
+          grpc::ByteBuffer(&sent, 1)));
+  absl::Status status;
+  for (grpc::ByteBuffer response; status.ok() && reader->Read(&response);) {
+    grpc::Slice whole;
+    status = FromGrpc(response.DumpToSingleSlice(&whole));
+    if (status.ok()) status = receive({whole.begin(), whole.end()});
+  }
+  if (!status.ok()) context.TryCancel();
+  status.Update(FromGrpc(reader->Finish()));
+  return status;
+}
+
+absl::Status Connection::SendDirectly(const std::string& path, const std::string& request,
+                                      Timeout timeout, ReceiveBytes receive) const {
+  if (!SocketPath(address())) return CheckNotForked();
+  const std::chrono::milliseconds allowed = std::min(timeout.value_or(options_.timeout), kForever);
+  if (allowed.count() <= 0) return absl::DeadlineExceededError("Deadline Exceeded");
+  const auto give_up = system_clock::now() + std::min(allowed, options_.connect_timeout);
+  const auto connect = [&] {
+    return trusted_user_ ? ConnectIfTrusted(address(), *trusted_user_) : ConnectTo(address());
+  };
+  absl::StatusOr<Descriptor> socket = connect();
+  while (absl::IsUnavailable(socket.status()) && system_clock::now() < give_up) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    socket = connect();
+  }
+  SKUD_RETURN_IF_ERROR(socket.status());
+  absl::Status own;
+  const absl::Status status = CallDirectly(*socket, path, request, allowed,
+                                           [&](const auto& bytes) { return own = receive(bytes); });
+  if (!own.ok()) return own;
+  return FromGrpc({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())});
 }
 
 absl::Status Connection::FromGrpc(const grpc::Status& status) const {

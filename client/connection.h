@@ -7,6 +7,9 @@
 #include <memory>
 #include <optional>
 
+#include "client/caller.h"
+#include "client/direct_call.h"
+#include "client/fork_guard.h"
 #include "core/file.h"
 #include "core/status.h"
 #include "core/tls.h"
@@ -18,10 +21,11 @@ namespace skud {
 // Problems, devices and variants are ASCII. Protobuf would refuse other bytes without saying why.
 absl::Status CheckText(std::initializer_list<absl::string_view> texts);
 
-// FailedPrecondition in a forked child.
+// For what needs gRPC's own library. FailedPrecondition in a forked child.
 absl::Status CheckNotForked();
 
-// A channel to the daemon, and the ways to call it. Thread-safe.
+// A channel to the daemon, and the ways to call it. A forked child cannot use the channel, and
+// makes each call on a socket of its own. Thread-safe.
 class Connection {
  public:
   using Stub = v1::Skud::Stub;
@@ -41,9 +45,9 @@ class Connection {
   // again, so no other daemon can take that one's place.
   absl::StatusOr<std::shared_ptr<Connection>> Trusted(const std::string& trusted_user,
                                                       Timeout timeout) const;
-  Connection(ClientOptions options, Descriptor socket);
+  Connection(ClientOptions options, Descriptor socket, std::string trusted_user);
 
-  grpc::Channel& channel() const { return *channel_; }
+  const std::string& address() const { return options_.address; }
   Stub& stub() const { return *stub_; }
 
   // Sets the call's deadline, and waits a while for the daemon if it is not connected.
@@ -54,11 +58,17 @@ class Connection {
   template <typename Request, typename Response>
   absl::StatusOr<Response> CallOnce(Unary<Request, Response> method, const Request& request,
                                     Timeout timeout = {}) const {
-    grpc::ClientContext context;
-    SKUD_RETURN_IF_ERROR(Prepare(context, timeout));
     Response response;
-    const grpc::Status status = (stub().*method)(&context, request, &response);
-    if (!status.ok()) return FromGrpc(status);
+    const auto keep = [&](Response& only) {
+      response = std::move(only);
+      return absl::OkStatus();
+    };
+    SKUD_RETURN_IF_ERROR(AsThisCaller(request, timeout, [&](const Request& own) {
+      if (IsForkedChild()) return ReadDirectly<Response>(own, timeout, keep);
+      grpc::ClientContext context;
+      SKUD_RETURN_IF_ERROR(Prepare(context, timeout));
+      return FromGrpc((stub().*method)(&context, own, &response));
+    }));
     return response;
   }
 
@@ -80,24 +90,69 @@ class Connection {
   template <typename Request, typename Response, typename Receive>
   absl::Status Read(Streaming<Request, Response> method, const Request& request, Timeout timeout,
                     Receive receive) const {
-    grpc::ClientContext context;
-    SKUD_RETURN_IF_ERROR(Prepare(context, timeout));
-    const auto reader = (stub().*method)(&context, request);
-    absl::Status status;
-    for (Response response; status.ok() && reader->Read(&response);) status = receive(response);
-    if (!status.ok()) context.TryCancel();
-    status.Update(FromGrpc(reader->Finish()));
-    return status;
+    return AsThisCaller(request, timeout, [&](const Request& own) {
+      if (IsForkedChild()) return ReadDirectly<Response>(own, timeout, receive);
+      grpc::ClientContext context;
+      SKUD_RETURN_IF_ERROR(Prepare(context, timeout));
+      const auto reader = (stub().*method)(&context, own);
+      absl::Status status;
+      for (Response response; status.ok() && reader->Read(&response);) status = receive(response);
+      if (!status.ok()) context.TryCancel();
+      status.Update(FromGrpc(reader->Finish()));
+      return status;
+    });
   }
+
+  // The same for any method that takes one request, by its name and with encoded messages.
+  absl::Status Exchange(const std::string& method, const std::string& request, bool has_caller,
+                        Timeout timeout, ReceiveBytes receive) const;
 
   bool IsConnected() const;
 
  private:
+  using Attempt = absl::FunctionRef<absl::Status(const v1::Caller&)>;
+
+  // Makes the attempt once more, if the daemon must first be lent this process's definitions.
+  absl::Status WithLoans(Timeout timeout, Attempt attempt) const;
+
+  template <typename Request, typename Call>
+  absl::Status AsThisCaller(const Request& request, Timeout timeout, Call send) const {
+    if constexpr (requires { request.caller(); }) {
+      return WithLoans(timeout, [&](const v1::Caller& caller) {
+        if (caller.ByteSizeLong() == 0) return send(request);
+        Request own = request;
+        *own.mutable_caller() = caller;
+        return send(own);
+      });
+    } else {
+      return send(request);
+    }
+  }
+
+  // Each method's answer is named after it.
+  template <typename Response, typename Receive>
+  absl::Status ReadDirectly(const google::protobuf::MessageLite& request, Timeout timeout,
+                            Receive& receive) const {
+    Response response;
+    return Send(MethodAnsweredBy(response), request.SerializeAsString(), timeout,
+                [&](const std::string& bytes) {
+                  return response.ParseFromString(bytes)
+                             ? receive(response)
+                             : absl::InternalError("the daemon's answer is malformed");
+                });
+  }
+
+  static std::string MethodAnsweredBy(const google::protobuf::MessageLite& response);
+  absl::Status Send(const std::string& method, const std::string& request, Timeout timeout,
+                    ReceiveBytes receive) const;
+  absl::Status SendDirectly(const std::string& path, const std::string& request, Timeout timeout,
+                            ReceiveBytes receive) const;
   void AwaitDisconnection() const;
 
   ClientOptions options_;
   bool has_tls_ = false;
-  bool is_one_socket_ = false;  // Then its channel has no state to ask for.
+  // If its daemon must be trusted. Then its channel is one socket, and has no state to ask for.
+  std::optional<std::string> trusted_user_;
   std::shared_ptr<grpc::Channel> channel_;
   std::unique_ptr<Stub> stub_;
 };

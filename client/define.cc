@@ -30,7 +30,8 @@ Result<DefinedOp> Client::Define(const std::string& toml_path) const {
     SKUD_ASSIGN_OR_RETURN(const v1::DefineRequest request, DefineRequestFor(toml_path));
     SKUD_ASSIGN_OR_RETURN(const v1::DefineResponse response,
                           state_->connection->Call(&Connection::Stub::Define, request));
-    if (response.previous_sha256() != response.definition().sha256()) ClearPlanCache();
+    KeepDefinition(state_->connection->address(), request, response.definition());
+    ClearPlanCache();
     return FromProto(response.definition());
   }());
 }
@@ -41,6 +42,7 @@ Status Client::Undefine(const std::string& name) const {
   request.set_name(name);
   const absl::Status status =
       state_->connection->Call(&Connection::Stub::Undefine, request).status();
+  DropDefinition(state_->connection->address(), name);
   ClearPlanCache();
   return Publish(status);
 }

@@ -44,6 +44,7 @@ class StorageTable {
         if (!storage.sent_.empty())
           SKUD_RETURN_IF_ERROR(storage.buffer_->Upload(storage.sent_, 0, options_.timeout));
       }
+      SKUD_RETURN_IF_ERROR(CheckNotForked());
       const std::string& session = storage.buffer_->session->id();
       if (!request.session().empty() && request.session() != session) {
         return Invalid(

@@ -10,8 +10,6 @@
 #include "core/status.h"
 #include "core/variant.h"
 #include "proto/conversions.h"
-#include "runtime/cpu_device.h"
-#include "runtime/cuda_device.h"
 #include "runtime/cuda_discovery.h"
 #include "runtime/gpu_launcher.h"
 #include "runtime/host_launcher.h"
@@ -26,12 +24,13 @@ using Launchable = absl::StatusOr<std::unique_ptr<Launcher>>;
 struct Place {
   std::string device;
   int threads = 0;
-  bool is_synchronous = false;
+  Team team;
+  std::shared_ptr<CudaContext> gpu;
   std::string origin;  // As for Client::State::PlanFor.
   std::function<absl::StatusOr<std::shared_ptr<Connection>>()> connect;
   std::function<bool(const std::string& binary)> has_loaded;
   std::function<Launchable(std::span<const Step> steps, int slots, const Binaries& binaries)> load;
-  std::function<absl::StatusOr<Memory>(int64_t bytes)> allocate;  // Empty if the caller will.
+  bool has_own_workspace = true;
 };
 
 struct Gpu {
@@ -56,20 +55,31 @@ absl::StatusOr<Gpu> FindGpu(const cu::Api& api, std::optional<int> ordinal = {})
   // By id, since a destroyed context's handle may be used again. They are never freed: a graph may
   // hold a kernel for longer than any plan does.
   static auto& known = *new std::map<uint64_t, std::shared_ptr<CudaContext>>;
-  static std::mutex mutex;
   uint64_t id = 0;
   SKUD_RETURN_IF_ERROR(SKUD_CU(api, CtxGetId, context->handle(), &id));
   SKUD_ASSIGN_OR_RETURN(std::string uuid, UuidOf(api, device));
-  const std::lock_guard lock(mutex);
+  const ForkLock lock;
   return Gpu{known.try_emplace(id, context).first->second, std::move(uuid)};
+}
+
+Launchable LoadWithAlarm(const std::shared_ptr<CudaContext>& context, std::span<const Step> given,
+                         int slots, const Binaries& binaries) {
+  std::vector<Step> steps(given.begin(), given.end());
+  for (Step& step : steps) {
+    auto* const kernel = std::get_if<GpuKernel>(&step);
+    if (kernel == nullptr || !kernel->alarm_argument) continue;
+    SKUD_ASSIGN_OR_RETURN(uint32_t* const alarm, context->Alarm());
+    kernel->arguments[*kernel->alarm_argument].words = {{reinterpret_cast<int64_t>(alarm)}};
+  }
+  return LoadOnGpu(context, steps, slots, binaries);
 }
 
 Place OnGpu(const Gpu& gpu, const std::shared_ptr<Connection>& connection) {
   return {.device = gpu.uuid,
+          .gpu = gpu.context,
           .connect = [connection] { return connection; },
           .has_loaded = std::bind_front(&CudaContext::HasLoaded, gpu.context),
-          .load = std::bind_front(LoadOnGpu, gpu.context),
-          .allocate = std::bind_front(AllocateIn, gpu.context)};
+          .load = std::bind_front(LoadWithAlarm, gpu.context)};
 }
 
 // A kernel's arguments can do as much harm as its code, so the plan too comes by the trusted
@@ -77,16 +87,16 @@ Place OnGpu(const Gpu& gpu, const std::shared_ptr<Connection>& connection) {
 Place OnCpu(const CpuOptions& cpu, const std::shared_ptr<Connection>& connection,
             Connection::Timeout timeout) {
   const Team team = Team::OfThisProcess(cpu.threads);
-  return {
-      .device = "cpu",
-      .threads = team.size(),
-      .is_synchronous = true,
-      .origin = absl::StrCat("trusting ", cpu.trusted_user),
-      .connect = [=] { return connection->Trusted(cpu.trusted_user, timeout); },
-      .has_loaded = HostHasLoaded,
-      .load = [team](auto steps, int slots,
-                     const Binaries& binaries) { return LoadOnHost(team, steps, slots, binaries); },
-      .allocate = AllocateOnHost};
+  return {.device = "cpu",
+          .threads = team.size(),
+          .team = team,
+          .origin = absl::StrCat("trusting ", cpu.trusted_user),
+          .connect = [=] { return connection->Trusted(cpu.trusted_user, timeout); },
+          .has_loaded = HostHasLoaded,
+          .load =
+              [team](auto steps, int slots, const Binaries& binaries) {
+                return LoadOnHost(team, steps, slots, binaries);
+              }};
 }
 
 // Gets one plan, and loads it in a place.
@@ -100,14 +110,13 @@ class Loading {
 
   // The plan's `launcher` may say that only Execute can run it.
   absl::StatusOr<std::shared_ptr<LoadedPlan::State>> Run(std::string_view problem) {
-    SKUD_ASSIGN_OR_RETURN(Plan plan,
-                          client_.PlanFor(problem, options_, place_.threads, place_.origin,
-                                          [&](const v1::PlanRequest& request) {
-                                            return Call(&Connection::Stub::Plan, request);
-                                          }));
-    SKUD_ASSIGN_OR_RETURN(const std::vector<Step> steps, StepsOf(plan));
-    const std::string library = LibraryCalledBy(steps);
-    if (!MessageOf(plan).environment().compiler().ends_with(library)) {
+    SKUD_ASSIGN_OR_RETURN(Plan plan, Ask(problem));
+    SKUD_ASSIGN_OR_RETURN(std::string library, LibraryOf(plan));
+    if (!IsFor(library, plan)) {  // Now that it is loaded, the daemon is told of it.
+      SKUD_ASSIGN_OR_RETURN(plan, Ask(problem));
+      SKUD_ASSIGN_OR_RETURN(library, LibraryOf(plan));
+    }
+    if (!IsFor(library, plan)) {
       SKUD_ASSIGN_OR_RETURN(plan, AskAfresh(plan, library));
     }
     Launchable launcher = Load(plan);
@@ -118,10 +127,12 @@ class Loading {
     if (!IsPrebuilt(plan)) SKUD_RETURN_IF_ERROR(launcher.status());
     SKUD_ASSIGN_OR_RETURN(auto state, StateOf(plan));
     state->launcher = std::move(launcher);
-    state->is_synchronous = place_.is_synchronous;
-    if (plan.workspace_bytes() > 0 && place_.allocate) {
-      SKUD_ASSIGN_OR_RETURN(state->workspace,
-                            place_.allocate(static_cast<int64_t>(plan.workspace_bytes())));
+    state->gpu = place_.gpu;
+    state->team = place_.team;
+    if (plan.workspace_bytes() > 0 && place_.has_own_workspace) {
+      SKUD_ASSIGN_OR_RETURN(
+          state->workspace,
+          OwnWorkspace::Create(place_.gpu, static_cast<int64_t>(plan.workspace_bytes())));
     }
     return state;
   }
@@ -134,10 +145,28 @@ class Loading {
     constexpr size_t kMost = LoadedPlan::State::kMaxTensors;
     if (tensors.size() > kMost)
       return Invalid(tensors.size(), " tensors are over the limit of ", kMost);
-    return MakeParentOwned<LoadedPlan::State>(plan, tensors);
+    return MakeParentOwned<LoadedPlan::State>(plan, std::move(tensors));
   }
 
  private:
+  absl::StatusOr<Plan> Ask(std::string_view problem) {
+    const std::string origin = place_.gpu != nullptr
+                                   ? ThisCaller(client_.connection->address()).cublas().version()
+                                   : place_.origin;
+    return client_.PlanFor(
+        problem, options_, place_.threads, origin,
+        [&](const v1::PlanRequest& request) { return Call(&Connection::Stub::Plan, request); });
+  }
+
+  static absl::StatusOr<std::string> LibraryOf(const Plan& plan) {
+    SKUD_ASSIGN_OR_RETURN(const std::vector<Step> steps, StepsOf(plan));
+    return LibraryCalledBy(steps);
+  }
+
+  static bool IsFor(const std::string& library, const Plan& plan) {
+    return MessageOf(plan).environment().compiler().ends_with(library);
+  }
+
   // If the daemon goes away under the call, it is made once more, on a new connection if need be.
   template <typename Request, typename Response>
   absl::StatusOr<Response> Call(Connection::Unary<Request, Response> method,
@@ -207,7 +236,6 @@ class Loading {
 
 Result<LoadedPlan> Client::Load(std::string_view problem, const CallOptions& options) const {
   return Publish([&]() -> absl::StatusOr<LoadedPlan> {
-    SKUD_RETURN_IF_ERROR(CheckNotForked());
     const absl::StatusOr<const cu::Api*> api = cu::LoadApi();
     if (!absl::IsNotFound(api.status())) {
       SKUD_RETURN_IF_ERROR(api.status());
@@ -236,7 +264,6 @@ Result<LoadedPlan> Client::Load(std::string_view problem, const CallOptions& opt
 Result<LoadedPlan> Client::LoadForCpu(std::string_view problem, const CallOptions& options,
                                       const CpuOptions& cpu) const {
   return Publish([&]() -> absl::StatusOr<LoadedPlan> {
-    SKUD_RETURN_IF_ERROR(CheckNotForked());
     if (cpu.threads < 0) return Invalid("a plan cannot be for ", cpu.threads, " threads");
     SKUD_ASSIGN_OR_RETURN(
         auto state,
@@ -249,7 +276,6 @@ Result<LoadedPlan> Client::LoadForCpu(std::string_view problem, const CallOption
 Result<LoadedPlan> Client::LoadOn(const Placement& placement, std::string_view problem,
                                   const CallOptions& options) const {
   return Publish([&]() -> absl::StatusOr<LoadedPlan> {
-    SKUD_RETURN_IF_ERROR(CheckNotForked());
     if (placement.gpu < Placement::kCpu) return Invalid("there is no GPU ", placement.gpu);
     if (placement.cpu.threads < 0)
       return Invalid("a plan cannot be for ", placement.cpu.threads, " threads");
@@ -261,7 +287,7 @@ Result<LoadedPlan> Client::LoadOn(const Placement& placement, std::string_view p
       SKUD_ASSIGN_OR_RETURN(const Gpu gpu, FindGpu(*api, placement.gpu));
       place = OnGpu(gpu, state_->connection);
     }
-    place.allocate = nullptr;
+    place.has_own_workspace = false;
     SKUD_ASSIGN_OR_RETURN(auto state, Loading(*state_, std::move(place), options).Run(problem));
     SKUD_RETURN_IF_ERROR(state->launcher.status());
     return LoadedPlan(std::move(state));
@@ -269,5 +295,10 @@ Result<LoadedPlan> Client::LoadOn(const Placement& placement, std::string_view p
 }
 
 int Client::CpuThreads() { return Team::OfThisProcess(0).size(); }
+
+int Client::CpuThreadLimit() {
+  const OpenMp* const openmp = OpenMp::Known();
+  return openmp != nullptr ? openmp->limit() : 0;
+}
 
 }  // namespace skud

@@ -3,16 +3,34 @@
 #include "client/loaded_plan_state.h"
 #include "client/results.h"
 #include "core/status.h"
+#include "runtime/index_check.h"
 
 namespace skud {
 namespace {
 
+// The host cannot read a GPU's indices without waiting, so there the kernels tell of a bad one.
+absl::Status CheckAllIndices(const LoadedPlan::State& state, std::span<void* const> pointers) {
+  if (state.gpu != nullptr) {
+    return state.gpu->TakeAlarm()
+               ? absl::OutOfRangeError(
+                     "an earlier launch on this GPU had an index out of range, so its results are "
+                     "wrong; nothing was launched now")
+               : absl::OkStatus();
+  }
+  for (size_t slot = 0; slot < state.tensors.size(); ++slot) {
+    if (state.tensors[slot].index_limit)
+      SKUD_RETURN_IF_ERROR(CheckIndices(state.tensors[slot], pointers[slot], state.team.Now()));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status LaunchOn(const LoadedPlan::State& state, std::span<void* const> pointers,
                       void* stream) {
-  const bool gives_workspace = pointers.size() == state.tensors + 1;
-  SKUD_RETURN_IF_ERROR(
-      state.rules.Check(gives_workspace ? pointers.first(state.tensors) : pointers));
+  const size_t tensors = state.tensors.size();
+  const bool gives_workspace = pointers.size() == tensors + 1;
+  SKUD_RETURN_IF_ERROR(state.rules.Check(gives_workspace ? pointers.first(tensors) : pointers));
   if (!state.launcher.ok()) return state.launcher.status();
+  SKUD_RETURN_IF_ERROR(CheckAllIndices(state, pointers));
   const Launcher& launcher = **state.launcher;
   if (!state.needs_workspace) return launcher.Launch(pointers.data(), stream);
 
@@ -22,12 +40,13 @@ absl::Status LaunchOn(const LoadedPlan::State& state, std::span<void* const> poi
   if (reinterpret_cast<uintptr_t>(given) % kWorkspaceAlignment != 0) {
     return Invalid("the workspace does not start on a multiple of ", kWorkspaceAlignment, " bytes");
   }
-  void* all[LoadedPlan::State::kMaxTensors + 1];
-  std::copy_n(pointers.begin(), state.tensors, all);
-  all[state.tensors] = given != nullptr ? given : state.workspace.get();
-  std::unique_lock turn(state.workspace_mutex, std::defer_lock);
-  if (given == nullptr && state.is_synchronous) turn.lock();
-  return launcher.Launch(all, stream);
+  if (given != nullptr) return launcher.Launch(pointers.data(), stream);
+  return state.workspace->Use(stream, [&](void* own) {
+    void* all[LoadedPlan::State::kMaxTensors + 1];
+    std::copy_n(pointers.begin(), tensors, all);
+    all[tensors] = own;
+    return launcher.Launch(all, stream);
+  });
 }
 
 }  // namespace

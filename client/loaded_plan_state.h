@@ -1,12 +1,13 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
+#include <vector>
 
+#include "client/own_workspace.h"
 #include "core/problem.h"
-#include "runtime/device.h"
 #include "runtime/launcher.h"
 #include "runtime/pointer_rules.h"
+#include "runtime/team.h"
 #include "skud/plan.h"
 
 namespace skud {
@@ -15,20 +16,19 @@ struct LoadedPlan::State {
   // Every operand, and as many outputs as a meshgrid has.
   static constexpr size_t kMaxTensors = kMaxOperands + kMaxRank;
 
-  State(Plan loaded, std::span<const Tensor> all)
+  State(Plan loaded, std::vector<Tensor> all)
       : plan(std::move(loaded)),
         rules(all, plan.sku().backend == Backend::kCpu && plan.sku().category != Category::kUser),
-        tensors(all.size()) {}
+        tensors(std::move(all)) {}
 
   Plan plan;
   PointerRules rules;
-  size_t tensors;
+  std::vector<Tensor> tensors;
   absl::StatusOr<std::unique_ptr<Launcher>> launcher;  // Or why only Execute can run it.
   bool needs_workspace = plan.workspace_bytes() > 0;
-  Memory workspace;
-  // Whether a launch is done when it returns. Then those that use `workspace` can take turns.
-  bool is_synchronous = false;
-  mutable std::mutex workspace_mutex;
+  std::unique_ptr<OwnWorkspace> workspace;  // Null if it must be given one.
+  std::shared_ptr<CudaContext> gpu;         // Null for the CPU.
+  Team team;
 };
 
 }  // namespace skud

@@ -1,4 +1,5 @@
 #include "client/plan_state.h"
+#include "core/fork.h"
 #include "proto/conversions.h"
 #include "proto/schema.h"
 
@@ -23,6 +24,7 @@ const std::string& Plan::note() const { return state_->message.note(); }
 size_t Plan::workspace_bytes() const { return state_->message.workspace_bytes(); }
 
 const std::vector<TensorInfo>& Plan::tensors() const {
+  const ForkLock lock;
   std::call_once(state_->tensors_once, [&] {
     for (const v1::Tensor& message : state_->message.tensors()) {
       // A newer daemon may know an element that this library does not.
@@ -35,6 +37,7 @@ const std::vector<TensorInfo>& Plan::tensors() const {
 }
 
 const std::string& Plan::json() const {
+  const ForkLock lock;
   std::call_once(state_->json_once,
                  [&] { state_->json = ToJson(state_->message, /*indented=*/false); });
   return state_->json;

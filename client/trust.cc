@@ -29,23 +29,27 @@ absl::StatusOr<uid_t> FindUser(const std::string& name) {
 
 }  // namespace
 
+absl::StatusOr<Descriptor> ConnectTo(const std::string& address) {
+  Descriptor connected(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  sockaddr_un place{.sun_family = AF_UNIX};
+  SocketPath(address).value_or("").native().copy(place.sun_path, sizeof(place.sun_path) - 1);
+  if (connect(connected.get(), reinterpret_cast<sockaddr*>(&place), sizeof(place)) == 0)
+    return connected;
+  return absl::UnavailableError(
+      absl::StrCat("no daemon answers at ", address, " (", std::strerror(errno), ")"));
+}
+
 absl::StatusOr<Descriptor> ConnectIfTrusted(const std::string& address, std::string trusted_user) {
   constexpr char kWhy[] = "a plan for the CPU is native code, which is taken only ";
-  const std::optional<std::filesystem::path> path = SocketPath(address);
-  if (!path) {
+  if (!SocketPath(address)) {
     return absl::PermissionDeniedError(
         absl::StrCat(kWhy, "over a Unix socket, and not from ", address, "; use Execute"));
   }
-  Descriptor connected(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  sockaddr_un place{.sun_family = AF_UNIX};
-  path->native().copy(place.sun_path, sizeof(place.sun_path) - 1);
+  SKUD_ASSIGN_OR_RETURN(Descriptor connected, ConnectTo(address));
   ucred peer{};
   socklen_t size = sizeof(peer);
-  if (connect(connected.get(), reinterpret_cast<sockaddr*>(&place), sizeof(place)) != 0 ||
-      getsockopt(connected.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
-    return absl::UnavailableError(
-        absl::StrCat("no daemon answers at ", address, " (", std::strerror(errno), ")"));
-  }
+  if (getsockopt(connected.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
+    return absl::ErrnoToStatus(errno, "cannot tell who runs the daemon");
   if (peer.uid == 0 || peer.uid == geteuid()) return connected;
   if (trusted_user.empty())
     trusted_user = std::string(absl::NullSafeStringView(std::getenv("SKUD_TRUSTED_USER")));

@@ -17,6 +17,7 @@ find_package(ZLIB REQUIRED)
 find_path(SKUD_TOML_HEADERS toml++/toml.h REQUIRED)  # As headers alone, it is no library to ship.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET libnghttp2)
 
 # The product loads CUDA at run time and needs no toolkit to build. Only the CUDA example and the
 # test of our driver declarations use one.

@@ -101,6 +101,7 @@ void ToProto(const GpuKernel& kernel, v1::Step& proto) {
   proto.set_shared_length(kernel.shared_length);
   proto.set_dependent_launch(kernel.dependent_launch);
   ToProto(kernel.arguments, *proto.mutable_arguments());
+  if (kernel.alarm_argument) proto.set_alarm_argument(*kernel.alarm_argument);
 }
 
 absl::StatusOr<Step> ReadGpuKernel(const v1::Step& proto) {
@@ -115,6 +116,11 @@ absl::StatusOr<Step> ReadGpuKernel(const v1::Step& proto) {
     kernel.blocks_yz = {proto.grid(1), proto.grid(2)};
     kernel.threads = proto.block(0);
     kernel.threads_yz = {proto.block(1), proto.block(2)};
+  }
+  if (proto.has_alarm_argument()) {
+    if (proto.alarm_argument() < 0 || proto.alarm_argument() >= proto.arguments_size())
+      return Invalid("there is no argument ", proto.alarm_argument());
+    kernel.alarm_argument = proto.alarm_argument();
   }
   if (proto.has_shared()) {
     SKUD_ASSIGN_OR_RETURN(kernel.shared, FromProto(proto.shared()));
@@ -153,12 +159,14 @@ void ToProto(const Tensor& tensor, v1::Tensor& proto) {
   proto.set_view(ToString(tensor.view));
   proto.set_written(tensor.written);
   if (tensor.index_limit) proto.set_index_limit(*tensor.index_limit);
+  if (tensor.index_least != 0) proto.set_index_least(tensor.index_least);
 }
 
 absl::StatusOr<Tensor> FromProto(const v1::Tensor& proto) {
   SKUD_ASSIGN_OR_RETURN(Operand view, ParseOperand(proto.view()));
   return Tensor{std::move(view), proto.written(),
-                proto.has_index_limit() ? std::optional(proto.index_limit()) : std::nullopt};
+                proto.has_index_limit() ? std::optional(proto.index_limit()) : std::nullopt,
+                proto.index_least()};
 }
 
 void ToProto(const LaunchPlan& plan, v1::Plan& proto) {

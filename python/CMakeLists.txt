@@ -6,7 +6,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(skud_python NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/launch.cc native/module.cc native/request.cc native/view.cc)
+  native/launch.cc native/module.cc native/pytorch.cc native/request.cc native/view.cc)
 target_link_libraries(skud_python PRIVATE skud::client skud_options)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/skud)
 set_target_properties(skud_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})

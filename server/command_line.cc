@@ -1,10 +1,14 @@
 #include "server/command_line.h"
 
-#include <cstdlib>
+#include <unistd.h>
+
+#include <cstring>
 #include <iostream>
+#include <span>
 
 #include <CLI/CLI.hpp>
 
+#include "core/state_folder.h"
 #include "core/status.h"
 #include "core/text.h"
 #include "server/daemon.h"
@@ -16,11 +20,20 @@ namespace {
 
 constexpr int kBadRequest = 2;
 
-std::string DefaultDatabase() {
-  const absl::string_view state = absl::NullSafeStringView(std::getenv("XDG_STATE_HOME"));
-  const absl::string_view home = absl::NullSafeStringView(std::getenv("HOME"));
-  if (!state.empty()) return absl::StrCat(state, "/skud/skud.db");
-  return home.empty() ? "" : absl::StrCat(home, "/.local/state/skud/skud.db");
+// Any user can read a process's arguments, and the fleet's may hold a password.
+void Conceal(const std::string& secret, std::span<char*> arguments) {
+  for (char* const argument : arguments) {
+    char* const found = secret.empty() ? nullptr : std::strstr(argument, secret.c_str());
+    if (found != nullptr) std::memset(found, '*', secret.size());
+  }
+}
+
+// It returns only if that fails.
+void StartAfresh(const Installation& installation, std::vector<std::string> arguments) {
+  std::vector<char*> argv(arguments.size() + 1);
+  std::ranges::transform(arguments, argv.begin(), [](std::string& word) { return word.data(); });
+  alarm(0);
+  execv(installation.program().c_str(), argv.data());
 }
 
 void AddSeconds(CLI::App& app, const char* flag, absl::Duration& duration, const char* help,
@@ -65,12 +78,15 @@ void AddAccess(CLI::App& app, DaemonOptions& options) {
       ->type_name("HOST:PORT");
   AddSeconds(app, "--exit-when-idle", options.exit_when_idle,
              "Exit after this long with no client and nothing to tune");
+  app.add_flag("--on-demand", options.node.is_on_demand,
+               "For a daemon that a client starts: use every core, tune only on the GPU that was "
+               "asked for, and exit when the program is replaced");
 }
 
 void AddDecisions(CLI::App& app, DaemonOptions& options) {
   app.option_defaults()->group("Decisions");
   NodeOptions& node = options.node;
-  node.database = DefaultDatabase();
+  if (const auto folder = StateFolder(); !folder.empty()) node.database = folder / "skud.db";
   app.add_option("--db", node.database, "Where they are kept; compiled kernels go in FILE.kernels/")
       ->type_name("FILE")
       ->capture_default_str();
@@ -125,6 +141,7 @@ int SkudMain(int argc, char** argv, const Catalog& catalog) {
   CLI::App* const worker = app.add_subcommand("worker")->group("");  // Only a daemon starts one.
   worker->add_flag("--host", is_host);
   worker->add_option("--binaries", binaries);
+  worker->add_option_function<std::string>("--cublas", UseCublasAt);
 
   try {
     app.parse(argc, argv);
@@ -133,14 +150,20 @@ int SkudMain(int argc, char** argv, const Catalog& catalog) {
   }
   if (*worker) return is_host ? RunDeviceHost() : RunWorker(catalog, binaries);
 
+  const std::vector<std::string> arguments(argv, argv + argc);
+  Conceal(options.node.fleet.url, {argv, argv + argc});
+  options.has_own_database = app.count("--db") == 0 && !options.node.database.empty();
+  Installation installation;
+
   // Only the first is shown, and only its name, since the rest may hold the fleet's password.
   const std::vector<std::string> extras = app.remaining();
   const absl::Status status =
       extras.empty()
-          ? RunDaemon(catalog, options)
+          ? RunDaemon(catalog, options, installation)
           : Invalid("unknown argument ", Quoted(extras[0].substr(0, extras[0].find_first_of("=:"))),
                     "; see skud --help");
   if (status.ok()) return 0;
+  if (absl::IsCancelled(status)) StartAfresh(installation, arguments);
   std::cerr << "skud: " << status.message() << "\n";
   return absl::IsInvalidArgument(status) ? kBadRequest : 1;
 }

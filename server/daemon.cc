@@ -1,16 +1,22 @@
 #include "server/daemon.h"
 
 #include <grpcpp/impl/codegen/service_type.h>
+#include <sched.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
+#include <cstring>
 #include <ctime>
 #include <future>
 #include <thread>
 
 #include "core/log.h"
+#include "core/state_folder.h"
 #include "core/status.h"
+#include "db/own_database.h"
 #include "server/service.h"
 #include "server/status_calls.h"
 
@@ -33,6 +39,13 @@ void RaiseDescriptorLimit() {
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 1 << 16));
   setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// The kernel leaves out those that its cgroup does not allow.
+void UseEveryCore() {
+  std::array<cpu_set_t, 8> all{};
+  std::memset(all.data(), 0xFF, sizeof(all));
+  sched_setaffinity(0, sizeof(all), all.data());
 }
 
 void KeepHouse(Node& node, const DaemonOptions& options, const std::stop_token& stop) {
@@ -63,7 +76,7 @@ bool IsTuning(const Node& node) {
 // Until a signal comes, or the daemon is idle or cannot go on. This thread waits for nothing that a
 // client, a device or the fleet could hold up.
 absl::Status Serve(Node& node, Listener& listener, const DaemonOptions& options,
-                   const sigset_t& stop_signals) {
+                   const sigset_t& stop_signals, Installation& installation) {
   std::promise<void> stopped;
   std::jthread keeper([&](const std::stop_token& stop) {
     KeepHouse(node, options, stop);
@@ -72,8 +85,13 @@ absl::Status Serve(Node& node, Listener& listener, const DaemonOptions& options,
     node.fleet.Leave();
     stopped.set_value();
   });
+  bool is_superseded = false;
+  int64_t tick = 0;
   for (absl::Time used = SteadyNow();
        HealthOf(node, listener).ok() && sigtimedwait(&stop_signals, nullptr, &kTick) < 0;) {
+    if (options.node.is_on_demand && installation.HasChanged()) break;
+    is_superseded = ++tick % kTicksPerFlush == 0 && installation.IsSuperseded();
+    if (is_superseded) break;
     if (options.exit_when_idle == absl::InfiniteDuration()) continue;
     if (listener.WasUsed() || IsTuning(node)) used = SteadyNow();
     if (SteadyNow() - used > options.exit_when_idle) break;
@@ -82,7 +100,7 @@ absl::Status Serve(Node& node, Listener& listener, const DaemonOptions& options,
   const auto deadline = std::chrono::steady_clock::now() + kOrderlyStop;
   std::signal(SIGALRM, [](int) { _exit(1); });
   alarm(kLastResortSeconds);
-  LogInfo("stopping");
+  LogInfo(installation.HasChanged() ? "stopping, since its program has been replaced" : "stopping");
   absl::Status health = HealthOf(node, listener);
   listener.Close();
   node.tuner.Close();
@@ -91,7 +109,7 @@ absl::Status Serve(Node& node, Listener& listener, const DaemonOptions& options,
   const bool is_orderly = stopped.get_future().wait_until(deadline) == std::future_status::ready;
   node.asked.Save();
   node.store->Close();
-  if (is_orderly) return health;
+  if (is_orderly) return is_superseded ? absl::CancelledError("it was upgraded") : health;
   LogWarning("exiting without waiting longer for a client, a device or the fleet");
   if (!health.ok()) LogWarning(health.message());
   _exit(health.ok() ? 0 : 1);
@@ -99,7 +117,8 @@ absl::Status Serve(Node& node, Listener& listener, const DaemonOptions& options,
 
 }  // namespace
 
-absl::Status RunDaemon(const Catalog& catalog, const DaemonOptions& options) try {
+absl::Status RunDaemon(const Catalog& catalog, DaemonOptions options,
+                       Installation& installation) try {
   sigset_t stop_signals;
   sigemptyset(&stop_signals);
   sigaddset(&stop_signals, SIGTERM);
@@ -109,12 +128,15 @@ absl::Status RunDaemon(const Catalog& catalog, const DaemonOptions& options) try
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   RaiseDescriptorLimit();
+  umask(077);  // Its files hold users' source and problems.
+  if (options.node.is_on_demand) UseEveryCore();
 
   const std::string& url = options.node.fleet.url;
   SKUD_ASSIGN_OR_RETURN(const std::string fleet_server,
                         url.empty() ? "" : DescribePostgresUrl(url));
   SKUD_ASSIGN_OR_RETURN(const std::unique_ptr<Listener> listener,
                         Listener::Claim(options.listener));
+  if (options.has_own_database) options.node.database = PrepareOwnDatabase(StateFolder());
   SKUD_ASSIGN_OR_RETURN(std::unique_ptr<ResilientStore> store,
                         ResilientStore::Open(options.node.database));
   if (!url.empty()) LogInfo("joining the fleet at ", fleet_server);
@@ -138,7 +160,7 @@ absl::Status RunDaemon(const Catalog& catalog, const DaemonOptions& options) try
   LogInfo("skud ", SKUD_VERSION, " is listening on ", listener->address(), ", with decisions in ",
           options.node.database.empty() ? "memory" : options.node.database,
           node.is_frozen() ? ", frozen" : "");
-  return Serve(node, *listener, options, stop_signals);
+  return Serve(node, *listener, options, stop_signals, installation);
 } catch (const std::system_error& error) {
   return absl::ResourceExhaustedError(
       absl::StrCat("cannot start a thread (", error.what(), "); raise the limit on processes"));

@@ -8,6 +8,7 @@
 #include "core/status.h"
 #include "proto/conversions.h"
 #include "runtime/cpu_discovery.h"
+#include "server/queries.h"
 #include "tuner/verdicts.h"
 
 namespace skud {
@@ -162,7 +163,9 @@ absl::Status Forget(Node& node, const v1::ForgetRequest& request, v1::ForgetResp
 
 absl::Status Pin(Node& node, const v1::PinRequest& request, const Patience& patience,
                  v1::PinResponse& response) {
-  PlanQuery query{request.problem(), request.device(), request.variant(), OnMiss::kWait};
+  PlanQuery query = QueryOf(request.problem(), request.device(), request.caller());
+  query.variant = request.variant();
+  query.on_miss = OnMiss::kWait;
   SKUD_ASSIGN_OR_RETURN(Inquiry inquiry, node.planner.Begin(query, patience));
   const Task task = inquiry.task();
   if (task.is_empty()) return Invalid("the problem is empty, so it has no kernel to pin");

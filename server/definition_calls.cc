@@ -28,12 +28,17 @@ void RetireOld(Node& node, const std::string& name) {
 absl::Status Define(Node& node, const v1::DefineRequest& request, v1::DefineResponse& response) {
   SourceFiles files;
   for (const v1::SourceFile& file : request.files()) files.push_back({file.path(), file.text()});
-  SKUD_ASSIGN_OR_RETURN(const Definitions::Shared op, UserOp::Make(std::move(files)));
-  SKUD_ASSIGN_OR_RETURN(const Definitions::Shared old, node.definitions.Put(op));
+  SKUD_ASSIGN_OR_RETURN(const Definitions::Shared op, node.definitions.Make(std::move(files)));
   ToProto(*op, *response.mutable_definition());
+  if (request.is_lent()) {
+    node.definitions.Lend(op);
+    return absl::OkStatus();
+  }
+  SKUD_ASSIGN_OR_RETURN(const Definitions::Shared old, node.definitions.Put(op));
   if (old != nullptr) response.set_previous_sha256(old->sha256);
   response.set_warning(std::string(node.store->durability().message()));
-  if (response.previous_sha256() == op->sha256) return absl::OkStatus();
+  if (old != nullptr && old->sha256 == op->sha256 && old->includes == op->includes)
+    return absl::OkStatus();
   RetireOld(node, op->definition.name);
   LogInfo("defined ", op->definition.name, " as ", op->sha256);
   return absl::OkStatus();
@@ -49,12 +54,20 @@ absl::Status Undefine(Node& node, const v1::UndefineRequest& request) {
 
 absl::Status ListDefinitions(const Node& node, const v1::ListDefinitionsRequest& request,
                              v1::ListDefinitionsResponse& response) {
+  // For each name, the SHA-256 of the caller's own, if it has one.
+  std::map<std::string, std::string> meant;
+  for (const auto& entry : request.caller().definitions()) meant[entry.first] = entry.second;
   if (request.name().empty()) {
-    for (const Definitions::Shared& op : node.definitions.All())
-      ToProto(*op, *response.add_definitions());
+    for (const std::string& name : node.definitions.Names()) meant.try_emplace(name);
+    for (const auto& [name, sha256] : meant) {
+      const absl::StatusOr<Definitions::Shared> op = node.definitions.Get(name, sha256);
+      if (op.ok()) ToProto(**op, *response.add_definitions());
+      if (!sha256.empty()) SKUD_RETURN_IF_ERROR(op.status());
+    }
     return absl::OkStatus();
   }
-  SKUD_ASSIGN_OR_RETURN(const Definitions::Shared op, node.definitions.Get(OpName(request.name())));
+  const std::string name = OpName(request.name());
+  SKUD_ASSIGN_OR_RETURN(const Definitions::Shared op, node.definitions.Get(name, meant[name]));
   v1::Definition& whole = *response.add_definitions();
   ToProto(*op, whole);
   for (const auto& [path, text] : op->files) {

@@ -6,40 +6,73 @@
 
 namespace skud {
 
-Definitions::Definitions(ResilientStore& store) : store_(store) {
+Definitions::Definitions(ResilientStore& store, HostTarget target)
+    : store_(store), target_(std::move(target)) {
   for (auto& [name, files] : store.Definitions().value_or(std::map<std::string, SourceFiles>())) {
     absl::StatusOr<Shared> op = UserOp::Make(std::move(files));
     if (op.ok()) {
       ops_[name] = *std::move(op);
+      unread_.insert(name);
     } else {
       LogWarning("skipped the stored definition of ", name, ": ", op.status().message());
     }
   }
 }
 
-Definitions::Shared Definitions::Find(const std::string& name) const {
-  const std::lock_guard lock(mutex_);
+absl::StatusOr<Definitions::Shared> Definitions::Make(SourceFiles files) const {
+  SKUD_ASSIGN_OR_RETURN(const Shared bare, UserOp::Make(std::move(files)));
+  return UserOp::Make(bare->files, DigestIncludes(bare->files, target_));
+}
+
+// With the lock held.
+Definitions::Shared Definitions::Held(const std::string& name, const std::string& sha256) const {
   const auto found = ops_.find(name);
-  return found != ops_.end() ? found->second : nullptr;
+  if (found != ops_.end() && (sha256.empty() || found->second->sha256 == sha256))
+    return found->second;
+  const Shared* const lent = lent_.Find(sha256);
+  return lent != nullptr && (*lent)->definition.name == name ? *lent : nullptr;
 }
 
-absl::StatusOr<Definitions::Shared> Definitions::Get(const std::string& name) const {
-  if (Shared op = Find(name)) return op;
-  std::vector<std::string> names;
-  for (const Shared& op : All()) names.push_back(op->definition.name);
-  return UnknownName("definition", name, names, "skuctl definitions");
+Definitions::Shared Definitions::Find(const std::string& name) const {
+  std::unique_lock lock(mutex_);
+  if (unread_.contains(name)) {
+    const Shared stored = ops_.at(name);
+    lock.unlock();
+    Shared read = Make(stored->files).value_or(stored);
+    lock.lock();
+    if (unread_.erase(name) > 0) ops_[name] = std::move(read);
+  }
+  return Held(name, "");
 }
 
-std::vector<Definitions::Shared> Definitions::All() const {
+absl::StatusOr<Definitions::Shared> Definitions::Get(const std::string& name,
+                                                     const std::string& sha256) const {
+  Shared op = Find(name);
+  if (sha256.empty())
+    return op != nullptr ? absl::StatusOr<Shared>(op)
+                         : UnknownName("definition", name, Names(), "skuctl definitions");
   const std::lock_guard lock(mutex_);
-  std::vector<Shared> all;
-  all.reserve(ops_.size());
-  for (const auto& [name, op] : ops_) all.push_back(op);
-  return all;
+  op = Held(name, sha256);
+  if (op != nullptr) return op;
+  return absl::FailedPreconditionError(absl::StrCat(kUnheldDefinition, " of ", Quoted(name)));
 }
 
-absl::StatusOr<Task> Definitions::TaskOf(Problem problem, const DeviceInfo& device) const {
-  Shared user = Find(problem.op);
+bool Definitions::Holds(const UserOp& op, const std::string& sha256) const {
+  const std::lock_guard lock(mutex_);
+  return Held(op.definition.name, sha256).get() == &op;
+}
+
+std::vector<std::string> Definitions::Names() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::string> names;
+  names.reserve(ops_.size());
+  for (const auto& [name, op] : ops_) names.push_back(name);
+  return names;
+}
+
+absl::StatusOr<Task> Definitions::TaskOf(Problem problem, const DeviceInfo& device,
+                                         const std::string& sha256) const {
+  SKUD_ASSIGN_OR_RETURN(Shared user, sha256.empty() ? Find(problem.op) : Get(problem.op, sha256));
   return MakeTask(std::move(problem), device, /*wide_index=*/false, std::move(user));
 }
 
@@ -50,12 +83,13 @@ absl::StatusOr<Definitions::Shared> Definitions::Put(const Shared& op) {
     if (old == nullptr && FindOp(OpName(name)).ok())
       return Invalid(op->definition.name_place, ": ", name,
                      " is a built-in op; choose another name");
-    if (old == nullptr && All().size() == kMost)
+    if (old == nullptr && Names().size() == kMost)
       return absl::ResourceExhaustedError(
           absl::StrCat("there are ", kMost, " definitions already"));
     SKUD_RETURN_IF_ERROR(store_.PutDefinition(name, op->files));
     const std::lock_guard lock(mutex_);
-    if (old == nullptr || old->sha256 != op->sha256) ops_[name] = op;
+    if (old == nullptr || old->sha256 != op->sha256 || old->includes != op->includes)
+      ops_[name] = op;
     return old;
   });
 }
@@ -66,8 +100,14 @@ absl::Status Definitions::Remove(const std::string& name) {
     SKUD_RETURN_IF_ERROR(store_.PutDefinition(name, {}));
     const std::lock_guard lock(mutex_);
     ops_.erase(name);
+    unread_.erase(name);
     return absl::OkStatus();
   });
+}
+
+void Definitions::Lend(const Shared& op) {
+  const std::lock_guard lock(mutex_);
+  if (Held(op->definition.name, op->sha256) == nullptr) lent_.Put(op->sha256, op);
 }
 
 }  // namespace skud

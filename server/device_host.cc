@@ -132,7 +132,7 @@ class Host {
       case Request::OPEN: {
         if (request.bytes() > 0) {
           EndWithTheParent();
-          CapMemory(request.bytes());
+          Confine(request.bytes());
         }
         SKUD_ASSIGN_OR_RETURN(
             device_, request.threads() > 0 ? OpenCpu(request.threads()) : OpenGpu(request.data()));

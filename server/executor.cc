@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/str_join.h"
 #include "core/status.h"
 #include "core/text.h"
 #include "kernels/work.h"
 #include "proto/conversions.h"
+#include "runtime/index_check.h"
 #include "runtime/pointer_rules.h"
 #include "server/plan_calls.h"
 #include "server/quarantine.h"
+#include "server/queries.h"
 
 namespace skud {
 namespace {
@@ -46,24 +47,11 @@ absl::Status CheckInterruptible(const ServedPlan& served, const DeviceInfo& devi
                    " with no way to stop it; split it, or load its plan and launch that yourself"));
 }
 
-// A kernel takes a bad index safely, but silently.
-absl::Status CheckIndices(Runner& device, const Operand& view, const std::byte* storage,
-                          int64_t limit) {
-  SKUD_ASSIGN_OR_RETURN(const std::string bytes, device.Download(storage, view.storage_bytes()));
-  Dims distinct = view.shape;
-  for (int d = 0; d < view.rank(); ++d)
-    distinct[d] = view.strides[d] == 0 ? std::min<int64_t>(distinct[d], 1) : distinct[d];
-  for (int64_t i = 0; i < Product(distinct); ++i) {
-    const Dims at = Unravel(i, distinct);
-    ElementBits bits{};
-    bytes.copy(reinterpret_cast<char*>(bits.data()), Bits(view.element) / 8,
-               view.ByteAt(view.PositionOf(at)));
-    const auto index = static_cast<int64_t>(Decode(view.element, bits));
-    if (index < 0 || index >= limit)
-      return Invalid("index ", index, " at [", absl::StrJoin(at, ","),
-                     "] is out of range for extent ", limit);
-  }
-  return absl::OkStatus();
+absl::Status CheckIndicesOn(Runner& device, const Tensor& tensor, const std::byte* storage) {
+  SKUD_ASSIGN_OR_RETURN(const std::string bytes,
+                        device.Download(storage, tensor.view.storage_bytes()));
+  const absl::Status status = CheckIndices(tensor, bytes.data() + tensor.view.first_byte());
+  return status.ok() ? status : Invalid(status.message());
 }
 
 class Execution {
@@ -97,8 +85,12 @@ class Execution {
     }
     for (const v1::Operation& operation : request_.operations()) {
       const std::string which = absl::StrCat("operation ", queries_.size());
-      queries_.push_back({operation.problem(), request_.device(), operation.variant(), on_miss});
-      const absl::Status status = Fit(operation, queries_.back());
+      PlanQuery& query =
+          queries_.emplace_back(QueryOf(operation.problem(), request_.device(), request_.caller()));
+      query.variant = operation.variant();
+      query.on_miss = on_miss;
+      query.cublas = {};  // It runs with the daemon's own.
+      const absl::Status status = Fit(operation, query);
       SKUD_RETURN_IF_ERROR(request_.operations_size() > 1 ? InContext(which, status) : status);
     }
 
@@ -163,9 +155,8 @@ class Execution {
 
   struct Indices {
     int due;  // The operation before which they are final.
-    Operand view;
+    Tensor tensor;
     const std::byte* storage;
-    int64_t limit;
   };
 
   absl::Status Launch(const ServedPlan& served, Runner& device, const Pointers& pointers,
@@ -180,7 +171,7 @@ class Execution {
   absl::Status CheckIndicesDue(Runner& device, int due) const {
     for (const Indices& indices : indices_) {
       if (indices.due == due)
-        SKUD_RETURN_IF_ERROR(CheckIndices(device, indices.view, indices.storage, indices.limit));
+        SKUD_RETURN_IF_ERROR(CheckIndicesOn(device, indices.tensor, indices.storage));
     }
     return absl::OkStatus();
   }
@@ -230,9 +221,9 @@ class Execution {
       const Operand& view = tensors[slot].view;
       std::byte* const storage =
           storages_[request_.operations(operation).storages(slot)]->memory.get();
-      if (const std::optional<int64_t> limit = tensors[slot].index_limit) {
+      if (tensors[slot].index_limit) {
         indices_.push_back(
-            {written_.contains(storage) ? operation : kBeforehand, view, storage, *limit});
+            {written_.contains(storage) ? operation : kBeforehand, tensors[slot], storage});
       }
       if (tensors[slot].written) written_.insert(storage);
       pointers.push_back(storage + view.first_byte());

@@ -211,7 +211,7 @@ absl::StatusOr<Answer> Inquiry::Conclude(ServedPlan served, std::optional<Decisi
   if (!library_.empty()) {
     SKUD_ASSIGN_OR_RETURN(const Variant variant, ParseVariant(served.plan.variant));
     SKUD_ASSIGN_OR_RETURN(const Candidate chosen, parts_->catalog.Find(task_, variant));
-    if (const std::string own = chosen.family->library(); !own.empty() && own != library_) {
+    if (const std::string own = chosen.family->LibraryOf(task_); !own.empty() && own != library_) {
       SKUD_ASSIGN_OR_RETURN(served, parts_->serving.OfVariant(
                                         task_, chosen.family->ForAnyLibrary(variant), patience));
       served.plan.note = absl::StrCat("the daemon has ", own,

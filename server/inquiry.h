@@ -20,6 +20,8 @@ struct PlanQuery {
   std::string library;  // The version of the library that will run the plan, if the caller says.
   int threads = 0;      // That will run a plan for the CPU. 0 for the daemon's own count.
   SearchBudget budget;
+  std::string definition;  // The SHA-256 of the op, if the caller has defined it.
+  CallersLibrary cublas;   // If it has one that the daemon may load.
 };
 
 enum class Mode : uint8_t {

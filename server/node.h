@@ -21,6 +21,8 @@ struct NodeOptions {
   TunerOptions tuner;
   FleetOptions fleet;
   Clock clock = SteadyNow;
+  // It was started by the first of its clients, for them all, and the next will start another.
+  bool is_on_demand = false;
 };
 
 // The parts of a running daemon, in the order in which they rely on each other.
@@ -43,12 +45,12 @@ struct Node {
 
   const Catalog& catalog;
   const NodeOptions options;
-  const Inventory inventory = FindDevicesByWorker();
+  const Inventory inventory = FindDevicesByWorker(/*share_jobs=*/!options.is_on_demand);
   const std::unique_ptr<ResilientStore> store;
   const Timings timings;
   BinaryCache binaries{Beside(".kernels")};
   AskedLog asked{Beside(".asked")};
-  Definitions definitions{*store};
+  Definitions definitions{*store, inventory.devices.back().host};
   const Vetting vetting{inventory.devices, catalog, definitions, *store};
   Fleet fleet{options.fleet, *store, vetting};
   Tuner tuner{inventory.devices,

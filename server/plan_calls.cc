@@ -9,6 +9,7 @@
 #include "core/text.h"
 #include "proto/conversions.h"
 #include "proto/decisions.h"
+#include "server/queries.h"
 #include "tuner/verdicts.h"
 
 namespace skud {
@@ -16,6 +17,14 @@ namespace {
 
 // Enough of a workload is queued at once to keep every GPU busy, and too little to fill the queue.
 constexpr size_t kTuneWindow = 64;
+
+template <typename Request>
+PlanQuery WaitingQuery(const std::string& problem, const Request& request) {
+  PlanQuery query = QueryOf(problem, request.device(), request.caller());
+  query.on_miss = OnMiss::kWait;
+  query.threads = request.threads();
+  return query;
+}
 
 // Looks among the decisions of the same problem under looser contracts.
 absl::Status FindExcluded(Node& node, const Task& task, double time_us,
@@ -86,12 +95,11 @@ absl::StatusOr<OnMiss> ReadOnMiss(v1::OnMiss on_miss) {
 
 absl::Status GetPlan(Node& node, const v1::PlanRequest& request, const Patience& patience,
                      v1::PlanResponse& response) {
-  SKUD_ASSIGN_OR_RETURN(const OnMiss on_miss, ReadOnMiss(request.on_miss()));
-  SKUD_ASSIGN_OR_RETURN(
-      const auto served,
-      node.planner.Plan({request.problem(), request.device(), request.variant(), on_miss,
-                         /*force=*/false, request.library(), request.threads()},
-                        patience));
+  PlanQuery query = WaitingQuery(request.problem(), request);
+  SKUD_ASSIGN_OR_RETURN(query.on_miss, ReadOnMiss(request.on_miss()));
+  query.variant = request.variant();
+  query.library = request.library();
+  SKUD_ASSIGN_OR_RETURN(const auto served, node.planner.Plan(query, patience));
   ToProto(served->plan, *response.mutable_plan());
   return absl::OkStatus();
 }
@@ -106,8 +114,7 @@ absl::Status Tune(Node& node, const v1::TuneRequest& request, const Patience& pa
   std::vector<PlanQuery> queries;
   std::set<std::string> keys;
   for (int i = 0; i < request.items_size(); ++i) {
-    PlanQuery& query = queries.emplace_back(
-        PlanQuery{request.items(i).problem(), request.device(), "", OnMiss::kWait});
+    PlanQuery& query = queries.emplace_back(WaitingQuery(request.items(i).problem(), request));
     query.budget = budget;
     SKUD_ASSIGN_OR_RETURN(const Task task, labelled(i, node.planner.Check(query)));
     query.force = request.force() && keys.insert(ToString(task.key)).second;
@@ -138,9 +145,8 @@ absl::Status Tune(Node& node, const v1::TuneRequest& request, const Patience& pa
 
 absl::Status Explain(Node& node, const v1::ProblemRequest& request, const Patience& patience,
                      v1::ExplainResponse& response) {
-  SKUD_ASSIGN_OR_RETURN(
-      Inquiry inquiry,
-      node.planner.Begin({request.problem(), request.device(), "", OnMiss::kWait}, patience));
+  SKUD_ASSIGN_OR_RETURN(Inquiry inquiry,
+                        node.planner.Begin(WaitingQuery(request.problem(), request), patience));
   const Task task = inquiry.task();
   SKUD_ASSIGN_OR_RETURN(const Answer answer, node.planner.Finish(std::move(inquiry), patience));
   ToProto(answer.served.plan, *response.mutable_plan());
@@ -177,7 +183,8 @@ absl::Status GetBinary(Node& node, const v1::GetBinaryRequest& request,
 
 absl::Status Describe(Node& node, const v1::ProblemRequest& request,
                       v1::DescribeResponse& response) {
-  SKUD_ASSIGN_OR_RETURN(const Task task, node.planner.Check({request.problem(), request.device()}));
+  SKUD_ASSIGN_OR_RETURN(const Task task,
+                        node.planner.Check(WaitingQuery(request.problem(), request)));
   response.set_problem(ToString(task.call.problem));
   response.set_key(ToString(task.key));
   if (const std::vector<Key> keys = task.keys(); keys.size() > 1)
@@ -189,7 +196,8 @@ absl::Status Describe(Node& node, const v1::ProblemRequest& request,
 
 absl::Status Variants(Node& node, const v1::ProblemRequest& request,
                       v1::VariantsResponse& response) {
-  SKUD_ASSIGN_OR_RETURN(const Task task, node.planner.Check({request.problem(), request.device()}));
+  SKUD_ASSIGN_OR_RETURN(const Task task,
+                        node.planner.Check(WaitingQuery(request.problem(), request)));
   SKUD_ASSIGN_OR_RETURN(const std::vector<Candidate> candidates, node.catalog.Candidates(task));
   SKUD_ASSIGN_OR_RETURN(const Verdicts verdicts, Verdicts::For(task, node.catalog, *node.store));
   for (const Candidate& candidate : candidates) {

@@ -5,6 +5,7 @@
 #include "core/status.h"
 #include "core/text.h"
 #include "runtime/cpu_discovery.h"
+#include "tuner/worker/devices.h"
 
 namespace skud {
 namespace {
@@ -14,8 +15,10 @@ constexpr absl::Duration kUnsettledMemoLife = absl::Seconds(1);
 
 std::string MemoKey(const PlanQuery& query) {
   return absl::StrCat(static_cast<int>(query.on_miss), ",", query.threads, ",", query.device.size(),
-                      ",", query.variant.size(), ",", query.library.size(), ",", query.device,
-                      query.variant, query.library, query.problem);
+                      ",", query.variant.size(), ",", query.library.size(), ",",
+                      query.definition.size(), ",", query.cublas.version.size(), ",", query.device,
+                      query.variant, query.library, query.definition, query.cublas.version,
+                      query.problem);
 }
 
 size_t WeightOf(const ServedPlan& served) {
@@ -44,6 +47,18 @@ absl::StatusOr<const DeviceInfo*> Planner::FindDevice(absl::string_view name) co
   return Invalid("unknown device ", Quoted(name), "; this daemon serves", known);
 }
 
+bool Planner::TakesLibrary(const CallersLibrary& cublas) const {
+  if (cublas.version.empty() || cublas.version == CublasVersion()) return false;
+  const std::string key = cublas.version + cublas.path;
+  const std::lock_guard lock(libraries_mutex_);
+  if (const bool* known = loadable_.Find(key)) return *known;
+  const bool is_loadable = WorkersCanLoad(cublas);
+  LogInfo(is_loadable ? "tuning for " : "cannot load ", "a caller's ", Quoted(cublas.version),
+          " at ", Quoted(cublas.path));
+  loadable_.Put(key, is_loadable);
+  return is_loadable;
+}
+
 absl::StatusOr<Task> Planner::Check(const PlanQuery& query) const {
   SKUD_ASSIGN_OR_RETURN(const DeviceInfo* device, FindDevice(query.device));
   SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(query.problem));
@@ -52,7 +67,10 @@ absl::StatusOr<Task> Planner::Check(const PlanQuery& query) const {
       !device->is_gpu() && query.threads > 0 && query.threads < device->processors;
   SKUD_ASSIGN_OR_RETURN(
       Task task, definitions_.TaskOf(std::move(problem),
-                                     has_fewer ? WithThreads(*device, query.threads) : *device));
+                                     has_fewer ? WithThreads(*device, query.threads) : *device,
+                                     query.definition));
+  if (device->is_gpu() && task.lowered.gemm && TakesLibrary(query.cublas))
+    task.device.cublas = query.cublas;
   if (query.variant.empty()) {
     SKUD_RETURN_IF_ERROR(parts_.catalog.Candidates(task, /*at_most=*/1).status());
   } else {
@@ -100,7 +118,7 @@ absl::StatusOr<std::shared_ptr<const ServedPlan>> Planner::Plan(const PlanQuery&
   std::string key = MemoKey(query);
   const size_t weight = key.size() + WeightOf(*served);
   const std::lock_guard lock(mutex_);
-  if (user != nullptr && definitions_.Find(user->definition.name) != user) return served;
+  if (user != nullptr && !definitions_.Holds(*user, query.definition)) return served;
   memos_.Put(
       std::move(key),
       {served, stamp, is_settled ? absl::InfiniteFuture() : parts_.clock() + kUnsettledMemoLife},

@@ -65,6 +65,7 @@ class Planner {
   };
 
   absl::StatusOr<Inquiry> Begin(const PlanQuery& query, Task task, const Patience& patience);
+  bool TakesLibrary(const CallersLibrary& cublas) const;
   void NoteMiss(const Task& task);
   void Count(const ServedPlan& served);
 
@@ -79,6 +80,9 @@ class Planner {
   std::mutex mutex_;
   LruCache<Memo> memos_{32 << 20};  // By query, weighed in bytes.
   LruCache<bool> logged_misses_{1 << 12};
+
+  mutable std::mutex libraries_mutex_;
+  mutable LruCache<bool> loadable_{64};  // Callers' libraries.
 };
 
 }  // namespace skud

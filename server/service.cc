@@ -39,6 +39,14 @@ absl::Status CheckIsOwner(const Context& context) {
                    ") or root may add or remove one, over a Unix socket"));
 }
 
+// A library is code too, so only those who may define an op may name one.
+template <typename Request>
+Request Vetted(const Context& context, Request request) {
+  if (request.caller().has_cublas() && !IsFromOwner(context))
+    request.mutable_caller()->clear_cublas();
+  return request;
+}
+
 template <typename Message>
 Send<Message> Sender(grpc::ServerWriter<Message>* writer) {
   return [writer](const Message& message) {
@@ -58,14 +66,16 @@ class Service final : public v1::Skud::Service {
 
   grpc::Status Plan(Context* context, const v1::PlanRequest* request,
                     v1::PlanResponse* response) override {
-    return Timed(__func__,
-                 [&] { return skud::GetPlan(node_, *request, PatienceOf(context), *response); });
+    return Timed(__func__, [&] {
+      return skud::GetPlan(node_, Vetted(*context, *request), PatienceOf(context), *response);
+    });
   }
 
   grpc::Status Tune(Context* context, const v1::TuneRequest* request,
                     grpc::ServerWriter<v1::TuneResponse>* writer) override {
-    return Timed(__func__,
-                 [&] { return skud::Tune(node_, *request, PatienceOf(context), Sender(writer)); });
+    return Timed(__func__, [&] {
+      return skud::Tune(node_, Vetted(*context, *request), PatienceOf(context), Sender(writer));
+    });
   }
 
   grpc::Status GetBinary(Context* /*context*/, const v1::GetBinaryRequest* request,
@@ -138,8 +148,9 @@ class Service final : public v1::Skud::Service {
 
   grpc::Status Explain(Context* context, const v1::ProblemRequest* request,
                        v1::ExplainResponse* response) override {
-    return Timed(__func__,
-                 [&] { return skud::Explain(node_, *request, PatienceOf(context), *response); });
+    return Timed(__func__, [&] {
+      return skud::Explain(node_, Vetted(*context, *request), PatienceOf(context), *response);
+    });
   }
 
   grpc::Status List(Context* /*context*/, const v1::ListRequest* request,
@@ -154,8 +165,9 @@ class Service final : public v1::Skud::Service {
 
   grpc::Status Pin(Context* context, const v1::PinRequest* request,
                    v1::PinResponse* response) override {
-    return Timed(__func__,
-                 [&] { return skud::Pin(node_, *request, PatienceOf(context), *response); });
+    return Timed(__func__, [&] {
+      return skud::Pin(node_, Vetted(*context, *request), PatienceOf(context), *response);
+    });
   }
 
   grpc::Status Import(Context* /*context*/, const v1::ImportRequest* request,

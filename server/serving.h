@@ -46,10 +46,15 @@ class Serving {
   absl::StatusOr<ServedPlan> OfDefault(const Task& task, const Patience& patience);
 
  private:
+  // How much of what it will be asked to do a variant is known to do right.
+  enum class Checked : uint8_t { kNotAtAll, kKey, kExactShape };
+
   bool RunsTheSameBinaries(const Decision& decision, const Task& task,
                            const Candidate& winner) const;
-  absl::StatusOr<ServedPlan> Serve(const Task& task, const Candidate& candidate, bool is_verified,
+  absl::StatusOr<ServedPlan> Serve(const Task& task, const Candidate& candidate, Checked checked,
                                    const Patience& patience);
+  absl::Status CheckExactShape(const Task& task, const Candidate& candidate,
+                               const Patience& patience);
 
   const Catalog& catalog_;
   ResilientStore& store_;
@@ -58,6 +63,7 @@ class Serving {
 
   std::mutex mutex_;
   LruCache<bool> verified_{1 << 16};  // By group and variant.
+  LruCache<bool> dear_{1 << 12};      // The keys of users' ops whose reference is slow.
 };
 
 }  // namespace skud

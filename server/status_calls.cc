@@ -112,6 +112,7 @@ absl::Status GetStatus(const Node& node, v1::GetStatusResponse& response) {
   response.set_address(AsUtf8(node.address));
   response.set_database(AsUtf8(node.options.database));
   response.set_frozen(node.is_frozen());
+  response.set_on_demand(node.options.is_on_demand);
   response.set_metrics_address(node.metrics_address);
   response.set_uptime_s(absl::ToDoubleSeconds(absl::Now() - node.started));
   response.set_decisions(decisions);
@@ -175,7 +176,9 @@ void ListOps(const Node& node, v1::ListOpsResponse& response) {
     listed.set_elements(op.elements.description);
   };
   for (const Op& op : AllOps()) add(op);
-  for (const Definitions::Shared& user : node.definitions.All()) add(user->op);
+  for (const std::string& name : node.definitions.Names()) {
+    if (const Definitions::Shared user = node.definitions.Find(name)) add(user->op);
+  }
 }
 
 }  // namespace skud

@@ -26,13 +26,14 @@ skud_embed(test_support TwinsSources
 add_executable(unit_test
   core/calculation_test.cc core/expression_test.cc core/number_test.cc
   core/problem_test.cc core/type_test.cc core/vocabulary_test.cc
-  runtime/arguments_test.cc runtime/threads_test.cc
+  runtime/arguments_test.cc runtime/index_check_test.cc runtime/threads_test.cc
   kernels/cpu_test.cc kernels/fused_test.cc
   kernels/key_test.cc kernels/nvrtc_test.cc kernels/ops_test.cc kernels/user_op_test.cc
   simd/offers_test.cc
   tuner/evidence_test.cc tuner/queue_test.cc tuner/race_test.cc tuner/strategy_test.cc
   tuner/verification_test.cc
-  db/fixtures_test.cc db/fleet_store_test.cc db/plan_set_test.cc db/store_test.cc
+  db/fixtures_test.cc db/fleet_store_test.cc db/own_database_test.cc db/plan_set_test.cc
+  db/store_test.cc
   proto/conversions_test.cc
   client/tensor_file_test.cc)
 target_link_libraries(unit_test PRIVATE skud_fleet_db skud_proto skud_tensor_files)
@@ -58,7 +59,7 @@ add_executable(daemon_test
   server/lifecycle_test.cc server/metrics_test.cc
   server/mishap_test.cc server/outage_test.cc server/planning_test.cc server/precision_test.cc
   server/recovery_test.cc server/stall_test.cc server/storage_test.cc server/upgrade_test.cc
-  server/user_kernel_test.cc
+  server/user_checks_test.cc server/user_kernel_test.cc
   client/cli_test.cc client/client_test.cc client/cpu_launch_test.cc client/plan_sets_test.cc
   client/unruly_test.cc support/allocations.cc)
 target_link_libraries(daemon_test PRIVATE skud::client skud_db)
@@ -116,7 +117,7 @@ endforeach()
 
 # Those that need PyTorch are run by scripts/test-torch.
 if(SKUD_PYTHON)
-  foreach(name daemon definitions ops queries)
+  foreach(name daemon definitions frameworks ops queries)
     add_test(NAME python/${name}
              COMMAND ${Python_EXECUTABLE} -B -m pytest ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)
     set_tests_properties(python/${name} PROPERTIES

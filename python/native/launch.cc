@@ -1,10 +1,10 @@
 #include "python/native/launch.h"
 
+#include <algorithm>
 #include <array>
-#include <cstring>
 #include <memory_resource>
-#include <stdexcept>
 
+#include "python/native/pytorch.h"
 #include "skud/skud.h"
 
 namespace skud::python {
@@ -13,32 +13,25 @@ namespace {
 // As skud.h states it.
 constexpr uintptr_t kWorkspaceAlignment = 256;
 
-// A kernel would read zeros for a bad one.
-template <typename Index>
-void CheckIndices(const Index* first, std::span<const int64_t> shape,
-                  std::span<const int64_t> strides, int64_t limit) {
-  const bool is_last = shape.size() <= 1;
-  for (int64_t i = 0; i < (shape.empty() ? 1 : shape[0]); ++i) {
-    const Index* const at = shape.empty() ? first : first + i * strides[0];
-    if (!is_last) {
-      CheckIndices(at, shape.subspan(1), strides.subspan(1), limit);
-      continue;
-    }
-    Index index = 0;
-    std::memcpy(&index, at, sizeof(index));
-    if (index < 0 || index >= limit) {
-      throw std::out_of_range("index " + std::to_string(index) + " is not in [0, " +
-                              std::to_string(limit) + ")");
-    }
-  }
-}
-
-void CheckIndices(const View& view, int64_t limit) {
-  if (view.dtype.bits == 32) {
-    CheckIndices(reinterpret_cast<const int32_t*>(view.first), view.shape(), view.strides(), limit);
-  } else {
-    CheckIndices(reinterpret_cast<const int64_t*>(view.first), view.shape(), view.strides(), limit);
-  }
+// A framework may make another type than it is asked for, as JAX does of 64-bit ones.
+std::byte* CheckedStart(nb::handle made, const Allocation& wanted, const View& like) {
+  const View view(made);
+  const auto [begin, end] = view.Span();
+  int64_t bytes = wanted.dtype.bits / 8;
+  for (const int64_t extent : wanted.shape) bytes *= extent;
+  const auto is_cuda = [](const View& of) {
+    return of.device.device_type != nb::device::cpu::value &&
+           of.device.device_type != nb::device::cuda_host::value;
+  };
+  if (view.dtype == wanted.dtype && std::ranges::equal(view.shape(), wanted.shape) &&
+      end - begin == bytes && (bytes == 0 || view.first != nullptr) && !view.is_read_only &&
+      is_cuda(view) == is_cuda(like) &&
+      (!is_cuda(view) || view.device.device_id == like.device.device_id))
+    return view.first;
+  throw nb::type_error(
+      (std::string("a new ") + nb::inst_name(made).c_str() +
+       " does not have the element, shape or device that was asked for, or cannot be written")
+          .c_str());
 }
 
 const View& FirstTensorOf(const Request& request) {
@@ -50,26 +43,23 @@ const View& FirstTensorOf(const Request& request) {
 
 }  // namespace
 
-nb::object Launch::Run(const Request& request, bool is_in_place) const {
+std::variant<nb::object, Refusal> Launch::Run(const Request& request,
+                                              const Grammar& grammar) const {
   const View& like = FirstTensorOf(request);
   std::array<std::byte, 512> room;
   std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
   std::pmr::vector<void*> pointers(&memory);
   pointers.reserve(request.operands.size() + outputs.size() + 1);
   std::pmr::vector<nb::object> made(&memory);
-  const auto keep = [&](nb::object&& object) {
-    return View(made.emplace_back(std::move(object))).first;
-  };
   const auto allocate = [&](const Allocation& wanted) {
-    return keep(wanted.make.is_none() ? Allocate(like, wanted.dtype, wanted.shape) : wanted.make());
+    made.push_back(wanted.make.is_none() ? Allocate(like, wanted.dtype, wanted.shape)
+                                         : wanted.make());
+    return CheckedStart(made.back(), wanted, like);
   };
 
-  const View* index = nullptr;
   auto scalar = scalars.begin();
-  for (const auto& [object, view] : request.operands) {
-    if (view && indices && pointers.size() == indices->first) index = &*view;
-    pointers.push_back(view ? view->first : keep((*scalar++)(object)));
-  }
+  for (const auto& [object, view] : request.operands)
+    pointers.push_back(view ? view->first : View(made.emplace_back((*scalar++)(object))).first);
   for (const auto& [object, view] : request.outputs)
     pointers.push_back(view ? view->first : nullptr);
   if (request.outputs.empty()) {
@@ -80,21 +70,29 @@ nb::object Launch::Run(const Request& request, bool is_in_place) const {
     pointers.push_back(start + -reinterpret_cast<uintptr_t>(start) % kWorkspaceAlignment);
   }
 
-  void* const stream = StreamOf(like);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  void* const queue =
+      stream.is_none() ? StreamOf(like) : reinterpret_cast<void*>(nb::cast<uintptr_t>(stream()));
   int code = 0;
   {
     const nb::gil_scoped_release release;
-    if (index != nullptr && indices) CheckIndices(*index, indices->second);
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     code = skud_launch(reinterpret_cast<const skud_plan_t*>(plan), pointers.data(), pointers.size(),
-                       stream);
+                       queue);
   }
-  if (code != 0) throw std::runtime_error(skud_last_error());
+  if (code != 0) return Refusal{code, skud_last_error()};
+  if (!wait.is_none()) wait();
 
-  if (is_in_place) return nb::borrow(request.operands[0].object);
+  const auto written = [&](const Request::Operand& given) {
+    if (given.view && given.view->is_pytorch && grammar.care != Care::kNone)
+      pytorch::NoteWritten(given.object);
+    return nb::borrow(given.object);
+  };
+  if (grammar.is_in_place) return written(request.operands[0]);
   const auto result = [&](size_t i) {
-    return request.outputs.empty() ? made[scalars.size() + i]
-                                   : nb::borrow(request.outputs[i].object);
+    if (!request.outputs.empty()) return written(request.outputs[i]);
+    const nb::object& output = made[scalars.size() + i];
+    return outputs[i].finish.is_none() ? output : outputs[i].finish(output);
   };
   if (outputs.size() == 1) return result(0);
   nb::list all;

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <variant>
 #include <vector>
 
 #include "python/native/request.h"
@@ -12,13 +14,20 @@ namespace skud::python {
 struct Allocation {
   nb::dlpack::dtype dtype;
   std::vector<int64_t> shape;
-  nb::object make;  // None if the operands' framework has a table that does it.
+  nb::object make;    // None if the operands' framework has a table that does it.
+  nb::object finish;  // Unless it is None, it turns what was written into the result.
+};
+
+// libskud would not launch a plan.
+struct Refusal {
+  int code;
+  std::string message;
 };
 
 // What answers all requests with one key. Python makes it, and then it does not change.
 struct Launch {
   // Runs the plan with the GIL released, and gives what it wrote.
-  nb::object Run(const Request& request, bool is_in_place) const;
+  std::variant<nb::object, Refusal> Run(const Request& request, const Grammar& grammar) const;
 
   double due = 0;  // When to make it afresh, by time.monotonic().
   // If it is not None it is called with the same arguments, and nothing below is used.
@@ -29,8 +38,11 @@ struct Launch {
   std::vector<nb::object> scalars;  // For each number in turn, what makes a tensor of it.
   std::vector<Allocation> outputs;
   std::optional<Allocation> workspace;  // With room to align it.
-  // An operand in host memory whose elements are indices, and their limit.
-  std::optional<std::pair<size_t, int64_t>> indices;
+  // For a GPU's framework that has no table: what gives its stream, or else waits for the launch.
+  nb::object stream = nb::none();
+  nb::object wait = nb::none();
+  // Called on a refusal, with its code, its message and then the same arguments.
+  nb::object refused = nb::none();
 };
 
 }  // namespace skud::python

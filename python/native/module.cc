@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include <chrono>
@@ -36,7 +37,10 @@ class Op {
     }
     const Launch& launch = *nb::inst_ptr<Launch>(held);
     if (!launch.delegate.is_none()) return launch.delegate(*positional, **keywords);
-    return launch.Run(request, grammar_.is_in_place);
+    std::variant<nb::object, Refusal> result = launch.Run(request, grammar_);
+    if (const auto* refusal = std::get_if<Refusal>(&result))
+      return launch.refused(refusal->code, refusal->message, *positional, **keywords);
+    return std::get<nb::object>(std::move(result));
   }
 
   // Freeing one may run Python, and so another thread.
@@ -77,22 +81,38 @@ nb::tuple Describe(nb::handle tensor) {
                         tuple(view.shape()), tuple(view.strides()),
                         reinterpret_cast<uintptr_t>(view.first),
                         nb::make_tuple(view.device.device_type, view.device.device_id),
-                        view.is_read_only, view.table != nullptr);
+                        view.is_read_only, view.table != nullptr, view.is_pytorch);
+}
+
+// Row-major memory that `owner` keeps alive, as a DLPack tensor.
+auto Export(nb::handle owner, uintptr_t address, std::pair<uint8_t, uint8_t> dtype,
+            const std::vector<size_t>& shape, std::pair<int, int> device) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return nb::ndarray<nb::array_api>(reinterpret_cast<void*>(address), shape.size(), shape.data(),
+                                    owner, nullptr, {dtype.first, dtype.second, 1}, device.first,
+                                    device.second);
 }
 
 void Define(nb::module_& module) {
   using namespace nb::literals;
   nb::set_leak_warnings(false);  // Ops live as long as the process.
   module.def("describe", Describe);
+  module.def("export", Export);
+  nb::enum_<Care>(module, "Care")
+      .value("NONE", Care::kNone)
+      .value("CHECKED", Care::kChecked)
+      .value("FULL", Care::kFull);
   nb::class_<Allocation>(module, "Allocation")
       .def(
           "__init__",
           [](Allocation* self, std::pair<uint8_t, uint8_t> dtype, std::vector<int64_t> shape,
-             nb::object make) {
-            new (self)
-                Allocation{{dtype.first, dtype.second, 1}, std::move(shape), std::move(make)};
+             nb::object make, nb::object finish) {
+            new (self) Allocation{{dtype.first, dtype.second, 1},
+                                  std::move(shape),
+                                  std::move(make),
+                                  std::move(finish)};
           },
-          "dtype"_a, "shape"_a, "make"_a.none());
+          "dtype"_a, "shape"_a, "make"_a.none(), "finish"_a.none());
   nb::class_<Launch>(module, "Launch")
       .def(nb::init<>())
       .def_rw("due", &Launch::due)
@@ -102,16 +122,18 @@ void Define(nb::module_& module) {
       .def_rw("scalars", &Launch::scalars)
       .def_rw("outputs", &Launch::outputs)
       .def_rw("workspace", &Launch::workspace)
-      .def_rw("indices", &Launch::indices);
+      .def_rw("stream", &Launch::stream)
+      .def_rw("wait", &Launch::wait)
+      .def_rw("refused", &Launch::refused);
   static const PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(CallOp)}, {}};
   nb::class_<Op>(module, "Op", nb::type_slots(slots), nb::dynamic_attr(),
                  nb::is_weak_referenceable())
       .def(
           "__init__",
-          [](Op* self, nb::object prepare, nb::object attributes, bool is_in_place, bool inspects) {
-            new (self) Op(std::move(prepare), {std::move(attributes), is_in_place, inspects});
+          [](Op* self, nb::object prepare, nb::object attributes, bool is_in_place, Care care) {
+            new (self) Op(std::move(prepare), {std::move(attributes), is_in_place, care});
           },
-          "prepare"_a, "attributes"_a = nb::none(), "is_in_place"_a = false, "inspects"_a = true)
+          "prepare"_a, "attributes"_a = nb::none(), "is_in_place"_a = false, "care"_a = Care::kFull)
       .def("clear", &Op::Clear);
 }
 

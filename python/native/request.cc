@@ -1,5 +1,8 @@
 #include "python/native/request.h"
 
+#include "python/native/pytorch.h"
+#include "skud/skud.h"
+
 namespace skud::python {
 namespace {
 
@@ -20,29 +23,10 @@ bool IsSequence(nb::handle value) {
   return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr());
 }
 
-bool IsSpecial(nb::handle tensor, const View& view) {
-  static const nb::handle requires_grad = PyUnicode_InternFromString("requires_grad");
-  if (view.table == nullptr) return false;
-  const nb::object records = nb::getattr(tensor, requires_grad, nb::none());
-  if (records.is_none()) return false;
-  if (records.is(Py_True)) {
-    static nb::handle is_grad_enabled;
-    if (!is_grad_enabled)
-      is_grad_enabled = nb::getattr(nb::module_::import_("torch"), "is_grad_enabled").release();
-    if (is_grad_enabled().is(Py_True)) return true;
-  }
-  const bool is_complex = view.dtype.code == static_cast<uint8_t>(nb::dlpack::dtype_code::Complex);
-  // A lazy negation is the imaginary part of a lazy conjugate, so its elements are never adjacent.
-  const bool is_adjacent =
-      !view.shape().empty() && view.shape().back() > 1 && view.strides().back() == 1;
-  return (!is_adjacent && tensor.attr("is_neg")().is(Py_True)) ||
-         (is_complex && tensor.attr("is_conj")().is(Py_True));
-}
-
 }  // namespace
 
 Request::Request(const Grammar& grammar, const nb::args& positional, const nb::kwargs& keywords)
-    : inspects_(grammar.inspects) {
+    : care_(grammar.care) {
   key.reserve(256);
   operands.reserve(4);
   for (const nb::handle value : positional) {
@@ -70,7 +54,8 @@ Request::Request(const Grammar& grammar, const nb::args& positional, const nb::k
   };
   for (const Operand& output : outputs) check(output);
   if (grammar.is_in_place && !operands.empty()) check(operands[0]);
-  Append(key, overlaps, has_special_tensor);
+  if (has_pytorch_ && care_ == Care::kFull && pytorch::IsWatching()) has_special_tensor = true;
+  Append(key, overlaps, has_special_tensor, skud_cpu_thread_limit());
 }
 
 void Request::Add(nb::handle value, std::vector<Operand>& to) {
@@ -91,7 +76,10 @@ void Request::Add(nb::handle value, std::vector<Operand>& to) {
          view.is_read_only, residue, static_cast<uint8_t>(view.shape().size()));
   for (const std::span<const int64_t> numbers : {view.shape(), view.strides()})
     key.append(reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes());
-  has_special_tensor = has_special_tensor || (inspects_ && IsSpecial(value, view));
+  if (!view.is_pytorch || care_ == Care::kNone) return;
+  has_pytorch_ = true;
+  pytorch::CheckStorage(value, view);
+  if (care_ == Care::kFull && pytorch::IsSpecial(value, view)) has_special_tensor = true;
 }
 
 void Request::AddAttribute(nb::handle value) {

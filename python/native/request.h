@@ -8,13 +8,19 @@
 
 namespace skud::python {
 
+// How far PyTorch's tensors are taken for more than their memory.
+enum class Care : uint8_t {
+  kNone,     // The caller is compiled code.
+  kChecked,  // Their storages are checked, and autograd is told of writes.
+  kFull,     // And special ones are looked for.
+};
+
 // How an op's arguments are read.
 struct Grammar {
   // The keywords that are attributes, if other keywords are operands. None if all are attributes.
   nb::object attributes = nb::none();
   bool is_in_place = false;  // It writes its first operand.
-  // Whether to look for tensors of PyTorch's that are more than their memory.
-  bool inspects = true;
+  Care care = Care::kFull;
 };
 
 // The arguments of one call.
@@ -29,7 +35,7 @@ struct Request {
   std::vector<Operand> operands;
   std::vector<Operand> outputs;  // Those given as `out`.
   bool overlaps = false;         // A written tensor meets another.
-  // One records gradients, or is a lazy negation or conjugate.
+  // One records gradients, is a lazy negation or conjugate, or may be being traced.
   bool has_special_tensor = false;
   // Requests with equal keys run the same plan. It holds no number that is an operand.
   std::string key;
@@ -38,7 +44,8 @@ struct Request {
   void Add(nb::handle value, std::vector<Operand>& to);
   void AddAttribute(nb::handle value);
 
-  bool inspects_;
+  Care care_;
+  bool has_pytorch_ = false;
 };
 
 }  // namespace skud::python

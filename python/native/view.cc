@@ -5,15 +5,21 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "python/native/pytorch.h"
+
 namespace skud::python {
 namespace {
 
 using Code = nb::dlpack::dtype_code;
 
-const ExchangeTable* TableOf(nb::handle tensor) {
-  static auto& tables = *new std::unordered_map<PyObject*, const ExchangeTable*>;
-  const nb::handle type = tensor.type();
-  if (const auto known = tables.find(type.ptr()); known != tables.end()) return known->second;
+// What is the same for all tensors of a type.
+struct Kind {
+  const ExchangeTable* table;
+  bool is_pytorch;
+  bool is_immutable;
+};
+
+const ExchangeTable* TableOf(nb::handle type) {
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   constexpr char kName[] = "dlpack_exchange_api";
   const auto* table = static_cast<const ExchangeTable*>(
@@ -21,7 +27,22 @@ const ExchangeTable* TableOf(nb::handle tensor) {
                                                    : nullptr);
   while (table != nullptr && table->major != 1) table = table->older;
   if (table != nullptr && table->describe == nullptr) table = nullptr;
-  return tables[type.inc_ref().ptr()] = table;
+  return table;
+}
+
+// DLPack's first form cannot say so. JAX's arrays have `at` in place of item assignment.
+bool IsImmutable(nb::handle type) {
+  const bool is_frameworks =
+      nb::hasattr(type, "__array_namespace__") || nb::hasattr(type, "__tf_tensor__");
+  return is_frameworks && (nb::hasattr(type, "at") || !nb::hasattr(type, "__setitem__"));
+}
+
+Kind KindOf(nb::handle tensor) {
+  static auto& kinds = *new std::unordered_map<PyObject*, Kind>;
+  const nb::handle type = tensor.type();
+  if (const auto known = kinds.find(type.ptr()); known != kinds.end()) return known->second;
+  const Kind kind{TableOf(type), pytorch::IsTensorType(type), IsImmutable(type)};
+  return kinds[type.inc_ref().ptr()] = kind;
 }
 
 Code CodeOf(std::string_view format) {
@@ -45,7 +66,10 @@ void View::ReleaseBuffer::operator()(Py_buffer* buffer) const {
   delete buffer;
 }
 
-View::View(nb::handle tensor) : table(TableOf(tensor)) {
+View::View(nb::handle tensor) {
+  const Kind kind = KindOf(tensor);
+  table = kind.table;
+  is_pytorch = kind.is_pytorch;
   if (table != nullptr) {
     nb::dlpack::dltensor facts;
     if (table->describe(tensor.ptr(), &facts) != 0) throw nb::python_error();
@@ -53,30 +77,38 @@ View::View(nb::handle tensor) : table(TableOf(tensor)) {
     dtype = facts.dtype;
     device = facts.device;
     SetLayout(facts.ndim, facts.shape, facts.strides);
-  } else if (PyObject_CheckBuffer(tensor.ptr()) != 0) {
-    ReadBuffer(tensor);
-  } else {
-    nb::ndarray<> writable;
-    is_read_only = !nb::try_cast(tensor, writable, /*convert=*/false);
-    if (!is_read_only) {
-      imported_ = nb::ndarray<nb::ro>(writable);
-    } else if (!nb::try_cast(tensor, imported_, /*convert=*/false)) {
-      throw nb::type_error(
-          (std::string("expected a tensor or a number, not ") + nb::inst_name(tensor).c_str())
-              .c_str());
-    }
-    first = static_cast<std::byte*>(const_cast<void*>(imported_.data()));
-    dtype = imported_.dtype();
-    device = {imported_.device_type(), imported_.device_id()};
-    SetLayout(static_cast<int64_t>(imported_.ndim()), imported_.shape_ptr(),
-              imported_.stride_ptr());
+  } else if (!ReadBuffer(tensor)) {
+    Import(tensor);
   }
+  is_read_only = is_read_only || kind.is_immutable;
 }
 
-void View::ReadBuffer(nb::handle tensor) {
+void View::Import(nb::handle tensor) {
+  nb::ndarray<> writable;
+  is_read_only = !nb::try_cast(tensor, writable, /*convert=*/false);
+  if (!is_read_only) {
+    imported_ = nb::ndarray<nb::ro>(writable);
+  } else if (!nb::try_cast(tensor, imported_, /*convert=*/false)) {
+    throw nb::type_error(
+        (std::string("expected a tensor or a number, not ") + nb::inst_name(tensor).c_str())
+            .c_str());
+  }
+  first = static_cast<std::byte*>(const_cast<void*>(imported_.data()));
+  dtype = imported_.dtype();
+  device = {imported_.device_type(), imported_.device_id()};
+  SetLayout(static_cast<int64_t>(imported_.ndim()), imported_.shape_ptr(), imported_.stride_ptr());
+}
+
+// False if DLPack must be tried. CuPy and JAX offer a buffer, and refuse it for an array on a GPU.
+bool View::ReadBuffer(nb::handle tensor) {
+  if (PyObject_CheckBuffer(tensor.ptr()) == 0) return false;
   buffer_.reset(new Py_buffer{});
-  if (PyObject_GetBuffer(tensor.ptr(), buffer_.get(), PyBUF_RECORDS_RO) != 0)
-    throw nb::python_error();
+  if (PyObject_GetBuffer(tensor.ptr(), buffer_.get(), PyBUF_RECORDS_RO) != 0) {
+    nb::python_error refusal;
+    if (nb::hasattr(tensor, "__dlpack__") && !nb::hasattr(tensor, "__array_interface__"))
+      return false;
+    throw std::move(refusal);
+  }
   const Py_buffer& buffer = *buffer_;
   first = static_cast<std::byte*>(buffer.buf);
   dtype = {static_cast<uint8_t>(CodeOf(buffer.format)), static_cast<uint8_t>(8 * buffer.itemsize),
@@ -88,6 +120,7 @@ void View::ReadBuffer(nb::handle tensor) {
       throw nb::value_error("a tensor's strides are not whole elements; copy it first");
     strides_[d] /= buffer.itemsize;
   }
+  return true;
 }
 
 void View::SetLayout(int64_t rank, const int64_t* shape, const int64_t* strides) {

@@ -37,6 +37,9 @@ class View {
   std::span<const int64_t> shape() const { return {shape_.data(), rank_}; }
   std::span<const int64_t> strides() const { return {strides_.data(), rank_}; }
 
+  // From its lowest byte to one past its highest. Both are null if it is empty.
+  std::pair<const std::byte*, const std::byte*> Span() const;
+
   // Whether the bytes from its lowest element to its highest meet the other's.
   bool Meets(const View& other) const;
 
@@ -44,6 +47,7 @@ class View {
   nb::dlpack::dtype dtype;
   nb::dlpack::device device{nb::device::cpu::value, 0};
   bool is_read_only = false;
+  bool is_pytorch = false;
   const ExchangeTable* table = nullptr;  // If its framework has one.
 
  private:
@@ -51,9 +55,9 @@ class View {
     void operator()(Py_buffer* buffer) const;
   };
 
-  void ReadBuffer(nb::handle tensor);
+  bool ReadBuffer(nb::handle tensor);
+  void Import(nb::handle tensor);
   void SetLayout(int64_t rank, const int64_t* shape, const int64_t* strides);
-  std::pair<const std::byte*, const std::byte*> Span() const;
 
   size_t rank_ = 0;
   std::array<int64_t, kMaxRank> shape_;

@@ -9,7 +9,7 @@ The package starts your own daemon when it first needs one, unless $SKUD_ADDRESS
 
 from skud import ops
 from skud._definitions import Definition, define, definitions, undefine
-from skud._errors import BadProblem, Denied, Error, NoDaemon, NotTuned, Timeout
+from skud._errors import BadIndex, BadProblem, Denied, Error, NoDaemon, NotTuned, Timeout
 from skud._plans import wait, workload
 from skud._queries import Explanation, Plan, Trial, explain, plan, tune
 from skud._queries import decisions as _decisions
@@ -18,6 +18,7 @@ from skud.ops import fused
 list = _decisions  # Not in __all__, so that a star import does not hide the built-in.
 
 __all__ = [
+    "BadIndex",
     "BadProblem",
     "Definition",
     "Denied",

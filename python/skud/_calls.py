@@ -1,12 +1,15 @@
 """What the arguments of `skud.ops` and `skud.fused` mean."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
 from skud import _native, _plans
+from skud._definitions import definitions
 from skud._errors import BadProblem
-from skud._launches import delegating, flattened, is_number, launch_of
+from skud._launches import check_one_stream, delegating, flattened, is_number, launch_of
+from skud._library import CPU
 from skud._tensors import ELEMENTS, Element, Operand, describe
 
 _CONTRACT = frozenset({"math", "deterministic", "bit_stable", "workspace", "backend", "on_miss"})
@@ -23,9 +26,9 @@ _users_ops: set[str] = set()
 
 
 @functools.cache
-def op_named(name: str) -> _native.Op:
+def op_named(name: str, care: _native.Care = _native.Care.FULL) -> _native.Op:
     attributes = _FUSED_ATTRIBUTES if name == "fused" else None
-    op = _native.Op(functools.partial(_prepare, name), attributes, is_in_place=name in _IN_PLACE)
+    op = _native.Op(functools.partial(_prepare, name), attributes, name in _IN_PLACE, care)
     _plans.ops.add(op)
     return op
 
@@ -52,9 +55,16 @@ def _number_in_chain(elements: list[Element], number: float) -> Element:
     return ELEMENTS["f64" if ELEMENTS["f64"] in elements else "f32"]
 
 
+def _declared_elements(name: str) -> list[Element]:
+    """Of the operands of a user's op."""
+    usage = next((one.usage for one in definitions() if one.name == name), "")
+    words = re.findall(r"\w+", re.sub(r"\[.*?\]", " ", usage.partition("->")[0].lower()))
+    return [ELEMENTS[word] for word in words if word in ELEMENTS]
+
+
 def _read(
     name: str, args: tuple[Any, ...], attributes: dict[str, Any]
-) -> tuple[str, list[Any], dict[str, Any], Callable[[float], Element]]:
+) -> tuple[str, list[Any], dict[str, Any], Callable[[int], Element]]:
     """The op to run, its operands and attributes, and the element of each number among them."""
     if name == "fused":
         named = {key: attributes.pop(key) for key in list(attributes) if key not in _FUSED_ATTRIBUTES}
@@ -72,7 +82,10 @@ def _read(
     if not elements:
         raise TypeError(f"{name}: no operand is a tensor")
     if name == "fused":
-        return name, operands, attributes, functools.partial(_number_in_chain, elements)
+        return name, operands, attributes, lambda i: _number_in_chain(elements, operands[i])
+    if name in _users_ops and any(map(is_number, operands)):
+        declared = _declared_elements(name)
+        return name, operands, attributes, lambda i: declared[i] if i < len(declared) else elements[0]
     is_elementwise = name in _FORMULAS or name in _COMPARISONS
     if is_elementwise and elements[0].is_narrow and len(set(elements)) == 1 and any(map(is_number, operands)):
         return (
@@ -123,6 +136,11 @@ def _row_major_first(name: str, /, *args: Any, **kwargs: Any) -> Any:
 def _resolving(name: str, /, *args: Any, **kwargs: Any) -> Any:
     """For PyTorch's tensors that are more than their memory."""
     import torch
+    from torch.autograd import forward_ad
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    if get_proxy_mode() is not None or torch.jit.is_tracing():
+        raise BadProblem(f"{name} cannot be traced, since its result would pass for a constant")
 
     def resolved(value: Any, is_written: bool) -> Any:
         if isinstance(value, tuple | list):
@@ -131,11 +149,13 @@ def _resolving(name: str, /, *args: Any, **kwargs: Any) -> Any:
             return value
         if value.requires_grad and torch.is_grad_enabled():
             raise BadProblem(f"{name} records no gradients; use detach(), torch.no_grad() or torch.compile")
+        if forward_ad.unpack_dual(value).tangent is not None:
+            raise BadProblem(f"{name} carries no tangents; use detach()")
         if is_written and (value.is_neg() or value.is_conj()):
             raise BadProblem(f"{name} cannot write to a lazy negation or conjugate")
         return value.resolve_neg().resolve_conj()
 
-    return op_named(name)(
+    return op_named(name, _native.Care.CHECKED)(
         *(resolved(value, i == 0 and name in _IN_PLACE) for i, value in enumerate(args)),
         **{key: resolved(value, key == "out") for key, value in kwargs.items()},
     )
@@ -155,6 +175,9 @@ def _prepare(
         return delegating(functools.partial(_reading_first, name)) if overlaps else launch
     given = flattened([out])
     _check_outputs(name, given, outputs)
+    if outputs and outputs[0].gpu != CPU:
+        operands = [x for x in flattened([*args, *kwargs.values()]) if hasattr(x, "__dlpack__")]
+        check_one_stream(name, operands)
     if overlaps or not all(describe(tensor).is_dense for tensor in given):
         return delegating(functools.partial(_through_a_copy, name))
     return launch

@@ -1,8 +1,12 @@
 """This process's connection, and starting the user's own daemon when there is none."""
 
+import concurrent.futures
+import contextlib
 import math
 import os
 import queue
+import shutil
+import signal
 import subprocess
 import threading
 import time
@@ -11,7 +15,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from skud import _programs
-from skud._errors import NoDaemon
+from skud._errors import Error, NoDaemon
 from skud._library import Client, Json
 
 T = TypeVar("T")
@@ -39,10 +43,11 @@ os.register_at_fork(after_in_child=_after_fork)
 
 def _log_path() -> Path:
     """Beside the database, if that folder can be written."""
-    folder = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "skud")
+    stated = os.environ.get("XDG_STATE_HOME", "")
+    folder = Path(stated if os.path.isabs(stated) else os.path.expanduser("~/.local/state"), "skud")
     path = folder / "skud.log"
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with path.open("ab") as log:
             if log.tell() > _MOST_LOG_BYTES:
                 log.truncate(0)
@@ -52,7 +57,7 @@ def _log_path() -> Path:
 
 
 def _spawn(log_path: Path) -> subprocess.Popen[bytes]:
-    command = [str(_programs.FOLDER / "skud"), "--exit-when-idle", str(IDLE_S)]
+    command = [str(_programs.FOLDER / "skud"), "--on-demand", "--exit-when-idle", str(IDLE_S)]
     command += ["--listen", OWN_ADDRESS] if OWN_ADDRESS else []
     with log_path.open("ab") as log:
         return subprocess.Popen(
@@ -61,7 +66,7 @@ def _spawn(log_path: Path) -> subprocess.Popen[bytes]:
             stdout=log,
             stderr=log,
             cwd="/",
-            env=_programs.daemon_environment(),
+            env=_programs.shared_environment(),
             start_new_session=True,
         )
 
@@ -89,13 +94,55 @@ def _start() -> Client:
     raise NoDaemon(f"skud would not start: {last or 'it gave no reason'} (see {log_path})")
 
 
+def _status_of(client: Client) -> Json:
+    """Empty if it does not answer at once."""
+    status: Json = {}
+
+    def receive(answer: Json) -> bool:
+        status.update(answer)
+        return True
+
+    with contextlib.suppress(Error):
+        client.call("GetStatus", {}, 2, receive)
+    return status
+
+
+def _stopped_for_want_of_a_compiler(client: Client) -> bool:
+    """The process that started the daemon may have had none on its path, where this one has."""
+    status = _status_of(client)
+    ours = [f'cannot run "{name}"' for name in ("g++", "clang++") if shutil.which(name)]
+    if not status.get("on_demand") or not any(text in "".join(status["warnings"]) for text in ours):
+        return False
+    deadline = time.monotonic() + _START_S
+    with contextlib.suppress(OSError):
+        os.kill(status["pid"], signal.SIGTERM)
+    while _status_of(client).get("pid") == status["pid"] and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return True
+
+
 def _connect() -> Client:
     if os.environ.get("SKUD_ADDRESS"):
         return Client(None, patience_s=2)
-    try:
-        return Client(OWN_ADDRESS, patience_s=0.1)
-    except NoDaemon:
-        return _start()
+    with contextlib.suppress(NoDaemon):
+        client = Client(OWN_ADDRESS, patience_s=0.1)
+        if not _stopped_for_want_of_a_compiler(client):
+            return client
+    return _start()
+
+
+def device_named(name: str) -> str:
+    """The user's own daemon sees every GPU, and so may count them otherwise than this process."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    ordinal = name.lower().removeprefix("cuda:") or "0"
+    if os.environ.get("SKUD_ADDRESS") or visible is None or "MIG-" in visible or not ordinal.isdigit():
+        return name
+    gpus = [gpu for gpu in ask("ListDevices", {})["devices"] if gpu["uuid"]]
+    for entry in visible.split(",")[int(ordinal) :][:1]:
+        for gpu in gpus:
+            if entry and (gpu["id"] == f"cuda:{entry}" or gpu["uuid"].startswith(entry)):
+                return str(gpu["uuid"])
+    return name or "cpu"
 
 
 def with_client(use: Callable[[Client], T]) -> T:
@@ -114,6 +161,22 @@ def with_client(use: Callable[[Client], T]) -> T:
             _client = None
         client = _client = _client or _connect()
     return use(client)
+
+
+def interruptibly(use: Callable[[Client], T]) -> T:
+    """As `with_client`. The main thread has another make the call, so that Ctrl-C can end its wait."""
+    if threading.current_thread() is not threading.main_thread():
+        return with_client(use)
+    result: concurrent.futures.Future[T] = concurrent.futures.Future()
+
+    def call() -> None:
+        try:
+            result.set_result(with_client(use))
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    return result.result()
 
 
 def stream(method: str, request: Json, timeout_s: float = math.inf) -> Iterator[Json]:

@@ -4,12 +4,13 @@ import math
 import numbers
 import re
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 from skud import _native, _plans
-from skud._errors import BadProblem
+from skud._errors import BadProblem, from_status
+from skud._frameworks import Framework, package_of
 from skud._library import CPU
-from skud._tensors import BY_SPELLING, ELEMENTS, Element, Operand, allocation, describe, scalar_maker
+from skud._tensors import BY_SPELLING, ELEMENTS, Element, Operand, describe
 
 _WORKSPACE_ALIGNMENT = 256
 
@@ -49,25 +50,40 @@ def delegating(delegate: Callable[..., object], due: float = math.inf) -> _nativ
     return launch
 
 
+def _raise(code: int, message: str, /, *args: object, **kwargs: object) -> NoReturn:
+    raise from_status(code, message)
+
+
+def check_one_stream(op: str, tensors: list[Any]) -> None:
+    """For tensors on a GPU."""
+    if len({package_of(tensor) for tensor in tensors}) > 1:
+        raise BadProblem(f"{op}: tensors on a GPU must be of one framework, whose stream it runs on")
+
+
 def launch_of(
     op: str,
     operands: list[Any],
     attributes: dict[str, Any],
-    number_element: Callable[[float], Element] | None = None,
+    number_element: Callable[[int], Element] | None = None,
     timeout_s: float = math.inf,
 ) -> tuple[_native.Launch, list[Operand]]:
-    """Gives the launch, and the new outputs that it writes."""
+    """Gives the launch, and the new outputs that it writes. `number_element` takes an operand's place."""
     tensors = [operand for operand in operands if not is_number(operand)]
-    like = tensors[0]
     gpus = {describe(tensor).gpu for tensor in tensors}
     if len(gpus) > 1:
         places = " and ".join("the CPU" if gpu == CPU else f"cuda:{gpu}" for gpu in sorted(gpus))
         raise BadProblem(f"{op}: the operands are on {places}")
     (gpu,) = gpus
+    if gpu != CPU:
+        check_one_stream(op, tensors)
+    framework = Framework(tensors[0])
     stated = [
-        Operand(number_element(x)) if number_element and is_number(x) else describe(x) for x in operands
+        Operand(number_element(i)) if number_element and is_number(x) else describe(x)
+        for i, x in enumerate(operands)
     ]
-    scalars = [scalar_maker(like, s.element) for s, x in zip(stated, operands, strict=True) if is_number(x)]
+    scalars = [
+        framework.scalar_maker(s.element) for s, x in zip(stated, operands, strict=True) if is_number(x)
+    ]
     held = _plans.get(problem_text(op, stated, attributes), gpu, timeout_s)
 
     launch = _native.Launch()
@@ -77,6 +93,8 @@ def launch_of(
         held.due,
         scalars,
     )
+    launch.refused = _raise
+    framework.join_stream(launch)
     facts = held.loaded.facts
     outputs = []
     for slot, tensor in enumerate(facts["tensors"]):
@@ -89,9 +107,11 @@ def launch_of(
             raise BadProblem(
                 f"{op}: operand {slot} does not lie on a multiple of its element's size; copy it first"
             )
-        elif "index_limit" in tensor and gpu == CPU:
-            launch.indices = slot, int(tensor["index_limit"])
-    launch.outputs = [allocation(like, output.element, output.shape) for output in outputs]
+    launch.outputs = [
+        framework.allocation(output.element, output.shape, is_result=True) for output in outputs
+    ]
     if workspace_bytes := int(facts["workspace_bytes"]):
-        launch.workspace = allocation(like, ELEMENTS["u8"], (workspace_bytes + _WORKSPACE_ALIGNMENT,))
+        launch.workspace = framework.allocation(
+            ELEMENTS["u8"], (workspace_bytes + _WORKSPACE_ALIGNMENT,), is_result=False
+        )
     return launch, outputs

@@ -7,7 +7,7 @@ import ctypes
 import json
 import weakref
 from collections.abc import Callable
-from ctypes import POINTER, byref, c_char_p, c_int, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any
 
 from skud import _errors, _native
@@ -25,6 +25,8 @@ _skud.skud_connect_within.argtypes = [c_char_p, c_int, POINTER(c_void_p)]
 _skud.skud_plan_on.argtypes = [c_void_p, c_char_p, c_int, c_int, POINTER(c_void_p)]
 _skud.skud_call.argtypes = [c_void_p, c_char_p, c_char_p, c_int, _Receive, c_void_p]
 _skud.skud_define.argtypes = [c_void_p, c_char_p, POINTER(c_char_p)]
+_skud.skud_gpu_allocate.argtypes = [c_int, c_size_t, POINTER(c_void_p)]
+_skud.skud_gpu_free.argtypes = _skud.skud_gpu_wait.argtypes = [c_int, c_void_p]
 _skud.skud_plan_json.argtypes = _skud.skud_plan_free.argtypes = _skud.skud_disconnect.argtypes = [c_void_p]
 _skud.skud_plan_json.restype = _skud.skud_last_error.restype = c_char_p
 
@@ -40,6 +42,19 @@ def _milliseconds(seconds: float) -> int:
 
 def cpu_threads() -> int:
     return int(_skud.skud_cpu_threads())
+
+
+def wait_for_gpu(gpu: int) -> None:
+    """For its default stream."""
+    _check(_skud.skud_gpu_wait(gpu, None))
+
+
+class GpuMemory:
+    def __init__(self, gpu: int, size: int) -> None:
+        memory = c_void_p()
+        _check(_skud.skud_gpu_allocate(gpu, size, byref(memory)))
+        self.address = memory.value or 0
+        weakref.finalize(self, _skud.skud_gpu_free, gpu, memory).atexit = False
 
 
 class LoadedPlan:

@@ -1,12 +1,21 @@
+import enum
 from collections.abc import Callable
 from typing import Any
 
 def describe(
     tensor: object,
-) -> tuple[tuple[int, int], tuple[int, ...], tuple[int, ...], int, tuple[int, int], bool, bool]: ...
+) -> tuple[tuple[int, int], tuple[int, ...], tuple[int, ...], int, tuple[int, int], bool, bool, bool]: ...
+def export(
+    owner: object, address: int, dtype: tuple[int, int], shape: tuple[int, ...], device: tuple[int, int]
+) -> Any: ...
+
+class Care(enum.Enum):
+    NONE = 0
+    CHECKED = 1
+    FULL = 2
 
 class Allocation:
-    def __init__(self, dtype: tuple[int, int], shape: tuple[int, ...], make: Callable[[], object] | None) -> None: ...
+    def __init__(self, dtype: tuple[int, int], shape: tuple[int, ...], make: Callable[[], object] | None, finish: Callable[[Any], object] | None) -> None: ...
 
 class Launch:
     due: float
@@ -16,7 +25,9 @@ class Launch:
     scalars: list[Callable[[Any], object]]
     outputs: list[Allocation]
     workspace: Allocation
-    indices: tuple[int, int]
+    stream: Callable[[], int]
+    wait: Callable[[], None]
+    refused: Callable[..., object]
 
 class Op:
     def __init__(
@@ -24,7 +35,7 @@ class Op:
         prepare: Callable[[tuple[Any, ...], dict[str, Any], bool, bool], Launch],
         attributes: frozenset[str] | None = None,
         is_in_place: bool = False,
-        inspects: bool = True,
+        care: Care = ...,
     ) -> None: ...
     def __call__(self, *args: object, **kwargs: object) -> Any: ...
     def clear(self) -> None: ...

@@ -1,10 +1,10 @@
 """The plans that this process has loaded, and when to ask whether a winner has replaced one."""
 
 import math
-import os
 import time
 import weakref
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from skud import _daemon, _library, _native
 from skud._errors import Error, NoDaemon, NotTuned, Timeout
@@ -18,10 +18,15 @@ QUIET_S = 30.0
 """For this long after the daemon fails to answer, those who can do without it do not ask."""
 
 
+class _Key(NamedTuple):
+    problem: str
+    gpu: int
+    threads: int
+
+
 @dataclass
 class Held:
     loaded: _library.LoadedPlan
-    threads: int
     pause_s: float
 
     def __post_init__(self) -> None:
@@ -31,60 +36,77 @@ class Held:
         self.due = math.inf if is_settled else time.monotonic() + self.pause_s
 
 
-_held: dict[tuple[str, int], Held] = {}
+_held: dict[_Key, Held] = {}
 _quiet_until = 0.0
 
 ops: weakref.WeakSet[_native.Op] = weakref.WeakSet()
 """All that remember launches of these plans."""
 
 
-def _forget_all() -> None:
-    _held.clear()
-    for op in list(ops):
-        op.clear()
-
-
-# A forked child may not use its parent's connection, and is told so at once.
-os.register_at_fork(after_in_child=_forget_all)
-
-
 def forget(name: str) -> None:
     """For an op whose definition may have changed."""
     for key in list(_held):
-        if key[0].partition(" ")[0] == name:
+        if key.problem.partition(" ")[0] == name:
             _held.pop(key, None)
     for op in list(ops):
         op.clear()
 
 
-def _load(problem: str, gpu: int, timeout_s: float, pause_s: float) -> Held:
+def _key(problem: str, gpu: int) -> _Key:
+    return _Key(problem, gpu, _library.cpu_threads() if gpu == _library.CPU else 0)
+
+
+def _is_redefined(old: _library.Json, new: _library.Json) -> bool:
+    is_users = old["sku"]["category"] == "CATEGORY_USER"
+    return bool(is_users and old["environment"]["kernels"] != new["environment"]["kernels"])
+
+
+def _load(key: _Key, timeout_s: float, pause_s: float) -> Held:
     global _quiet_until
-    text = problem if " on_miss=" in problem else f"{problem} on_miss=default"
+    text = key.problem if " on_miss=" in key.problem else f"{key.problem} on_miss=default"
     try:
-        loaded = _daemon.with_client(lambda client: client.load(text, gpu, timeout_s))
+        loaded = _daemon.interruptibly(lambda client: client.load(text, key.gpu, timeout_s))
     except (NoDaemon, Timeout):
         _quiet_until = time.monotonic() + QUIET_S
         raise
+    if (old := _held.get(key)) and _is_redefined(old.loaded.facts, loaded.facts):
+        old.due = math.inf  # Another process has, and what this one has run must not change.
+        return old
     if len(_held) >= _MOST_PLANS:
         _held.clear()
-    held = _held[problem, gpu] = Held(loaded, _library.cpu_threads() if gpu == _library.CPU else 0, pause_s)
+    held = _held[key] = Held(loaded, pause_s)
     return held
+
+
+def _first(key: _Key, timeout_s: float) -> Held:
+    """A plan for another count of threads will do, if the daemon gives none for this one."""
+    other = next((held for known, held in list(_held.items()) if known[:2] == key[:2]), None)
+    try:
+        if (other or timeout_s < math.inf) and time.monotonic() < _quiet_until:
+            raise NoDaemon("the daemon has lately failed to answer")
+        if other:
+            _held[key] = Held(other.loaded, _FIRST_PAUSE_S)
+            _held[key].due = time.monotonic() + QUIET_S
+        return _load(key, min(timeout_s, QUIET_S if other else 300), _FIRST_PAUSE_S)
+    except Error:
+        if other is None:
+            raise
+        return _held.get(key, other)
 
 
 def get(problem: str, gpu: int, timeout_s: float = math.inf) -> Held:
     """A caller who gives a timeout can do without. A default is asked about less and less often."""
-    held = _held.get((problem, gpu))
+    key = _key(problem, gpu)
+    held = _held.get(key)
     now = time.monotonic()
     if held is None:
-        if timeout_s < math.inf and now < _quiet_until:
-            raise NoDaemon("the daemon has lately failed to answer")
-        return _load(problem, gpu, min(timeout_s, 300), _FIRST_PAUSE_S)
+        return _first(key, timeout_s)
     if now < held.due:
         return held
     held.pause_s = min(2 * held.pause_s, _LONGEST_PAUSE_S)
     held.due = now + held.pause_s
     try:
-        return held if now < _quiet_until else _load(problem, gpu, _REFRESH_TIMEOUT_S, held.pause_s)
+        return held if now < _quiet_until else _load(key, _REFRESH_TIMEOUT_S, held.pause_s)
     except Error:
         return held
 
@@ -97,15 +119,18 @@ def wait(timeout: float | None = None) -> None:
     """
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
     try:
-        for (problem, gpu), held in list(_held.items()):
+        for key, held in list(_held.items()):
             if held.due == math.inf:
                 continue
             facts = held.loaded.facts
             request = {"problem": facts["problem"], "device": facts["device"]}
-            request |= {"threads": held.threads, "on_miss": "ON_MISS_WAIT"}
+            request |= {"threads": key.threads, "on_miss": "ON_MISS_WAIT"}
             try:
                 _daemon.ask("Plan", request, max(deadline - time.monotonic(), 0))
-                _load(problem, gpu, 300, _LONGEST_PAUSE_S)
+                if key == _key(key.problem, key.gpu):
+                    _load(key, 300, _LONGEST_PAUSE_S)
+                else:
+                    held.due = 0
             except NotTuned:
                 continue
     finally:
@@ -115,4 +140,4 @@ def wait(timeout: float | None = None) -> None:
 
 def workload() -> list[str]:
     """The problems that this process has run, for `tune` or a workload file."""
-    return sorted({problem for problem, _ in list(_held)})
+    return sorted({key.problem for key in list(_held)})

@@ -8,11 +8,16 @@ from typing import TYPE_CHECKING, Any, overload
 
 from tqdm.auto import tqdm
 
-from skud import _daemon
+from skud import _daemon, _library
 from skud._library import Json
 
 if TYPE_CHECKING:
     from skud.inductor.report import Report
+
+
+def _place(device: str) -> Json:
+    """So that the keys are those that this process would run."""
+    return {"device": _daemon.device_named(device), "threads": _library.cpu_threads()}
 
 
 def _word(enumerator: str) -> str:
@@ -92,7 +97,7 @@ def tune(
 ) -> list[Plan]:
     """Waits for the winners of a problem, of several, or of the lines of a workload.
 
-    `device` is "cpu" or "cuda:N"; the default is the daemon's first GPU, or else its CPU.
+    `device` is "cpu" or "cuda:N"; the default is the first GPU, or else the CPU.
     `force` measures again. `trials` and `seconds` bound the search of a kernel of your own.
     A progress bar is shown on a terminal, unless `progress` says otherwise.
     """
@@ -103,7 +108,7 @@ def tune(
     with tqdm(
         total=len(items), desc="tuning", unit="problem", disable=None if progress is None else not progress
     ) as bar:
-        request = {"items": items, "device": device, "force": force, "trials": trials, "seconds": seconds}
+        request = _place(device) | {"items": items, "force": force, "trials": trials, "seconds": seconds}
         for message in _daemon.stream("Tune", request | {"with_progress": True}):
             if search := message.get("search"):
                 bar.set_postfix_str(
@@ -118,7 +123,7 @@ def tune(
 
 def plan(problem: str, *, device: str = "") -> Plan:
     """The plan as it is now. A miss gives a default, and queues the tuning."""
-    return Plan.of(_daemon.ask("Plan", {"problem": problem, "device": device})["plan"])
+    return Plan.of(_daemon.ask("Plan", _place(device) | {"problem": problem})["plan"])
 
 
 @overload
@@ -139,7 +144,7 @@ def explain(subject: str | Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
 
 
 def _explain_problem(problem: str, *, device: str = "") -> Explanation:
-    answer = _daemon.ask("Explain", {"problem": problem, "device": device})
+    answer = _daemon.ask("Explain", _place(device) | {"problem": problem})
     trials = sorted(
         map(Trial.of, answer["trials"]), key=lambda trial: (trial.outcome != "timed", trial.time_us)
     )

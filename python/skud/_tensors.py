@@ -1,11 +1,7 @@
-"""Tensors of any framework: how a problem states one, and how to make another."""
+"""Tensors of any framework: how a problem states one."""
 
-import functools
 import math
-import struct
-import sys
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from skud import _native
 from skud._errors import BadProblem
@@ -40,8 +36,8 @@ ELEMENTS = {
         Element("i64", (0, 64), "int64", "q"),
         Element("fp8e4m3", (10, 8), "float8_e4m3fn"),
         Element("fp8e5m2", (12, 8), "float8_e5m2"),
-        Element("f16", (2, 16), "float16"),
-        Element("bf16", (4, 16), "bfloat16"),
+        Element("f16", (2, 16), "float16", "e"),
+        Element("bf16", (4, 16), "bfloat16", "H"),
         Element("f32", (2, 32), "float32", "f"),
         Element("f64", (2, 64), "float64", "d"),
         Element("c64", (5, 64), "complex64"),
@@ -64,6 +60,7 @@ class Operand(NamedTuple):
     gpu: int = CPU
     is_read_only: bool = False
     has_table: bool = False
+    is_pytorch: bool = False
 
     @property
     def is_dense(self) -> bool:
@@ -95,7 +92,7 @@ class Operand(NamedTuple):
 
 
 def describe(tensor: object) -> Operand:
-    dtype, shape, strides, address, (kind, ordinal), is_read_only, has_table = _native.describe(tensor)
+    dtype, shape, strides, address, (kind, ordinal), *flags = _native.describe(tensor)
     if hasattr(tensor, "recordmask"):
         raise TypeError("skud would ignore a masked array's mask; use its filled()")
     if dtype not in _BY_DTYPE:
@@ -103,46 +100,4 @@ def describe(tensor: object) -> Operand:
     if kind not in _HOST | _CUDA:
         raise BadProblem(f"skud runs on the CPU and CUDA, not on {getattr(tensor, 'device', kind)}")
     gpu = CPU if kind in _HOST else ordinal
-    return Operand(_BY_DTYPE[dtype], shape, strides, address, gpu, is_read_only, has_table)
-
-
-def _maker(like: Any, function: str, element: Element, shape: tuple[int, ...]) -> Callable[..., object]:
-    """The function of that name in the tensor's framework, or in NumPy if it has none."""
-    if hasattr(like, "__array_namespace__"):
-        framework = like.__array_namespace__()
-    else:
-        packages = (sys.modules.get(kind.__module__.partition(".")[0]) for kind in type(like).__mro__)
-        framework = next((package for package in packages if hasattr(package, "from_dlpack")), None)
-    if framework is None:
-        import numpy
-
-        framework = numpy
-    if not hasattr(framework, element.spelling):
-        raise TypeError(f"{framework.__name__} has no {element.spelling}")
-    placed = {} if framework.__name__ in ("numpy", "cupy") else {"device": like.device}
-    return functools.partial(
-        getattr(framework, function), shape, dtype=getattr(framework, element.spelling), **placed
-    )
-
-
-def allocation(like: object, element: Element, shape: tuple[int, ...]) -> _native.Allocation:
-    make = None if describe(like).has_table else _maker(like, "empty", element, shape)
-    return _native.Allocation(element.dtype, shape, make)
-
-
-def scalar_maker(like: object, element: Element) -> Callable[[float], object]:
-    """What makes a tensor of rank 0 from a number, on the device of `like`."""
-    if not element.format:
-        raise TypeError(f"a number cannot stand for a tensor of {element.name}")
-    pack = struct.Struct(f"<{element.format}8x").pack
-    fill = None if describe(like).gpu == CPU else _maker(like, "full", element, ())
-
-    def make(number: float) -> object:
-        try:
-            # Python's allocator gives multiples of 16, but single bytes are shared and lie elsewhere.
-            packed = pack(number)
-        except (struct.error, OverflowError):
-            raise BadProblem(f"the number {number!r} does not fit {element.name}") from None
-        return packed if fill is None else fill(number)
-
-    return make
+    return Operand(_BY_DTYPE[dtype], shape, strides, address, gpu, *flags)

@@ -147,15 +147,53 @@ TEST_F(OnTheCpu, TheCallersRoundingModeIsIgnoredAndKept) {
   EXPECT_GT(own, 1);
 }
 
-TEST_F(OnTheCpu, AForkedChildStillLaunchesWhatItsParentLoaded) {
+// Each fork comes while another thread is likely to hold the plan's workspace, or the client.
+TEST_F(OnTheCpu, AForkedChildLaunchesAndLoadsOnThreadsOfItsOwn) {
   const LoadedPlan plan = Ok(client_.LoadForCpu(kLongSum, {.variant = kParts}));
   Floats terms(400000, 1);
-  ASSERT_EQ(Sum(plan, terms), 400000);
-  const pid_t child = fork();
-  if (child == 0) std::_Exit(Sum(plan, terms) == 400000 ? 0 : 1);
-  int status = -1;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
+  const std::jthread launcher([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) Sum(plan, terms);
+  });
+  const std::jthread loader([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) Ok(client_.LoadForCpu(kLongSum, {.variant = kParts}));
+  });
+  for (int i = 0; i < 20; ++i) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(60);
+      const bool is_right = Sum(plan, terms) == 400000;
+      const auto threads =
+          std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+      const auto more =
+          client_.LoadForCpu("sum f32:" + std::to_string(300000 + i), {.variant = kParts});
+      std::_Exit(is_right && threads == UsableThreads() && more.ok() &&
+                         Sum(*more, terms) == static_cast<float>(300000 + i)
+                     ? 0
+                     : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    ASSERT_EQ(status, 0);
+  }
+}
+
+TEST_F(OnTheCpu, ABadIndexIsAnErrorAndNothingIsWritten) {
+  const LoadedPlan plan = Ok(client_.LoadForCpu("index_select f32:3 i64:2 dim=0 on_miss=default"));
+  Floats x{1, 2, 3};
+  std::vector<int64_t> indices{2, 3};
+  Floats y(2);
+  const Status status =
+      plan.Launch(std::array<void*, 3>{x.data(), indices.data(), y.data()}, nullptr);
+  EXPECT_EQ(status.code(), StatusCode::kOutOfRange);
+  EXPECT_EQ(status.message(), "index 3 at [1] is out of range for extent 3");
+  EXPECT_EQ(y, Floats(2));
+}
+
+TEST_F(OnTheCpu, AVeryLargeChainHasADefault) {
+  for (const char* problem : {"fused f32:32768x4096 in=x out=softmax(x) dim=0",
+                              "fused f32:32768x32768 in=x out=softmax(x) dim=0",
+                              "fused f32:4096x262144 in=x out=softmax(x)"})
+    EXPECT_EQ(client_.GetPlan(problem).status().message(), "");
 }
 
 TEST_F(OnTheCpu, LoadingGoesOnAfterARestart) {

@@ -188,15 +188,84 @@ TEST_F(InProcess, WorkspaceIsThePlansOwnOrTheCallers) {
       0);
 }
 
-TEST_F(InProcess, ABadIndexReadsZeros) {
-  const PlanHandle plan = PlanOf("index_select f32:3 i32:2 dim=0 on_miss=default");
-  float* out = Counting(2, 7);
-  // As integers, the floats 0 and 1 are 0 and a billion.
-  ASSERT_EQ(Launch(plan, {Counting(3, 5), Counting(2), out}), 0) << skud_last_error();
-  EXPECT_EQ(Read(out, 2), (Floats{5, 0}));
+TEST_F(InProcess, EachStreamHasAWorkspaceOfItsOwn) {
+  const PlanHandle plan = PlanOf("fma f32:4 f32:4 f32:4 on_miss=default");
+  float* x = Counting(4);
+  void* const pointers[] = {x, x, x, Counting(4)};
+  cu::Stream other = nullptr;
+  ASSERT_EQ(api_->StreamCreate(&other, cu::kStreamNonBlocking), cu::kSuccess);
+  const auto free_after_launch = [&](cu::Stream stream) {
+    EXPECT_EQ(skud_launch(plan.get(), pointers, 4, stream), 0) << skud_last_error();
+    EXPECT_EQ(api_->StreamSynchronize(stream), cu::kSuccess);
+    return Ok(device_->FreeBytes());
+  };
+  const int64_t before = free_after_launch(stream_);
+  const int64_t after = free_after_launch(other);
+  if (daemon_->launcher[0].ends_with("emulated")) {  // A real driver counts whole pages.
+    EXPECT_EQ(before - after, 4);
+    EXPECT_EQ(free_after_launch(other), after);
+  }
+  api_->StreamDestroy(other);
 }
 
-TEST_F(InProcess, AnotherCublasGetsALabelledDefault) {
+TEST_F(InProcess, ABadIndexIsTheErrorOfALaterLaunch) {
+  const PlanHandle neg = PlanOf("neg f32:2 on_miss=default");
+  float* out = Counting(3, 7);
+  for (const std::string problem : {"index_select f32:3 i32:2 dim=0", "gather f32:3 i32:2 dim=0",
+                                    "index_add f32:3 i32:2 f32:2 dim=0",
+                                    "index_add f32:3 i32:2 f32:2 dim=0 deterministic=false"}) {
+    const PlanHandle plan = PlanOf((problem + " on_miss=default").c_str());
+    for (const bool is_bad : {false, true}) {
+      // As integers, the floats 0 and 1 are 0 and a billion.
+      float* const indices = Counting(2);
+      if (!is_bad) {
+        ASSERT_TRUE(device_->Fill(reinterpret_cast<std::byte*>(indices), 0, 8).ok());
+      }
+      std::vector<void*> pointers{Counting(3, 5), indices, out};
+      if (problem.starts_with("index_add")) pointers.insert(pointers.begin() + 2, Counting(2));
+      ASSERT_EQ(Launch(plan, pointers), 0) << skud_last_error();
+      EXPECT_GE(Read(out, 1)[0], 5);
+      EXPECT_EQ(Launch(neg, {Counting(2), out}), is_bad ? 11 : 0) << problem;
+    }
+  }
+  EXPECT_THAT(skud_last_error(),
+              HasSubstr("an earlier launch on this GPU had an index out of range"));
+}
+
+TEST_F(InProcess, AFrameworkWithNoAllocatorOrStreamIsLentThem) {
+  void* memory = nullptr;
+  ASSERT_EQ(skud_gpu_allocate(0, 8, &memory), 0) << skud_last_error();
+  void* const pointers[] = {Counting(2, 1), memory};
+  ASSERT_EQ(skud_launch(PlanOf("neg f32:2 on_miss=default").get(), pointers, 2, nullptr), 0);
+  ASSERT_EQ(skud_gpu_wait(0, nullptr), 0) << skud_last_error();
+  EXPECT_EQ(Read(static_cast<float*>(memory), 2), (Floats{-1, -2}));
+  skud_gpu_free(0, memory);
+  EXPECT_EQ(skud_gpu_allocate(0, size_t{1} << 50, &memory), 8);
+}
+
+TEST_F(InProcess, TheCallersCublasIsTunedFor) {
+  if (!daemon_->launcher[0].ends_with("emulated"))
+    GTEST_SKIP() << "only the emulation has two versions";
+  const CallersLibrary own = LoadedCublas();
+  const TempFolder other;
+  std::filesystem::copy(own.path, other.path());
+  other.Write("version", "120900");
+  daemon_->settings.push_back("LD_LIBRARY_PATH=" + other.path().string());
+  daemon_->Restart();
+  const std::string problem = "gemm f32:8x4 f32:4x4 backend=cublas";
+  const PlanHandle plan = PlanOf(problem.c_str());
+  const Json json = Json::parse(skud_plan_json(plan.get()));
+  EXPECT_EQ(json["source"], "PLAN_SOURCE_TUNED");
+  EXPECT_THAT(json["environment"]["compiler"].get<std::string>(), testing::EndsWith(own.version));
+  float* out = Counting(32);
+  ASSERT_EQ(Launch(plan, {Counting(32), Counting(16), out}), 0) << skud_last_error();
+  EXPECT_EQ(Read(out, 2), (Floats{56, 62}));
+  const Json daemons = daemon_->Tune(problem);
+  EXPECT_EQ(daemons["source"], "PLAN_SOURCE_TUNED");
+  EXPECT_THAT(daemons["environment"]["compiler"].get<std::string>(), testing::EndsWith("120900"));
+}
+
+TEST_F(InProcess, ACublasThatTheDaemonCannotLoadGetsALabelledDefault) {
   if (!daemon_->launcher[0].ends_with("emulated"))
     GTEST_SKIP() << "only the emulation has two versions";
   daemon_->settings.emplace_back("SKUD_EMULATED_CUBLAS=120900");

@@ -37,6 +37,12 @@ TEST_F(UnrulyClients, ThatForkHarmNoOneNotEvenThemselves) {
   EXPECT_EQ(exit.status, 0) << exit.err;
 }
 
+TEST_F(UnrulyClients, ThatDieBeforeTheirChildLeaveNothingBehind) {
+  Process parent = Start("orphan");
+  ASSERT_TRUE(Eventually([&] { return parent.HasExited(); }));
+  EXPECT_TRUE(Eventually([&] { return daemon_.Count("buffer_bytes") == 3; }));
+}
+
 TEST_F(UnrulyClients, ThatDieMidUploadLeaveNothingBehind) {
   const Process uploader = Start("upload");
   ASSERT_TRUE(Eventually([&] { return uploader.err().starts_with("uploading"); }));

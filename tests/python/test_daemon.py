@@ -1,5 +1,6 @@
 """The user's own daemon, which the package starts."""
 
+import os
 from pathlib import Path
 
 from conftest import eventually
@@ -73,19 +74,75 @@ def test_none_is_started_for_a_stated_address(own):
     assert not list(own.folder.iterdir())
 
 
-def test_a_forked_child_is_told_what_to_do_and_the_parent_goes_on(shared):
-    code = """
+def test_a_forked_child_keeps_its_plans_and_gets_more(own):
+    own.start("--frozen", "--serve-defaults")
+    code = f"""
     import os, numpy, skud
-    skud.ops.neg(numpy.ones(3))
+    x = numpy.ones(3)
+    skud.ops.neg(x)
     if os.fork() == 0:
-        try:
-            skud.ops.neg(numpy.ones(3))
-        except skud.Error as error:
-            print(error, flush=True)
+        print(skud.ops.sum(x), skud.plan("abs f64:3", device="cpu").source)
+        skud.wait()
+        os.kill({own.process.pid}, 9)
+        print(skud.ops.neg(x).sum(), flush=True)
         os._exit(0)
     os.wait()
-    print(skud.ops.abs(-numpy.ones(3)).sum())
+    print(skud.ops.neg(x).sum())
     """
-    child, parent = shared.run(code).splitlines()
-    assert "spawn" in child
-    assert parent == "3.0"
+    assert own.run(code).splitlines() == ["3.0 default", "-3.0", "-3.0"]
+
+
+def test_it_takes_nothing_that_is_its_first_clients_alone(own):
+    (own.folder / "tmp").mkdir()
+    code = f"""
+    cores = len(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    print(pid())
+    os.rmdir("{own.folder}/tmp")
+    assert skud.ops.neg(numpy.ones(3)).sum() == -3
+    assert len(os.sched_getaffinity(pid())) >= cores
+    """
+    pid = own.run(START + code, TMPDIR=f"{own.folder}/tmp", PATH="/absent")
+    eventually(lambda: not is_running(pid))
+
+
+def test_one_that_has_no_compiler_is_replaced_by_a_client_that_has(own):
+    own.environment = own.environment | {"PATH": "/absent"}
+    own.start("--on-demand")
+    code = "    assert skud.ops.neg(numpy.ones(3)).sum() == -3; print(pid())"
+    pid = own.run(START + code, PATH=os.environ["PATH"])
+    assert own.process.wait() == 0
+    eventually(lambda: not is_running(pid))
+
+
+def test_each_state_folder_has_a_daemon_and_is_private(own):
+    code = START.replace('os.environ.pop("SKUD_ADDRESS")', "None") + "    print(pid())"
+    folders = [own.folder / name for name in "aba"]
+    clients = [
+        own.python(
+            code.replace("pid())", "pid(), flush=True); input()"), XDG_STATE_HOME=str(f), SKUD_ADDRESS=""
+        )
+        for f in folders
+    ]
+    pids = [client.stdout.readline().strip() for client in clients]
+    for client in clients:
+        client.communicate("\n")
+    assert pids[0] == pids[2] != pids[1]
+    assert all(path.stat().st_mode & 0o77 == 0 for path in (folders[0] / "skud", folders[0] / "skud/skud.db"))
+    eventually(lambda: not any(map(is_running, pids)))
+
+
+def test_ctrl_c_ends_the_wait_of_a_first_call(own):
+    own.start()
+    code = f"""
+    import os, signal, threading, numpy, skud
+    skud.list()
+    os.kill({own.process.pid}, signal.SIGSTOP)
+    threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+    try:
+        skud.ops.neg(numpy.ones(3))
+    except KeyboardInterrupt:
+        print("interrupted")
+    """
+    client = own.python(code)
+    assert client.communicate(timeout=60)[0] == "interrupted\n"

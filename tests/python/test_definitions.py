@@ -57,3 +57,25 @@ def test_shows_the_progress_of_a_search(own, tmp_path):
         assert "trial 0/2" in bar.getvalue() and plan.source == "tuned"
         assert len(skud.explain(plan.problem, device="cpu").trials) == 2
     """)
+
+
+def test_a_number_takes_the_declared_element(tmp_path):
+    write(tmp_path).write_text(TOML.replace('["f32[M,N]", "f32"]', '["i8[M, N] from -9 to 9", "f32"]'))
+    for name in ("reference.cc", "shift.cc"):
+        (tmp_path / name).write_text((tmp_path / name).read_text().replace("float* x", "signed char* x"))
+    skud.define(tmp_path / "shift.toml")
+    np.testing.assert_array_equal(skud.ops.shift(np.ones((1, 2), "i1"), 0.5), [[1.5, 1.5]])
+    with pytest.raises(IndexError, match="out of range -9 to 9"):
+        skud.ops.shift(np.full((1, 2), 50, "i1"), 0.5)
+    skud.undefine("shift")
+
+
+def test_another_process_does_not_change_this_ones_op(shared, tmp_path):
+    x = np.ones((2, 2), "f4")
+    skud.define(write(tmp_path))
+    assert skud.ops.shift(x, 1)[0, 0] == 2
+    theirs = f"import numpy, skud; skud.define('{write(tmp_path, '-')}')"
+    assert shared.run(theirs + "; print(skud.ops.shift(numpy.ones((2, 2), 'f4'), 1)[0, 0])") == "0.0"
+    skud.wait()
+    assert skud.ops.shift(x, 1)[0, 0] == skud.ops.shift(x[:1], 1)[0, 0] == 2
+    skud.undefine("shift")

@@ -230,6 +230,23 @@ TEST_F(Fleets, APinOrAForgetReachesRunningNodesInTenSecondsAndStoppedOnesLater) 
   EXPECT_EQ(Count("skud_decisions"), "0");
 }
 
+TEST_F(Fleets, ANodeThatMovesTakesNoPinsToAFleetThatIsInUse) {
+  postgres_.Sql("CREATE DATABASE other");
+  const Words other{"--fleet", postgres_.Url("postgres", "other")};
+  const Daemon resident = Join("skud", other);
+  resident.Ask("pin --fleet --variant loop/t1-b0 " + kOnCpu);
+  Daemon moving = Join();
+  for (const std::string& problem : {kOnCpu, std::string("tril u8:9x9")})
+    moving.Ask("pin --fleet --variant loop/t1-b16 " + problem);
+  moving.Tune("triu u8:9x9");
+  moving.flags = other;
+  moving.Restart();
+  EXPECT_TRUE(Eventually([&] { return Served(moving, kOnCpu) == "loop/t1-b0"; }));
+  EXPECT_TRUE(Eventually([&] { return resident.Ask("list --fleet")["plans"].size() == 2; }));
+  EXPECT_EQ(Served(moving, "tril u8:9x9"), "loop/t1-b16");
+  EXPECT_EQ(resident.Ask("list --fleet --pinned")["plans"].size(), 1);
+}
+
 TEST_F(Fleets, APinReachesANodeThatIsTuningItsKey) {
   const Daemon tuner = Join("skud-emulated", {"--hang-timeout", "3"}, {"SKUD_SABOTEURS=hang"});
   const Daemon operated =

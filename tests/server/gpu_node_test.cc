@@ -122,5 +122,31 @@ TEST(SelfTest, RunsAloneAndCanBeCancelled) {
   EXPECT_THAT(first->Wait().err, HasSubstr("cancelled"));
 }
 
+TEST(GpuNode, TuningThatNoOneWaitsForLeavesANeighbourItsMemory) {
+  const TempFolder folder;
+  const Daemon daemon = Emulated({"SKUD_EMULATED_NEIGHBOUR=" + folder.Write("taken", "900000000")},
+                                 {"--retry-delay", "1"});
+  daemon.Ask("plan " + kProblem);
+  EXPECT_THAT(daemon.AwaitJob("TUNING", "RESTING")["note"].get<std::string>(),
+              testing::AnyOf(HasSubstr("memory"), HasSubstr("busy")));
+  EXPECT_EQ(daemon.Count("decisions"), 0);
+  EXPECT_EQ(daemon.Tune("flip u8:64 dims=0")["source"], "PLAN_SOURCE_TUNED");
+  folder.Write("taken", "0");
+  EXPECT_TRUE(Eventually([&] { return daemon.Count("decisions") == 2; }));
+}
+
+TEST(GpuNode, OnDemandAGpuThatNoOneAskedForIsLeftAlone) {
+  const TempFolder contexts;
+  const Daemon daemon =
+      Emulated({"SKUD_EMULATED_GPUS=2", "SKUD_EMULATED_CONTEXTS=" + contexts.path().string()},
+               {"--on-demand"});
+  const std::string workload =
+      daemon.folder.Write("workload", "flip u8:64 dims=0\nflip u8:999 dims=0\n");
+  daemon.Ask("tune --device cuda:1 --file " + workload);
+  ASSERT_FALSE(std::filesystem::is_empty(contexts.path()));
+  for (const auto& context : std::filesystem::directory_iterator(contexts.path()))
+    EXPECT_EQ(context.path().extension(), ".1");
+}
+
 }  // namespace
 }  // namespace skud::test

@@ -75,5 +75,35 @@ TEST(Lifecycle, ShowsAPathThatIsNotUtf8) {
   EXPECT_THAT(daemon.Ctl("status").out, HasSubstr("caf\\xe9.db"));
 }
 
+TEST(Lifecycle, OtherUsersSeeNeitherItsFilesNorItsFleetsPassword) {
+  const Daemon daemon("skud", {"--fleet", "postgresql://me:hunter2@%2Fabsent/db"});
+  daemon.Tune("flip u8:64 dims=0");
+  for (const auto& file : fs::recursive_directory_iterator(daemon.folder.path()))
+    EXPECT_EQ(file.status().permissions() & fs::perms(077), fs::perms::none) << file;
+  EXPECT_THAT(Slurp("/proc/" + std::to_string(daemon.process().pid()) + "/cmdline"),
+              testing::AllOf(HasSubstr("--fleet"), testing::Not(HasSubstr("hunter2"))));
+}
+
+// As pip does it: the old files go, with a library that the old program needs.
+TEST(Lifecycle, AnUpgradeThatBreaksItsWorkersReplacesIt) {
+  for (const bool is_on_demand : {false, true}) {
+    const TempFolder home;
+    Daemon daemon;
+    daemon.Stop();
+    fs::copy(Sibling("skud"), home.path());
+    daemon.launcher = {home / "skud"};
+    if (is_on_demand) daemon.flags = {"--on-demand"};
+    fs::create_directory(home / "lib");
+    daemon.settings.push_back("LD_LIBRARY_PATH=" + home / "lib");
+    daemon.Start();
+    home.Write("lib/libsqlite3.so.0", "not a library");
+    fs::permissions(home.Write("new", "#!/bin/sh\necho the new one >&2\n"), fs::perms::owner_all);
+    fs::rename(home / "new", home / "skud");
+    const Exit exit = daemon.process().Wait();
+    EXPECT_THAT(exit.err, HasSubstr("its program has been replaced"));
+    EXPECT_EQ(exit.err.ends_with("the new one\n"), !is_on_demand);
+  }
+}
+
 }  // namespace
 }  // namespace skud::test

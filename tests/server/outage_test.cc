@@ -114,11 +114,11 @@ TEST_F(Outages, ALockedTableIsAnOutageToo) {
 
 TEST_F(Outages, AFleetThatLostItsTablesIsFilledAgainByItsNodes) {
   const Daemon node = Join();
-  node.Tune(kBefore);
+  node.Ask("pin --fleet " + kBefore);
   postgres_.Sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
   ASSERT_TRUE(Eventually([&] { return Count("pg_tables WHERE tablename = 'skud_fleet'") == "1"; }));
-  EXPECT_TRUE(Eventually([&] { return Count("skud_decisions") == "1"; }));
-  EXPECT_EQ(node.Count("decisions"), 1);
+  EXPECT_TRUE(Eventually([&] { return Count("skud_decisions") == "2"; }));
+  EXPECT_EQ(node.Count("decisions"), 2);
 }
 
 }  // namespace

@@ -46,11 +46,12 @@ class Reconciling : public testing::Test {
 
   Remedy With(const char* fleet, int64_t revision, const Decision* theirs,
               bool writable = true) const {
-    return Reconcile(&ours_, {fleet, writable, revision, theirs != nullptr, theirs});
+    return Reconcile(&ours_, {fleet, writable, revision, theirs != nullptr, theirs, predecessor_});
   }
 
   Decision ours_ = SampleDecision();
   Decision other_ = SampleDecision();
+  std::string predecessor_;
 };
 
 TEST_F(Reconciling, DropsOnlyWhatWasDeletedAfterOurCopy) {
@@ -76,6 +77,9 @@ TEST_F(Reconciling, MarksWhatAgrees) {
 
 TEST_F(Reconciling, RefillsTheFleetsPinsAndNeverPublishesANodesOwn) {
   ours_.environment = other_.environment = AnyEnvironment();
+  for (const int revision : {0, 6}) EXPECT_EQ(With("another", revision, nullptr), Remedy::kNone);
+  EXPECT_EQ(With("another", 4, &other_), Remedy::kAdopt);
+  predecessor_ = "ours";
   EXPECT_EQ(With("new", 0, nullptr), Remedy::kOffer);
   EXPECT_EQ(With("new", 6, nullptr), Remedy::kDrop);
   EXPECT_EQ(With("new", 4, &other_), Remedy::kOffer);

@@ -98,7 +98,7 @@ TEST_F(UserKernels, ThatGoWrongAreDataInExplainT4AndTheReport) {
       {"y[n] = 0;", "WRONG", "wrote outside output 0, at byte 256"},
       {"const_cast<float*>(x)[-1] = 0;", "WRONG", "wrote to operand 0"},
       {"if (end * RUN >= n) y[n - 1] += x[n] * 1e-20f;", "WRONG", "of output 0"},
-      {"if (n % 2) y[n - 1] = 0;", "WRONG", "(on twice f32:33)"},
+      {"if (n % 2) y[n - 1] = 0;", "WRONG", "(on twice f32:33, "},
       {"*(volatile int*)8 = 0;", "FAULTED", "twice"},
       {"for (;;) asm volatile(\"\");", "HUNG", "did not finish"},
       {"*(volatile char*)malloc(3L << 30) = 0;", "FAULTED", "twice"},

@@ -99,8 +99,8 @@ struct Operation {
 // A connection to a daemon, which it makes again if the daemon restarts. Copies share it.
 // Thread-safe.
 //
-// Once a process has connected, a child that it forks cannot use skud until it calls exec: calls
-// there fail with kFailedPrecondition, and the parent's connections and buffers are unharmed.
+// A forked child keeps its parent's clients and loaded plans, and can get more from a daemon on a
+// Unix socket. It has no buffers: calls that need one fail with kFailedPrecondition.
 class SKUD_API Client {
  public:
   // Called as each problem's tuning ends.
@@ -134,6 +134,10 @@ class SKUD_API Client {
   // The count of threads that LoadForCpu would plan for, on this thread, if it were given 0.
   static int CpuThreads();
 
+  // This thread's limit in PyTorch or OpenMP, or 0 if no plan has found one. It is quick, and a
+  // change in it calls for asking CpuThreads again.
+  static int CpuThreadLimit();
+
   // Calls any method of skud.v1.Skud that takes one request, such as "Explain". The request and
   // each message of the answer are in protobuf's JSON mapping. `receive` may end the call, with
   // kCancelled, by returning false. Of the options only the timeout is used.
@@ -153,7 +157,8 @@ class SKUD_API Client {
                                        const Progress& progress = {}) const;
 
   // Adds the op of a TOML file, in place of any of that name. Only the daemon's own user or root
-  // may, over a Unix socket. Plans that are loaded already keep the old kernel.
+  // may, over a Unix socket. Plans that are loaded already keep the old kernel. This process
+  // goes on getting what it has defined, even if another defines that name.
   Result<DefinedOp> Define(const std::string& toml_path) const;
   Status Undefine(const std::string& name) const;
   Result<std::vector<DefinedOp>> Definitions() const;

@@ -56,7 +56,7 @@ class SKUD_API Plan {
 
 // A plan whose kernels are loaded in this process. It needs neither its client nor the daemon any
 // more. Cheap to copy. The kernels stay loaded until the process ends, so a CUDA graph that has
-// captured them may outlive it, unless it used the plan's own workspace.
+// captured them may outlive it.
 class SKUD_API LoadedPlan {
  public:
   struct State;
@@ -71,11 +71,12 @@ class SKUD_API LoadedPlan {
   // 16-byte boundary, so an operand's OFFSET states its alignment. A pointer that is null, aligned
   // otherwise, or written while its span meets another's is an error, and nothing is launched.
   //
-  // An index that is out of range reads zeros, or adds nothing.
+  // An index that is out of range is kOutOfRange: of this call on the CPU, and on a GPU of the
+  // first launch there after the kernel has run. The call that gives the error launches nothing.
   //
-  // One more pointer may give the workspace, on a 256-byte boundary. Thread-safe, except that a
-  // plan that needs workspace and is given none uses its own, and so must run on one stream at a
-  // time. On the CPU such launches take turns by themselves.
+  // One more pointer may give the workspace, on a 256-byte boundary. Without it a plan that needs
+  // workspace uses its own. On the CPU such launches take turns. On a GPU each stream has one,
+  // which for all but the first is allocated by its first launch. Thread-safe.
   Status Launch(std::span<void* const> pointers, void* stream) const;
 
  private:

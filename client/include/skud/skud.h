@@ -42,6 +42,10 @@ SKUD_API int skud_plan_cpu(skud_client_t* client, const char* problem, int threa
 /* The count of threads that 0 means, on this thread. */
 SKUD_API int skud_cpu_threads(void);
 
+/* This thread's limit in PyTorch or OpenMP, or 0 if no plan has found one. It is quick, and a
+ * change in it calls for asking skud_cpu_threads again. */
+SKUD_API int skud_cpu_thread_limit(void);
+
 /* For a framework, which knows where its tensors lie and has an allocator. `gpu` is an ordinal of
  * this process, whose primary context is used, or -1 for the CPU. The plan has no workspace of its
  * own, so a launch that needs one must be given it. */
@@ -57,7 +61,8 @@ SKUD_API int skud_call(skud_client_t* client, const char* method, const char* re
 
 /* Adds the op of a TOML file, in place of any of that name. Only the daemon's own user or root may,
  * over a Unix socket. Unless `name` is null it is set to the op's name, which is valid until this
- * thread defines another. */
+ * thread defines another. This process goes on getting that op, even if another defines the name.
+ */
 SKUD_API int skud_define(skud_client_t* client, const char* toml_path, const char** name);
 
 /* Valid until the plan is freed. */
@@ -73,13 +78,20 @@ SKUD_API void skud_plan_free(skud_plan_t* plan);
  * on a 16-byte boundary, so OFFSET states an operand's alignment. A pointer that is null, aligned
  * otherwise, or written while its span meets another's is an error, and nothing is launched.
  *
- * An index that is out of range reads zeros, or adds nothing.
+ * An index that is out of range is error 11: of this call on the CPU, and on a GPU of the first
+ * launch there after the kernel has run. The call that gives the error launches nothing.
  *
  * One more pointer may give the workspace, on a 256-byte boundary. Without it a plan that needs
- * workspace uses its own, and so must run on one stream at a time. On the CPU such launches take
- * turns by themselves. */
+ * workspace uses its own. On the CPU such launches take turns. On a GPU each stream has one, which
+ * for all but the first is allocated by its first launch. */
 SKUD_API int skud_launch(const skud_plan_t* plan, void* const* pointers, size_t count,
                          void* stream);
+
+/* For a framework that lends out neither its allocator nor its stream. `gpu` is as for
+ * skud_plan_on. skud_gpu_wait returns when all that is queued on the stream is done. */
+SKUD_API int skud_gpu_allocate(int gpu, size_t bytes, void** memory);
+SKUD_API void skud_gpu_free(int gpu, void* memory);
+SKUD_API int skud_gpu_wait(int gpu, void* stream);
 
 /* Of this thread's last call that failed. Valid until its next. */
 SKUD_API const char* skud_last_error(void);

@@ -17,6 +17,7 @@ enum class StatusCode : unsigned char {
   kResourceExhausted = 8,
   kFailedPrecondition = 9,  // Such as a variant that verification has rejected.
   kAborted = 10,
+  kOutOfRange = 11,  // An index, at a launch.
   kInternal = 13,
   kUnavailable = 14,  // No daemon answers.
   kDataLoss = 15,     // A CUDA context is lost.

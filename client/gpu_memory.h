@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstddef>
+
+#include "absl/status/statusor.h"
+
+// In the primary context of a GPU, by this process's ordinal. All are thread-safe.
+
+namespace skud {
+
+absl::StatusOr<void*> AllocateOnGpu(int gpu, size_t bytes);
+void FreeOnGpu(int gpu, void* memory);
+absl::Status AwaitStream(int gpu, void* stream);
+
+}  // namespace skud

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "absl/functional/function_ref.h"
+#include "runtime/cuda_context.h"
+#include "runtime/device.h"
+
+namespace skud {
+
+// The workspace of a plan's launches that are given none. On the CPU they take turns at one. On a
+// GPU each stream has its own, since they are still running when the call returns. Thread-safe.
+class OwnWorkspace {
+ public:
+  // `gpu` is null for the CPU.
+  static absl::StatusOr<std::unique_ptr<OwnWorkspace>> Create(std::shared_ptr<CudaContext> gpu,
+                                                              int64_t bytes);
+
+  OwnWorkspace(std::shared_ptr<CudaContext> gpu, int64_t bytes, Memory first);
+
+  // Calls launch(workspace). It allocates only for the first launch on each further stream.
+  absl::Status Use(void* stream, absl::FunctionRef<absl::Status(void* workspace)> launch);
+
+ private:
+  using Stream = std::pair<void*, std::thread::id>;
+
+  absl::StatusOr<void*> For(void* stream);
+
+  const std::shared_ptr<CudaContext> gpu_;
+  const int64_t bytes_;
+  std::atomic<uint32_t> forks_;
+  std::mutex mutex_;
+  Memory first_;  // On a GPU, until a stream takes it.
+  std::map<Stream, Memory> taken_;
+};
+
+}  // namespace skud
