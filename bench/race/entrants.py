@@ -36,6 +36,9 @@ class Skud:
             self._check(self.lib.skud_plan_cpu(self.client, text, 0, ctypes.byref(plan)))
         else:
             self._check(self.lib.skud_plan(self.client, text, ctypes.byref(plan)))
+        facts = json.loads(self.lib.skud_plan_json(plan))
+        if facts["source"] == "PLAN_SOURCE_DEFAULT":
+            raise RuntimeError(f"{problem} got a default, which is not what is raced: {facts['note']}")
         return plan
 
     def variant(self, plan: ctypes.c_void_p) -> str:

@@ -39,27 +39,42 @@ CONFIGS = {
     "MiniLM-L6": transformers.BertConfig(
         num_hidden_layers=6, hidden_size=384, intermediate_size=1536, use_cache=False
     ),
+    "ViT-S/16": transformers.ViTConfig(hidden_size=384, intermediate_size=1536, num_attention_heads=6),
+    "whisper-tiny's encoder": transformers.WhisperConfig(use_cache=False),
+    "ResNet-18": transformers.ResNetConfig(
+        layer_type="basic", depths=[2, 2, 2, 2], hidden_sizes=[64, 128, 256, 512]
+    ),
+    "ResNet-50": transformers.ResNetConfig(),
+    # With the usual range, its random weights would leave nothing of the input.
+    "MobileNetV2": transformers.MobileNetV2Config(tf_padding=False, initializer_range=0.2),
 }
-# Each with its element, batch and length.
+IMAGE = (1, 3, 224, 224)
+# Each with its element, and the shape of its input. One of two dims is of tokens.
 RUNS = [
-    ("distilgpt2", "float32", 1, 8),
-    ("distilgpt2", "float32", 1, 128),
-    ("SmolLM2-135M", "bfloat16", 1, 1),
-    ("SmolLM2-135M", "float32", 1, 64),
-    ("MiniLM-L6", "float32", 1, 16),
-    ("MiniLM-L6", "float32", 8, 128),
+    ("distilgpt2", "float32", (1, 8)),
+    ("distilgpt2", "float32", (1, 128)),
+    ("SmolLM2-135M", "bfloat16", (1, 1)),
+    ("SmolLM2-135M", "float32", (1, 64)),
+    ("MiniLM-L6", "float32", (1, 16)),
+    ("MiniLM-L6", "float32", (8, 128)),
+    ("ViT-S/16", "float32", IMAGE),
+    ("whisper-tiny's encoder", "float32", (1, 80, 3000)),
+    ("ResNet-18", "float32", IMAGE),
+    ("ResNet-50", "float32", IMAGE),
+    ("MobileNetV2", "float32", IMAGE),
 ]
 
 
-def race(name: str, element: str, batch: int, length: int, device: str) -> Row:
+def race(name: str, element: str, shape: tuple[int, ...], device: str) -> Row:
     torch.manual_seed(0)
     torch.compiler.reset()
     dtype = getattr(torch, element)
     model = transformers.AutoModel.from_config(CONFIGS[name], dtype=dtype).to(device).eval()
-    tokens = torch.randint(1000, (batch, length), device=device)
+    model = model.encoder if CONFIGS[name].is_encoder_decoder else model
+    x = (torch.randint(1000, shape) if len(shape) == 2 else torch.randn(shape, dtype=dtype)).to(device)
 
     def passing(forward: Any) -> Callable[[], Any]:
-        return lambda: forward(tokens).last_hidden_state.cpu()
+        return lambda: forward(x).last_hidden_state.cpu()
 
     entrants, first_s = {"eager": passing(model)}, {}
     for entrant, backend in [("compile", "inductor"), ("skud", "skud")]:
@@ -72,7 +87,7 @@ def race(name: str, element: str, batch: int, length: int, device: str) -> Row:
     got, want = entrants["skud"]().double(), entrants["eager"]().double()
     right = bool(torch.dist(got, want) <= max(1e-4, 8 * torch.finfo(dtype).eps) * want.norm())
     times = microseconds({f"{entrant}_us": [call] for entrant, call in entrants.items()})
-    problem = f"{name}, {element}, {batch}×{length} tokens"
+    problem = f"{name}, {element}, {'×'.join(map(str, shape))}{' tokens' * (len(shape) == 2)}"
     return Row(
         problem, "", right, 0, **times, compile_ready_s=first_s["compile"], skud_ready_s=first_s["skud"]
     )

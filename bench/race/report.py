@@ -10,7 +10,7 @@ import json
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 # The targets for the speed over the best peer: its geometric mean, and its worst.
 LEADS = {
@@ -68,6 +68,7 @@ def print_summary(device: str, workload: str, rows: list[Row]) -> bool:
     figures: list[tuple[str, float, float]] = [
         ("results that are right", sum(r.right for r in rows), len(rows)),
         ("speed over the best peer, geometric mean", geometric_mean(r.lead for r in rows), mean_lead),
+        ("speed over the best peer, median", median(r.lead for r in rows), 0),
         ("speed over the best peer, worst", min(r.lead for r in rows), least_lead),
     ]
     if workload == "layout":
@@ -88,7 +89,9 @@ def print_summary(device: str, workload: str, rows: list[Row]) -> bool:
         figures.append(("torch.compile's first call over skud's, worst", sooner, 1 / 1.25))
     print("| figure | measured | target |\n|---|--:|--:|")
     for name, value, target in figures:
-        print(f"| {name} | {value:.3g} | {target:g}{'' if value >= target else ' (missed)'} |")
+        print(
+            f"| {name} | {value:.3g} | {f'{target:g}' if target else ''}{'' if value >= target else ' (missed)'} |"
+        )
     return all(value >= target for _, value, target in figures)
 
 
@@ -117,7 +120,11 @@ def draw(workloads: dict[str, list[Row]], hardware: str, path: Path) -> None:
         axes.set_yticks(range(len(rows)), [label(r.problem) for r in rows], fontsize=7)
         axes.minorticks_off()
         axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(0.5, 20))
-        axes.set_title(f"{name}: {geometric_mean(leads):.2f}× in geometric mean", fontsize=9, loc="left")
+        axes.set_title(
+            f"{name}: {geometric_mean(leads):.2f}× in geometric mean, {median(leads):.2f}× in median",
+            fontsize=9,
+            loc="left",
+        )
         axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(
         f"skud's speed over the better of PyTorch eager and torch.compile\n{hardware}", fontsize=10
