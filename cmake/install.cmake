@@ -13,7 +13,7 @@ install(FILES ${PROJECT_BINARY_DIR}/skud-config-version.cmake DESTINATION ${pack
 install(FILES deploy/skud.service DESTINATION lib/systemd/system)
 install(FILES deploy/sysusers.conf DESTINATION lib/sysusers.d RENAME skud.conf)
 # The manual, with all that it links to.
-install(FILES README.md CONTRIBUTING.md Dockerfile TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md Dockerfile TYPE DOC)
 install(DIRECTORY docs deploy examples TYPE DOC PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY proto/skud DESTINATION ${CMAKE_INSTALL_DOCDIR}/proto)
 install(FILES scripts/packages.txt DESTINATION ${CMAKE_INSTALL_DOCDIR}/scripts)

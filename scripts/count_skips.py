@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 EXCUSES = [
     r"^(gpu|large)/.*: there is no GPU",
     r"^gpu/.*: .*(the emulation|no clusters)",
+    r"^examples/launch: There is no GPU",
     r": there is only one GPU",
     r": this CPU has no avx",
     r": only root can",
@@ -21,8 +22,8 @@ def main(report: str) -> int:
     for test in ElementTree.parse(report).iter("testcase"):
         if test.find("skipped") is None:
             continue
-        found = re.search(r"Skipped\n(.*)", test.findtext("system-out") or "")
-        reason = found[1] if found else "no reason was given"
+        output = test.findtext("system-out") or "no reason was given"
+        reason = output.rpartition("Skipped\n")[2].partition("\n")[0]
         counts[reason] += 1
         line = f"{test.get('name')}: {reason}"
         if not any(re.search(excuse, line) for excuse in EXCUSES):

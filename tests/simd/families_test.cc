@@ -115,7 +115,7 @@ TEST_P(VectorKernels, TakeShortRowsManyAtOnce) {
                     "log_softmax bf16:999x2 dim=1",
                     "logsumexp f64:99x1 dims=1",
                     "mean f16:999x3 dims=1",
-                    "sum u8:999x7 dims=1",
+                    "sum i32:999x7 dims=1",
                     "argmax f32:999x13:20x1 dim=1",
                     "min i32:7x99x32:4000x33x1 dims=2",
                     "softmax f16:999x10:-10x1+9980 dim=1",

@@ -119,14 +119,17 @@ SKUD_APART void MapShortPieces(const Arguments& a, I64 begin, I64 end) {
   constexpr I64 kBlockBytes = 4096;
   const I64 length = a.nest[0][0];
   const I64 last = CeilDiv(Min(end * a.grain, a.count), length);
+  // With very many pieces, a launch writes only a part of each row.
+  const I64 pitch = a.nest[1][1];
+  const bool streams = a.streams != 0 && pitch == length;
   alignas(kLineBytes) T block[kBlockBytes / kSize<T>];
-  Writer writer(a.streams != 0);
+  Writer writer(streams);
   for (I64 first = CeilDiv(begin * a.grain, length); first < last;) {
     const Odometer<1> row(a.nest, 1, first);
     const I64 rows =
         Min(Min(last - first, a.nest[1][0] - row.at(1)), kBlockBytes / kSize<T> / length);
-    T* const out = a.out + first * length;
-    T* const to = a.streams != 0 ? block : out;
+    T* const out = a.out + row.position(0);
+    T* const to = streams ? block : out;
     for (I64 p = 0, column = 0; column < length; column = a.pieces[p++][0]) {
       const I64* const strides = a.pieces[p] + 2;
       const I64 width = a.pieces[p][0] - column;
@@ -137,12 +140,12 @@ SKUD_APART void MapShortPieces(const Arguments& a, I64 begin, I64 end) {
       for (I64 byte = 0; strides[1] == width && byte < rows * width * kSize<T>; byte += kLineBytes)
         Prefetch(from, rows * width * kSize<T> + byte);
       for (I64 i = 0; i < width; i += run) {
-        CopyShortRuns<kBytes>(reinterpret_cast<U8*>(to + column + i), length * kSize<T>,
+        CopyShortRuns<kBytes>(reinterpret_cast<U8*>(to + column + i), pitch * kSize<T>,
                               reinterpret_cast<const U8*>(from + i * strides[0]),
                               strides[1] * kSize<T>, run * kSize<T>, rows);
       }
     }
-    if (a.streams != 0) CopyRun(writer, out, rows * length, Input<T, 1>{block, 1, 0});
+    if (streams) CopyRun(writer, out, rows * length, Input<T, 1>{block, 1, 0});
     first += rows;
   }
 }

@@ -189,8 +189,9 @@ class RowFolder {
         SKUD_UNROLLED
         for (int v = 0; v < kScanVectors; ++v) terms[v] = block.At(v * kCount);
       } else {
+        const I64 vectors = Min<I64>(CeilDiv(block.count, kCount), kScanVectors);
         SKUD_ROLLED
-        for (I64 v = 0; v < kScanVectors && v * kCount < block.count; ++v)
+        for (I64 v = 0; v < vectors; ++v)
           terms[v] = block.At(v * kCount, Min<I64>(block.count - v * kCount, kCount));
       }
       visit(first, terms);
