@@ -1,4 +1,4 @@
-"""Counts the skipped tests in CTest's JUnit report, by reason. It fails for any that the machine does not excuse."""
+"""Counts the skips in CTest's JUnit report, by reason. It fails for any that the machine does not excuse."""
 
 import re
 import sys

@@ -89,9 +89,8 @@ def print_summary(device: str, workload: str, rows: list[Row]) -> bool:
         figures.append(("torch.compile's first call over skud's, worst", sooner, 1 / 1.25))
     print("| figure | measured | target |\n|---|--:|--:|")
     for name, value, target in figures:
-        print(
-            f"| {name} | {value:.3g} | {f'{target:g}' if target else ''}{'' if value >= target else ' (missed)'} |"
-        )
+        goal = (f"{target:g}" if target else "") + ("" if value >= target else " (missed)")
+        print(f"| {name} | {value:.3g} | {goal} |")
     return all(value >= target for _, value, target in figures)
 
 

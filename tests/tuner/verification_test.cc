@@ -156,7 +156,7 @@ TEST(Appeals, GoOnToTheLastElementAndTheGuardBand) {
     other.recipe.program.prebuilt = [&](void* const* pointers, Interrupt*) {
       plain.recipe.program.prebuilt(pointers, nullptr);
       auto* const out = static_cast<float*>(pointers[2]);
-      std::fill_n(out, 90, 12345.0F);
+      std::fill_n(out, 360, 12345.0F);
       out[wrong] = 12345;
     };
     Bench bench(task, plain, *cpu, TestBinaries());
@@ -164,8 +164,8 @@ TEST(Appeals, GoOnToTheLastElementAndTheGuardBand) {
     return Ok(bench.Check(other)).fault;
   };
   EXPECT_EQ(fault_with(0), "");
-  EXPECT_THAT(fault_with(95), HasSubstr("element 95 of tensor 2"));
-  EXPECT_THAT(fault_with(100), HasSubstr("wrote outside tensor 2"));
+  EXPECT_THAT(fault_with(380), HasSubstr("element 380 of tensor 2"));
+  EXPECT_THAT(fault_with(400), HasSubstr("wrote outside tensor 2"));
 }
 
 }  // namespace

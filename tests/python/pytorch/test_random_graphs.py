@@ -20,8 +20,9 @@ ULPS = 4
 SUMS = {"sum", "mean", "mm", "addmm", "bmm"}
 RUNNING_MEANS = {"var", "std", "var_mean", "native_layer_norm"}
 # These have one right result. All others may differ in their last bits.
-EXACT = """add sub rsub mul div neg abs relu floor ceil round clamp clamp_min clamp_max hardtanh maximum minimum
-    amax amin max where masked_fill masked_fill_ clone _to_copy threshold_backward scatter zeros sgn""".split()
+EXACT = """add sub rsub mul div neg abs relu floor ceil round clamp clamp_min clamp_max hardtanh maximum
+    minimum amax amin max where masked_fill masked_fill_ clone _to_copy threshold_backward scatter zeros
+    sgn""".split()
 
 
 class Jitter(TorchDispatchMode):
