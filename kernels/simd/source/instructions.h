@@ -161,6 +161,18 @@ SKUD_FORCED V MulAdd(V a, V b, V c) {
   }
 }
 
+// The same in place. With every register in use, a compiler that reorders these has to spill.
+template <Vector V>
+SKUD_FORCED void AddProduct(V a, V b, V& sum) {
+  if constexpr (kHasAvx2 && kSize<Lane<V>> == 4) {
+    SKUD_X86_ACCESS("vfmadd231ps %1, %2, %0" : "+v"(sum) : "v"(a), "v"(b));
+  } else if constexpr (kHasAvx2) {
+    SKUD_X86_ACCESS("vfmadd231pd %1, %2, %0" : "+v"(sum) : "v"(a), "v"(b));
+  } else {
+    sum = MulAdd(a, b, sum);
+  }
+}
+
 // These give b if either is NaN.
 template <Vector V>
 SKUD_FORCED V Higher(V a, V b) {

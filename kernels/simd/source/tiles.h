@@ -31,7 +31,39 @@ struct Tiles {
   static constexpr int kCount = kLanes<V>;
   static constexpr int kWidth = kVectors * kCount;
   static constexpr I64 kPitch = kMostDepth + kLineBytes / kSize<Word>;  // Of A's packed rows.
-  static constexpr I64 kStretch = 32;  // Words of K between two steps of the lookaheads.
+  // Words of K between two steps of the lookaheads, and in a turn of the loop over a packed panel.
+  // AVX2's tiles are so small that the loop's own instructions and a prefetch cost a fifth.
+  static constexpr I64 kStretch = kBytes == 32 ? 64 : 32;
+  static constexpr int kAtOnce = kBytes == 32 ? 4 : 1;
+
+  // Of one word of K.
+  static SKUD_FORCED void AddProducts(const Word* a, const Word* b, V (&tile)[kRows][kVectors]) {
+    Vec<Word> columns[kVectors];
+    SKUD_UNROLLED
+    for (int v = 0; v < kVectors; ++v) columns[v] = Load<Vec<Word>>(b + v * kCount);
+    SKUD_UNROLLED
+    for (int i = 0; i < kRows; ++i) {
+      const auto factor = Splat<Vec<Word>>(a[i * kPitch]);
+      SKUD_UNROLLED
+      for (int v = 0; v < kVectors; ++v) {
+        if constexpr (kPairs) {
+          tile[i][v] = AddPairProducts(factor, columns[v], tile[i][v]);
+        } else {
+          AddProduct(factor, columns[v], tile[i][v]);
+        }
+      }
+    }
+  }
+
+  // Where a tile's results will go, so that it is there when they are done.
+  template <typename Element>
+  static SKUD_FORCED void PrefetchTile(const Element* first, I64 rows, I64 pitch) {
+    for (I64 r = 0; r < rows; ++r) {
+      SKUD_UNROLLED
+      for (I64 byte = 0; byte < kWidth * kSize<Element>; byte += kLineBytes)
+        Prefetch(first + r * pitch, byte);
+    }
+  }
 
   // Adds the tile's products to `sums`, or if `is_first` sets them.
   static SKUD_APART void Multiply(const Word* a, const Word* b, I64 b_pitch, I64 words, M* sums,
@@ -44,27 +76,18 @@ struct Tiles {
       next_b.Step();
       const Word* const stop = a + Min(words, kStretch);
       words -= kStretch;
-      do {
-        Vec<Word> columns[kVectors];
-        SKUD_UNROLLED
-        for (int v = 0; v < kVectors; ++v) {
-          if (v * kBytes % kLineBytes == 0) PrefetchNear(b + v * kCount, 8 * b_pitch * kSize<Word>);
-          columns[v] = Load<Vec<Word>>(b + v * kCount);
-        }
-        SKUD_UNROLLED
-        for (int i = 0; i < kRows; ++i) {
-          const auto factor = Splat<Vec<Word>>(a[i * kPitch]);
+      if constexpr (kAtOnce > 1) {
+        for (; b_pitch == kWidth && stop - a >= kAtOnce; a += kAtOnce, b += kAtOnce * kWidth) {
           SKUD_UNROLLED
-          for (int v = 0; v < kVectors; ++v) {
-            if constexpr (kPairs) {
-              tile[i][v] = AddPairProducts(factor, columns[v], tile[i][v]);
-            } else {
-              tile[i][v] = MulAdd(factor, columns[v], tile[i][v]);
-            }
-          }
+          for (int w = 0; w < kAtOnce; ++w) AddProducts(a + w, b + w * kWidth, tile);
         }
-        b += b_pitch;
-      } while (++a < stop);
+      }
+      for (; a < stop; ++a, b += b_pitch) {
+        SKUD_UNROLLED
+        for (I64 byte = 0; byte < kVectors * kBytes; byte += kLineBytes)
+          PrefetchNear(b, 8 * b_pitch * kSize<Word> + byte);
+        AddProducts(a, b, tile);
+      }
     }
     SKUD_UNROLLED
     for (int i = 0; i < kRows; ++i, sums += pitch) {
@@ -128,6 +151,8 @@ struct Tiles {
             const Word* const panel = j < in_place
                                           ? reinterpret_cast<const Word*>(stretch + j)
                                           : packed_b + (j - in_place) / kWidth * panel_pitch;
+            if (a.k > a.depth) PrefetchTile(sums + j, some, pitch);
+            if (is_last) PrefetchTile(out + i * a.n + j, some, a.n);
             Multiply(packed_a, panel, j < in_place ? a.b_strides[0] : kWidth, words, sums + j,
                      pitch, k == 0, next_a, next_b);
           }

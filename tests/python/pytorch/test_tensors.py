@@ -60,11 +60,10 @@ def test_refuses_to_be_traced_or_to_drop_a_tangent():
         assert_close(ops.neg(x), -x)
         with pytest.raises(ValueError, match="carries no tangents"):
             ops.neg(forward_ad.make_dual(x, x))
-    for trace in [
-        make_fx,
-        lambda f: make_fx(f, pre_dispatch=True),
-        lambda f: lambda x: torch.jit.trace(f, x),
-    ]:
+    tracers = [make_fx, lambda f: make_fx(f, pre_dispatch=True)]
+    if hasattr(torch.jit, "trace"):
+        tracers.append(lambda f: lambda x: torch.jit.trace(f, x))
+    for trace in tracers:
         with pytest.raises(ValueError, match="cannot be traced"):
             trace(lambda x: ops.neg(x))(x)
     for transform in [torch.func.vmap, torch.func.functionalize, torch.func.jacfwd]:
