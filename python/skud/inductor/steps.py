@@ -77,18 +77,15 @@ _ELEMENTWISE: dict[Any, Callable[..., Expression]] = {
 
 
 def _centre(x: Expression, length: Any) -> Expression:
-    """The mean, as PyTorch's running one has it.
-
-    It is exact for a constant row, and overflows, to NaN, only if the differences in the row do.
-    """
+    """The mean. Like PyTorch's running one, it is exact for a constant row, and has no sum to overflow."""
     scale = 2.0 ** (int(length).bit_length() if length.is_number else 24)
-    mean = ("clamp", ("mul", ("mean", ("mul", x, 1 / scale)), scale), ("min", x), ("max", x))
-    spread = ("sub", ("max", x), ("min", x))
-    return ("add", mean, ("sub", spread, spread))
+    return ("clamp", ("mul", ("mean", ("mul", x, 1 / scale)), scale), ("min", x), ("max", x))
 
 
 def _variance(x: Expression, length: Any, correction: float | None = None) -> Expression:
-    centred = ("sub", x, _centre(x, length))
+    """As PyTorch's, it is NaN if the differences in the row overflow."""
+    spread = ("sub", ("max", x), ("min", x))
+    centred = ("sub", x, ("add", _centre(x, length), ("sub", spread, spread)))
     if correction == 0:
         return ("mean", ("mul", centred, centred))
     freedom = length - (1 if correction is None else correction)

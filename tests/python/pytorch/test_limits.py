@@ -51,6 +51,14 @@ def test_the_inner_steps_of_an_op_are_not_rounded(device):
     assert_close(run(full(36000, device), full(-36000, device)), full(18000, device))
 
 
+@on_each_device
+def test_the_mean_beside_a_variance_keeps_an_infinity(device):
+    x = torch.tensor([[1.0, 2.0, torch.inf]] * 24, device=device)
+    run, report = compiled(lambda x: x + torch.var_mean(x, -1, keepdim=True)[1])
+    assert run(x).isposinf().all()
+    assert taken(report) == ["fused"]
+
+
 def test_a_sum_on_the_cpu_rounds_its_number():
     assert taken(check(lambda x: x + 2.3, full(-2.3, "cpu", torch.bfloat16), rtol=0, atol=0)) == ["fused"]
 

@@ -43,9 +43,12 @@ class Jitter(TorchDispatchMode):
             return result
         size = result.abs().double()
         if name in SUMS:
-            size = op(*(x.abs().double() if torch.is_tensor(x) else x for x in args), **(kwargs or {}))
-            # In another order, these terms may overflow.
-            size = size.where(size * (args[0].numel() if name == "mean" else 1) < 3.4e38, torch.nan)
+            terms = (x.abs().double().nan_to_num(0, 0) if torch.is_tensor(x) else x for x in args)
+            size = op(*terms, **(kwargs or {}))
+            # In another order, or with fused products, a sum that may overflow can be anything.
+            may_overflow = size * (args[0].numel() if name == "mean" else 1) >= 3.4e38
+            result = result.masked_fill(may_overflow, [torch.nan, 1.0][self.seed % 2])
+            size = size.masked_fill(may_overflow, 0)
         # Equal values stay equal.
         noise = (result.double().frexp().mantissa * 1e9 * (self.seed + 1)).sin()
         error = ULPS * torch.finfo(torch.float32).eps * size + torch.finfo(result.dtype).eps * result.abs()
@@ -75,33 +78,66 @@ def rounding_of(want):
     return ULPS * limits.eps * (size + size.median() + limits.smallest_normal)
 
 
+def doubts_of(run, wants, tries):
+    """How far other errors of rounding move each result."""
+    others = []
+    for jitter in range(tries):
+        with Jitter(jitter):
+            others.append(run())
+    return [
+        torch.stack([distance(other[i], want) for other in others]).amax(0) for i, want in enumerate(wants)
+    ]
+
+
+def nudged(arguments, ulps):
+    """Equal values stay equal."""
+    scaled = [x.detach() * (1 - ulps * torch.finfo(x.dtype).eps) for x in arguments[:6]]
+    return [x.requires_grad_(arguments[0].requires_grad) for x in scaled] + arguments[6:]
+
+
+def first_fault(eager, plain, arguments, wants, gots, tries):
+    """Each of `eager` and `plain` gives its results for some arguments."""
+    doubts = doubts_of(lambda: eager(arguments), wants, tries)
+    exact = eager([x.double() if i < 6 else x for i, x in enumerate(arguments)])
+    for i, (got, want, doubt) in enumerate(zip(gots, wants, doubts, strict=True)):
+        is_wrong = distance(got, want) > rounding_of(want) + 4 * doubt
+        # Where eager has overflowed, the true value will do too.
+        is_wrong &= want.isfinite() | (distance(got, exact[i].to(got.dtype)) > rounding_of(got))
+        if not is_wrong.any():
+            continue
+        theirs = plain(arguments)[i]
+        if (distance(theirs, want) > rounding_of(want) + doubt).any():
+            continue
+        is_wrong &= distance(got, theirs) > 4 * rounding_of(want)
+        # Inductor may have agreed by luck, and be as far off on nearly the same arguments.
+        for near in (nudged(arguments, ulps) for ulps in range(1, tries) if is_wrong.any()):
+            is_wrong &= distance(plain(near)[i], eager(near)[i]) < distance(got, want) / 4
+        if is_wrong.any():
+            at = tuple(is_wrong.nonzero()[0].tolist())
+            return f"result {i} at {at}: {got[at]}, not {want[at]}"
+    return None
+
+
 def fault_of(graph, seed, device):
-    eager = graph.function()
-    ours, report = compiled(graph.function())
-    plain = torch.compile(graph.function())
+    compiled_here, report = compiled(graph.function())
+    eager, plain, ours = (
+        functools.partial(results_of, function, trains=graph.trains)
+        for function in (graph.function(), torch.compile(graph.function()), compiled_here)
+    )
     for call, arguments in enumerate(graph.calls(seed, device)):
-        run = functools.partial(results_of, arguments=arguments, trains=graph.trains)
-        wants, gots = run(eager), run(ours)
+        try:
+            wants = eager(arguments)
+        except RuntimeError as error:
+            assert "without overflow" in str(error)  # A clamp's bound must fit the element.
+            continue
+        gots = ours(arguments)
         if all(
             (distance(got, want) <= rounding_of(want)).all() for got, want in zip(gots, wants, strict=True)
         ):
             continue
-        others = []
-        for jitter in range(6):
-            with Jitter(jitter):
-                others.append(run(eager))
-        exact = run(eager, arguments=[x.double() if i < 6 else x for i, x in enumerate(arguments)])
-        theirs = functools.cache(functools.partial(run, plain))
-        for i, (got, want) in enumerate(zip(gots, wants, strict=True)):
-            doubt = torch.stack([distance(other[i], want) for other in others]).amax(0)
-            is_wrong = distance(got, want) > rounding_of(want) + 4 * doubt
-            # Where eager has overflowed, the true value will do too.
-            is_wrong &= want.isfinite() | (distance(got, exact[i].to(got.dtype)) > rounding_of(got))
-            if is_wrong.any() and (distance(theirs()[i], want) <= rounding_of(want) + doubt).all():
-                is_wrong &= distance(got, theirs()[i]) > 4 * rounding_of(want)
-                if is_wrong.any():
-                    at = tuple(is_wrong.nonzero()[0].tolist())
-                    return f"call {call}, result {i} at {at}: {got[at]}, not {want[at]}\n{report}"
+        look = functools.partial(first_fault, eager, plain, arguments, wants, gots)
+        if fault := look(tries=6) and look(tries=32):
+            return f"call {call}, {fault}\n{report}"
     return None
 
 
