@@ -110,7 +110,7 @@ absl::StatusOr<std::unique_ptr<SqliteStore>> SqliteStore::OpenForWriting(const s
   SKUD_ASSIGN_OR_RETURN(const int version, VersionOf(sqlite));
   if (version > 0 && version < SchemaVersion()) {
     const std::string copy = absl::StrCat(path, ".format-", version);
-    const absl::Status copied = sqlite.CopyToFile(copy);
+    absl::Status copied = sqlite.CopyToFile(copy);
     if (absl::IsDataLoss(copied)) return copied;
     if (!copied.ok())
       return absl::ResourceExhaustedError(absl::StrCat("before migrating it: ", copied.message()));

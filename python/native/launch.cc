@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <memory_resource>
 
 #include "python/native/pytorch.h"
@@ -70,9 +71,8 @@ std::variant<nb::object, Refusal> Launch::Run(const Request& request,
     pointers.push_back(start + -reinterpret_cast<uintptr_t>(start) % kWorkspaceAlignment);
   }
 
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
   void* const queue =
-      stream.is_none() ? StreamOf(like) : reinterpret_cast<void*>(nb::cast<uintptr_t>(stream()));
+      stream.is_none() ? StreamOf(like) : std::bit_cast<void*>(nb::cast<uintptr_t>(stream()));
   int code = 0;
   {
     const nb::gil_scoped_release release;

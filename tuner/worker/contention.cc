@@ -62,6 +62,7 @@ absl::Status RunContended(const Program& program, const Binaries& binaries,
   };
   std::vector<std::jthread> threads;
   const int64_t sharing = std::min(kThreads, own.tasks);
+  threads.reserve(sharing + 1);
   for (int64_t t = 0; t < sharing; ++t) threads.emplace_back(repeat, &own, t, sharing);
   threads.emplace_back(repeat, &other, 0, 1);
   while (begun <= sharing) std::this_thread::sleep_for(kGlance);

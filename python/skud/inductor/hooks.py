@@ -4,18 +4,18 @@ from pathlib import Path
 from typing import Any
 
 from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch._inductor import config
-from torch._inductor.custom_graph_pass import (
-    CustomInferenceAwareGraphPass,
-    CustomPartitionerFn,
-    get_hash_for_files,
-)
+from torch._inductor import config, custom_graph_pass
+from torch._inductor.custom_graph_pass import CustomGraphPass, CustomPartitionerFn, get_hash_for_files
 from torch.fx import Graph, GraphModule
 
 from skud._launches import flattened
 from skud.inductor.handover import hand_over
 from skud.inductor.recomputation import mark_recomputed
 from skud.inductor.report import Report, log
+
+# A pass that is told whether its graph is for inference. PyTorch 2.11 has none.
+_AwarePass: Any = getattr(custom_graph_pass, "CustomInferenceAwareGraphPass", None)
+_BasePass: Any = _AwarePass or CustomGraphPass
 
 
 def _uuid(theirs: list[Any]) -> Any:
@@ -26,7 +26,7 @@ def _uuid(theirs: list[Any]) -> Any:
     return get_hash_for_files(tuple(map(str, sorted(Path(__file__).parent.glob("*.py")))), repr(uuids))
 
 
-class _Pass(CustomInferenceAwareGraphPass):
+class _Pass(_BasePass):
     def __init__(self, theirs: Any, report: Report | None) -> None:
         self.theirs = flattened([theirs or []])
         self.report = report
@@ -39,7 +39,7 @@ class _Pass(CustomInferenceAwareGraphPass):
 
     def __call__(self, graph: Graph, is_inference: bool = False) -> None:
         for each in self.theirs:
-            if isinstance(each, CustomInferenceAwareGraphPass):
+            if _AwarePass is not None and isinstance(each, _AwarePass):
                 each(graph, is_inference=is_inference)
             else:
                 each(graph)

@@ -156,6 +156,9 @@ def test_keeps_the_users_own_pass():
     assert len(seen) == 1 and taken(report) == ["gemm"]
 
 
+@pytest.mark.skipif(
+    not hasattr(custom_graph_pass, "CustomInferenceAwareGraphPass"), reason="this PyTorch has no such pass"
+)
 def test_keeps_a_pass_that_asks_whether_it_is_inference():
     seen = []
 

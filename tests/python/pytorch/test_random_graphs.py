@@ -105,10 +105,14 @@ def first_fault(eager, plain, arguments, wants, gots, tries):
         is_wrong &= want.isfinite() | (distance(got, exact[i].to(got.dtype)) > rounding_of(got))
         if not is_wrong.any():
             continue
-        theirs = plain(arguments)[i]
-        if (distance(theirs, want) > rounding_of(want) + doubt).any():
+        theirs = plain(arguments)
+        # Gradients are of one function only if the outputs agree too.
+        outputs = range(len(wants) - 6) if i >= len(wants) - 6 else []
+        if any(
+            (distance(theirs[j], wants[j]) > rounding_of(wants[j]) + doubts[j]).any() for j in [*outputs, i]
+        ):
             continue
-        is_wrong &= distance(got, theirs) > 4 * rounding_of(want)
+        is_wrong &= distance(got, theirs[i]) > 4 * rounding_of(want)
         # Inductor may have agreed by luck, and be as far off on nearly the same arguments.
         for near in (nudged(arguments, ulps) for ulps in range(1, tries) if is_wrong.any()):
             is_wrong &= distance(plain(near)[i], eager(near)[i]) < distance(got, want) / 4
