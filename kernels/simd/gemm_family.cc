@@ -208,8 +208,10 @@ class TilesKernels final : public Family {
     if (task.device.host.vector_registers >= 32)
       shapes = {{6, 4}, {8, 3}, {4, 6}, {12, 2}, {16, 1}};
     const int64_t lanes = task.device.host.vector_bytes / SumBytes(gemm);
+    // B comes from the second cache, which is what AVX2's small tiles wait for.
+    const double load_of_b = task.device.host.vector_bytes == 32 ? 3 : 1;
     for (Shape& shape : shapes) {
-      const double loads = 1.0 / shape.rows + 1.0 / shape.vectors;
+      const double loads = load_of_b / shape.rows + 1.0 / shape.vectors;
       shape.cost = static_cast<double>(RoundUp(gemm.m, shape.rows)) *
                    static_cast<double>(RoundUp(gemm.n, shape.vectors * lanes)) * (2 + loads);
     }

@@ -11,13 +11,17 @@ SKUD_APART void FinishSums(const Math<T>* sums, I64 count, const T* bias, I64 bi
                            I64 out_step) {
   using V = Vec<Math<T>>;
   constexpr int kCount = kLanes<V>;
-  for (I64 i = 0; i < count; i += kCount) {
-    const I64 some = Min<I64>(count - i, kCount);
+  const auto finish = [&](I64 i, I64 some, I64 from_step, I64 to_step) SKUD_LAMBDA {
     V x = Load<V>(sums + i);
     if constexpr (!kIsSame<Activation, void>)
-      x = Activation::Of(x + Widened<T>(LoadSome<kCount>(bias + i * bias_step, bias_step, some)));
-    StoreSome(out + i * out_step, out_step, Narrowed<T>(x), some);
+      x = Activation::Of(x + Widened<T>(LoadSome<kCount>(bias + i * from_step, from_step, some)));
+    StoreSome(out + i * to_step, to_step, Narrowed<T>(x), some);
+  };
+  I64 i = 0;
+  if (out_step == 1 && (bias_step == 1 || kIsSame<Activation, void>)) {
+    for (; i + kCount <= count; i += kCount) finish(i, kCount, 1, 1);
   }
+  for (; i < count; i += kCount) finish(i, Min<I64>(count - i, kCount), bias_step, out_step);
 }
 
 }  // namespace skud::simd
