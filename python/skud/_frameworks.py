@@ -81,11 +81,22 @@ class Framework:
 
         return on_device
 
+    def _pytorch_maker(self, element: Element, shape: tuple[int, ...]) -> Callable[[], object]:
+        torch: Any = self.package
+        empty = self._like.new_empty(0, dtype=self._dtype(element))
+        if type(empty) is not torch.Tensor or self._facts.gpu != CPU:
+            return functools.partial(empty.new_empty, shape)
+        # Inductor's own way, which takes a third of the time.
+        strides = tuple(math.prod(max(n, 1) for n in shape[dim + 1 :]) for dim in range(len(shape)))
+        return functools.partial(
+            torch._C._dynamo.guards._empty_strided_cpu, tuple(shape), strides, empty.dtype
+        )
+
     def allocation(self, element: Element, shape: tuple[int, ...], is_result: bool) -> _native.Allocation:
         make: Callable[[], object] | None = None
         finish = None
         if self._facts.is_pytorch:
-            make = functools.partial(self._like.new_empty(0, dtype=self._dtype(element)).new_empty, shape)
+            make = self._pytorch_maker(element, shape)
         elif self.name in ("numpy", "cupy"):
             make = self._maker("empty", element, shape)
         elif not self._facts.has_table:

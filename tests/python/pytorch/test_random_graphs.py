@@ -42,6 +42,8 @@ class Jitter(TorchDispatchMode):
         if op.is_view or name in EXACT or not torch.is_tensor(result) or not result.is_floating_point():
             return result
         size = result.abs().double()
+        if name == "erf":  # Its vector form has an error that does not shrink near 0.
+            size = size.clamp(min=1)
         if name in SUMS:
             terms = (x.abs().double().nan_to_num(0, 0) if torch.is_tensor(x) else x for x in args)
             size = op(*terms, **(kwargs or {}))
@@ -50,7 +52,7 @@ class Jitter(TorchDispatchMode):
             result = result.masked_fill(may_overflow, [torch.nan, 1.0][self.seed % 2])
             size = size.masked_fill(may_overflow, 0)
         # Equal values stay equal.
-        noise = (result.double().frexp().mantissa * 1e9 * (self.seed + 1)).sin()
+        noise = ((result.double().frexp().mantissa + 2) * 1e9 * (self.seed + 1)).sin()
         error = ULPS * torch.finfo(torch.float32).eps * size + torch.finfo(result.dtype).eps * result.abs()
         return (result + noise * error).where(result.isfinite(), result).to(result.dtype)
 
