@@ -248,12 +248,22 @@ class ChainRunner {
           Chain::template Step<kPass>(row_, io);
         }
       }
+      [[maybe_unused]] const I64 rest = end - (end - block) % (kAtOnce * kStride);
       SKUD_ROLLED
       for (; column < end; column += kStride) {
         const Elements io{*this, sums,   targets,
                           block, column, kAbreast ? whole : Min<I64>(end - column, kCount),
                           0};
         Chain::template Step<kPass>(row_, io);
+        // The last few rows take the sums in turn too, so that equal rows get equal bits.
+        if (!kAbreast || column >= rest) continue;
+        for_each_fold([&]<typename Fold>(Fold fold) SKUD_LAMBDA {
+          auto& recent = sums[fold].recent;
+          const auto used = recent[0];
+          SKUD_UNROLLED
+          for (int c = 1; c < kAtOnce; ++c) recent[c - 1] = recent[c];
+          recent[kAtOnce - 1] = used;
+        });
       }
       if (++blocks % kBlocksPerBanking != 0) continue;
       for_each_fold([&]<typename Fold>(Fold fold) SKUD_LAMBDA {

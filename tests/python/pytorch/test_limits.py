@@ -59,6 +59,16 @@ def test_the_mean_beside_a_variance_keeps_an_infinity(device):
     assert taken(report) == ["fused"]
 
 
+@pytest.mark.parametrize("length", [7, 24, 1001])
+def test_equal_columns_have_equal_sums(length):
+    torch.manual_seed(0)
+    x = (1000 * torch.randn(30, length, 1)).repeat(1, 1, 19)
+    run, report = compiled(lambda x: x - x.mean(1, keepdim=True))
+    centred = run(x)
+    assert (centred == centred[..., :1]).all()
+    assert taken(report) == ["fused"]
+
+
 def test_a_sum_on_the_cpu_rounds_its_number():
     assert taken(check(lambda x: x + 2.3, full(-2.3, "cpu", torch.bfloat16), rtol=0, atol=0)) == ["fused"]
 
