@@ -136,14 +136,16 @@ class Service final : public v1::Skud::Service {
     });
   }
 
-  grpc::Status Describe(Context* /*context*/, const v1::ProblemRequest* request,
+  grpc::Status Describe(Context* context, const v1::ProblemRequest* request,
                         v1::DescribeResponse* response) override {
-    return Timed(__func__, [&] { return skud::Describe(node_, *request, *response); });
+    return Timed(__func__,
+                 [&] { return skud::Describe(node_, Vetted(*context, *request), *response); });
   }
 
-  grpc::Status Variants(Context* /*context*/, const v1::ProblemRequest* request,
+  grpc::Status Variants(Context* context, const v1::ProblemRequest* request,
                         v1::VariantsResponse* response) override {
-    return Timed(__func__, [&] { return skud::Variants(node_, *request, *response); });
+    return Timed(__func__,
+                 [&] { return skud::Variants(node_, Vetted(*context, *request), *response); });
   }
 
   grpc::Status Explain(Context* context, const v1::ProblemRequest* request,

@@ -67,8 +67,7 @@ void CheckStorage(nb::handle tensor, const View& view) {
     return;
   throw nb::value_error(
       "a tensor's storage does not hold its elements: it has been freed or shrunk, or the tensor "
-      "is "
-      "a placeholder of a transform");
+      "is a placeholder of a transform");
 }
 
 bool IsSpecial(nb::handle tensor, const View& view) {
