@@ -14,6 +14,7 @@ constexpr size_t kMostStreams = 256;
 
 absl::StatusOr<std::unique_ptr<OwnWorkspace>> OwnWorkspace::Create(std::shared_ptr<CudaContext> gpu,
                                                                    int64_t bytes) {
+  if (gpu != nullptr) gpu->EndLoans();
   SKUD_ASSIGN_OR_RETURN(Memory first,
                         gpu != nullptr ? AllocateIn(gpu, bytes) : AllocateOnHost(bytes));
   return std::make_unique<OwnWorkspace>(std::move(gpu), bytes, std::move(first));
@@ -22,6 +23,10 @@ absl::StatusOr<std::unique_ptr<OwnWorkspace>> OwnWorkspace::Create(std::shared_p
 OwnWorkspace::OwnWorkspace(std::shared_ptr<CudaContext> gpu, int64_t bytes, Memory first)
     : gpu_(std::move(gpu)), bytes_(bytes), forks_(ForkCount()), first_(std::move(first)) {
   if (gpu_ != nullptr) taken_[{}];
+}
+
+OwnWorkspace::~OwnWorkspace() {
+  if (gpu_ != nullptr) gpu_->EndLoans();
 }
 
 absl::Status OwnWorkspace::Use(void* stream,
@@ -53,10 +58,7 @@ absl::StatusOr<void*> OwnWorkspace::For(void* stream) {
     found = taken_.emplace(id, std::move(memory)).first;
   }
   // A graph may outlive the plan.
-  const CudaContext::Scope scope(*gpu_);
-  int capture = 0;
-  gpu_->api().StreamIsCapturing(static_cast<cu::Stream>(stream), &capture);
-  if (capture != 0) found->second.get_deleter() = [](std::byte*) {};
+  SKUD_RETURN_IF_ERROR(gpu_->LendToCapture(static_cast<cu::Stream>(stream), found->second));
   return found->second.get();
 }
 

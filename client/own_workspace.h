@@ -21,6 +21,7 @@ class OwnWorkspace {
                                                               int64_t bytes);
 
   OwnWorkspace(std::shared_ptr<CudaContext> gpu, int64_t bytes, Memory first);
+  ~OwnWorkspace();
 
   // Calls launch(workspace). It allocates only for the first launch on each further stream.
   absl::Status Use(void* stream, absl::FunctionRef<absl::Status(void* workspace)> launch);
@@ -34,8 +35,8 @@ class OwnWorkspace {
   const int64_t bytes_;
   std::atomic<uint32_t> forks_;
   std::mutex mutex_;
-  Memory first_;  // On a GPU, until a stream takes it.
-  std::map<Stream, Memory> taken_;
+  std::shared_ptr<void> first_;  // On a GPU, until a stream takes it.
+  std::map<Stream, std::shared_ptr<void>> taken_;
 };
 
 }  // namespace skud

@@ -24,6 +24,7 @@ using Stream = struct StreamHandle*;
 using Event = struct EventHandle*;
 using Graph = struct GraphHandle*;
 using GraphExec = struct GraphExecHandle*;
+using UserObject = struct UserObjectHandle*;
 
 inline constexpr Result kSuccess = 0;
 inline constexpr Result kOutOfMemory = 2;
@@ -41,6 +42,9 @@ inline constexpr unsigned kHostAllocDeviceMap = 2;
 inline constexpr int kCaptureGlobal = 0;
 inline constexpr int kCaptureThreadLocal = 1;
 inline constexpr int kCaptureRelaxed = 2;
+inline constexpr int kCaptureActive = 1;
+inline constexpr unsigned kUserObjectNoDestructorSync = 1;
+inline constexpr unsigned kGraphUserObjectMove = 1;
 inline constexpr int kPointerDeviceOrdinal = 9;
 // Handles up to this stand for a default stream of whichever context is current.
 inline constexpr uintptr_t kStreamPerThread = 2;
@@ -66,50 +70,52 @@ struct LaunchConfig {
 };
 
 // X(name without "cu", parameters...)
-#define SKUD_CUDA_FUNCTIONS(X)                                     \
-  X(GetErrorName, Result, const char**)                            \
-  X(Init, unsigned)                                                \
-  X(DriverGetVersion, int*)                                        \
-  X(DeviceGetCount, int*)                                          \
-  X(DeviceGet, Device*, int)                                       \
-  X(DeviceGetName, char*, int, Device)                             \
-  X(DeviceGetUuid, Uuid*, Device)                                  \
-  X(DeviceTotalMem, size_t*, Device)                               \
-  X(DeviceGetAttribute, int*, int, Device)                         \
-  X(DevicePrimaryCtxRetain, Context*, Device)                      \
-  X(DevicePrimaryCtxRelease, Device)                               \
-  X(CtxGetCurrent, Context*)                                       \
-  X(CtxGetId, Context, uint64_t*)                                  \
-  X(CtxGetDevice, Device*)                                         \
-  X(CtxPushCurrent, Context)                                       \
-  X(CtxPopCurrent, Context*)                                       \
-  X(MemGetInfo, size_t*, size_t*)                                  \
-  X(MemAlloc, Address*, size_t)                                    \
-  X(MemFree, Address)                                              \
-  X(MemHostAlloc, void**, size_t, unsigned)                        \
-  X(PointerGetAttribute, void*, int, Address)                      \
-  X(MemcpyHtoDAsync, Address, const void*, size_t, Stream)         \
-  X(MemcpyDtoHAsync, void*, Address, size_t, Stream)               \
-  X(MemcpyDtoDAsync, Address, Address, size_t, Stream)             \
-  X(MemsetD8Async, Address, unsigned char, size_t, Stream)         \
-  X(ModuleLoadData, Module*, const void*)                          \
-  X(ModuleUnload, Module)                                          \
-  X(ModuleGetFunction, Function*, Module, const char*)             \
-  X(LaunchKernelEx, const LaunchConfig*, Function, void**, void**) \
-  X(StreamCreate, Stream*, unsigned)                               \
-  X(StreamDestroy, Stream)                                         \
-  X(StreamSynchronize, Stream)                                     \
-  X(StreamIsCapturing, Stream, int*)                               \
-  X(StreamBeginCapture, Stream, int)                               \
-  X(StreamEndCapture, Stream, Graph*)                              \
-  X(ThreadExchangeStreamCaptureMode, int*)                         \
-  X(GraphInstantiateWithFlags, GraphExec*, Graph, uint64_t)        \
-  X(GraphLaunch, GraphExec, Stream)                                \
-  X(GraphDestroy, Graph)                                           \
-  X(GraphExecDestroy, GraphExec)                                   \
-  X(EventCreate, Event*, unsigned)                                 \
-  X(EventDestroy, Event)                                           \
-  X(EventRecord, Event, Stream)                                    \
+#define SKUD_CUDA_FUNCTIONS(X)                                                                  \
+  X(GetErrorName, Result, const char**)                                                         \
+  X(Init, unsigned)                                                                             \
+  X(DriverGetVersion, int*)                                                                     \
+  X(DeviceGetCount, int*)                                                                       \
+  X(DeviceGet, Device*, int)                                                                    \
+  X(DeviceGetName, char*, int, Device)                                                          \
+  X(DeviceGetUuid, Uuid*, Device)                                                               \
+  X(DeviceTotalMem, size_t*, Device)                                                            \
+  X(DeviceGetAttribute, int*, int, Device)                                                      \
+  X(DevicePrimaryCtxRetain, Context*, Device)                                                   \
+  X(DevicePrimaryCtxRelease, Device)                                                            \
+  X(CtxGetCurrent, Context*)                                                                    \
+  X(CtxGetId, Context, uint64_t*)                                                               \
+  X(CtxGetDevice, Device*)                                                                      \
+  X(CtxPushCurrent, Context)                                                                    \
+  X(CtxPopCurrent, Context*)                                                                    \
+  X(MemGetInfo, size_t*, size_t*)                                                               \
+  X(MemAlloc, Address*, size_t)                                                                 \
+  X(MemFree, Address)                                                                           \
+  X(MemHostAlloc, void**, size_t, unsigned)                                                     \
+  X(PointerGetAttribute, void*, int, Address)                                                   \
+  X(MemcpyHtoDAsync, Address, const void*, size_t, Stream)                                      \
+  X(MemcpyDtoHAsync, void*, Address, size_t, Stream)                                            \
+  X(MemcpyDtoDAsync, Address, Address, size_t, Stream)                                          \
+  X(MemsetD8Async, Address, unsigned char, size_t, Stream)                                      \
+  X(ModuleLoadData, Module*, const void*)                                                       \
+  X(ModuleUnload, Module)                                                                       \
+  X(ModuleGetFunction, Function*, Module, const char*)                                          \
+  X(LaunchKernelEx, const LaunchConfig*, Function, void**, void**)                              \
+  X(StreamCreate, Stream*, unsigned)                                                            \
+  X(StreamDestroy, Stream)                                                                      \
+  X(StreamSynchronize, Stream)                                                                  \
+  X(StreamGetCaptureInfo, Stream, int*, uint64_t*, Graph*, const void**, const void**, size_t*) \
+  X(StreamBeginCapture, Stream, int)                                                            \
+  X(StreamEndCapture, Stream, Graph*)                                                           \
+  X(ThreadExchangeStreamCaptureMode, int*)                                                      \
+  X(GraphInstantiateWithFlags, GraphExec*, Graph, uint64_t)                                     \
+  X(UserObjectCreate, UserObject*, void*, void (*)(void*), unsigned, unsigned)                  \
+  X(GraphRetainUserObject, Graph, UserObject, unsigned, unsigned)                               \
+  X(GraphLaunch, GraphExec, Stream)                                                             \
+  X(GraphDestroy, Graph)                                                                        \
+  X(GraphExecDestroy, GraphExec)                                                                \
+  X(EventCreate, Event*, unsigned)                                                              \
+  X(EventDestroy, Event)                                                                        \
+  X(EventRecord, Event, Stream)                                                                 \
   X(EventElapsedTime, float*, Event, Event)
 
 struct Api {

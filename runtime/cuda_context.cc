@@ -92,4 +92,28 @@ bool CudaContext::TakeAlarm() const {
   return word != nullptr && std::atomic_ref(*word) != 0 && std::atomic_ref(*word).exchange(0) != 0;
 }
 
+absl::Status CudaContext::LendToCapture(cu::Stream stream, const std::shared_ptr<void>& resource) {
+  const Scope scope(*this);
+  int capture = 0;
+  cu::Graph graph = nullptr;
+  SKUD_RETURN_IF_ERROR(SKUD_CU(api_, StreamGetCaptureInfo, stream, &capture, nullptr, &graph,
+                               nullptr, nullptr, nullptr));
+  if (capture != cu::kCaptureActive) return absl::OkStatus();
+
+  std::list<Loan> loan(1);
+  loan.front().resource = resource;
+  const auto give_back = [](void* lent) { static_cast<Loan*>(lent)->is_returned = true; };
+  cu::UserObject object = nullptr;
+  SKUD_RETURN_IF_ERROR(SKUD_CU(api_, UserObjectCreate, &object, &loan.front(), give_back, 1,
+                               cu::kUserObjectNoDestructorSync));
+  const std::lock_guard lock(mutex_);
+  loans_.splice(loans_.end(), loan);
+  return SKUD_CU(api_, GraphRetainUserObject, graph, object, 1, cu::kGraphUserObjectMove);
+}
+
+void CudaContext::EndLoans() {
+  const std::lock_guard lock(mutex_);
+  loans_.remove_if([](const Loan& loan) { return loan.is_returned.load(); });
+}
+
 }  // namespace skud

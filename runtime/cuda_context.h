@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -75,7 +76,19 @@ class CudaContext {
   // Whether it has been set since the last call.
   bool TakeAlarm() const;
 
+  // If `stream` is capturing, keeps `resource` alive until the graph and its instances are gone.
+  absl::Status LendToCapture(cu::Stream stream, const std::shared_ptr<void>& resource);
+
+  // Lets go of what was lent to graphs that are gone.
+  void EndLoans();
+
  private:
+  // The driver's callback may not call the driver, so it cannot free the resource itself.
+  struct Loan {
+    std::shared_ptr<void> resource;
+    std::atomic<bool> is_returned = false;
+  };
+
   const cu::Api& api_;
   const cu::Context handle_;
   const std::optional<cu::Device> retained_;
@@ -83,6 +96,7 @@ class CudaContext {
   std::map<std::string, cu::Module> modules_;
   std::shared_ptr<lt::HandleData> cublas_;
   std::atomic<uint32_t*> alarm_ = nullptr;
+  std::list<Loan> loans_;
 };
 
 }  // namespace skud

@@ -31,7 +31,7 @@ struct Torch {
 
   nb::module_ package = nb::module_::import_("torch");
   nb::object forward_ad = nb::module_::import_("torch.autograd.forward_ad");
-  nb::object increment_version = package.attr("autograd").attr("graph").attr("increment_version");
+  nb::object increment_version = package.attr("_C").attr("_increment_version");
   nb::object is_grad_enabled = package.attr("is_grad_enabled");
   nb::object watchers[3] = {package.attr("_C").attr("_len_torch_dispatch_stack"),
                             package.attr("_C").attr("_len_torch_function_stack"),
@@ -91,6 +91,6 @@ bool IsWatching() {
   return nb::cast<int>(nb::getattr(torch.forward_ad, level)) >= 0;
 }
 
-void NoteWritten(nb::handle tensor) { Torch::Get().increment_version(tensor); }
+void NoteWritten(nb::handle tensor) { Torch::Get().increment_version(nb::make_tuple(tensor)); }
 
 }  // namespace skud::python::pytorch

@@ -208,6 +208,33 @@ TEST_F(InProcess, EachStreamHasAWorkspaceOfItsOwn) {
   api_->StreamDestroy(other);
 }
 
+TEST_F(InProcess, ACapturedWorkspaceGoesWithItsGraph) {
+  if (!daemon_->launcher[0].ends_with("emulated"))
+    GTEST_SKIP() << "a real driver counts whole pages";
+  const char* problem = "fma f32:4 f32:4 f32:4 on_miss=default";
+  float* x = Counting(4);
+  float* out = Counting(4, 9);
+  const int64_t before = Ok(device_->FreeBytes());
+  const auto held = [&] {
+    PlanOf(problem);
+    return before - Ok(device_->FreeBytes());
+  };
+  cu::Graph graph = nullptr;
+  PlanHandle plan = PlanOf(problem);
+  ASSERT_EQ(api_->StreamBeginCapture(stream_, cu::kCaptureThreadLocal), cu::kSuccess);
+  EXPECT_EQ(Launch(plan, {x, x, x, out}), 0) << skud_last_error();
+  ASSERT_EQ(api_->StreamEndCapture(stream_, &graph), cu::kSuccess);
+  plan.reset();
+  cu::GraphExec executable = nullptr;
+  ASSERT_EQ(api_->GraphInstantiateWithFlags(&executable, graph, 0), cu::kSuccess);
+  api_->GraphDestroy(graph);
+  EXPECT_EQ(held(), 4);
+  ASSERT_EQ(api_->GraphLaunch(executable, stream_), cu::kSuccess);
+  EXPECT_EQ(Read(out, 4), (Floats{0, 2, 6, 12}));
+  api_->GraphExecDestroy(executable);
+  EXPECT_EQ(held(), 0);
+}
+
 TEST_F(InProcess, ABadIndexIsTheErrorOfALaterLaunch) {
   const PlanHandle neg = PlanOf("neg f32:2 on_miss=default");
   float* out = Counting(3, 7);

@@ -51,8 +51,13 @@ struct ContextHandle {
   size_t used_bytes = 0;
 };
 
+struct UserObjectHandle {
+  std::shared_ptr<void> object;
+};
+
 struct GraphHandle {
   std::vector<std::function<void()>> work;
+  std::vector<std::shared_ptr<void>> objects;
 };
 
 struct StreamHandle {
@@ -360,8 +365,24 @@ Result StreamSynchronize(Stream /*stream*/) {
   return Uncaptured([] { return kSuccess; });
 }
 
-Result StreamIsCapturing(Stream stream, int* status) {
-  return Give(status, stream != nullptr && stream->capture != nullptr);
+Result StreamGetCaptureInfo(Stream stream, int* status, uint64_t* /*id*/, Graph* graph,
+                            const void** /*nodes*/, const void** /*edges*/, size_t* /*count*/) {
+  *graph = stream != nullptr && reinterpret_cast<uintptr_t>(stream) > kStreamPerThread
+               ? stream->capture.get()
+               : nullptr;
+  return Give(status, *graph != nullptr ? kCaptureActive : 0);
+}
+
+Result UserObjectCreate(UserObject* object, void* pointer, void (*destroy)(void*), unsigned count,
+                        unsigned flags) {
+  if (count != 1 || flags != kUserObjectNoDestructorSync) return kInvalidValue;
+  return Give(object, new UserObjectHandle{{pointer, destroy}});
+}
+
+Result GraphRetainUserObject(Graph graph, UserObject object, unsigned count, unsigned flags) {
+  if (count != 1 || flags != kGraphUserObjectMove) return kInvalidValue;
+  graph->objects.push_back(object->object);
+  return Destroy(object);
 }
 
 Result StreamBeginCapture(Stream stream, int mode) {

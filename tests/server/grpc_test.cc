@@ -3,6 +3,7 @@
 #include <google/protobuf/util/json_util.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
+#include <sys/stat.h>
 
 #include "db/sqlite_store.h"
 #include "skud/client.h"
@@ -188,6 +189,41 @@ TEST_F(Grpc, StreamsAListingThatNoMessageCouldHold) {
   for (v1::ListResponse part; reader->Read(&part);) plans += part.plans_size();
   EXPECT_TRUE(reader->Finish().ok());
   EXPECT_EQ(plans, 30);
+}
+
+TEST(CallersLibrary, IsLoadedOnlyForTheDaemonsOwner) {
+  for (const bool is_owner : {true, false}) {
+    Daemon daemon("skud-emulated");
+    std::string address = daemon.address;
+    if (!is_owner) {
+      daemon.address = "127.0.0.1:0";
+      daemon.Restart();
+      address = "127.0.0.1:" + daemon.PortAfter("127.0.0.1:");
+    }
+    const std::string library = daemon.folder.Write("libcublasLt.so", "no library");
+    struct stat facts{};
+    ASSERT_EQ(stat(library.c_str(), &facts), 0);
+    const auto ask =
+        [&]<typename Request, typename Response>(grpc::Status (v1::Skud::Stub::*method)(
+            grpc::ClientContext*, const Request&, Response*)) {
+          Request request;
+          request.set_problem("gemm f32:8x4 f32:4x4 on_miss=default");
+          v1::Caller::Library& cublas = *request.mutable_caller()->mutable_cublas();
+          cublas.set_version("cuBLASLt 1");
+          cublas.set_path(library);
+          cublas.set_inode(facts.st_ino);
+          grpc::ClientContext context;
+          Response response;
+          v1::Skud::Stub stub(grpc::CreateChannel(address, grpc::InsecureChannelCredentials()));
+          return (stub.*method)(&context, request, &response).ok();
+        };
+    EXPECT_TRUE(ask(&v1::Skud::Stub::Describe));
+    EXPECT_TRUE(ask(&v1::Skud::Stub::Variants));
+    EXPECT_TRUE(ask(&v1::Skud::Stub::Plan));
+    ask(&v1::Skud::Stub::Explain);
+    ask(&v1::Skud::Stub::Pin);
+    EXPECT_EQ(daemon.Stop().err.find("a caller's") != std::string::npos, is_owner);
+  }
 }
 
 }  // namespace

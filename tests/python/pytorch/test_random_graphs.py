@@ -49,7 +49,9 @@ class Jitter(TorchDispatchMode):
             size = op(*terms, **(kwargs or {}))
             # In another order, or with fused products, a sum that may overflow can be anything.
             may_overflow = size * (args[0].numel() if name == "mean" else 1) >= 3.4e38
-            result = result.masked_fill(may_overflow, [torch.nan, 1.0][self.seed % 2])
+            anything = result.new_tensor([torch.nan, torch.inf, -torch.inf, 1.0])
+            choices = (size.frexp().mantissa * 1e6 * self.seed).nan_to_num(0, 0).long() + self.seed
+            result = anything[choices % 4].where(may_overflow, result)
             size = size.masked_fill(may_overflow, 0)
         # Equal values stay equal.
         noise = ((result.double().frexp().mantissa + 2) * 1e9 * (self.seed + 1)).sin()
