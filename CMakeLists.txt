@@ -1,10 +1,13 @@
 cmake_minimum_required(VERSION 3.25)
-project(skud VERSION 0.1.0 DESCRIPTION "A kernel autotuning daemon" LANGUAGES C CXX)
+project(skud VERSION 0.2.0 DESCRIPTION "A kernel autotuning daemon" LANGUAGES C CXX)
+# The library keeps its ABI, and a client can use a daemon, for as long as this stays the same.
+set(SKUD_RELEASE ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 option(SKUD_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(SKUD_INSTALL "Define the install rules and the package" ${PROJECT_IS_TOP_LEVEL})
 option(SKUD_PYTHON "Build the Python package, for Python_EXECUTABLE, which must have nanobind" OFF)
 option(SKUD_PRECOMPILE "Precompile the headers of the libraries that skud uses" OFF)
+option(SKUD_UNITY "Compile the sources of each folder as one unit" ON)
 option(SKUD_WERROR "Treat warnings in skud's own code as errors" OFF)
 option(SKUD_FUZZ "Link the fuzz targets against libFuzzer" OFF)
 set(SKUD_SANITIZE "" CACHE STRING "The sanitizers to build with, such as address,undefined")
@@ -31,6 +34,7 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/precompiled.cmake)
 include(cmake/targets.cmake)
+include(cmake/kinds.cmake)
 
 add_subdirectory(core)
 add_subdirectory(runtime)

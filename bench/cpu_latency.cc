@@ -2,9 +2,9 @@
 // give a default for each problem of a workload.
 
 #include "bench/measure.h"
-#include "core/file.h"
-#include "core/status.h"
-#include "core/workload.h"
+#include "core/base/file.h"
+#include "core/base/status.h"
+#include "core/problem/workload.h"
 #include "skud/client.h"
 #include "tests/support/daemon.h"
 #include "tests/support/results.h"

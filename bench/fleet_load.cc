@@ -10,12 +10,12 @@
 #include <thread>
 
 #include "bench/measure.h"
-#include "core/status.h"
+#include "core/base/status.h"
 #include "db/fleet_store.h"
 #include "tests/support/decisions.h"
 #include "tests/support/kernel_checks.h"
 #include "tests/support/postgres.h"
-#include "tuner/tuning_queue.h"
+#include "tuner/schedule/tuning_queue.h"
 
 namespace skud {
 namespace {

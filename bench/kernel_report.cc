@@ -12,12 +12,15 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "core/file.h"
-#include "core/names.h"
-#include "core/workload.h"
-#include "kernels/catalog.h"
-#include "kernels/lowering/lower.h"
-#include "runtime/nvrtc.h"
+#include "core/base/file.h"
+#include "core/problem/names.h"
+#include "core/problem/workload.h"
+#include "kernels/chain/chain.h"
+#include "kernels/family/catalog.h"
+#include "kernels/fold/fold.h"
+#include "kernels/map/computation.h"
+#include "kernels/ops.h"
+#include "runtime/cuda/nvrtc.h"
 #include "runtime/packing.h"
 
 namespace skud {
@@ -46,11 +49,17 @@ int NumberBefore(const std::string& log, const char* words) {
              : -1;
 }
 
+template <typename Form>
+const Form* FormOrNull(const Task& task) {
+  const auto* computation = dynamic_cast<const ComputationOf<Form>*>(task.computation.get());
+  return computation != nullptr ? &computation->form : nullptr;
+}
+
 // The widest store that the problem's layout allows, or 0 if it writes little.
 int64_t StoreBytesOf(const Task& task) {
-  if (!task.structures.empty())
-    return task.structures[0].lanes * task.lowered.maps[0].output.element_bytes();
-  if (const std::optional<Chain>& chain = task.lowered.chain) {
+  if (const Maps* form = FormOrNull<Maps>(task))
+    return form->structures[0].lanes * form->maps[0].output.element_bytes();
+  if (const Chain* chain = FormOrNull<Chain>(task)) {
     int64_t narrowest = 0;
     for (const Chain::Tensor& tensor : chain->tensors) {
       const int64_t bytes = chain->lanes * tensor.access.element_bytes();
@@ -59,8 +68,8 @@ int64_t StoreBytesOf(const Task& task) {
     }
     return narrowest;
   }
-  const std::optional<Reduction>& fold = task.lowered.reduction;
-  return fold && fold->rewrites ? fold->lanes * fold->output.element_bytes() : 0;
+  const Reduction* fold = FormOrNull<Reduction>(task);
+  return fold != nullptr && fold->rewrites ? fold->lanes * fold->output.element_bytes() : 0;
 }
 
 // In hexadecimal, for tensors that lie far apart.
@@ -146,14 +155,14 @@ class Report {
       if (kernel == nullptr) continue;
       SKUD_ASSIGN_OR_RETURN(const std::string parameters, ParametersOf(*kernel, task.slots()));
       steps.push_back({{"binary", kernel->binary.substr(0, kStemLength)},
-                       {"blocks", kernel->blocks},
-                       {"threads", kernel->threads},
+                       {"blocks", kernel->grid[0]},
+                       {"threads", kernel->block[0]},
                        {"registers", known_[kernel->binary].registers},
                        {"parameters", parameters}});
     }
     launches_ << nlohmann::json{{"problem", problem},
                                 {"variant", candidate.name()},
-                                {"bytes", LeastBytes(task.lowered)},
+                                {"bytes", task.least_bytes()},
                                 {"store_bytes", StoreBytesOf(task)},
                                 {"steps", steps}}
               << "\n";

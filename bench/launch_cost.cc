@@ -3,9 +3,9 @@
 
 #include "bench/measure.h"
 #include "client/connection.h"
-#include "core/status.h"
+#include "core/base/status.h"
 #include "proto/conversions.h"
-#include "runtime/cuda_device.h"
+#include "runtime/cuda/device.h"
 #include "runtime/packing.h"
 #include "skud/skud.h"
 
@@ -52,8 +52,8 @@ class BareLaunch {
 
   cu::Result Launch(const cu::Api& api, cu::Stream stream) {
     cu::LaunchAttribute dependent{.id = cu::kProgrammaticStreamSerialization, .value = {1}};
-    const cu::LaunchConfig config{{static_cast<unsigned>(step_.blocks), 1, 1},
-                                  {static_cast<unsigned>(step_.threads), 1, 1},
+    const cu::LaunchConfig config{{static_cast<unsigned>(step_.grid[0]), 1, 1},
+                                  {static_cast<unsigned>(step_.block[0]), 1, 1},
                                   shared_bytes_,
                                   stream,
                                   &dependent,

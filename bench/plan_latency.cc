@@ -4,7 +4,7 @@
 #include "bench/measure.h"
 #include "client/connection.h"
 #include "client/results.h"
-#include "core/status.h"
+#include "core/base/status.h"
 
 namespace skud {
 namespace {

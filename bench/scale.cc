@@ -5,10 +5,10 @@
 
 #include "bench/measure.h"
 #include "client/results.h"
-#include "core/status.h"
-#include "core/text.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
 #include "db/sqlite_store.h"
-#include "runtime/cpu_discovery.h"
+#include "runtime/cpu/discovery.h"
 #include "skud/client.h"
 #include "tests/support/daemon.h"
 #include "tests/support/decisions.h"

@@ -7,13 +7,15 @@
 
 #include "bench/measure.h"
 #include "client/results.h"
-#include "core/file.h"
-#include "core/status.h"
-#include "core/workload.h"
-#include "kernels/compile_queue.h"
+#include "core/base/file.h"
+#include "core/base/status.h"
+#include "core/problem/workload.h"
+#include "kernels/compile/compile_queue.h"
+#include "kernels/ops.h"
+#include "runtime/devices.h"
 #include "skud/client.h"
-#include "tuner/race.h"
-#include "tuner/worker/bench.h"
+#include "tuner/search/race.h"
+#include "tuner/worker/trial/timer.h"
 
 namespace skud {
 namespace {
@@ -26,18 +28,22 @@ absl::StatusOr<std::vector<double>> TimeAtLength(const Task& task,
                                                  const std::vector<Candidate>& candidates,
                                                  Device& device) {
   static BinaryCache binaries("");
-  SKUD_ASSIGN_OR_RETURN(const Candidate plain, Catalog().Plain(task));
-  const Recipe comparison = Bench::ComparisonFor(task);
-  Bench bench(task, plain, device, binaries);
-  std::vector<const Recipe*> recipes{&plain.recipe, &comparison};
+  TrialSetup setup(task, {device, binaries});
+  std::vector<const Recipe*> recipes;
+  recipes.reserve(candidates.size());
   for (const Candidate& candidate : candidates) recipes.push_back(&candidate.recipe);
   for (const auto& [binary, failure] : CompileMissing(recipes, task.device, binaries))
     SKUD_RETURN_IF_ERROR(failure);
-  SKUD_RETURN_IF_ERROR(bench.Open(Values::kRandom, int64_t{8} << 30));
+  SKUD_RETURN_IF_ERROR(setup.Open(Values::kRandom, int64_t{8} << 30));
+  // The timer goes by how long a launch has taken.
+  SKUD_RETURN_IF_ERROR(setup.ReserveWorkspace(candidates[0].recipe.workspace_bytes));
+  SKUD_RETURN_IF_ERROR(
+      setup.RunOn(Scratch::kCandidate, candidates[0].recipe, Activity::kSettingUp).status());
+  Timer timer(setup);
   std::vector<std::vector<double>> samples(candidates.size());
   for (int round = 0; round < kRounds; ++round) {
     for (size_t i = 0; i < candidates.size(); ++i) {
-      SKUD_ASSIGN_OR_RETURN(const Sample sample, bench.Time(candidates[i]));
+      SKUD_ASSIGN_OR_RETURN(const TimeSample sample, timer.Time(candidates[i]));
       if (!sample.refusal.empty()) return absl::InternalError(sample.refusal);
       samples[i].push_back(sample.time_us);
     }

@@ -1,8 +1,8 @@
-set(sources buffer.cc call.cc caller.cc client.cc connection.cc define.cc direct_call.cc execute.cc
-            fork_guard.cc gpu_memory.cc load.cc loaded_plan.cc own_workspace.cc plan.cc trust.cc)
-
 # The client as objects, since skuctl must not load a second copy of the skud.v1 descriptors.
-add_library(skud_client_objects OBJECT ${sources})
+add_library(skud_client_objects OBJECT)
+skud_unit(skud_client_objects client
+  buffer.cc call.cc caller.cc client.cc connection.cc define.cc direct_call.cc execute.cc
+  fork_guard.cc gpu_memory.cc load.cc loaded_plan.cc own_workspace.cc plan.cc trust.cc)
 target_include_directories(skud_client_objects PUBLIC include)
 target_link_libraries(skud_client_objects PUBLIC skud_core skud_runtime skud_proto
   PRIVATE PkgConfig::nghttp2 skud_options)
@@ -19,7 +19,7 @@ target_link_options(skud_client PRIVATE
   # gRPC's threads, and kernels that graphs hold, outlive a dlclose.
   LINKER:-z,nodelete)
 set_target_properties(skud_client PROPERTIES
-  OUTPUT_NAME skud EXPORT_NAME client VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  OUTPUT_NAME skud EXPORT_NAME client VERSION ${PROJECT_VERSION} SOVERSION ${SKUD_RELEASE}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 skud_relocatable(skud_client)
 
@@ -28,7 +28,8 @@ skud_library(skud_tensor_files
   USES skud_core)
 target_link_libraries(skud_tensor_files PRIVATE nlohmann_json::nlohmann_json)
 
-add_executable(skuctl
+add_executable(skuctl)
+skud_unit(skuctl cli
   cli/common.cc cli/decisions.cc cli/definitions.cc cli/explain.cc cli/listing.cc cli/main.cc
   cli/plan_sets.cc cli/plans.cc cli/report.cc cli/run.cc cli/search_charts.cc cli/self_test.cc
   cli/status.cc cli/t4.cc cli/terminal.cc)

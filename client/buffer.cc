@@ -8,7 +8,7 @@
 #include "client/fork_guard.h"
 #include "client/results.h"
 #include "client/trust.h"
-#include "core/status.h"
+#include "core/base/status.h"
 #include "proto/conversions.h"
 
 namespace skud {

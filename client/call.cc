@@ -2,8 +2,8 @@
 
 #include "client/client_state.h"
 #include "client/results.h"
-#include "core/status.h"
-#include "core/text.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
 #include "proto/schema.h"
 
 namespace skud {

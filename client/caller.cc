@@ -2,10 +2,10 @@
 
 #include <map>
 
-#include "core/file.h"
-#include "core/fork.h"
-#include "core/problem.h"
-#include "runtime/cublas.h"
+#include "core/base/file.h"
+#include "core/base/fork.h"
+#include "core/problem/problem.h"
+#include "runtime/cuda/cublas.h"
 
 namespace skud {
 namespace {

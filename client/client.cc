@@ -4,14 +4,13 @@
 #include "client/fork_guard.h"
 #include "client/plan_state.h"
 #include "client/results.h"
-#include "core/status.h"
+#include "core/base/status.h"
 
 namespace skud {
 
 Result<Client> Client::Connect(const ClientOptions& options) {
   return Publish([&]() -> absl::StatusOr<Client> {
     SKUD_ASSIGN_OR_RETURN(auto connection, Connection::Create(options));
-    SKUD_RETURN_IF_ERROR(connection->Call(&Connection::Stub::Ping, v1::PingRequest()).status());
     return Client(MakeParentOwned<State>(std::move(connection), options.plan_cache_size));
   }());
 }
@@ -84,6 +83,7 @@ Result<std::vector<Plan>> Client::TuneWithin(const SearchOptions& search,
   std::vector<Plan> plans;
   SKUD_PUBLISH_IF_ERROR(state_->connection->Read(
       &Connection::Stub::Tune, request, options.timeout, [&](v1::TuneResponse& response) {
+        if (!response.has_plan()) return absl::OkStatus();
         plans.push_back(MakePlan(std::move(*response.mutable_plan())));
         if (progress) progress(plans.back(), plans.size(), problems.size());
         return absl::OkStatus();

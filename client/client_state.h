@@ -6,7 +6,7 @@
 #include <string>
 
 #include "client/connection.h"
-#include "core/lru_cache.h"
+#include "core/base/lru_cache.h"
 
 namespace skud {
 

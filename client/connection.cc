@@ -11,10 +11,11 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "client/trust.h"
-#include "core/address.h"
-#include "core/definition.h"
-#include "core/status.h"
-#include "core/text.h"
+#include "core/base/address.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/definition/definition.h"
+#include "proto/release.h"
 
 namespace skud {
 namespace {
@@ -46,7 +47,11 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Create(ClientOptions opt
   SKUD_ASSIGN_OR_RETURN(const std::optional<Tls> tls,
                         LoadTls(options.address, {files.certificate, files.key, files.authority}));
   WatchForForks();
-  return MakeParentOwned<Connection>(std::move(options), tls);
+  auto connection = MakeParentOwned<Connection>(std::move(options), tls);
+  SKUD_ASSIGN_OR_RETURN(const v1::PingResponse daemon,
+                        connection->Call(&Stub::Ping, v1::PingRequest()));
+  SKUD_RETURN_IF_ERROR(CheckSameRelease(SKUD_RELEASE, daemon.release()));
+  return connection;
 }
 
 Connection::Connection(ClientOptions options, const std::optional<Tls>& tls)
@@ -101,6 +106,7 @@ absl::Status Connection::Prepare(grpc::ClientContext& context, Timeout timeout) 
   const std::chrono::milliseconds allowed = std::min(timeout.value_or(options_.timeout), kForever);
   const system_clock::time_point now = system_clock::now();
   context.set_deadline(now + allowed);
+  context.AddMetadata(kReleaseHeader, SKUD_RELEASE);
   // If it is still not connected after this, the call fails at once.
   if (!trusted_user_ && !IsConnected())
     channel_->WaitForConnected(now + std::min(allowed, options_.connect_timeout));

@@ -10,9 +10,9 @@
 #include "client/caller.h"
 #include "client/direct_call.h"
 #include "client/fork_guard.h"
-#include "core/file.h"
-#include "core/status.h"
-#include "core/tls.h"
+#include "core/base/file.h"
+#include "core/base/status.h"
+#include "core/base/tls.h"
 #include "skud/client.h"
 #include "skud/v1/service.grpc.pb.h"
 
@@ -37,7 +37,7 @@ class Connection {
   using Streaming = std::unique_ptr<grpc::ClientReader<Response>> (Stub::*)(grpc::ClientContext*,
                                                                             const Request&);
 
-  // It does not connect until the first call.
+  // It waits for the daemon, which must be of this release.
   static absl::StatusOr<std::shared_ptr<Connection>> Create(ClientOptions options);
   Connection(ClientOptions options, const std::optional<Tls>& tls);
 

@@ -2,13 +2,13 @@
 
 #include "client/client_state.h"
 #include "client/results.h"
-#include "core/definition.h"
-#include "core/status.h"
+#include "core/base/status.h"
+#include "core/definition/definition.h"
 
 namespace skud {
 namespace {
 
-DefinedOp FromProto(const v1::Definition& proto) {
+DefinedOp DefinedOpOf(const v1::Definition& proto) {
   return {proto.name(), proto.sha256(), proto.usage()};
 }
 
@@ -32,7 +32,7 @@ Result<DefinedOp> Client::Define(const std::string& toml_path) const {
                           state_->connection->Call(&Connection::Stub::Define, request));
     KeepDefinition(state_->connection->address(), request, response.definition());
     ClearPlanCache();
-    return FromProto(response.definition());
+    return DefinedOpOf(response.definition());
   }());
 }
 
@@ -53,7 +53,7 @@ Result<std::vector<DefinedOp>> Client::Definitions() const {
   SKUD_PUBLISH_IF_ERROR(response.status());
   std::vector<DefinedOp> all;
   for (const v1::Definition& definition : response->definitions())
-    all.push_back(FromProto(definition));
+    all.push_back(DefinedOpOf(definition));
   return all;
 }
 

@@ -18,8 +18,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "core/clock.h"
-#include "core/status.h"
+#include "core/base/clock.h"
+#include "core/base/status.h"
+#include "proto/release.h"
 
 // As gRPC's PROTOCOL-HTTP2.md describes it.
 
@@ -39,9 +40,9 @@ struct Stream {
   static Stream& Of(void* self) { return *static_cast<Stream*>(self); }
 };
 
-using Session = std::unique_ptr<nghttp2_session, decltype(&nghttp2_session_del)>;
+using Http2Session = std::unique_ptr<nghttp2_session, decltype(&nghttp2_session_del)>;
 
-Session OpenSession(Stream& stream) {
+Http2Session OpenSession(Stream& stream) {
   nghttp2_session_callbacks* callbacks = nullptr;
   if (nghttp2_session_callbacks_new(&callbacks) != 0) throw std::bad_alloc();
   nghttp2_session_callbacks_set_on_header_callback(
@@ -68,7 +69,8 @@ Session OpenSession(Stream& stream) {
   return {session, nghttp2_session_del};
 }
 
-void Submit(const Session& session, const std::string& path, std::chrono::milliseconds timeout) {
+void Submit(const Http2Session& session, const std::string& path,
+            std::chrono::milliseconds timeout) {
   constexpr int64_t kMostInEightDigits = 99'999'999;
   std::vector<std::pair<std::string, std::string>> headers{
       {":method", "POST"},
@@ -77,7 +79,8 @@ void Submit(const Session& session, const std::string& path, std::chrono::millis
       {":authority", "localhost"},
       {"grpc-timeout", absl::StrCat(std::min<int64_t>(timeout.count(), kMostInEightDigits), "m")},
       {"te", "trailers"},
-      {"content-type", "application/grpc"}};
+      {"content-type", "application/grpc"},
+      {kReleaseHeader, SKUD_RELEASE}};
   std::vector<nghttp2_nv> fields;
   fields.reserve(headers.size());
   for (auto& [name, value] : headers) {
@@ -133,7 +136,7 @@ absl::Status CallDirectly(const Descriptor& socket, const std::string& path,
   const uint32_t length = htonl(static_cast<uint32_t>(request.size()));
   std::memcpy(&framed[1], &length, sizeof(length));
   Stream stream{framed};
-  const Session session = OpenSession(stream);
+  const Http2Session session = OpenSession(stream);
   Submit(session, path, timeout);
 
   std::string outgoing;

@@ -5,7 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "core/file.h"
+#include "core/base/file.h"
 
 namespace skud {
 

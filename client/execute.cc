@@ -4,7 +4,7 @@
 #include "client/client_state.h"
 #include "client/plan_state.h"
 #include "client/results.h"
-#include "core/status.h"
+#include "core/base/status.h"
 
 namespace skud {
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <utility>
 
-#include "core/file.h"
-#include "core/fork.h"
+#include "core/base/file.h"
+#include "core/base/fork.h"
 
 // A child of fork() has its parent's sockets and none of gRPC's threads. Anything that it wrote to
 // them, even a goodbye from a destructor, would corrupt the parent's connection.

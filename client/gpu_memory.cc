@@ -4,9 +4,9 @@
 #include <bit>
 #include <map>
 
-#include "core/fork.h"
-#include "core/status.h"
-#include "runtime/cuda_context.h"
+#include "core/base/fork.h"
+#include "core/base/status.h"
+#include "runtime/cuda/context.h"
 
 namespace skud {
 namespace {

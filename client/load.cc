@@ -7,13 +7,13 @@
 #include "client/loaded_plan_state.h"
 #include "client/plan_state.h"
 #include "client/results.h"
-#include "core/status.h"
-#include "core/variant.h"
+#include "core/base/status.h"
+#include "core/plan/variant.h"
 #include "proto/conversions.h"
-#include "runtime/cuda_discovery.h"
-#include "runtime/gpu_launcher.h"
-#include "runtime/host_launcher.h"
-#include "runtime/host_library.h"
+#include "runtime/cpu/launcher.h"
+#include "runtime/cpu/library.h"
+#include "runtime/cuda/discovery.h"
+#include "runtime/cuda/launcher.h"
 
 namespace skud {
 namespace {
@@ -108,7 +108,6 @@ class Loading {
     options_.on_miss = options_.on_miss.value_or(OnMiss::kWait);
   }
 
-  // The plan's `launcher` may say that only Execute can run it.
   absl::StatusOr<std::shared_ptr<LoadedPlan::State>> Run(std::string_view problem) {
     SKUD_ASSIGN_OR_RETURN(Plan plan, Ask(problem));
     SKUD_ASSIGN_OR_RETURN(std::string library, LibraryOf(plan));
@@ -124,9 +123,9 @@ class Loading {
       SKUD_ASSIGN_OR_RETURN(plan, AskAfresh(plan, library));
       launcher = Load(plan);
     }
-    if (!IsPrebuilt(plan)) SKUD_RETURN_IF_ERROR(launcher.status());
+    SKUD_RETURN_IF_ERROR(launcher.status());
     SKUD_ASSIGN_OR_RETURN(auto state, StateOf(plan));
-    state->launcher = std::move(launcher);
+    state->launcher = *std::move(launcher);
     state->gpu = place_.gpu;
     state->team = place_.team;
     if (plan.workspace_bytes() > 0 && place_.has_own_workspace) {
@@ -137,6 +136,7 @@ class Loading {
     return state;
   }
 
+ private:
   static absl::StatusOr<std::shared_ptr<LoadedPlan::State>> StateOf(const Plan& plan) {
     std::vector<Tensor> tensors;
     for (const v1::Tensor& tensor : MessageOf(plan).tensors()) {
@@ -148,7 +148,6 @@ class Loading {
     return MakeParentOwned<LoadedPlan::State>(plan, std::move(tensors));
   }
 
- private:
   absl::StatusOr<Plan> Ask(std::string_view problem) {
     const std::string origin = place_.gpu != nullptr
                                    ? ThisCaller(client_.connection->address()).cublas().version()
@@ -235,28 +234,13 @@ class Loading {
 }  // namespace
 
 Result<LoadedPlan> Client::Load(std::string_view problem, const CallOptions& options) const {
+  const absl::StatusOr<const cu::Api*> api = cu::LoadApi();
+  if (absl::IsNotFound(api.status())) return LoadForCpu(problem, options);
   return Publish([&]() -> absl::StatusOr<LoadedPlan> {
-    const absl::StatusOr<const cu::Api*> api = cu::LoadApi();
-    if (!absl::IsNotFound(api.status())) {
-      SKUD_RETURN_IF_ERROR(api.status());
-      SKUD_ASSIGN_OR_RETURN(const Gpu gpu, FindGpu(**api));
-      SKUD_ASSIGN_OR_RETURN(auto state,
-                            Loading(*state_, OnGpu(gpu, state_->connection), options).Run(problem));
-      return LoadedPlan(std::move(state));
-    }
-    auto loaded =
-        Loading(*state_, OnCpu({}, state_->connection, options.timeout), options).Run(problem);
-    if (!absl::IsPermissionDenied(loaded.status())) {
-      SKUD_RETURN_IF_ERROR(loaded.status());
-      return LoadedPlan(*std::move(loaded));
-    }
-    // The plan can still be read, and given to Execute.
-    CallOptions here = options;
-    here.device = "cpu";
-    here.on_miss = options.on_miss.value_or(OnMiss::kWait);
-    SKUD_ASSIGN_OR_RETURN(const Plan plan, Adopt(GetPlan(problem, here)));
-    SKUD_ASSIGN_OR_RETURN(auto state, Loading::StateOf(plan));
-    state->launcher = absl::FailedPreconditionError(loaded.status().message());
+    SKUD_RETURN_IF_ERROR(api.status());
+    SKUD_ASSIGN_OR_RETURN(const Gpu gpu, FindGpu(**api));
+    SKUD_ASSIGN_OR_RETURN(auto state,
+                          Loading(*state_, OnGpu(gpu, state_->connection), options).Run(problem));
     return LoadedPlan(std::move(state));
   }());
 }
@@ -268,7 +252,6 @@ Result<LoadedPlan> Client::LoadForCpu(std::string_view problem, const CallOption
     SKUD_ASSIGN_OR_RETURN(
         auto state,
         Loading(*state_, OnCpu(cpu, state_->connection, options.timeout), options).Run(problem));
-    SKUD_RETURN_IF_ERROR(state->launcher.status());
     return LoadedPlan(std::move(state));
   }());
 }
@@ -289,7 +272,6 @@ Result<LoadedPlan> Client::LoadOn(const Placement& placement, std::string_view p
     }
     place.has_own_workspace = false;
     SKUD_ASSIGN_OR_RETURN(auto state, Loading(*state_, std::move(place), options).Run(problem));
-    SKUD_RETURN_IF_ERROR(state->launcher.status());
     return LoadedPlan(std::move(state));
   }());
 }

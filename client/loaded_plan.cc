@@ -2,8 +2,8 @@
 
 #include "client/loaded_plan_state.h"
 #include "client/results.h"
-#include "core/status.h"
-#include "runtime/index_check.h"
+#include "core/base/status.h"
+#include "runtime/cpu/index_check.h"
 
 namespace skud {
 namespace {
@@ -29,9 +29,8 @@ absl::Status LaunchOn(const LoadedPlan::State& state, std::span<void* const> poi
   const size_t tensors = state.tensors.size();
   const bool gives_workspace = pointers.size() == tensors + 1;
   SKUD_RETURN_IF_ERROR(state.rules.Check(gives_workspace ? pointers.first(tensors) : pointers));
-  if (!state.launcher.ok()) return state.launcher.status();
   SKUD_RETURN_IF_ERROR(CheckAllIndices(state, pointers));
-  const Launcher& launcher = **state.launcher;
+  const Launcher& launcher = *state.launcher;
   if (!state.needs_workspace) return launcher.Launch(pointers.data(), stream);
 
   void* const given = gives_workspace ? pointers.back() : nullptr;

@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "client/own_workspace.h"
-#include "core/problem.h"
+#include "core/problem/problem.h"
+#include "runtime/cpu/team.h"
 #include "runtime/launcher.h"
 #include "runtime/pointer_rules.h"
-#include "runtime/team.h"
 #include "skud/plan.h"
 
 namespace skud {
@@ -24,7 +24,7 @@ struct LoadedPlan::State {
   Plan plan;
   PointerRules rules;
   std::vector<Tensor> tensors;
-  absl::StatusOr<std::unique_ptr<Launcher>> launcher;  // Or why only Execute can run it.
+  std::unique_ptr<Launcher> launcher;
   bool needs_workspace = plan.workspace_bytes() > 0;
   std::unique_ptr<OwnWorkspace> workspace;  // Null if it must be given one.
   std::shared_ptr<CudaContext> gpu;         // Null for the CPU.

@@ -1,9 +1,9 @@
 #include "client/own_workspace.h"
 
-#include "core/fork.h"
-#include "core/status.h"
-#include "runtime/cpu_device.h"
-#include "runtime/cuda_device.h"
+#include "core/base/fork.h"
+#include "core/base/status.h"
+#include "runtime/cpu/device.h"
+#include "runtime/cuda/device.h"
 
 namespace skud {
 namespace {

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "absl/functional/function_ref.h"
-#include "runtime/cuda_context.h"
+#include "runtime/cuda/context.h"
 #include "runtime/device.h"
 
 namespace skud {

@@ -1,5 +1,5 @@
 #include "client/plan_state.h"
-#include "core/fork.h"
+#include "core/base/fork.h"
 #include "proto/conversions.h"
 #include "proto/schema.h"
 

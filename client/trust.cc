@@ -10,9 +10,9 @@
 #include <cstring>
 
 #include "absl/strings/numbers.h"
-#include "core/address.h"
-#include "core/status.h"
-#include "core/text.h"
+#include "core/base/address.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
 
 namespace skud {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "core/file.h"
+#include "core/base/file.h"
 
 namespace skud {
 

@@ -1,7 +1,8 @@
 # The settings that all of skud's own code is compiled with.
 add_library(skud_options INTERFACE)
 target_include_directories(skud_options INTERFACE ${PROJECT_SOURCE_DIR})
-target_compile_definitions(skud_options INTERFACE SKUD_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(skud_options INTERFACE
+  SKUD_VERSION="${PROJECT_VERSION}" SKUD_RELEASE="${SKUD_RELEASE}")
 target_compile_options(skud_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wconversion;-Wno-sign-conversion>"
   "$<$<COMPILE_LANGUAGE:CXX>:-Wno-missing-field-initializers>"
@@ -12,10 +13,37 @@ target_compile_options(skud_options INTERFACE
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${SKUD_WERROR}>>:-Werror>")
 target_link_options(skud_options INTERFACE LINKER:--as-needed)
 
-# skud_library(<name> SOURCES ... USES ...): a room. It links only against what it USES.
+# skud_folders(<target> <folder>...): adds each *.cc in and below these folders of the project. Those
+# of one folder are compiled as one unit, so their private names must differ.
+function(skud_folders target)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cc)
+    foreach(source IN LISTS sources)
+      cmake_path(GET source PARENT_PATH parent)
+      file(RELATIVE_PATH unit ${PROJECT_SOURCE_DIR} ${parent})
+      skud_unit(${target} ${unit} ${source})
+    endforeach()
+  endforeach()
+endfunction()
+
+# skud_unit(<target> <unit> <source>...): adds sources that are compiled as one unit. Most of a
+# source's time goes on its headers, which a unit reads once.
+function(skud_unit target unit)
+  string(REPLACE / _ unit ${unit})
+  target_sources(${target} PRIVATE ${ARGN})
+  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${unit})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${SKUD_UNITY} UNITY_BUILD_MODE GROUP)
+endfunction()
+
+# skud_library(<name> SOURCES ... FOLDERS ... USES ...): it links only against what it USES. Its
+# SOURCES are one unit, and its FOLDERS are as for skud_folders.
 function(skud_library name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
-  add_library(${name} STATIC ${ARG_SOURCES})
+  cmake_parse_arguments(ARG "" "" "SOURCES;FOLDERS;USES" ${ARGN})
+  add_library(${name} STATIC)
+  if(ARG_SOURCES)
+    skud_unit(${name} ${name} ${ARG_SOURCES})
+  endif()
+  skud_folders(${name} ${ARG_FOLDERS})
   target_link_libraries(${name} PUBLIC ${ARG_USES} PRIVATE skud_options)
 endfunction()
 
@@ -54,18 +82,16 @@ function(skud_proto_library name)
   target_link_libraries(${name} PUBLIC protobuf::libprotobuf)
 endfunction()
 
-# skud_embed(<target> <function> HEADERS ... PREBUILT ...): defines
-# `const skud::SourceSet& skud::<function>()`, which holds the text of the HEADERS and a fingerprint
-# of them and of any kernels that are PREBUILT. Comments and layout do not change it.
+# skud_embed(<target> <function> <file>...): defines `skud::<function>()`, which gives these files of
+# kernel source as a span of EmbeddedFile.
 function(skud_embed target function)
-  cmake_parse_arguments(ARG "" "" "HEADERS;PREBUILT" ${ARGN})
-  set(out ${PROJECT_BINARY_DIR}/generated/embedded/${function}.cc)
+  set(out ${PROJECT_BINARY_DIR}/generated/${target}_${function}.cc)
   set(script ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
-  set(inputs ${ARG_HEADERS} ${ARG_PREBUILT})
+  set(inputs ${ARGN})
   list(TRANSFORM inputs PREPEND ${PROJECT_SOURCE_DIR}/)
   add_custom_command(OUTPUT ${out}
     COMMAND ${CMAKE_COMMAND} -DFUNCTION=${function} -DOUT=${out} -DROOT=${PROJECT_SOURCE_DIR}
-            "-DHEADERS=${ARG_HEADERS}" "-DPREBUILT=${ARG_PREBUILT}" -P ${script}
+            "-DFILES=${ARGN}" -P ${script}
     DEPENDS ${script} ${inputs} VERBATIM)
   target_sources(${target} PRIVATE ${out})
 endfunction()

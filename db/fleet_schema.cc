@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "core/status.h"
-#include "core/text.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
 
 namespace skud {
 namespace {

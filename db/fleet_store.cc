@@ -282,7 +282,7 @@ absl::StatusOr<Page> FleetStore::List(const Filter& filter, const PageRequest& r
         } else {
           ++page.skipped;
         }
-        if (std::ssize(page.decisions) + page.skipped == kPageRows) page.next = PlaceOf(row);
+        if (std::ssize(page.decisions) + page.skipped == kPageRows) page.next = PlaceOfRow(row);
       }));
   return page;
 }
@@ -305,7 +305,7 @@ absl::StatusOr<FleetStore::Forgotten> FleetStore::Forget(const Filter& filter,
                                                 values),
                                   [&](const JsonValue&, const Row& row) {
                                     if (++forgotten.count == kPageRows)
-                                      forgotten.next = PlaceOf(row);
+                                      forgotten.next = PlaceOfRow(row);
                                   }));
   return forgotten;
 }

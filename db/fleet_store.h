@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/store.h"
+#include "core/plan/store.h"
 #include "db/postgres.h"
 
 namespace skud {

@@ -5,7 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/status.h"
+#include "core/base/status.h"
 #include "db/rows.h"
 
 // Rows as JSON objects, which is how they travel to the fleet and lie in plan sets.

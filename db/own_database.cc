@@ -2,10 +2,10 @@
 
 #include <sys/utsname.h>
 
-#include "core/file.h"
-#include "core/log.h"
-#include "core/state_folder.h"
-#include "core/status.h"
+#include "core/base/file.h"
+#include "core/base/log.h"
+#include "core/base/state_folder.h"
+#include "core/base/status.h"
 #include "db/sqlite.h"
 
 namespace skud {

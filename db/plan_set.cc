@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "core/problem.h"
+#include "core/problem/problem.h"
 #include "db/json_rows.h"
 
 namespace skud {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/decision.h"
+#include "core/plan/decision.h"
 
 // Decisions as a text file to keep in git: a header, and then a JSON object a line, in order of
 // key. It holds no time or timing, so tuning again changes only the lines whose winners changed.

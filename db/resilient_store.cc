@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
-#include "core/hash.h"
-#include "core/log.h"
-#include "core/status.h"
+#include "core/base/hash.h"
+#include "core/base/log.h"
+#include "core/base/status.h"
 
 namespace skud {
 namespace {
@@ -147,7 +147,7 @@ auto ResilientStore::ReadFile(Use use) {
   return result;
 }
 
-void ResilientStore::Tend() {
+void ResilientStore::DoUpkeep() {
   const std::lock_guard lock(writing_);
   if (file_.writer() == nullptr && may_open_) SetDurability(OpenFile());
   const absl::Status saved = WriteFile([](Store&) { return absl::OkStatus(); });
@@ -157,7 +157,7 @@ void ResilientStore::Tend() {
 void ResilientStore::Close() {
   const std::lock_guard lock(writing_);
   may_open_ = false;
-  Tend();
+  DoUpkeep();
   file_.Close();
   if (has_unsaved_) LogWarning("what was kept in memory only is lost");
 }

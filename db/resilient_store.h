@@ -73,7 +73,7 @@ class ResilientStore final : public Store {
   bool IsCurrent(Stamp stamp) const { return stamp.writes == WritesTo(stamp.slot); }
 
   // Brings the file up to date with memory, if that can now be done.
-  void Tend();
+  void DoUpkeep();
 
   // Leaves the file whole and by itself. What is written afterwards is kept in memory.
   void Close();

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_split.h"
-#include "core/status.h"
-#include "core/text.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
 
 namespace skud {
 namespace {
@@ -131,7 +131,7 @@ Columns ColumnsOf(const Filter& filter) {
   return columns;
 }
 
-std::string PlaceOf(const Row& row) {
+std::string PlaceOfRow(const Row& row) {
   return absl::StrCat(row.Text("key"), "\n", row.Text("kernels"), "\n", row.Text("compiler"));
 }
 

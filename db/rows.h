@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/store.h"
+#include "core/plan/store.h"
 #include "db/row.h"
 
 // Decisions and trials as rows. SQLite has all their columns; the fleet and plan sets have some.
@@ -29,7 +29,7 @@ absl::StatusOr<Decision> ReadDecision(const Row& row);
 absl::StatusOr<Trial> ReadTrial(const Row& row);
 
 // A row's key, kernels and compiler as a Page's `next`, and back.
-std::string PlaceOf(const Row& row);
+std::string PlaceOfRow(const Row& row);
 std::array<std::string, 3> SplitPlace(const std::string& place);
 
 }  // namespace skud

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "core/status.h"
+#include "core/base/status.h"
 
 namespace skud {
 namespace {

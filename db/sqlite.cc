@@ -5,8 +5,8 @@
 #include <sqlite3.h>
 
 #include "absl/cleanup/cleanup.h"
-#include "core/file.h"
-#include "core/status.h"
+#include "core/base/file.h"
+#include "core/base/status.h"
 
 namespace skud {
 namespace {

@@ -3,9 +3,9 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "core/log.h"
-#include "core/state_folder.h"
-#include "core/status.h"
+#include "core/base/log.h"
+#include "core/base/state_folder.h"
+#include "core/base/status.h"
 #include "db/rows.h"
 #include "db/schema.h"
 
@@ -89,7 +89,7 @@ absl::Status ReadPage(Sqlite& sqlite, const Filter& filter, const PageRequest& r
           "SELECT * FROM decisions WHERE ", conditions,
           " AND (key, kernels, compiler) > (?, ?, ?) ORDER BY key, kernels, compiler LIMIT ?"),
       values, [&](const SqlRow& row) {
-        last = PlaceOf(row);
+        last = PlaceOfRow(row);
         if (Keep(ReadDecision(row), page.decisions)) {
           ids.push_back(row.Integer("id"));
         } else {

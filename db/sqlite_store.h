@@ -4,7 +4,7 @@
 #include <mutex>
 #include <string>
 
-#include "core/store.h"
+#include "core/plan/store.h"
 #include "db/sqlite.h"
 
 namespace skud {

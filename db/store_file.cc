@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "absl/time/clock.h"
-#include "core/status.h"
+#include "core/base/status.h"
 
 namespace skud {
 

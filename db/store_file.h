@@ -6,7 +6,7 @@
 #include <shared_mutex>
 #include <string>
 
-#include "core/file_lock.h"
+#include "core/base/file_lock.h"
 #include "db/sqlite_store.h"
 
 namespace skud {

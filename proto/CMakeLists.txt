@@ -11,5 +11,6 @@ add_custom_command(OUTPUT ${schema}.cc
   DEPENDS ${script} skud/v1/vocabulary.proto skud/v1/plan.proto skud/v1/service.proto VERBATIM)
 
 skud_library(skud_proto
-  SOURCES decisions.cc plan_conversions.cc schema.cc vocabulary_conversions.cc ${schema}.cc
+  SOURCES decisions.cc plan_conversions.cc schema.cc vocabulary_conversions.cc
   USES skud_core skud_v1)
+target_sources(skud_proto PRIVATE ${schema}.cc)

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "absl/status/statusor.h"
-#include "core/plan.h"
+#include "core/plan/plan.h"
 
 // Between core's vocabulary and skud.v1. An enum's number is the same on both sides, so a value
 // that this release does not know passes through, to be printed as "unknown(N)".

@@ -1,7 +1,7 @@
 #include "proto/decisions.h"
 
-#include "core/problem.h"
-#include "core/status.h"
+#include "core/base/status.h"
+#include "core/problem/problem.h"
 #include "proto/conversions.h"
 
 namespace skud {

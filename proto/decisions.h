@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "core/store.h"
+#include "core/plan/store.h"
 #include "skud/v1/service.pb.h"
 
 // Stored decisions on the wire, where each is a Plan with no device, tensors or steps.

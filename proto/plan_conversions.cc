@@ -1,4 +1,4 @@
-#include "core/status.h"
+#include "core/base/status.h"
 #include "proto/conversions.h"
 #include "skud/v1/plan.pb.h"
 
@@ -88,15 +88,8 @@ absl::StatusOr<std::vector<Argument>> ReadArguments(const ArgumentProtos& protos
 void ToProto(const GpuKernel& kernel, v1::Step& proto) {
   proto.set_binary(kernel.binary);
   proto.set_entry(kernel.entry);
-  if (kernel.blocks_yz == std::array{1, 1} && kernel.threads_yz == std::array{1, 1}) {
-    proto.set_blocks(kernel.blocks);
-    proto.set_threads(kernel.threads);
-  } else {
-    proto.add_grid(static_cast<int>(kernel.blocks));
-    proto.mutable_grid()->Add(kernel.blocks_yz.begin(), kernel.blocks_yz.end());
-    proto.add_block(kernel.threads);
-    proto.mutable_block()->Add(kernel.threads_yz.begin(), kernel.threads_yz.end());
-  }
+  proto.mutable_grid()->Add(kernel.grid.begin(), kernel.grid.end());
+  proto.mutable_block()->Add(kernel.block.begin(), kernel.block.end());
   if (kernel.shared) skud::ToProto(*kernel.shared, *proto.mutable_shared());
   proto.set_shared_length(kernel.shared_length);
   proto.set_dependent_launch(kernel.dependent_launch);
@@ -105,18 +98,14 @@ void ToProto(const GpuKernel& kernel, v1::Step& proto) {
 }
 
 absl::StatusOr<Step> ReadGpuKernel(const v1::Step& proto) {
+  if (proto.grid_size() != 3 || proto.block_size() != 3)
+    return Invalid("a step's grid and block must each have an x, a y and a z");
   GpuKernel kernel{.binary = proto.binary(),
                    .entry = proto.entry(),
-                   .blocks = proto.blocks(),
-                   .threads = proto.threads(),
+                   .grid = {proto.grid(0), proto.grid(1), proto.grid(2)},
+                   .block = {proto.block(0), proto.block(1), proto.block(2)},
                    .shared_length = proto.shared_length(),
                    .dependent_launch = proto.dependent_launch()};
-  if (proto.grid_size() == 3 && proto.block_size() == 3) {
-    kernel.blocks = proto.grid(0);
-    kernel.blocks_yz = {proto.grid(1), proto.grid(2)};
-    kernel.threads = proto.block(0);
-    kernel.threads_yz = {proto.block(1), proto.block(2)};
-  }
   if (proto.has_alarm_argument()) {
     if (proto.alarm_argument() < 0 || proto.alarm_argument() >= proto.arguments_size())
       return Invalid("there is no argument ", proto.alarm_argument());

@@ -1,7 +1,7 @@
 #include <bit>
 
-#include "core/names.h"
-#include "core/status.h"
+#include "core/base/status.h"
+#include "core/problem/names.h"
 #include "proto/conversions.h"
 #include "skud/v1/vocabulary.pb.h"
 

@@ -5,8 +5,12 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(skud_python NOMINSIZE NB_SUPPRESS_WARNINGS
-  native/launch.cc native/module.cc native/pytorch.cc native/request.cc native/view.cc)
+nanobind_add_module(skud_python NOMINSIZE NB_SUPPRESS_WARNINGS)
+skud_folders(skud_python python/native)
+# DLPack's own header. Distributions have it too old, and its makers ship it in this package.
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('tvm_ffi').submodule_search_locations[0])"
+  OUTPUT_VARIABLE tvm_ffi OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+target_include_directories(skud_python SYSTEM PRIVATE ${tvm_ffi}/3rdparty/dlpack/include)
 target_link_libraries(skud_python PRIVATE skud::client skud_options)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/skud)
 set_target_properties(skud_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/device_info.h"
-#include "core/plan.h"
-#include "runtime/cublas.h"
+#include "core/plan/device_info.h"
+#include "core/plan/plan.h"
+#include "runtime/cuda/cublas.h"
 #include "runtime/interrupt.h"
 
 namespace skud {
@@ -81,13 +81,5 @@ struct Inventory {
   std::vector<DeviceInfo> devices;    // The usable GPUs, then the CPU.
   std::vector<std::string> warnings;  // Why any GPU is left out, or the CPU has no compiler.
 };
-
-// Makes no CUDA context, so it takes no GPU memory.
-Inventory FindDevices();
-
-// These GPUs, and then the CPU.
-Inventory WithTheCpu(Inventory gpus);
-
-absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const DeviceInfo& info);
 
 }  // namespace skud

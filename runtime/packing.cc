@@ -4,8 +4,8 @@
 #include <bit>
 #include <cstring>
 
-#include "core/arithmetic.h"
-#include "core/status.h"
+#include "core/base/arithmetic.h"
+#include "core/base/status.h"
 
 namespace skud {
 

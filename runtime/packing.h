@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/plan.h"
+#include "core/plan/plan.h"
 
 namespace skud {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "core/plan.h"
+#include "core/plan/plan.h"
 
 namespace skud {
 

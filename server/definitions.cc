@@ -1,15 +1,17 @@
 #include "server/definitions.h"
 
-#include "core/log.h"
-#include "core/status.h"
-#include "core/text.h"
+#include "core/base/log.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "kernels/ops.h"
+#include "kernels/user/includes.h"
 
 namespace skud {
 
 Definitions::Definitions(ResilientStore& store, HostTarget target)
     : store_(store), target_(std::move(target)) {
   for (auto& [name, files] : store.Definitions().value_or(std::map<std::string, SourceFiles>())) {
-    absl::StatusOr<Shared> op = UserOp::Make(std::move(files));
+    absl::StatusOr<Shared> op = UserOp::Make({std::move(files)});
     if (op.ok()) {
       ops_[name] = *std::move(op);
       unread_.insert(name);
@@ -20,8 +22,8 @@ Definitions::Definitions(ResilientStore& store, HostTarget target)
 }
 
 absl::StatusOr<Definitions::Shared> Definitions::Make(SourceFiles files) const {
-  SKUD_ASSIGN_OR_RETURN(const Shared bare, UserOp::Make(std::move(files)));
-  return UserOp::Make(bare->files, DigestIncludes(bare->files, target_));
+  SKUD_RETURN_IF_ERROR(UserOp::Make({files}).status());
+  return UserOp::Make(WithIncludeDigests(std::move(files), target_));
 }
 
 // With the lock held.
@@ -30,7 +32,7 @@ Definitions::Shared Definitions::Held(const std::string& name, const std::string
   if (found != ops_.end() && (sha256.empty() || found->second->sha256 == sha256))
     return found->second;
   const Shared* const lent = lent_.Find(sha256);
-  return lent != nullptr && (*lent)->definition.name == name ? *lent : nullptr;
+  return lent != nullptr && (*lent)->name == name ? *lent : nullptr;
 }
 
 Definitions::Shared Definitions::Find(const std::string& name) const {
@@ -38,7 +40,7 @@ Definitions::Shared Definitions::Find(const std::string& name) const {
   if (unread_.contains(name)) {
     const Shared stored = ops_.at(name);
     lock.unlock();
-    Shared read = Make(stored->files).value_or(stored);
+    Shared read = Make(stored->source.files).value_or(stored);
     lock.lock();
     if (unread_.erase(name) > 0) ops_[name] = std::move(read);
   }
@@ -57,9 +59,15 @@ absl::StatusOr<Definitions::Shared> Definitions::Get(const std::string& name,
   return absl::FailedPreconditionError(absl::StrCat(kUnheldDefinition, " of ", Quoted(name)));
 }
 
-bool Definitions::Holds(const UserOp& op, const std::string& sha256) const {
+bool Definitions::Holds(const Op& op, const std::string& sha256) const {
   const std::lock_guard lock(mutex_);
-  return Held(op.definition.name, sha256).get() == &op;
+  return op.sha256.empty() || Held(op.name, sha256).get() == &op;
+}
+
+bool Definitions::LacksOpOf(const Decision& decision) const {
+  if (decision.key.category != Category::kUser) return false;
+  const Shared op = Find(decision.key.op_name);
+  return op == nullptr || (!decision.is_pin() && op->sha256 != decision.environment.kernels);
 }
 
 std::vector<std::string> Definitions::Names() const {
@@ -73,11 +81,12 @@ std::vector<std::string> Definitions::Names() const {
 absl::StatusOr<Task> Definitions::TaskOf(Problem problem, const DeviceInfo& device,
                                          const std::string& sha256) const {
   SKUD_ASSIGN_OR_RETURN(Shared user, sha256.empty() ? Find(problem.op) : Get(problem.op, sha256));
-  return MakeTask(std::move(problem), device, /*wide_index=*/false, std::move(user));
+  if (user == nullptr) return MakeTask(std::move(problem), device);
+  return MakeTask(std::move(user), std::move(problem), device);
 }
 
 absl::StatusOr<Definitions::Shared> Definitions::Put(const Shared& op) {
-  const std::string& name = op->definition.name;
+  const std::string& name = op->name;
   return store_.Exclusively([&]() -> absl::StatusOr<Shared> {
     Shared old = Find(name);
     if (old == nullptr && FindOp(OpName(name)).ok())
@@ -86,10 +95,9 @@ absl::StatusOr<Definitions::Shared> Definitions::Put(const Shared& op) {
     if (old == nullptr && Names().size() == kMost)
       return absl::ResourceExhaustedError(
           absl::StrCat("there are ", kMost, " definitions already"));
-    SKUD_RETURN_IF_ERROR(store_.PutDefinition(name, op->files));
+    SKUD_RETURN_IF_ERROR(store_.PutDefinition(name, op->source.files));
     const std::lock_guard lock(mutex_);
-    if (old == nullptr || old->sha256 != op->sha256 || old->includes != op->includes)
-      ops_[name] = op;
+    if (old == nullptr || !old->HasKernelsOf(*op)) ops_[name] = op;
     return old;
   });
 }
@@ -107,7 +115,7 @@ absl::Status Definitions::Remove(const std::string& name) {
 
 void Definitions::Lend(const Shared& op) {
   const std::lock_guard lock(mutex_);
-  if (Held(op->definition.name, op->sha256) == nullptr) lent_.Put(op->sha256, op);
+  if (Held(op->name, op->sha256) == nullptr) lent_.Put(op->sha256, op);
 }
 
 }  // namespace skud

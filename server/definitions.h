@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "core/lru_cache.h"
+#include "core/base/lru_cache.h"
 #include "db/resilient_store.h"
-#include "kernels/task.h"
+#include "kernels/op/task.h"
 #include "kernels/user/user_op.h"
 
 namespace skud {
@@ -35,12 +35,15 @@ class Definitions {
   // caller's must be lent first.
   absl::StatusOr<Shared> Get(const std::string& name, const std::string& sha256 = "") const;
 
-  // Whether Get still gives that one. It is quick.
-  bool Holds(const UserOp& op, const std::string& sha256) const;
+  // Whether TaskOf would still use that op. It is quick.
+  bool Holds(const Op& op, const std::string& sha256) const;
+
+  // Whether a decision is for a definition that this node lacks, or has in another form.
+  bool LacksOpOf(const Decision& decision) const;
 
   std::vector<std::string> Names() const;
 
-  // For an op of either kind. A user's comes first, so a built-in op of a later release takes no
+  // For any op. A user's comes first, so a built-in op of a later release takes no
   // one's name.
   absl::StatusOr<Task> TaskOf(Problem problem, const DeviceInfo& device,
                               const std::string& sha256 = "") const;

@@ -1,3 +1,3 @@
-#include "server/command_line.h"
+#include "server/daemon/command_line.h"
 
 int main(int argc, char** argv) { return skud::SkudMain(argc, argv, skud::Catalog()); }

@@ -8,6 +8,8 @@ add_compile_options(-O0)
 
 add_subdirectory(fuzz)
 
+add_compile_definitions(SKUD_SOURCES="${PROJECT_SOURCE_DIR}")
+
 skud_library(test_support
   SOURCES support/daemon.cc support/decisions.cc support/definitions.cc
           support/kernel_checks.cc support/postgres.cc
@@ -15,15 +17,21 @@ skud_library(test_support
           support/random_problem.cc
   USES skud_tuner nlohmann_json::nlohmann_json GTest::gmock)
 
-set_source_files_properties(support/definitions.cc PROPERTIES
-  COMPILE_DEFINITIONS SKUD_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
+skud_embed(test_support TwinsFiles tests/support/twins.cuh)
 
-skud_embed(test_support TwinsSources
-  HEADERS kernels/portable/base.cuh kernels/portable/ptx.cuh kernels/cuda/prelude.cuh
-          tests/support/twins.cuh)
+# skud_test(<name> <source>...): a program with one unit for each folder of its sources.
+function(skud_test name)
+  if(NOT TARGET ${name})
+    add_executable(${name})
+  endif()
+  foreach(source IN LISTS ARGN)
+    cmake_path(GET source PARENT_PATH folder)
+    skud_unit(${name} ${folder} ${source})
+  endforeach()
+endfunction()
 
 # These need no GPU, real or emulated.
-add_executable(unit_test
+skud_test(unit_test
   core/calculation_test.cc core/expression_test.cc core/number_test.cc
   core/problem_test.cc core/type_test.cc core/vocabulary_test.cc
   runtime/arguments_test.cc runtime/index_check_test.cc runtime/threads_test.cc
@@ -38,8 +46,6 @@ add_executable(unit_test
   client/tensor_file_test.cc)
 target_link_libraries(unit_test PRIVATE skud_fleet_db skud_proto skud_tensor_files)
 add_dependencies(unit_test search_replay)
-set_source_files_properties(db/fixtures_test.cc server/upgrade_test.cc PROPERTIES
-  COMPILE_DEFINITIONS SKUD_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 if(CUDAToolkit_FOUND)
   target_sources(unit_test PRIVATE runtime/cuda_abi_test.cc)
   target_include_directories(unit_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
@@ -47,28 +53,31 @@ endif()
 
 # The CPU's vector kernels, for each instruction set and compiler. Some are built with ASan, whose
 # runtime must be there first.
-add_executable(simd_test simd/families_test.cc simd/fenced_cpu.cc simd/numbers_test.cc
+skud_test(simd_test simd/families_test.cc simd/fenced_cpu.cc simd/numbers_test.cc
                          emulation/sanitizer_options.cc)
 target_link_options(simd_test PRIVATE -fsanitize=address)
 add_library(simd_headers OBJECT simd/headers.cc)
 target_link_libraries(simd_headers PRIVATE skud_options)
 
 # These start real daemons, and reach them as users do.
-add_executable(daemon_test
+skud_test(daemon_test
   server/access_test.cc server/fleet_test.cc server/gpu_node_test.cc
-  server/lifecycle_test.cc server/metrics_test.cc
+  server/lifecycle_test.cc server/metrics_test.cc server/new_kind_test.cc
   server/mishap_test.cc server/outage_test.cc server/planning_test.cc server/precision_test.cc
   server/recovery_test.cc server/stall_test.cc server/storage_test.cc server/upgrade_test.cc
   server/user_checks_test.cc server/user_kernel_test.cc
   client/cli_test.cc client/client_test.cc client/cpu_launch_test.cc client/plan_sets_test.cc
   client/unruly_test.cc support/allocations.cc)
 target_link_libraries(daemon_test PRIVATE skud::client skud_db)
-set_source_files_properties(kernels/fused_test.cc server/recovery_test.cc PROPERTIES
-  COMPILE_DEFINITIONS SKUD_DOCS="${PROJECT_SOURCE_DIR}/docs")
-
 add_executable(unruly_client client/unruly_client.cc)
 target_link_libraries(unruly_client PRIVATE skud::client skud_options)
-add_dependencies(daemon_test unruly_client)
+
+# The daemon, with one more kind of computation.
+add_executable(skud-with-rank ${PROJECT_SOURCE_DIR}/server/main.cc)
+skud_folders(skud-with-rank tests/kinds/rank)
+skud_list_kinds(skud-with-rank ${SKUD_KINDS} tests/kinds/rank)
+target_link_libraries(skud-with-rank PRIVATE skud_server skud_options)
+add_dependencies(daemon_test unruly_client skud-with-rank)
 
 # With stubs of its own, generated as a user would.
 skud_proto_library(users_stubs ROOT ${PROJECT_SOURCE_DIR}/proto
@@ -77,19 +86,20 @@ skud_proto_library(users_stubs ROOT ${PROJECT_SOURCE_DIR}/proto
 add_executable(grpc_test server/grpc_test.cc)
 target_link_libraries(grpc_test PRIVATE users_stubs skud::client skud_db)
 
-add_executable(node_test server/node_test.cc server/policy_test.cc server/self_test_test.cc)
+skud_test(node_test server/node_test.cc server/policy_test.cc server/self_test_test.cc)
 target_link_libraries(node_test PRIVATE skud_server)
 
 # They take many minutes, so only scripts/drills runs them, but for a short form of one.
-add_executable(drill_test drills/chaos_test.cc drills/crowd_test.cc drills/kill_test.cc)
+skud_test(drill_test drills/chaos_test.cc drills/crowd_test.cc drills/kill_test.cc)
 target_link_libraries(drill_test PRIVATE skud_client_objects skud_db)
 add_test(NAME drill/Chaos COMMAND drill_test --gtest_filter=Chaos.*)
 set_tests_properties(drill/Chaos PROPERTIES ENVIRONMENT SKUD_DRILL_SECONDS=20 RUN_SERIAL ON TIMEOUT 900)
 
 # The tests of CUDA code are built once and linked twice: against the emulation, and against whatever
 # GPU the machine has.
-add_library(cuda_tests OBJECT kernels/cuda_numbers_test.cc kernels/cuda_test.cc kernels/user_cuda_test.cc
-                              tuner/saboteur_test.cc client/launch_test.cc)
+add_library(cuda_tests OBJECT)
+skud_test(cuda_tests kernels/cuda_numbers_test.cc kernels/cuda_test.cc kernels/user_cuda_test.cc
+          tuner/saboteur_test.cc client/launch_test.cc)
 target_link_libraries(cuda_tests PUBLIC test_support skud::client PRIVATE skud_options)
 add_executable(emulated_test)
 target_link_libraries(emulated_test PRIVATE cuda_tests emulated_gpu)

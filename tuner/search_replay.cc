@@ -16,10 +16,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "core/calculation.h"
-#include "core/status.h"
-#include "core/text.h"
-#include "tuner/strategy.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/definition/calculation.h"
+#include "tuner/search/strategy.h"
 
 namespace skud {
 namespace {

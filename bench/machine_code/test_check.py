@@ -8,7 +8,7 @@ from check import Result, examine, over_limits, over_record, read_records
 from listing import Listing, disassemble
 
 HERE = Path(__file__).parent
-OLD = HERE.parent.parent / "tests/fixtures/0.1.0/machine_code"
+OLD = HERE.parent.parent / "tests/fixtures/51c1848/machine_code"
 
 
 def examine_old(op: str) -> Result:

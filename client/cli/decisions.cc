@@ -55,8 +55,8 @@ absl::Status ForgetCommand(const Invocation& invocation) {
     SKUD_ASSIGN_OR_RETURN(const v1::ProblemRequest problem, ProblemOf(invocation));
     SKUD_ASSIGN_OR_RETURN(const v1::DescribeResponse described,
                           Ask(invocation, &Connection::Stub::Describe, problem));
-    if (!described.exact_key().empty()) selections.push_back(selections[0]);
-    selections.back().mutable_filter()->set_key(described.exact_key());
+    if (!described.former_key().empty()) selections.push_back(selections[0]);
+    selections.back().mutable_filter()->set_key(described.former_key());
     selections.front().mutable_filter()->set_key(described.key());
   }
   if (invocation.all != (selections[0].filter().ByteSizeLong() == 0))

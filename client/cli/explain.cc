@@ -6,8 +6,8 @@
 #include "client/cli/common.h"
 #include "client/cli/t4.h"
 #include "client/cli/terminal.h"
-#include "core/decision.h"
-#include "core/text.h"
+#include "core/base/text.h"
+#include "core/plan/decision.h"
 
 namespace skud {
 namespace {

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "client/cli/terminal.h"
-#include "core/text.h"
+#include "core/base/text.h"
 #include "db/sqlite_store.h"
 #include "proto/decisions.h"
 

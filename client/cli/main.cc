@@ -5,8 +5,8 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/terminal.h"
-#include "core/status.h"
-#include "core/text.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
 
 namespace skud {
 namespace {

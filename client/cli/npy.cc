@@ -5,10 +5,10 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/cli/formats.h"
-#include "core/arithmetic.h"
-#include "core/names.h"
-#include "core/status.h"
-#include "core/text.h"
+#include "core/base/arithmetic.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "core/problem/names.h"
 
 namespace skud {
 namespace {

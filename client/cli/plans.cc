@@ -3,9 +3,9 @@
 
 #include "client/cli/common.h"
 #include "client/cli/terminal.h"
-#include "core/problem.h"
-#include "core/text.h"
-#include "core/workload.h"
+#include "core/base/text.h"
+#include "core/problem/problem.h"
+#include "core/problem/workload.h"
 #include "proto/conversions.h"
 
 namespace skud {
@@ -30,7 +30,6 @@ absl::StatusOr<v1::TuneRequest> TuneRequestOf(const Invocation& invocation) {
   request.set_force(invocation.force);
   request.set_trials(invocation.trials);
   request.set_seconds(invocation.seconds);
-  request.set_with_progress(true);
   if (invocation.file.empty()) {
     SKUD_ASSIGN_OR_RETURN(const v1::ProblemRequest problem, ProblemOf(invocation));
     request.add_items()->set_problem(problem.problem());

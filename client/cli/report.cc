@@ -10,7 +10,7 @@
 #include "client/cli/listing.h"
 #include "client/cli/search_charts.h"
 #include "client/cli/terminal.h"
-#include "core/decision.h"
+#include "core/plan/decision.h"
 #include "proto/conversions.h"
 
 namespace skud {

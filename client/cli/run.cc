@@ -7,9 +7,9 @@
 #include "client/cli/tensor_file.h"
 #include "client/cli/terminal.h"
 #include "client/results.h"
-#include "core/file.h"
-#include "core/problem.h"
-#include "core/text.h"
+#include "core/base/file.h"
+#include "core/base/text.h"
+#include "core/problem/problem.h"
 #include "proto/conversions.h"
 
 namespace skud {
@@ -85,8 +85,7 @@ absl::Status PlanOutputs(const Invocation& invocation, Job& job) {
   }
   int64_t bytes = 0;
   for (const HostTensor& tensor : job.tensors) bytes += tensor.view.storage_bytes();
-  // An older daemon states none.
-  if (described.quota_bytes() > 0 && bytes > described.quota_bytes()) {
+  if (bytes > described.quota_bytes()) {
     return absl::ResourceExhaustedError(
         absl::StrCat("its tensors take ", FormatBytes(bytes), ", and a client's quota is ",
                      FormatBytes(described.quota_bytes()), "; see the daemon's --quota"));

@@ -4,15 +4,15 @@
 #include <nlohmann/json.hpp>
 
 #include "client/cli/formats.h"
-#include "core/arithmetic.h"
-#include "core/status.h"
-#include "core/text.h"
+#include "core/base/arithmetic.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
 
 namespace skud {
 namespace {
 
 // The format's own limit.
-constexpr uint64_t kMaxHeaderBytes = 100'000'000;
+constexpr uint64_t kMaxJsonBytes = 100'000'000;
 
 using Dtype = std::pair<const char*, Element>;
 constexpr Dtype kDtypes[] = {
@@ -53,7 +53,7 @@ absl::StatusOr<Entry> FindEntry(const std::string& header, const std::string& na
 
 absl::StatusOr<std::string> ReadHeader(InputFile& file) {
   SKUD_ASSIGN_OR_RETURN(const uint64_t length, file.ReadInteger(0, 8, "the header's length"));
-  if (length > kMaxHeaderBytes)
+  if (length > kMaxJsonBytes)
     return Invalid("it is not a .safetensors file: its header would be ", length, " bytes");
   return file.Read(8, static_cast<int64_t>(length), "the header");
 }

@@ -6,8 +6,8 @@
 #include <numeric>
 
 #include "absl/strings/str_format.h"
-#include "core/text.h"
-#include "core/variant.h"
+#include "core/base/text.h"
+#include "core/plan/variant.h"
 
 namespace skud {
 namespace {
@@ -20,7 +20,7 @@ constexpr double kWidth = 440;
 constexpr double kTop = 24;
 constexpr double kHeight = 150;
 
-bool WasTimed(const v1::Trial& trial) {
+bool HasTime(const v1::Trial& trial) {
   return trial.outcome() == v1::OUTCOME_TIMED && trial.time_us() > 0;
 }
 
@@ -30,7 +30,7 @@ std::string Convergence(const std::vector<v1::Trial>& trials) {
   double least = HUGE_VAL;
   double most = 0;
   for (const v1::Trial& trial : trials) {
-    if (!WasTimed(trial)) continue;
+    if (!HasTime(trial)) continue;
     least = std::min(least, trial.time_us());
     most = std::max(most, trial.time_us());
   }
@@ -44,7 +44,7 @@ std::string Convergence(const std::vector<v1::Trial>& trials) {
   std::string line;
   double best = HUGE_VAL;
   for (size_t i = 0; i < trials.size(); ++i) {
-    if (!WasTimed(trials[i])) {
+    if (!HasTime(trials[i])) {
       absl::StrAppendFormat(&marks, R"(<path class="failed" d="M%.1f 8l6 6m0-6l-6 6"/>)", x(i) - 3);
       continue;
     }
@@ -92,7 +92,7 @@ std::string Importance(const Variant& winner, const std::vector<v1::Trial>& tria
   std::map<std::string, std::map<std::string, std::vector<double>>> log_times;
   for (const v1::Trial& trial : trials) {
     const Variant variant = ParseVariant(trial.variant()).value_or(Variant());
-    if (!WasTimed(trial) || variant.family != winner.family) continue;
+    if (!HasTime(trial) || variant.family != winner.family) continue;
     for (const auto& [name, value] : variant.settings())
       log_times[name][value].push_back(std::log(trial.time_us()));
   }
@@ -119,7 +119,7 @@ std::string SearchCharts(const v1::Plan& plan, const v1::Race& race) {
   std::vector<v1::Trial> trials(race.trials().begin(), race.trials().end());
   std::erase_if(trials,
                 [](const v1::Trial& trial) { return trial.outcome() == v1::OUTCOME_PRUNED; });
-  if (std::ranges::count_if(trials, WasTimed) < kLeastTimed) return "";
+  if (std::ranges::count_if(trials, HasTime) < kLeastTimed) return "";
   return absl::StrCat(R"(<div class="search">)", Convergence(trials),
                       Importance(ParseVariant(plan.variant()).value_or(Variant()), trials),
                       "</div>");

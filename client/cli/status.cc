@@ -4,8 +4,8 @@
 #include "absl/strings/str_replace.h"
 #include "client/cli/common.h"
 #include "client/cli/terminal.h"
-#include "core/decision.h"
-#include "core/text.h"
+#include "core/base/text.h"
+#include "core/plan/decision.h"
 #include "skud/sku.h"
 
 namespace skud {

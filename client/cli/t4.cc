@@ -1,6 +1,6 @@
 #include "client/cli/t4.h"
 
-#include "core/variant.h"
+#include "core/plan/variant.h"
 #include "db/json_rows.h"
 
 namespace skud {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "core/operand.h"
+#include "core/problem/operand.h"
 
 namespace skud {
 

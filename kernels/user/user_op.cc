@@ -4,20 +4,27 @@
 #include <cmath>
 
 #include "absl/strings/str_join.h"
-#include "core/hash.h"
-#include "core/status.h"
-#include "kernels/lowering/lower.h"
-#include "kernels/ops/attribute_reader.h"
-#include "runtime/pointer_rules.h"
+#include "core/base/hash.h"
+#include "core/base/status.h"
+#include "kernels/op/attribute_reader.h"
+#include "kernels/user/computation.h"
+#include "kernels/user/family.h"
 
 namespace skud {
 namespace {
 
-std::string UsageOf(const Definition& definition) {
-  const auto spelled = [](const std::vector<Definition::Tensor>& tensors) {
-    return absl::StrJoin(tensors, " ", [](std::string* out, const auto& one) { *out += one.text; });
-  };
-  return absl::StrCat(spelled(definition.operands), " -> ", spelled(definition.outputs));
+Signature SignatureOf(const Definition& definition) {
+  Signature signature{.mixes_elements = true, .has_several_outputs = definition.outputs.size() > 1};
+  for (const Definition::Tensor& operand : definition.operands)
+    signature.operands.push_back({operand.text});
+  signature.outputs = absl::StrJoin(definition.outputs, " ",
+                                    [](std::string* out, const auto& one) { *out += one.text; });
+  return signature;
+}
+
+std::string Sha256Of(const OpSource& source) {
+  const std::string of_files = skud::Sha256Of(source.files);
+  return source.own_includes.empty() ? of_files : Sha256(of_files + source.own_includes);
 }
 
 absl::StatusOr<Dims> ShapeOf(const Definition::Tensor& tensor, const Dims& symbols) {
@@ -41,8 +48,8 @@ bool IsRowMajor(const Operand& view) {
 
 // Each takes its value from the first extent that it stands for.
 absl::Status BindSymbols(Call& call) {
-  const Definition& definition = call.user->definition;
-  call.symbols.assign(definition.symbols.size(), -1);
+  const Definition& definition = UserOpOf(call).definition;
+  Dims& symbols = call.extra.emplace<Dims>(definition.symbols.size(), -1);
   for (int i = 0; i < call.operand_count(); ++i) {
     const Definition::Tensor& stated = definition.operands[i];
     const Operand& view = call.view(i);
@@ -53,7 +60,7 @@ absl::Status BindSymbols(Call& call) {
                      ", but must be row-major; contiguize it first");
     for (int d = 0; d < view.rank(); ++d) {
       if (!stated.shape[d].is_variable()) continue;
-      int64_t& symbol = call.symbols[*stated.shape[d].variables().begin()];
+      int64_t& symbol = symbols[*stated.shape[d].variables().begin()];
       if (symbol < 0) symbol = view.shape[d];
     }
   }
@@ -71,10 +78,10 @@ void BoundIndices(Tensor& tensor, double least, double greatest) {
 }
 
 absl::Status CheckOperandsAndAddOutputs(Call& call) {
-  const Definition& definition = call.user->definition;
+  const Definition& definition = UserOpOf(call).definition;
   for (int i = 0; i < call.operand_count(); ++i) {
     const Definition::Tensor& stated = definition.operands[i];
-    SKUD_ASSIGN_OR_RETURN(const Dims shape, ShapeOf(stated, call.symbols));
+    SKUD_ASSIGN_OR_RETURN(const Dims shape, ShapeOf(stated, SymbolsOf(call)));
     if (shape != call.view(i).shape) {
       return Invalid("operand ", i, " is ", ShapeText(call.view(i).shape), ", but ", stated.text,
                      " is ", ShapeText(shape));
@@ -87,7 +94,7 @@ absl::Status CheckOperandsAndAddOutputs(Call& call) {
     if (!stated.range.empty() && is_range) BoundIndices(call.tensors[i], least, greatest);
   }
   for (const Definition::Tensor& output : definition.outputs) {
-    SKUD_ASSIGN_OR_RETURN(Dims shape, ShapeOf(output, call.symbols));
+    SKUD_ASSIGN_OR_RETURN(Dims shape, ShapeOf(output, SymbolsOf(call)));
     SKUD_RETURN_IF_ERROR(AddOutput(call, std::move(shape), output.element));
   }
   return absl::OkStatus();
@@ -96,54 +103,34 @@ absl::Status CheckOperandsAndAddOutputs(Call& call) {
 absl::Status CheckUsers(AttributeReader& /*reader*/, Call& call) {
   SKUD_RETURN_IF_ERROR(BindSymbols(call));
   const absl::Status status = CheckOperandsAndAddOutputs(call);
-  return call.symbols.empty() ? status : InContext("with " + SpellSymbols(call), status);
-}
-
-// A kernel may count on its operands' alignment, so that is part of the key.
-Lowered LowerUsers(const Call& call) {
-  Lowered lowered{.math = MathElement(PartOf(call.view(call.operand_count()).element)),
-                  .structure = "user",
-                  .key_extents = RoundedUp(call.symbols)};
-  for (int slot = 0; slot < std::ssize(call.tensors); ++slot) {
-    const Operand& view = call.view(slot);
-    const int64_t bytes = view.storage_bytes() - view.first_byte();
-    lowered.opaque_bytes = std::min(lowered.opaque_bytes + bytes, int64_t{1} << 60);
-    if (const int64_t residue = view.first_byte() % kStorageAlignment; residue != 0)
-      absl::StrAppend(&lowered.structure, " ", slot, "+", residue);
-  }
-  return lowered;
+  return SymbolsOf(call).empty() ? status : InContext("with " + SpellSymbols(call), status);
 }
 
 }  // namespace
 
-UserOp::UserOp(SourceFiles given, Definition parsed, IncludeDigests digests)
-    : files(std::move(given)),
-      definition(std::move(parsed)),
-      includes(std::move(digests)),
-      sha256(includes.own.empty() ? Sha256Of(files) : Sha256(Sha256Of(files) + includes.own)),
-      usage(UsageOf(definition)),
-      headers(files, sha256 + includes.all),
-      op{.name = definition.name.c_str(),
+UserOp::UserOp(const OpSource& given, Definition parsed)
+    : Op{.name = parsed.name,
          .category = Category::kUser,
-         .number = static_cast<uint16_t>(Hash64(definition.name)),
-         .usage = usage.c_str(),
+         .number = static_cast<uint16_t>(Hash64(parsed.name)),
+         .signature = SignatureOf(parsed),
          .elements = {"as stated", [](Element) { return true; }},
-         .min_operands = static_cast<int>(definition.operands.size()),
-         .max_operands = static_cast<int>(definition.operands.size()),
-         .aux_operand = kAllAux,
          .check = CheckUsers,
-         .lower = LowerUsers} {}
+         .lower = LowerUsers,
+         .reference_program = ReferenceRecipe,
+         .source = given,
+         .sha256 = Sha256Of(given)},
+      definition(std::move(parsed)),
+      headers(source.files, sha256 + source.all_includes) {}
 
-absl::StatusOr<std::shared_ptr<const UserOp>> UserOp::Make(SourceFiles files,
-                                                           IncludeDigests includes) {
+absl::StatusOr<std::shared_ptr<const UserOp>> UserOp::Make(const OpSource& given) {
+  const SourceFiles& files = given.files;
   SKUD_RETURN_IF_ERROR(CheckSourceFiles(files));
   SKUD_ASSIGN_OR_RETURN(Definition definition, ParseDefinition(files[0]));
   for (const auto& [path, place] : definition.sources()) {
     if (std::ranges::count(std::span(files).subspan(1), path, &SourceFile::path) != 1)
       return Invalid(place, ": ", path, " must be among the sources once");
   }
-  return std::make_shared<const UserOp>(std::move(files), std::move(definition),
-                                        std::move(includes));
+  return std::make_shared<const UserOp>(given, std::move(definition));
 }
 
 double ValueOf(const Calculation& calculation, const Dims& symbols) {
@@ -152,16 +139,16 @@ double ValueOf(const Calculation& calculation, const Dims& symbols) {
 
 std::string SpellSymbols(const Call& call) {
   std::string text;
-  for (size_t s = 0; s < call.symbols.size(); ++s)
-    absl::StrAppend(&text, s > 0 ? ", " : "", call.user->definition.symbols[s], "=",
-                    call.symbols[s]);
+  for (size_t s = 0; s < SymbolsOf(call).size(); ++s)
+    absl::StrAppend(&text, s > 0 ? ", " : "", UserOpOf(call).definition.symbols[s], "=",
+                    SymbolsOf(call)[s]);
   return text;
 }
 
 absl::StatusOr<Problem> WithSymbols(const Call& call, const Dims& symbols) {
   Problem problem = call.problem;
   for (int i = 0; i < call.operand_count(); ++i) {
-    SKUD_ASSIGN_OR_RETURN(Dims shape, ShapeOf(call.user->definition.operands[i], symbols));
+    SKUD_ASSIGN_OR_RETURN(Dims shape, ShapeOf(UserOpOf(call).definition.operands[i], symbols));
     SKUD_ASSIGN_OR_RETURN(problem.operands[i],
                           DenseOperand(call.view(i).element, std::move(shape)));
     problem.operands[i].offset = call.view(i).offset % kStorageAlignment;
@@ -170,22 +157,17 @@ absl::StatusOr<Problem> WithSymbols(const Call& call, const Dims& symbols) {
 }
 
 std::pair<double, double> RangeOf(const Call& call, int operand) {
-  const Definition::Tensor& stated = call.user->definition.operands[operand];
+  const Definition::Tensor& stated = UserOpOf(call).definition.operands[operand];
   const Element element = PartOf(stated.element);
   if (!stated.range.empty()) {
-    const double least = ValueOf(stated.range[0], call.symbols);
-    const double greatest = ValueOf(stated.range[1], call.symbols);
+    const double least = ValueOf(stated.range[0], SymbolsOf(call));
+    const double greatest = ValueOf(stated.range[1], SymbolsOf(call));
     return IsFloat(element) ? std::pair(least, greatest)
                             : std::pair(std::ceil(least), std::floor(greatest));
   }
   if (IsFloat(element)) return {-1, 1};
   if (element == Element::kI8) return {-128, 127};
   return {0, element == Element::kBool ? 1 : 255};
-}
-
-Element PartOf(Element element) {
-  if (element == Element::kC64) return Element::kF32;
-  return element == Element::kC128 ? Element::kF64 : element;
 }
 
 }  // namespace skud

@@ -3,31 +3,30 @@
 #include <memory>
 #include <string>
 
-#include "core/definition.h"
-#include "kernels/ops/op.h"
-#include "kernels/user/user_includes.h"
-#include "kernels/user/user_source.h"
+#include "core/definition/definition.h"
+#include "kernels/op/op.h"
+#include "kernels/user/source.h"
 
 namespace skud {
 
-// A definition, as an op like those of the table. Immutable.
-struct UserOp {
+// A definition, as an op like those that are built in. Immutable.
+struct UserOp : Op {
   // InvalidArgument names the place of any mistake.
-  static absl::StatusOr<std::shared_ptr<const UserOp>> Make(SourceFiles files,
-                                                            IncludeDigests includes = {});
+  static absl::StatusOr<std::shared_ptr<const UserOp>> Make(const OpSource& given);
 
-  UserOp(SourceFiles given, Definition parsed, IncludeDigests digests);
-  UserOp(const UserOp&) = delete;
-  UserOp& operator=(const UserOp&) = delete;
+  UserOp(const OpSource& given, Definition parsed);
 
-  const SourceFiles files;
+  bool HasKernelsOf(const UserOp& other) const {
+    return sha256 == other.sha256 && source.all_includes == other.source.all_includes;
+  }
+
   const Definition definition;
-  const IncludeDigests includes;
-  const std::string sha256;  // Of its files, and of the headers of its own that they include.
-  const std::string usage;   // Such as "f32[H,W] f32[K] -> f32[H,W-K+1]".
   const UserHeaders headers;
-  const Op op;
 };
+
+// These two are for a call of one.
+inline const UserOp& UserOpOf(const Call& call) { return static_cast<const UserOp&>(*call.op); }
+inline const Dims& SymbolsOf(const Call& call) { return call.extra_as<Dims>(); }
 
 // With the symbols' values in a call of a user's op.
 double ValueOf(const Calculation& calculation, const Dims& symbols);
@@ -40,8 +39,5 @@ absl::StatusOr<Problem> WithSymbols(const Call& call, const Dims& symbols);
 
 // The least and the greatest value that an operand is tested with.
 std::pair<double, double> RangeOf(const Call& call, int operand);
-
-// What each half of a complex is, or else the element itself.
-Element PartOf(Element element);
 
 }  // namespace skud

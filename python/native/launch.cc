@@ -21,11 +21,11 @@ std::byte* CheckedStart(nb::handle made, const Allocation& wanted, const View& l
   int64_t bytes = wanted.dtype.bits / 8;
   for (const int64_t extent : wanted.shape) bytes *= extent;
   const auto is_cuda = [](const View& of) {
-    return of.device.device_type != nb::device::cpu::value &&
-           of.device.device_type != nb::device::cuda_host::value;
+    return of.device.device_type != kDLCPU && of.device.device_type != kDLCUDAHost;
   };
-  if (view.dtype == wanted.dtype && std::ranges::equal(view.shape(), wanted.shape) &&
-      end - begin == bytes && (bytes == 0 || view.first != nullptr) && !view.is_read_only &&
+  if (std::bit_cast<uint32_t>(view.dtype) == std::bit_cast<uint32_t>(wanted.dtype) &&
+      std::ranges::equal(view.shape(), wanted.shape) && end - begin == bytes &&
+      (bytes == 0 || view.first != nullptr) && !view.is_read_only &&
       is_cuda(view) == is_cuda(like) &&
       (!is_cuda(view) || view.device.device_id == like.device.device_id))
     return view.first;
@@ -45,7 +45,7 @@ const View& FirstTensorOf(const Request& request) {
 }  // namespace
 
 std::variant<nb::object, Refusal> Launch::Run(const Request& request,
-                                              const Grammar& grammar) const {
+                                              const CallRules& rules) const {
   const View& like = FirstTensorOf(request);
   std::array<std::byte, 512> room;
   std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
@@ -84,11 +84,11 @@ std::variant<nb::object, Refusal> Launch::Run(const Request& request,
   if (!wait.is_none()) wait();
 
   const auto written = [&](const Request::Operand& given) {
-    if (given.view && given.view->is_pytorch && grammar.care != Care::kNone)
+    if (given.view && given.view->is_pytorch && rules.checks != Checks::kNone)
       pytorch::NoteWritten(given.object);
     return nb::borrow(given.object);
   };
-  if (grammar.is_in_place) return written(request.operands[0]);
+  if (rules.is_in_place) return written(request.operands[0]);
   const auto result = [&](size_t i) {
     if (!request.outputs.empty()) return written(request.outputs[i]);
     const nb::object& output = made[scalars.size() + i];

@@ -12,7 +12,7 @@ namespace skud::python {
 
 // A tensor to allocate.
 struct Allocation {
-  nb::dlpack::dtype dtype;
+  DLDataType dtype;
   std::vector<int64_t> shape;
   nb::object make;    // None if the operands' framework has a table that does it.
   nb::object finish;  // Unless it is None, it turns what was written into the result.
@@ -27,7 +27,7 @@ struct Refusal {
 // What answers all requests with one key. Python makes it, and then it does not change.
 struct Launch {
   // Runs the plan with the GIL released, and gives what it wrote.
-  std::variant<nb::object, Refusal> Run(const Request& request, const Grammar& grammar) const;
+  std::variant<nb::object, Refusal> Run(const Request& request, const CallRules& rules) const;
 
   double due = 0;  // When to make it afresh, by time.monotonic().
   // If it is not None it is called with the same arguments, and nothing below is used.

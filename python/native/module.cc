@@ -22,11 +22,11 @@ double Monotonic() {
 // A callable that remembers how to answer each kind of request. The GIL guards it.
 class Op {
  public:
-  Op(nb::object prepare, Grammar grammar)
-      : prepare_(std::move(prepare)), grammar_(std::move(grammar)) {}
+  Op(nb::object prepare, CallRules rules)
+      : prepare_(std::move(prepare)), rules_(std::move(rules)) {}
 
   nb::object Call(const nb::args& positional, const nb::kwargs& keywords) {
-    const Request request(grammar_, positional, keywords);
+    const Request request(rules_, positional, keywords);
     const auto known = launches_.find(request.key);
     nb::object held = known != launches_.end() ? known->second : nb::object();
     if (!held || IsDue(*nb::inst_ptr<Launch>(held))) {
@@ -37,7 +37,7 @@ class Op {
     }
     const Launch& launch = *nb::inst_ptr<Launch>(held);
     if (!launch.delegate.is_none()) return launch.delegate(*positional, **keywords);
-    std::variant<nb::object, Refusal> result = launch.Run(request, grammar_);
+    std::variant<nb::object, Refusal> result = launch.Run(request, rules_);
     if (const auto* refusal = std::get_if<Refusal>(&result))
       return launch.refused(refusal->code, refusal->message, *positional, **keywords);
     return std::get<nb::object>(std::move(result));
@@ -54,7 +54,7 @@ class Op {
   }
 
   nb::object prepare_;
-  Grammar grammar_;
+  CallRules rules_;
   std::unordered_map<std::string, nb::object> launches_;
 };
 
@@ -98,10 +98,10 @@ void Define(nb::module_& module) {
   nb::set_leak_warnings(false);  // Ops live as long as the process.
   module.def("describe", Describe);
   module.def("export", Export);
-  nb::enum_<Care>(module, "Care")
-      .value("NONE", Care::kNone)
-      .value("CHECKED", Care::kChecked)
-      .value("FULL", Care::kFull);
+  nb::enum_<Checks>(module, "Checks")
+      .value("NONE", Checks::kNone)
+      .value("CHECKED", Checks::kChecked)
+      .value("FULL", Checks::kFull);
   nb::class_<Allocation>(module, "Allocation")
       .def(
           "__init__",
@@ -130,10 +130,11 @@ void Define(nb::module_& module) {
                  nb::is_weak_referenceable())
       .def(
           "__init__",
-          [](Op* self, nb::object prepare, nb::object attributes, bool is_in_place, Care care) {
-            new (self) Op(std::move(prepare), {std::move(attributes), is_in_place, care});
+          [](Op* self, nb::object prepare, nb::object attributes, bool is_in_place, Checks checks) {
+            new (self) Op(std::move(prepare), {std::move(attributes), is_in_place, checks});
           },
-          "prepare"_a, "attributes"_a = nb::none(), "is_in_place"_a = false, "care"_a = Care::kFull)
+          "prepare"_a, "attributes"_a = nb::none(), "is_in_place"_a = false,
+          "checks"_a = Checks::kFull)
       .def("clear", &Op::Clear);
 }
 

@@ -74,7 +74,7 @@ bool IsSpecial(nb::handle tensor, const View& view) {
   static const nb::handle requires_grad = Name("requires_grad");
   if (nb::getattr(tensor, requires_grad).is(Py_True) && IsTrue(Torch::Get().is_grad_enabled))
     return true;
-  const bool is_complex = view.dtype.code == static_cast<uint8_t>(nb::dlpack::dtype_code::Complex);
+  const bool is_complex = view.dtype.code == kDLComplex;
   // A lazy negation is the imaginary part of a lazy conjugate, so its elements are never adjacent.
   const bool is_adjacent =
       !view.shape().empty() && view.shape().back() > 1 && view.strides().back() == 1;

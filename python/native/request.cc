@@ -25,8 +25,8 @@ bool IsSequence(nb::handle value) {
 
 }  // namespace
 
-Request::Request(const Grammar& grammar, const nb::args& positional, const nb::kwargs& keywords)
-    : care_(grammar.care) {
+Request::Request(const CallRules& rules, const nb::args& positional, const nb::kwargs& keywords)
+    : checks_(rules.checks) {
   key.reserve(256);
   operands.reserve(4);
   for (const nb::handle value : positional) {
@@ -37,8 +37,8 @@ Request::Request(const Grammar& grammar, const nb::args& positional, const nb::k
     AddAttribute(name);
     if (PyUnicode_CompareWithASCIIString(name.ptr(), "out") == 0) {
       Add(value, outputs);
-    } else if (grammar.attributes.is_none() ||
-               PySet_Contains(grammar.attributes.ptr(), name.ptr()) == 1) {
+    } else if (rules.attributes.is_none() ||
+               PySet_Contains(rules.attributes.ptr(), name.ptr()) == 1) {
       AddAttribute(value);
     } else {
       Add(value, operands);
@@ -53,8 +53,8 @@ Request::Request(const Grammar& grammar, const nb::args& positional, const nb::k
     }
   };
   for (const Operand& output : outputs) check(output);
-  if (grammar.is_in_place && !operands.empty()) check(operands[0]);
-  if (has_pytorch_ && care_ == Care::kFull && pytorch::IsWatching()) has_special_tensor = true;
+  if (rules.is_in_place && !operands.empty()) check(operands[0]);
+  if (has_pytorch_ && checks_ == Checks::kFull && pytorch::IsWatching()) has_special_tensor = true;
   Append(key, overlaps, has_special_tensor, skud_cpu_thread_limit());
 }
 
@@ -76,10 +76,10 @@ void Request::Add(nb::handle value, std::vector<Operand>& to) {
          view.is_read_only, residue, static_cast<uint8_t>(view.shape().size()));
   for (const std::span<const int64_t> numbers : {view.shape(), view.strides()})
     key.append(reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes());
-  if (!view.is_pytorch || care_ == Care::kNone) return;
+  if (!view.is_pytorch || checks_ == Checks::kNone) return;
   has_pytorch_ = true;
   pytorch::CheckStorage(value, view);
-  if (care_ == Care::kFull && pytorch::IsSpecial(value, view)) has_special_tensor = true;
+  if (checks_ == Checks::kFull && pytorch::IsSpecial(value, view)) has_special_tensor = true;
 }
 
 void Request::AddAttribute(nb::handle value) {

@@ -9,18 +9,18 @@
 namespace skud::python {
 
 // How far PyTorch's tensors are taken for more than their memory.
-enum class Care : uint8_t {
+enum class Checks : uint8_t {
   kNone,     // The caller is compiled code.
   kChecked,  // Their storages are checked, and autograd is told of writes.
   kFull,     // And special ones are looked for.
 };
 
 // How an op's arguments are read.
-struct Grammar {
+struct CallRules {
   // The keywords that are attributes, if other keywords are operands. None if all are attributes.
   nb::object attributes = nb::none();
   bool is_in_place = false;  // It writes its first operand.
-  Care care = Care::kFull;
+  Checks checks = Checks::kFull;
 };
 
 // The arguments of one call.
@@ -30,7 +30,7 @@ struct Request {
     std::optional<View> view;  // A number has none.
   };
 
-  Request(const Grammar& grammar, const nb::args& positional, const nb::kwargs& keywords);
+  Request(const CallRules& rules, const nb::args& positional, const nb::kwargs& keywords);
 
   std::vector<Operand> operands;
   std::vector<Operand> outputs;  // Those given as `out`.
@@ -44,7 +44,7 @@ struct Request {
   void Add(nb::handle value, std::vector<Operand>& to);
   void AddAttribute(nb::handle value);
 
-  Care care_;
+  Checks checks_;
   bool has_pytorch_ = false;
 };
 

@@ -1,6 +1,7 @@
 #include "python/native/view.h"
 
 #include <algorithm>
+#include <bit>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -10,24 +11,23 @@
 namespace skud::python {
 namespace {
 
-using Code = nb::dlpack::dtype_code;
-
 // What is the same for all tensors of a type.
 struct Kind {
-  const ExchangeTable* table;
+  const DLPackExchangeAPI* table;
   bool is_pytorch;
   bool is_immutable;
 };
 
-const ExchangeTable* TableOf(nb::handle type) {
+const DLPackExchangeAPI* TableOf(nb::handle type) {
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   constexpr char kName[] = "dlpack_exchange_api";
-  const auto* table = static_cast<const ExchangeTable*>(
+  const auto* header = static_cast<const DLPackExchangeAPIHeader*>(
       PyCapsule_IsValid(capsule.ptr(), kName) != 0 ? PyCapsule_GetPointer(capsule.ptr(), kName)
                                                    : nullptr);
-  while (table != nullptr && table->major != 1) table = table->older;
-  if (table != nullptr && table->describe == nullptr) table = nullptr;
-  return table;
+  while (header != nullptr && header->version.major != DLPACK_MAJOR_VERSION)
+    header = header->prev_api;
+  const auto* table = reinterpret_cast<const DLPackExchangeAPI*>(header);
+  return table != nullptr && table->dltensor_from_py_object_no_sync != nullptr ? table : nullptr;
 }
 
 // DLPack's first form cannot say so. JAX's arrays have `at` in place of item assignment.
@@ -45,12 +45,12 @@ Kind KindOf(nb::handle tensor) {
   return kinds[type.inc_ref().ptr()] = kind;
 }
 
-Code CodeOf(std::string_view format) {
+DLDataTypeCode CodeOf(std::string_view format) {
   std::string_view letters = format;
   if (letters.find_first_of("@=<") == 0) letters.remove_prefix(1);
-  if (letters == "Zf" || letters == "Zd") return Code::Complex;
-  constexpr std::pair<std::string_view, Code> kKinds[] = {
-      {"efd", Code::Float}, {"bhilqn", Code::Int}, {"BHILQN", Code::UInt}, {"?", Code::Bool}};
+  if (letters == "Zf" || letters == "Zd") return kDLComplex;
+  constexpr std::pair<std::string_view, DLDataTypeCode> kKinds[] = {
+      {"efd", kDLFloat}, {"bhilqn", kDLInt}, {"BHILQN", kDLUInt}, {"?", kDLBool}};
   for (const auto& [kind, code] : kKinds) {
     if (letters.size() == 1 && kind.find(letters[0]) != std::string_view::npos) return code;
   }
@@ -71,8 +71,8 @@ View::View(nb::handle tensor) {
   table = kind.table;
   is_pytorch = kind.is_pytorch;
   if (table != nullptr) {
-    nb::dlpack::dltensor facts;
-    if (table->describe(tensor.ptr(), &facts) != 0) throw nb::python_error();
+    DLTensor facts;
+    if (table->dltensor_from_py_object_no_sync(tensor.ptr(), &facts) != 0) throw nb::python_error();
     first = static_cast<std::byte*>(facts.data) + facts.byte_offset;
     dtype = facts.dtype;
     device = facts.device;
@@ -94,8 +94,8 @@ void View::Import(nb::handle tensor) {
             .c_str());
   }
   first = static_cast<std::byte*>(const_cast<void*>(imported_.data()));
-  dtype = imported_.dtype();
-  device = {imported_.device_type(), imported_.device_id()};
+  dtype = std::bit_cast<DLDataType>(imported_.dtype());
+  device = {static_cast<DLDeviceType>(imported_.device_type()), imported_.device_id()};
   SetLayout(static_cast<int64_t>(imported_.ndim()), imported_.shape_ptr(), imported_.stride_ptr());
 }
 
@@ -150,26 +150,26 @@ bool View::Meets(const View& other) const {
   return begin < other_end && other_begin < end;
 }
 
-nb::object Allocate(const View& like, nb::dlpack::dtype dtype, std::span<const int64_t> shape) {
-  nb::dlpack::dltensor prototype{.device = like.device,
-                                 .ndim = static_cast<int32_t>(shape.size()),
-                                 .dtype = dtype,
-                                 .shape = const_cast<int64_t*>(shape.data())};
+nb::object Allocate(const View& like, DLDataType dtype, std::span<const int64_t> shape) {
+  DLTensor prototype{.device = like.device,
+                     .ndim = static_cast<int32_t>(shape.size()),
+                     .dtype = dtype,
+                     .shape = const_cast<int64_t*>(shape.data())};
   const auto set_error = [](void* /*context*/, const char* /*kind*/, const char* message) {
     PyErr_SetString(PyExc_MemoryError, message);
   };
-  void* managed = nullptr;
+  DLManagedTensorVersioned* managed = nullptr;
   void* object = nullptr;
-  if (like.table->allocate(&prototype, &managed, nullptr, set_error) != 0 ||
-      like.table->import_managed(managed, &object) != 0)
+  if (like.table->managed_tensor_allocator(&prototype, &managed, nullptr, set_error) != 0 ||
+      like.table->managed_tensor_to_py_object_no_sync(managed, &object) != 0)
     throw nb::python_error();
   return nb::steal(static_cast<PyObject*>(object));
 }
 
 void* StreamOf(const View& view) {
   void* stream = nullptr;
-  if (view.table != nullptr && view.device.device_type == nb::device::cuda::value &&
-      view.table->current_stream(view.device.device_type, view.device.device_id, &stream) != 0)
+  if (view.table != nullptr && view.device.device_type == kDLCUDA &&
+      view.table->current_work_stream(view.device.device_type, view.device.device_id, &stream) != 0)
     throw nb::python_error();
   return stream;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <dlpack/dlpack.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
@@ -11,20 +12,6 @@
 namespace skud::python {
 
 namespace nb = nanobind;
-
-// DLPack's C exchange table, of major version 1. Each function gives 0, or sets a Python error.
-struct ExchangeTable {
-  using SetError = void (*)(void* context, const char* kind, const char* message);
-
-  uint32_t major;
-  uint32_t minor;
-  const ExchangeTable* older;
-  int (*allocate)(nb::dlpack::dltensor* like, void** managed, void* context, SetError set_error);
-  int (*export_managed)(void* object, void** managed);
-  int (*import_managed)(void* managed, void** object);
-  int (*describe)(void* object, nb::dlpack::dltensor* tensor);
-  int (*current_stream)(int32_t device_type, int32_t device_id, void** stream);
-};
 
 // Where a tensor's elements lie. It is valid while the tensor lives.
 class View {
@@ -44,11 +31,11 @@ class View {
   bool Meets(const View& other) const;
 
   std::byte* first = nullptr;
-  nb::dlpack::dtype dtype;
-  nb::dlpack::device device{nb::device::cpu::value, 0};
+  DLDataType dtype{};
+  DLDevice device{kDLCPU, 0};
   bool is_read_only = false;
   bool is_pytorch = false;
-  const ExchangeTable* table = nullptr;  // If its framework has one.
+  const DLPackExchangeAPI* table = nullptr;  // If its framework has one.
 
  private:
   struct ReleaseBuffer {
@@ -67,7 +54,7 @@ class View {
 };
 
 // A new row-major tensor of the framework and device of `like`, which must have a table.
-nb::object Allocate(const View& like, nb::dlpack::dtype dtype, std::span<const int64_t> shape);
+nb::object Allocate(const View& like, DLDataType dtype, std::span<const int64_t> shape);
 
 // The framework's current stream. With no table it is the legacy default one, which is what
 // DLPack has a producer wait on.

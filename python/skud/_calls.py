@@ -26,9 +26,9 @@ _users_ops: set[str] = set()
 
 
 @functools.cache
-def op_named(name: str, care: _native.Care = _native.Care.FULL) -> _native.Op:
+def op_named(name: str, checks: _native.Checks = _native.Checks.FULL) -> _native.Op:
     attributes = _FUSED_ATTRIBUTES if name == "fused" else None
-    op = _native.Op(functools.partial(_prepare, name), attributes, name in _IN_PLACE, care)
+    op = _native.Op(functools.partial(_prepare, name), attributes, name in _IN_PLACE, checks)
     _plans.ops.add(op)
     return op
 
@@ -155,7 +155,7 @@ def _resolving(name: str, /, *args: Any, **kwargs: Any) -> Any:
             raise BadProblem(f"{name} cannot write to a lazy negation or conjugate")
         return value.resolve_neg().resolve_conj()
 
-    return op_named(name, _native.Care.CHECKED)(
+    return op_named(name, _native.Checks.CHECKED)(
         *(resolved(value, i == 0 and name in _IN_PLACE) for i, value in enumerate(args)),
         **{key: resolved(value, key == "out") for key, value in kwargs.items()},
     )

@@ -87,7 +87,7 @@ def _start() -> Client:
                 raise NoDaemon(f"cannot start skud: {error}") from error
             starts += 1
         try:
-            return Client(OWN_ADDRESS, patience_s=0.5)
+            return Client(OWN_ADDRESS, timeout_s=0.5)
         except NoDaemon:
             continue  # The one that holds the address may be starting, or on its way out.
     last = log_path.read_text(errors="replace").strip().rpartition("\n")[2]
@@ -123,9 +123,9 @@ def _stopped_for_want_of_a_compiler(client: Client) -> bool:
 
 def _connect() -> Client:
     if os.environ.get("SKUD_ADDRESS"):
-        return Client(None, patience_s=2)
+        return Client(None, timeout_s=2)
     with contextlib.suppress(NoDaemon):
-        client = Client(OWN_ADDRESS, patience_s=0.1)
+        client = Client(OWN_ADDRESS, timeout_s=0.1)
         if not _stopped_for_want_of_a_compiler(client):
             return client
     return _start()

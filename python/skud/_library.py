@@ -65,10 +65,10 @@ class LoadedPlan:
 
 
 class Client:
-    def __init__(self, address: str | None, patience_s: float) -> None:
+    def __init__(self, address: str | None, timeout_s: float) -> None:
         self._handle = c_void_p()
         encoded = address.encode() if address else None
-        _check(_skud.skud_connect_within(encoded, _milliseconds(patience_s), byref(self._handle)))
+        _check(_skud.skud_connect_within(encoded, _milliseconds(timeout_s), byref(self._handle)))
         weakref.finalize(self, _skud.skud_disconnect, self._handle).atexit = False
 
     def load(self, problem: str, gpu: int, timeout_s: float) -> LoadedPlan:

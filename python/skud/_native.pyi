@@ -9,7 +9,7 @@ def export(
     owner: object, address: int, dtype: tuple[int, int], shape: tuple[int, ...], device: tuple[int, int]
 ) -> Any: ...
 
-class Care(enum.Enum):
+class Checks(enum.Enum):
     NONE = 0
     CHECKED = 1
     FULL = 2
@@ -35,7 +35,7 @@ class Op:
         prepare: Callable[[tuple[Any, ...], dict[str, Any], bool, bool], Launch],
         attributes: frozenset[str] | None = None,
         is_in_place: bool = False,
-        care: Care = ...,
+        checks: Checks = ...,
     ) -> None: ...
     def __call__(self, *args: object, **kwargs: object) -> Any: ...
     def clear(self) -> None: ...

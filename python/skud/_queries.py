@@ -109,7 +109,7 @@ def tune(
         total=len(items), desc="tuning", unit="problem", disable=None if progress is None else not progress
     ) as bar:
         request = _place(device) | {"items": items, "force": force, "trials": trials, "seconds": seconds}
-        for message in _daemon.stream("Tune", request | {"with_progress": True}):
+        for message in _daemon.stream("Tune", request):
             if search := message.get("search"):
                 bar.set_postfix_str(
                     "trial {trials}/{most_trials}, best {best_time_us:.1f} us".format(**search)

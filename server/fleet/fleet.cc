@@ -6,9 +6,9 @@
 #include <array>
 #include <climits>
 
-#include "core/hash.h"
-#include "core/log.h"
-#include "core/status.h"
+#include "core/base/hash.h"
+#include "core/base/log.h"
+#include "core/base/status.h"
 #include "db/rows.h"
 
 namespace skud {
@@ -37,12 +37,12 @@ absl::Status ForOperator(const absl::Status& status) {
 
 }  // namespace
 
-Fleet::Fleet(const FleetOptions& options, ResilientStore& store, const Vetting& vetting)
+Fleet::Fleet(const FleetOptions& options, ResilientStore& store, const Validator& validator)
     : options_(options),
       holder_(NewHolder()),
       store_(store),
-      vetting_(vetting),
-      replica_(store, vetting),
+      validator_(validator),
+      replica_(store, validator),
       link_({options.url, options.timeout,
              std::min(kLongestPollPeriod, options.lease / kRenewalsPerLease)},
             {std::bind_front(&Fleet::Poll, this), [this](FleetStore& fleet) {
@@ -81,20 +81,20 @@ absl::StatusOr<bool> Fleet::Offer(FleetStore& fleet, const Decision& owed) {
   return true;
 }
 
-bool Fleet::Fetch(const Task& task, absl::Duration patience) {
+bool Fleet::Fetch(const Task& task, absl::Duration timeout) {
   if (state() == FleetLink::State::kOff) return false;
   const auto leases =
-      link_.Call(std::min(patience, options_.timeout),
+      link_.Call(std::min(timeout, options_.timeout),
                  [this, task](FleetStore& fleet) { return replica_.Mirror(fleet, task); });
   return leases.ok() && std::ranges::any_of(*leases, [&](const FleetStore::Lease& lease) {
-           return lease.holder != holder_ && lease.environment == vetting_.EnvironmentOf(task);
+           return lease.holder != holder_ && lease.environment == validator_.EnvironmentOf(task);
          });
 }
 
 bool Fleet::Claim(const Task& task, Progress progress) {
   // A node that cannot take a lease tunes for itself.
   if (state() != FleetLink::State::kUp) return true;
-  const FleetStore::Lease lease{ToString(task.key), vetting_.EnvironmentOf(task), holder_};
+  const FleetStore::Lease lease{ToString(task.key), validator_.EnvironmentOf(task), holder_};
   const absl::StatusOr<bool> is_ours =
       link_.Call(kTimeoutsPerCall * options_.timeout,
                  [this, task, lease](FleetStore& fleet) -> absl::StatusOr<bool> {

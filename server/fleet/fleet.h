@@ -6,7 +6,7 @@
 
 #include "server/fleet/link.h"
 #include "server/fleet/replica.h"
-#include "tuner/peers.h"
+#include "tuner/search/peers.h"
 
 namespace skud {
 
@@ -23,9 +23,9 @@ struct FleetOptions {
 class Fleet final : public Peers {
  public:
   // The references must outlive it.
-  Fleet(const FleetOptions& options, ResilientStore& store, const Vetting& vetting);
+  Fleet(const FleetOptions& options, ResilientStore& store, const Validator& validator);
 
-  bool Fetch(const Task& task, absl::Duration patience) override;
+  bool Fetch(const Task& task, absl::Duration timeout) override;
   bool Claim(const Task& task, Progress progress) override;
   void Release(const Task& task) override;
   absl::StatusOr<bool> Publish(const Decision& decision, std::stop_token stop) override;
@@ -70,7 +70,7 @@ class Fleet final : public Peers {
   const FleetOptions options_;
   const std::string holder_;
   ResilientStore& store_;
-  const Vetting& vetting_;
+  const Validator& validator_;
   Replica replica_;
 
   mutable std::mutex mutex_;

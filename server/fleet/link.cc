@@ -1,6 +1,6 @@
 #include "server/fleet/link.h"
 
-#include "core/log.h"
+#include "core/base/log.h"
 
 namespace skud {
 namespace {

@@ -11,7 +11,7 @@
 #include <string>
 #include <thread>
 
-#include "core/status.h"
+#include "core/base/status.h"
 #include "db/fleet_store.h"
 
 namespace skud {
@@ -46,13 +46,13 @@ class FleetLink {
   void Stop() { thread_ = {}; }
 
   // Runs `work` on the thread. Unavailable if the fleet is off or down; DeadlineExceeded after
-  // `patience`. The work may outlast the call, so it must own what it captures.
+  // `timeout`. The work may outlast the call, so it must own what it captures.
   template <typename Work>
-  auto Call(absl::Duration patience, Work work) {
+  auto Call(absl::Duration timeout, Work work) {
     using Result = std::invoke_result_t<Work, FleetStore&>;
     const auto promise = std::make_shared<std::promise<Result>>();
     std::future<Result> future = promise->get_future();
-    const Clock::time_point deadline = Clock::now() + absl::ToChronoMilliseconds(patience);
+    const Clock::time_point deadline = Clock::now() + absl::ToChronoMilliseconds(timeout);
     Post([promise, deadline, work = std::move(work)](const absl::StatusOr<FleetStore*>& fleet) {
       if (Clock::now() > deadline) {  // Its caller has gone.
         promise->set_value(TooSlow());

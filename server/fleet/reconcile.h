@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "core/decision.h"
+#include "core/plan/decision.h"
 
 // What a node does about one key in one environment, given what it and the fleet have. A decision
 // that the fleet is known to have is *marked* with the fleet's id and the row's revision.

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/hash.h"
-#include "core/log.h"
-#include "core/status.h"
+#include "core/base/hash.h"
+#include "core/base/log.h"
+#include "core/base/status.h"
 
 namespace skud {
 namespace {
@@ -129,7 +129,7 @@ absl::StatusOr<std::vector<FleetStore::Lease>> Replica::Mirror(FleetStore& fleet
                                                                const Task& task) {
   const std::string key = ToString(task.key);
   SKUD_ASSIGN_OR_RETURN(const FleetStore::Found found, fleet.Find(key));
-  const absl::Status adopted = vetting_.AdoptCondemnations(task, found.condemned);
+  const absl::Status adopted = validator_.AdoptCondemnations(task, found.condemned);
   if (!adopted.ok()) Skip(GroupOf(key), "", adopted);
   SKUD_ASSIGN_OR_RETURN(const std::vector<Decision> owed, Absorb(key, found));
   if (!owed.empty()) Owe(key);
@@ -185,7 +185,7 @@ absl::StatusOr<Remedy> Replica::Settle(const Decision* ours, FleetRow row) {
   if (remedy != Remedy::kAdopt) return remedy;
 
   Decision theirs = *std::exchange(row.decision, nullptr);
-  const absl::StatusOr<bool> is_usable = vetting_.Vet(theirs);
+  const absl::StatusOr<bool> is_usable = validator_.Validate(theirs);
   if (!is_usable.ok()) {
     Skip(ToString(theirs.key), theirs.variant.name(), is_usable.status());
     return Reconcile(ours, row);
@@ -211,7 +211,7 @@ absl::StatusOr<std::vector<absl::Status>> Replica::Compare(FleetStore& fleet,
     absl::Status& result = results.emplace_back();
     if (remedy == Remedy::kMark) Mark(ours, row.revision);
     if (remedy != Remedy::kAdopt || row.decision->variant == ours.variant) continue;
-    if (Decision theirs = *row.decision; vetting_.Vet(theirs).ok()) {
+    if (Decision theirs = *row.decision; validator_.Validate(theirs).ok()) {
       result = absl::FailedPreconditionError(
           absl::StrCat("the fleet's ", NounFor(theirs), ", ", theirs.variant.name(),
                        ", stands; skuctl forget --fleet removes it"));

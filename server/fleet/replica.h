@@ -8,11 +8,11 @@
 #include <stop_token>
 #include <string>
 
-#include "core/lru_cache.h"
+#include "core/base/lru_cache.h"
 #include "db/fleet_store.h"
 #include "db/resilient_store.h"
 #include "server/fleet/reconcile.h"
-#include "server/vetting.h"
+#include "server/fleet/validator.h"
 
 namespace skud {
 
@@ -35,7 +35,8 @@ class Replica {
   using Offer = std::function<absl::StatusOr<bool>(FleetStore&, const Decision&)>;
 
   // The references must outlive it.
-  Replica(ResilientStore& store, const Vetting& vetting) : store_(store), vetting_(vetting) {}
+  Replica(ResilientStore& store, const Validator& validator)
+      : store_(store), validator_(validator) {}
 
   // Notes which fleet this is, and whether it has changes to catch up with.
   void Observe(const FleetStore::State& state);
@@ -82,7 +83,7 @@ class Replica {
   absl::StatusOr<bool> PayNext(FleetStore& fleet, const Offer& offer);
 
   ResilientStore& store_;
-  const Vetting& vetting_;
+  const Validator& validator_;
 
   FleetStore::State state_;
   int64_t seen_revision_ = 0;

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <thread>
 
-#include "runtime/cpu_limits.h"
+#include "runtime/cpu/limits.h"
 #include "skud/client.h"
 #include "skud/skud.h"
 #include "tests/support/allocations.h"

@@ -3,8 +3,9 @@
 #include <numeric>
 #include <thread>
 
-#include "runtime/cuda_device.h"
-#include "runtime/cuda_discovery.h"
+#include "runtime/cuda/device.h"
+#include "runtime/cuda/discovery.h"
+#include "runtime/devices.h"
 #include "skud/client.h"
 #include "skud/skud.h"
 #include "tests/support/daemon.h"

@@ -1,4 +1,4 @@
-#include "core/calculation.h"
+#include "core/definition/calculation.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "core/expression.h"
+#include "core/problem/expression.h"
 
 #include <gmock/gmock.h>
 

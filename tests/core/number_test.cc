@@ -1,11 +1,11 @@
-#include "core/number.h"
+#include "core/problem/number.h"
 
 #include <gtest/gtest.h>
 
 #include <bit>
 #include <cmath>
 
-#include "kernels/portable/half.cuh"
+#include "kernels/common/portable/half.cuh"
 
 namespace skud {
 namespace {

@@ -1,11 +1,11 @@
-#include "core/problem.h"
+#include "core/problem/problem.h"
 
 #include <gmock/gmock.h>
 
 #include <set>
 
-#include "core/overlap.h"
-#include "core/workload.h"
+#include "core/problem/overlap.h"
+#include "core/problem/workload.h"
 #include "tests/support/kernel_checks.h"
 #include "tests/support/random_problem.h"
 

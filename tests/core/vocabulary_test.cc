@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
-#include "core/contract.h"
-#include "core/lru_cache.h"
-#include "core/names.h"
+#include "core/base/lru_cache.h"
+#include "core/problem/contract.h"
+#include "core/problem/names.h"
 
 namespace skud {
 namespace {

@@ -19,7 +19,9 @@ using testing::IsEmpty;
 
 class Fixtures : public testing::TestWithParam<const char*> {
  protected:
-  std::string File(const char* name) const { return fs::path(SKUD_FIXTURES) / GetParam() / name; }
+  std::string File(const char* name) const {
+    return fs::path(SKUD_SOURCES "/tests/fixtures") / GetParam() / name;
+  }
 
   std::string CopyOfDatabase() const { return folder_.Write("skud.db", Slurp(File("skud.db"))); }
 
@@ -43,7 +45,7 @@ class Fixtures : public testing::TestWithParam<const char*> {
   const TempFolder folder_;
 };
 
-INSTANTIATE_TEST_SUITE_P(Releases, Fixtures, testing::Values("0.1.0", "52387c5"));
+INSTANTIATE_TEST_SUITE_P(Releases, Fixtures, testing::Values("51c1848", "52387c5"));
 
 TEST_P(Fixtures, TheDatabaseOpensWholeToReadAndToWrite) {
   const std::string path = CopyOfDatabase();
@@ -71,7 +73,8 @@ TEST_P(Fixtures, TheFleetOpensWhole) {
 
 TEST(Migrations, GiveTheFirstReleasesFileRoomForDefinitions) {
   const TempFolder folder;
-  const std::string path = folder.Write("skud.db", Slurp(SKUD_FIXTURES "/0.1.0/skud.db"));
+  const std::string path =
+      folder.Write("skud.db", Slurp(SKUD_SOURCES "/tests/fixtures/51c1848/skud.db"));
   EXPECT_TRUE(Ok(Ok(SqliteStore::OpenForReading(path))->Definitions()).empty());
   const SourceFiles files{{"a.toml", "name = 'a'"}};
   ASSERT_EQ(Ok(SqliteStore::OpenForWriting(path))->PutDefinition("a", files), absl::OkStatus());
@@ -82,7 +85,8 @@ TEST(Migrations, GiveTheFirstReleasesFileRoomForDefinitions) {
 
 TEST(Migrations, KeepACopyFirstOrDoNotBegin) {
   const TempFolder folder;
-  const std::string path = folder.Write("skud.db", Slurp(SKUD_FIXTURES "/0.1.0/skud.db"));
+  const std::string path =
+      folder.Write("skud.db", Slurp(SKUD_SOURCES "/tests/fixtures/51c1848/skud.db"));
   const auto format_of = [](const std::string& file) {
     return Ok(Ok(Sqlite::Open(file, false)).Integer("PRAGMA user_version"));
   };
@@ -98,7 +102,8 @@ TEST(Migrations, KeepACopyFirstOrDoNotBegin) {
 
 TEST(Migrations, KeepTheSecondReleasesDefinitions) {
   const TempFolder folder;
-  const std::string path = folder.Write("skud.db", Slurp(SKUD_FIXTURES "/52387c5/skud.db"));
+  const std::string path =
+      folder.Write("skud.db", Slurp(SKUD_SOURCES "/tests/fixtures/52387c5/skud.db"));
   EXPECT_EQ(Ok(Ok(SqliteStore::OpenForWriting(path))->Definitions())["stencil"].size(), 5);
 }
 
@@ -107,7 +112,8 @@ TEST(Migrations, PardonWhatTheFirstReleaseCondemnedAsHungOrFaulted) {
       "condemned SELECT key_group, kernels, compiler, o, o, 0, '' FROM (SELECT 'hung' o UNION "
       "SELECT 'faulted') x, ";
   const TempFolder folder;
-  const std::string path = folder.Write("skud.db", Slurp(SKUD_FIXTURES "/0.1.0/skud.db"));
+  const std::string path =
+      folder.Write("skud.db", Slurp(SKUD_SOURCES "/tests/fixtures/51c1848/skud.db"));
   ASSERT_EQ(Ok(Sqlite::Open(path, true)).Script(absl::StrCat("INSERT INTO ", more, "condemned")),
             absl::OkStatus());
   const std::vector<Condemnation> kept = Ok(Ok(ResilientStore::Open(path))->Condemnations());
@@ -115,7 +121,7 @@ TEST(Migrations, PardonWhatTheFirstReleaseCondemnedAsHungOrFaulted) {
   EXPECT_EQ(kept[0].trial.outcome, Outcome::kWrong);
 
   const PostgresServer server;
-  server.Sql(Slurp(SKUD_FIXTURES "/0.1.0/fleet.sql"));
+  server.Sql(Slurp(SKUD_SOURCES "/tests/fixtures/51c1848/fleet.sql"));
   server.Sql(absl::StrCat("INSERT INTO skud_", more,
                           "skud_condemned; INSERT INTO skud_fleet TABLE skud_fleet;"
                           "CREATE PUBLICATION everything FOR ALL TABLES; CREATE ROLE reader LOGIN;"
@@ -131,7 +137,8 @@ TEST(Migrations, PardonWhatTheFirstReleaseCondemnedAsHungOrFaulted) {
 
 TEST(Migrations, BringFormatOneUpToDateAndLeaveAFileThatIsOnlyReadAlone) {
   const TempFolder folder;
-  const std::string path = folder.Write("skud.db", Slurp(SKUD_FIXTURES "/0.1.0/skud.db"));
+  const std::string path =
+      folder.Write("skud.db", Slurp(SKUD_SOURCES "/tests/fixtures/51c1848/skud.db"));
   const auto winners = [](Store& store) {
     std::vector<Decision> all =
         Ok(store.List({.op_name = "gemm"}, {.with_trials = true})).decisions;

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "absl/strings/str_replace.h"
-#include "runtime/cpu_discovery.h"
+#include "runtime/cpu/discovery.h"
 #include "tests/support/decisions.h"
 #include "tests/support/kernel_checks.h"
 #include "tests/support/random_problem.h"

@@ -222,7 +222,7 @@ TEST_F(Stores, TryAgainAFileThatAReaderHeldAsTheyOpened) {
   EXPECT_THAT(store->warnings(), ElementsAre(HasSubstr("until it can")));
   EXPECT_EQ(Ok(store->Count()), 2);
   ASSERT_EQ(reader.Script("COMMIT"), absl::OkStatus());
-  store->Tend();
+  store->DoUpkeep();
   EXPECT_THAT(store->warnings(), IsEmpty());
   EXPECT_EQ(Ok(reader.Integer("SELECT count(*) FROM decisions")), 2);
 }
@@ -232,7 +232,7 @@ TEST_F(Stores, NoticeAnyOfTheirFilesGoingWithoutAWrite) {
     const auto store = Open();
     ASSERT_EQ(store->Put(SampleDecision()), absl::OkStatus());
     std::filesystem::remove(path_ + suffix);
-    store->Tend();
+    store->DoUpkeep();
     EXPECT_THAT(store->warnings(), ElementsAre(HasSubstr("was removed")));
     EXPECT_EQ(Find(*Ok(SqliteStore::OpenForReading(path_)), SampleDecision()), SampleDecision());
   }

@@ -12,7 +12,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "db/plan_set.h"
-#include "runtime/cpu_discovery.h"
+#include "runtime/cpu/discovery.h"
 #include "tests/support/decisions.h"
 #include "tests/support/fleet.h"
 

@@ -9,7 +9,7 @@
 #include "client/connection.h"
 #include "db/sqlite.h"
 #include "proto/decisions.h"
-#include "runtime/cpu_discovery.h"
+#include "runtime/cpu/discovery.h"
 #include "tests/support/daemon.h"
 #include "tests/support/decisions.h"
 #include "tests/support/kernel_checks.h"

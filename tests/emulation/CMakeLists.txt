@@ -6,7 +6,7 @@ set_target_properties(emulated_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 add_library(emulated_compiler SHARED compiler.cc)
 set_target_properties(emulated_compiler PROPERTIES OUTPUT_NAME nvrtc SOVERSION 13)
 target_compile_definitions(emulated_compiler PRIVATE
-  SKUD_HOST_COMPILER="${CMAKE_CXX_COMPILER}"
+  SKUD_HOST_COMPILER="$<IF:$<CXX_COMPILER_ID:GNU>,g++,${CMAKE_CXX_COMPILER}>"
   SKUD_SHIM="${CMAKE_CURRENT_SOURCE_DIR}/shim.h"
   SKUD_KERNEL_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/kernels")
 
@@ -33,9 +33,7 @@ add_library(kernel_headers OBJECT kernel_headers.cc)
 target_link_libraries(kernel_headers PRIVATE skud_options)
 
 skud_library(saboteurs SOURCES saboteur_family.cc USES skud_kernels)
-skud_embed(saboteurs SaboteurSources
-  HEADERS kernels/portable/base.cuh kernels/portable/ptx.cuh kernels/cuda/prelude.cuh
-          tests/emulation/saboteur.cuh)
+skud_embed(saboteurs SaboteurFiles tests/emulation/saboteur.cuh)
 
 # Test builds of the daemon, which offer $SKUD_SABOTEURS: on emulated GPUs, and on real ones.
 add_executable(skud-emulated main.cc)

@@ -15,8 +15,8 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "core/file.h"
-#include "core/hash.h"
+#include "core/base/file.h"
+#include "core/base/hash.h"
 #include "skud/export.h"
 #include "tests/emulation/shim.h"
 

@@ -18,8 +18,8 @@
 #include <functional>
 #include <string>
 
-#include "kernels/portable/elementwise.cuh"
-#include "runtime/cublas_api.h"
+#include "kernels/common/portable/elementwise.cuh"
+#include "runtime/cuda/cublas_api.h"
 #include "skud/export.h"
 #include "tests/emulation/shim.h"
 

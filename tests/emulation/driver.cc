@@ -39,7 +39,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "runtime/cuda_api.h"
+#include "runtime/cuda/api.h"
 #include "skud/export.h"
 #include "tests/emulation/block.h"
 

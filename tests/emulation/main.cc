@@ -1,4 +1,4 @@
-#include "server/command_line.h"
+#include "server/daemon/command_line.h"
 #include "tests/emulation/saboteur_family.h"
 
 int main(int argc, char** argv) {

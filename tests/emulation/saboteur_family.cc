@@ -7,12 +7,14 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "kernels/cuda/kernel_builder.h"
-#include "kernels/lowering/access.h"
+#include "kernels/common/access.h"
+#include "kernels/common/cuda/kernel_builder.h"
+#include "kernels/fold/fold.h"
+#include "kernels/map/computation.h"
 
 namespace skud {
 
-const SourceSet& SaboteurSources();
+std::span<const EmbeddedFile> SaboteurFiles();
 
 namespace {
 
@@ -23,10 +25,9 @@ constexpr std::array<absl::string_view, 13> kSaboteurs{"honest", "skip", "overru
 
 class Saboteurs final : public Family {
  public:
-  const char* name() const override { return "saboteur"; }
-  const SourceSet& sources() const override { return SaboteurSources(); }
+  Saboteurs() : Family("saboteur", SourcesOf({"tests/emulation/saboteur.cuh"}, SaboteurFiles())) {}
 
-  std::vector<Offer> Offers(const Task& task) const override {
+  VariantSpace SpaceOf(const Task& task) const override {
     if (!task.device.is_gpu() || task.key.element != Element::kF32) return {};
     std::vector<Offer> offers;
     for (const absl::string_view which : absl::StrSplit(
@@ -35,15 +36,15 @@ class Saboteurs final : public Family {
           (which == "chain" ? "sum" : (absl::StartsWith(which, "q") ? "fused" : "fma")))
         continue;
       offers.push_back(
-          {.variant = {name(), {{std::string(which), 1}}}, .promise = Promise::kFavourite});
+          {.variant = {name(), {{std::string(which), 1}}}, .prior = Prior::kFavourite});
     }
-    return offers;
+    return {std::move(offers)};
   }
 
   Recipe Build(const Task& task, const Variant& variant) const override {
-    if (task.lowered.chain) return BuildQuantiser(task, variant);
-    if (task.lowered.reduction) return BuildChain(task, variant, *task.lowered.reduction);
-    const Map& map = task.lowered.maps[0];
+    if (task.op().name == "fused") return BuildQuantiser(task, variant);
+    if (task.op().name == "sum") return BuildChain(task, variant, task.form<Reduction>());
+    const Map& map = task.form<Maps>().maps[0];
     const auto* const which = std::ranges::find(kSaboteurs, variant.parameters[0].first);
     KernelBuilder kernel(task, *this, variant);
     kernel.Index("sabotage", which - kSaboteurs.begin());

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/family.h"
+#include "kernels/family/family.h"
 
 namespace skud {
 

@@ -1,6 +1,7 @@
 // A chain's expressions, through parsing, typing, lowering, its source and its reference.
 
-#include "kernels/catalog.h"
+#include "kernels/family/catalog.h"
+#include "kernels/ops.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace skud::test {

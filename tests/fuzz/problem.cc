@@ -1,8 +1,9 @@
 // A workload's text, through parsing, printing, the op's checks, lowering and a candidate's recipe.
 
-#include "core/workload.h"
-#include "kernels/catalog.h"
-#include "runtime/cpu_discovery.h"
+#include "core/problem/workload.h"
+#include "kernels/family/catalog.h"
+#include "kernels/ops.h"
+#include "runtime/cpu/discovery.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace skud::test {

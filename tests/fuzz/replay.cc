@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "core/file.h"
+#include "core/base/file.h"
 #include "tests/fuzz/fuzz.h"
 
 int main(int argc, char** argv) {

@@ -10,10 +10,10 @@
 #include "absl/strings/str_split.h"
 #include "proto/conversions.h"
 #include "proto/schema.h"
-#include "server/decision_calls.h"
-#include "server/executor.h"
-#include "server/plan_calls.h"
-#include "server/transfers.h"
+#include "server/rpc/decision_calls.h"
+#include "server/rpc/execute_call.h"
+#include "server/rpc/plan_calls.h"
+#include "server/rpc/transfers.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace skud::test {
@@ -38,11 +38,11 @@ class Target {
     if (method == "GetBinary") return Unary(GetBinary);
     if (method == "Forget") return Unary(Forget);
     if (method == "Import") return Unary(Import);
-    if (method == "Tune") return Tune(node_, Read<v1::TuneRequest>(), patience_, drop);
+    if (method == "Tune") return Tune(node_, Read<v1::TuneRequest>(), deadline_, drop);
     if (method == "List") return List(node_, Read<v1::ListRequest>(), drop);
-    if (method == "Download") return Download(node_, Read<v1::DownloadRequest>(), patience_, drop);
+    if (method == "Download") return Download(node_, Read<v1::DownloadRequest>(), deadline_, drop);
     if (method == "Upload") {
-      return Upload(node_, patience_, [&, left = 2](v1::UploadRequest& request) mutable {
+      return Upload(node_, deadline_, [&, left = 2](v1::UploadRequest& request) mutable {
         request = Read<v1::UploadRequest>();
         return left-- > 0;
       });
@@ -73,16 +73,16 @@ class Target {
   }
 
   template <typename Request, typename Response>
-  absl::Status Unary(absl::Status (*call)(Node&, const Request&, const Patience&, Response&)) {
+  absl::Status Unary(absl::Status (*call)(Node&, const Request&, const Deadline&, Response&)) {
     Response response;
-    return call(node_, Read<Request>(), patience_, response);
+    return call(node_, Read<Request>(), deadline_, response);
   }
 
   const google::protobuf::LogSilencer silencer_;
   const Catalog catalog_;
   Node node_{catalog_, {.quota_bytes = 1 << 20}, ResilientStore::Open("").value()};
   const std::string session_ = node_.buffers.BeginSession([] {}).value();
-  const Patience patience_{[] { return absl::OkStatus(); }};
+  const Deadline deadline_{[] { return absl::OkStatus(); }};
   std::string text_;
 };
 

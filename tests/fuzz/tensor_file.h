@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "client/cli/formats.h"
-#include "core/file.h"
-#include "core/status.h"
+#include "core/base/file.h"
+#include "core/base/status.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace skud::test {

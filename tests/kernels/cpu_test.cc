@@ -1,4 +1,4 @@
-#include "runtime/cpu_discovery.h"
+#include "runtime/cpu/discovery.h"
 #include "tests/support/kernel_checks.h"
 #include "tests/support/random_problem.h"
 

@@ -1,6 +1,8 @@
 #include <cstdlib>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/ops.h"
+#include "runtime/devices.h"
 #include "tests/support/kernel_checks.h"
 #include "tests/support/random_problem.h"
 

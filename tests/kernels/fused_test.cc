@@ -1,13 +1,13 @@
-#include "kernels/ops/fused.h"
-
 #include <gmock/gmock.h>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "core/file.h"
-#include "core/status.h"
-#include "runtime/cpu_discovery.h"
+#include "core/base/file.h"
+#include "core/base/status.h"
+#include "kernels/chain/terms.h"
+#include "kernels/ops.h"
+#include "runtime/cpu/discovery.h"
 #include "tests/support/kernel_checks.h"
 #include "tests/support/random_problem.h"
 
@@ -20,7 +20,7 @@ using testing::Not;
 
 absl::StatusOr<Call> Checked(const std::string& rest) {
   SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem("fused " + rest));
-  return CheckProblem(std::move(problem));
+  return CheckProblem(Ok(FindOp("fused")), std::move(problem));
 }
 
 std::vector<std::string> OutputsOf(const std::string& rest) {
@@ -101,7 +101,7 @@ TEST(Fused, NamesAndConstantsChangeNoKeyAndReachNoSource) {
 TEST(Fused, TakesEachRecipeInTheManual) {
   int recipes = 0;
   for (const absl::string_view line :
-       absl::StrSplit(Ok(ReadFile(SKUD_DOCS "/fused.md", 1 << 20)), '\n')) {
+       absl::StrSplit(Ok(ReadFile(SKUD_SOURCES "/docs/fused.md", 1 << 20)), '\n')) {
     if (!absl::StartsWith(line, "    fused ") || absl::StrContains(line, "OPERAND")) continue;
     ++recipes;
     EXPECT_TRUE(VariantsAreRight(TaskOf(std::string(line), DescribeCpu())));

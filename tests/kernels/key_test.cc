@@ -3,7 +3,6 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "kernels/lowering/lower.h"
 #include "tests/support/kernel_checks.h"
 #include "tests/support/random_problem.h"
 
@@ -67,14 +66,14 @@ TEST(Key, TellsAlignmentsApart) {
 }
 
 TEST(Lowering, ChoosesTheIndexWidthBySpanNotCount) {
-  EXPECT_TRUE(TaskOf("contiguize u8:3:1073741825", PretendGpu()).lowered.wide_index);
-  EXPECT_TRUE(TaskOf("repeat u8:2 repeats=2147483648", PretendGpu()).lowered.wide_index);
-  EXPECT_FALSE(TaskOf("contiguize u8:1000000000", PretendGpu()).lowered.wide_index);
+  EXPECT_TRUE(TaskOf("contiguize u8:3:1073741825", PretendGpu()).wide_index);
+  EXPECT_TRUE(TaskOf("repeat u8:2 repeats=2147483648", PretendGpu()).wide_index);
+  EXPECT_FALSE(TaskOf("contiguize u8:1000000000", PretendGpu()).wide_index);
 }
 
 TEST(Lowering, CountsOnlyTheBytesThatMustMove) {
   const auto bytes = [](const char* problem) {
-    return LeastBytes(TaskOf(problem, PretendGpu()).lowered);
+    return TaskOf(problem, PretendGpu()).least_bytes();
   };
   EXPECT_EQ(bytes("fma f32:10x100 f32:100 f32"), 4000 + 4000 + 400 + 4);
   EXPECT_EQ(bytes("tril u8:4x4"), 16 + 10);
@@ -178,6 +177,19 @@ TEST(Catalog, DerivesEachGuaranteeFromTheOp) {
             (PrecisionGuarantee{MathPrecision::kF32, Element::kF32, true, true}));
   EXPECT_EQ(CandidatesOf("fma i64:8 i64 i64")[0].sku.precision_guarantee,
             (PrecisionGuarantee{MathPrecision::kInt64, Element::kI64, true, true}));
+}
+
+TEST(Sources, AreWhatAKernelIncludesWhereverThatLies) {
+  const auto sources = [](const char* first, const char* second, const char* second_digest) {
+    const std::string text = absl::StrCat("#include \"", second, "\"\n");
+    const EmbeddedFile files[] = {
+        {{first, text.c_str()}, "1"}, {{second, ""}, second_digest}, {{"unused", ""}, second}};
+    const SourceSet set = SourcesOf({first}, files);
+    EXPECT_EQ(set.headers.size(), 2);
+    return set.fingerprint;
+  };
+  EXPECT_EQ(sources("a", "b", "2"), sources("z", "y", "2"));
+  EXPECT_NE(sources("a", "b", "2"), sources("a", "b", "3"));
 }
 
 }  // namespace

@@ -1,7 +1,8 @@
-#include "kernels/compile_queue.h"
-#include "runtime/cpu_discovery.h"
+#include "kernels/compile/compile_queue.h"
+#include "runtime/cpu/discovery.h"
+#include "runtime/devices.h"
 #include "tests/support/kernel_checks.h"
-#include "tuner/worker/reference_check.h"
+#include "tuner/worker/trial/reference_samples.h"
 
 namespace skud::test {
 namespace {
@@ -11,7 +12,7 @@ class LargeTensors : public testing::TestWithParam<const char*> {
   // Holds the default variant itself against the reference, which takes a third less memory.
   static void ExpectRightOn(const DeviceInfo& info) {
     const Task task = TaskOf(GetParam(), info);
-    ASSERT_TRUE(task.lowered.wide_index);
+    ASSERT_TRUE(task.wide_index);
     const std::unique_ptr<Device> device = Ok(OpenDevice(info));
     const Recipe recipe = Ok(Catalog().Candidates(task)).front().recipe;
     BinaryCache cache("");

@@ -1,8 +1,8 @@
-#include "runtime/nvrtc.h"
+#include "runtime/cuda/nvrtc.h"
 
 #include <gmock/gmock.h>
 
-#include "kernels/comparison.h"
+#include "kernels/common/comparison.h"
 #include "tests/support/twins.h"
 
 namespace skud::test {

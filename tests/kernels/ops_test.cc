@@ -1,6 +1,8 @@
+#include "kernels/ops.h"
+
 #include <gmock/gmock.h>
 
-#include "runtime/cpu_discovery.h"
+#include "runtime/cpu/discovery.h"
 #include "tests/support/kernel_checks.h"
 
 namespace skud::test {
@@ -11,7 +13,7 @@ using Numbers = std::vector<double>;
 // The last written tensor by the op's reference, where position p of operand i holds 10 * i + p
 // + 1. Kernels are held against the reference elsewhere; here it is held against known answers.
 Numbers ByReference(const std::string& problem) {
-  const Call call = Ok(CheckProblem(Ok(ParseProblem(problem))));
+  const Call call = TaskOf(problem, PretendGpu()).call;
   int slot = static_cast<int>(call.tensors.size()) - 1;
   while (!call.tensors[slot].written) --slot;
   const auto number = [&](int operand, int64_t position) -> Number {
@@ -171,7 +173,7 @@ TEST(CheckProblem, RefusesWithTheValueNamed) {
       {"gemm f32:2x3 f32:3x2 f32:2", "takes no bias"},
   };
   for (const auto& [problem, message] : cases) {
-    const absl::Status status = CheckProblem(Ok(ParseProblem(problem))).status();
+    const absl::Status status = MakeTask(Ok(ParseProblem(problem)), PretendGpu()).status();
     EXPECT_TRUE(absl::IsInvalidArgument(status)) << problem;
     EXPECT_THAT(std::string(status.message()), testing::HasSubstr(message));
   }

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "runtime/devices.h"
 #include "skud/client.h"
 #include "tests/support/daemon.h"
 #include "tests/support/definitions.h"
@@ -46,8 +47,7 @@ TEST_F(UserCuda, LaunchesAGridOfThreeDimensionsHereAndInTheDaemon) {
   Ok(client.Define(WriteTwice(folder_)));
   const LoadedPlan loaded = Ok(client.Load("twice f32:100"));
   const Json step = Json::parse(loaded.plan().json())["steps"][0];
-  EXPECT_EQ(step["grid"][2], 3);
-  EXPECT_EQ(step["blocks"], "0");
+  EXPECT_EQ(step["grid"][2], "3");
 
   std::vector<float> x(100);
   std::iota(x.begin(), x.end(), 1);

@@ -2,11 +2,12 @@
 
 #include <gmock/gmock.h>
 
-#include "core/status.h"
-#include "runtime/nvrtc.h"
+#include "core/base/status.h"
+#include "kernels/ops.h"
+#include "kernels/user/hard_cases.h"
+#include "runtime/cuda/nvrtc.h"
 #include "tests/support/definitions.h"
 #include "tests/support/kernel_checks.h"
-#include "tuner/shapes.h"
 
 namespace skud::test {
 namespace {
@@ -18,7 +19,7 @@ using Shared = std::shared_ptr<const UserOp>;
 
 absl::StatusOr<Shared> Read(const std::string& toml) {
   SKUD_ASSIGN_OR_RETURN(SourceFiles files, ReadDefinitionFiles(toml));
-  return UserOp::Make(std::move(files));
+  return UserOp::Make({std::move(files)});
 }
 
 absl::StatusOr<Shared> Twice(const Edits& edits = {}) {
@@ -26,7 +27,7 @@ absl::StatusOr<Shared> Twice(const Edits& edits = {}) {
 }
 
 absl::StatusOr<Task> TaskFor(const Shared& op, const std::string& problem) {
-  return MakeTask(Ok(ParseProblem(problem)), PretendGpu(), /*wide_index=*/false, op);
+  return MakeTask(op, Ok(ParseProblem(problem)), PretendGpu());
 }
 
 std::string WhyNot(const auto& result) { return std::string(result.status().message()); }
@@ -94,15 +95,16 @@ TEST(UserOps, ShareAKeyOnlyWhereTheSameConfigurationsAreLegal) {
   EXPECT_THAT(WhyNot(Catalog().Candidates(task("f32:1001"))),
               HasSubstr("not so that \"N % BX == 0\""));
   EXPECT_THAT(WhyNot(Catalog().Candidates(task("f32:9000000"))), HasSubstr("from 1 to 65535"));
-  for (const Task& kin : KinAcrossTheKey(task("f32:1024"))) EXPECT_EQ(kin.call.symbols[0] % 4, 0);
-  EXPECT_EQ(KinAcrossTheKey(task("f32:1024")).size(), 2);
+  for (const Task& sibling : SiblingsAcrossTheKey(task("f32:1024")))
+    EXPECT_EQ(SymbolsOf(sibling.call)[0] % 4, 0);
+  EXPECT_EQ(SiblingsAcrossTheKey(task("f32:1024")).size(), 2);
 }
 
 TEST(UserOps, AreVerifiedAtTheCornersOfTheirKeyAndOnOddSizesThatDiffer) {
   const Task task =
       Ok(TaskFor(Ok(Read(ExampleDefinition("distances"))), "distances f32:200x50 f32:200x50"));
   std::vector<Dims> sizes;
-  for (const Task& kin : KinAcrossTheKey(task)) sizes.push_back(kin.call.symbols);
+  for (const Task& sibling : SiblingsAcrossTheKey(task)) sizes.push_back(SymbolsOf(sibling.call));
   EXPECT_THAT(sizes, testing::UnorderedElementsAre(Dims{129, 33, 131}, Dims{199, 49, 201},
                                                    Dims{255, 63, 253}, Dims{256, 64, 256},
                                                    Dims{256, 33, 129}, Dims{129, 64, 129},

@@ -4,7 +4,7 @@
 #include <google/protobuf/descriptor.h>
 
 #include "absl/strings/ascii.h"
-#include "core/decision.h"
+#include "core/plan/decision.h"
 #include "proto/schema.h"
 #include "skud/v1/service.pb.h"
 #include "tests/core/sample_types.h"

@@ -5,8 +5,8 @@
 
 #include <map>
 
-#include "runtime/cublas_api.h"
-#include "runtime/cuda_api.h"
+#include "runtime/cuda/api.h"
+#include "runtime/cuda/cublas_api.h"
 
 // Holds our declarations of the driver's and cuBLASLt's APIs against the toolkit's.
 

@@ -1,4 +1,4 @@
-#include "runtime/index_check.h"
+#include "runtime/cpu/index_check.h"
 
 #include <gmock/gmock.h>
 

@@ -9,8 +9,8 @@
 #include <set>
 #include <thread>
 
-#include "runtime/cpu_limits.h"
-#include "runtime/team.h"
+#include "runtime/cpu/limits.h"
+#include "runtime/cpu/team.h"
 #include "tests/support/process.h"
 
 namespace skud::test {

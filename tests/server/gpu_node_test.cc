@@ -14,12 +14,6 @@ using testing::HasSubstr;
 using testing::Not;
 using testing::StartsWith;
 
-const std::string kProblem = "fma f32:1024 f32:1024 f32:1024";
-
-Daemon Emulated(const Words& settings, const Words& flags = {}) {
-  return Daemon("skud-emulated", flags, settings);
-}
-
 std::string VariantOf(const Json& plan) { return plan["variant"].get<std::string>(); }
 
 // The processes that have started the driver.
@@ -36,7 +30,7 @@ std::vector<int> Initialisers(const std::string& trace) {
 TEST(GpuNode, AnIdleDaemonHoldsNoDeviceFile) {
   const TempFolder folder;
   const Daemon daemon =
-      Emulated({"SKUD_EMULATED_TRACE=" + folder / "trace"}, {"--idle-timeout", "0.5"});
+      Emulated({"--idle-timeout", "0.5"}, {"SKUD_EMULATED_TRACE=" + folder / "trace"});
   daemon.Tune("gemm f16:16x32 f16:32x16:1x32");
   const std::string x = " f32:1024@" + folder.Write("x.bin", std::string(4096, '\0'));
   daemon.Ask("run fma" + x + x + x + " -o " + folder / "y.bin");
@@ -50,24 +44,25 @@ TEST(GpuNode, SaysWhyItServesNoGpu) {
   for (const auto& [setting, cause] :
        {std::pair("SKUD_EMULATED_GPUS=0", "it shows none"),
         std::pair("SKUD_EMULATED_COMPILER=404", "libnvrtc-builtins")}) {
-    const Daemon daemon = Emulated({setting});
+    const Daemon daemon = Emulated({}, {setting});
     EXPECT_THAT(daemon.Ask("status")["warnings"].dump(), HasSubstr(cause));
     EXPECT_EQ(daemon.Ask("devices")["devices"][0]["id"], "cpu");
   }
-  EXPECT_THAT(Emulated({"SKUD_EMULATED_GPUS=0", "CUDA_VISIBLE_DEVICES="}).Ask("status")["warnings"],
-              testing::IsEmpty());
+  EXPECT_THAT(
+      Emulated({}, {"SKUD_EMULATED_GPUS=0", "CUDA_VISIBLE_DEVICES="}).Ask("status")["warnings"],
+      testing::IsEmpty());
 }
 
 TEST(GpuNode, TunesWithNoRoomToMeasureBandwidth) {
-  const Daemon daemon = Emulated({"SKUD_EMULATED_L2=1000000", "SKUD_EMULATED_MEMORY=8000000"});
-  const Json plan = daemon.Tune(kProblem);
+  const Daemon daemon = Emulated({}, {"SKUD_EMULATED_L2=1000000", "SKUD_EMULATED_MEMORY=8000000"});
+  const Json plan = daemon.Tune(kFma);
   EXPECT_EQ(plan["source"], "PLAN_SOURCE_TUNED");
   EXPECT_EQ(plan["provisional"], false);
   EXPECT_EQ(plan["bandwidth_share"], 0);
 }
 
 TEST(GpuNode, ALibraryIsVerifiedAndCondemnedOnTheRealNAndK) {
-  Daemon daemon = Emulated({"SKUD_EMULATED_BAD_K=1000"});
+  Daemon daemon = Emulated({}, {"SKUD_EMULATED_BAD_K=1000"});
   const std::string bad = "plan gemm f16:32x1000 f16:1000x136:1x1000";
   EXPECT_THAT(VariantOf(daemon.Ask("plan gemm f16:32x64 f16:64x16:1x64")), StartsWith("cublas/"));
   EXPECT_THAT(VariantOf(daemon.Ask(bad)), Not(StartsWith("cublas/")));
@@ -80,7 +75,7 @@ TEST(GpuNode, ALibraryIsVerifiedAndCondemnedOnTheRealNAndK) {
 }
 
 TEST(GpuNode, ALibrarysReluIsNoCandidateAndIsCaughtLosingANan) {
-  const Daemon daemon = Emulated({});
+  const Daemon daemon = Emulated();
   const std::string problem = " gemm f16:16x32 f16:32x16:1x32 f16:16 epilogue=bias_relu";
   EXPECT_THAT(VariantOf(daemon.Tune(problem)), Not(HasSubstr("-e1-")));
   EXPECT_TRUE(daemon.Ask("status")["condemnations"].empty());
@@ -105,7 +100,7 @@ TEST(SelfTest, ReportsEveryCheckAndStoresNothing) {
 }
 
 TEST(SelfTest, ExitsWithOneOnAWrongResultAndCondemnsNothing) {
-  const Daemon daemon = Emulated({"SKUD_SABOTEURS=off"});
+  const Daemon daemon = Emulated({}, {"SKUD_SABOTEURS=off"});
   const Exit exit = daemon.Ctl("selftest");
   EXPECT_EQ(exit.status, 1);
   EXPECT_THAT(exit.out, testing::ContainsRegex("saboteur/off1 +WRONG"));
@@ -114,7 +109,7 @@ TEST(SelfTest, ExitsWithOneOnAWrongResultAndCondemnsNothing) {
 }
 
 TEST(SelfTest, RunsAloneAndCanBeCancelled) {
-  const Daemon daemon = Emulated({"SKUD_SABOTEURS=hang"}, {"--hang-timeout", "600"});
+  const Daemon daemon = Emulated({"--hang-timeout", "600"}, {"SKUD_SABOTEURS=hang"});
   const std::unique_ptr<Process> first = daemon.Begin("selftest");
   const Json job = daemon.AwaitJob("SELF_TEST");
   EXPECT_THAT(daemon.Ctl("selftest").err, HasSubstr("another self-test"));
@@ -124,9 +119,9 @@ TEST(SelfTest, RunsAloneAndCanBeCancelled) {
 
 TEST(GpuNode, TuningThatNoOneWaitsForLeavesANeighbourItsMemory) {
   const TempFolder folder;
-  const Daemon daemon = Emulated({"SKUD_EMULATED_NEIGHBOUR=" + folder.Write("taken", "900000000")},
-                                 {"--retry-delay", "1"});
-  daemon.Ask("plan " + kProblem);
+  const Daemon daemon = Emulated({"--retry-delay", "1"},
+                                 {"SKUD_EMULATED_NEIGHBOUR=" + folder.Write("taken", "900000000")});
+  daemon.Ask("plan " + kFma);
   EXPECT_THAT(daemon.AwaitJob("TUNING", "RESTING")["note"].get<std::string>(),
               testing::AnyOf(HasSubstr("memory"), HasSubstr("busy")));
   EXPECT_EQ(daemon.Count("decisions"), 0);
@@ -138,8 +133,8 @@ TEST(GpuNode, TuningThatNoOneWaitsForLeavesANeighbourItsMemory) {
 TEST(GpuNode, OnDemandAGpuThatNoOneAskedForIsLeftAlone) {
   const TempFolder contexts;
   const Daemon daemon =
-      Emulated({"SKUD_EMULATED_GPUS=2", "SKUD_EMULATED_CONTEXTS=" + contexts.path().string()},
-               {"--on-demand"});
+      Emulated({"--on-demand"},
+               {"SKUD_EMULATED_GPUS=2", "SKUD_EMULATED_CONTEXTS=" + contexts.path().string()});
   const std::string workload =
       daemon.folder.Write("workload", "flip u8:64 dims=0\nflip u8:999 dims=0\n");
   daemon.Ask("tune --device cuda:1 --file " + workload);

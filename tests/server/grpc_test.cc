@@ -3,6 +3,7 @@
 #include <google/protobuf/util/json_util.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
+#include <grpcpp/server_builder.h>
 #include <sys/stat.h>
 
 #include "db/sqlite_store.h"
@@ -224,6 +225,37 @@ TEST(CallersLibrary, IsLoadedOnlyForTheDaemonsOwner) {
     ask(&v1::Skud::Stub::Pin);
     EXPECT_EQ(daemon.Stop().err.find("a caller's") != std::string::npos, is_owner);
   }
+}
+
+TEST_F(Grpc, AClientOfAnotherReleaseIsToldSo) {
+  EXPECT_THAT(Call(&v1::Skud::Stub::Ping, {}).error_message(),
+              HasSubstr("the client is of skud 0.1 and the daemon of skud " SKUD_RELEASE));
+  grpc::ClientContext context;
+  context.AddMetadata("skud-release", "9.9");
+  v1::ListOpsResponse ops;
+  EXPECT_THAT(stub_->ListOps(&context, {}, &ops).error_message(),
+              HasSubstr("the client is of skud 9.9"));
+  EXPECT_TRUE(ops.ops().empty());
+  EXPECT_TRUE(Call(&v1::Skud::Stub::ListOps, {}).ok());
+}
+
+TEST(Releases, ADaemonOfTheFirstIsNamed) {
+  class First final : public v1::Skud::Service {
+    grpc::Status Ping(grpc::ServerContext* /*context*/, const v1::PingRequest* /*request*/,
+                      v1::PingResponse* /*response*/) override {
+      return grpc::Status::OK;
+    }
+  } service;
+  const TempFolder folder;
+  const std::string address = "unix:" + folder / "socket";
+  const auto server = grpc::ServerBuilder()
+                          .AddListeningPort(address, grpc::InsecureServerCredentials())
+                          .RegisterService(&service)
+                          .BuildAndStart();
+  const char* message = "the client is of skud " SKUD_RELEASE " and the daemon of skud 0.1";
+  EXPECT_THAT(Client::Connect({address}).status().message(), HasSubstr(message));
+  EXPECT_THAT(Process({Sibling("skuctl"), "status", "--address", address}).Wait().err,
+              HasSubstr(message));
 }
 
 }  // namespace

@@ -13,7 +13,6 @@ namespace {
 using testing::ContainsRegex;
 using testing::HasSubstr;
 
-const std::string kProblem = "fma f32:1024 f32:1024 f32:1024";
 const std::string kHonest = "saboteur/honest1";
 
 class Mishaps : public testing::Test {
@@ -21,7 +20,7 @@ class Mishaps : public testing::Test {
   // Returns when the honest kernel has met the mishap.
   std::unique_ptr<Process> TuneInto(const std::string& mishap) const {
     files_.Write("mishap", mishap);
-    std::unique_ptr<Process> client = daemon_.Begin("tune --json " + kProblem);
+    std::unique_ptr<Process> client = daemon_.Begin("tune --json " + kFma);
     EXPECT_TRUE(Eventually([&] { return !std::filesystem::exists(files_ / "mishap"); }));
     return client;
   }
@@ -75,9 +74,8 @@ TEST_F(Mishaps, APauseLongerThanTheTimeoutCostsNotEvenAWorker) {
 TEST_F(Mishaps, AStuckTuningHoldsUpNoDefaultAndCanBeSeenAndCancelled) {
   const std::unique_ptr<Process> client = TuneInto("hang");
   EXPECT_EQ(daemon_.Ask("plan tril u8:8x8 --timeout 60")["source"], "PLAN_SOURCE_DEFAULT");
-  EXPECT_THAT(daemon_.Ctl("queue").out,
-              ContainsRegex("tuning +running +[0-9.]+m?s +1 +cuda:0 +" + kProblem +
-                            "\n.*tuning +queued .* tril u8:8x8"));
+  EXPECT_THAT(daemon_.Ctl("queue").out, ContainsRegex("tuning +running +[0-9.]+m?s +1 +cuda:0 +" +
+                                                      kFma + "\n.*tuning +queued .* tril u8:8x8"));
   EXPECT_TRUE(Eventually([&] { return daemon_.Ask("status")["long_jobs"].size() == 1; }));
 
   const std::string id = daemon_.AwaitJob("TUNING")["id"];
@@ -87,12 +85,12 @@ TEST_F(Mishaps, AStuckTuningHoldsUpNoDefaultAndCanBeSeenAndCancelled) {
   EXPECT_THAT(plan["note"].get<std::string>(), HasSubstr("cancelled"));
   EXPECT_EQ(daemon_.AwaitJob("TUNING", "CANCELLED")["id"], id);
   EXPECT_THAT(daemon_.Ctl("queue --cancel 999").err, HasSubstr("no job 999"));
-  EXPECT_EQ(daemon_.Tune(kProblem)["variant"], kHonest);
+  EXPECT_EQ(daemon_.Tune(kFma)["variant"], kHonest);
 }
 
 TEST_F(Mishaps, AnImportBeatsATuningThatBeganBeforeIt) {
   const std::string plain = "map/v1-u1-t256-pdl0";
-  daemon_.Tune(kProblem);
+  daemon_.Tune(kFma);
   std::string plans = daemon_.Ctl("export -").out;
   plans.replace(plans.find(kHonest), kHonest.size(), plain);
   daemon_.Ask("forget --all");

@@ -1,7 +1,7 @@
 // Whole nodes in one process with no gRPC, driven from many threads, which is what TSan can judge.
 // Their workers are this same program.
 
-#include "server/node.h"
+#include "server/rpc/node.h"
 
 #include <gtest/gtest.h>
 
@@ -9,10 +9,10 @@
 #include <random>
 #include <thread>
 
-#include "server/command_line.h"
-#include "server/decision_calls.h"
-#include "server/executor.h"
-#include "server/status_calls.h"
+#include "server/daemon/command_line.h"
+#include "server/rpc/decision_calls.h"
+#include "server/rpc/execute_call.h"
+#include "server/rpc/status_calls.h"
 #include "tests/support/decisions.h"
 #include "tests/support/kernel_checks.h"
 #include "tests/support/postgres.h"
@@ -20,7 +20,7 @@
 namespace skud::test {
 namespace {
 
-const Patience kPatience{[] { return absl::OkStatus(); }};
+const Deadline kPatience{[] { return absl::OkStatus(); }};
 
 std::string Flip(int length) { return absl::StrCat("flip u8:", length, " dims=0"); }
 
@@ -143,13 +143,13 @@ TEST(Nodes, KeepTheirDelaysByTheirClock) {
   EXPECT_NE(node.planner.Recall(query), nullptr);
   seconds = 2;
   EXPECT_EQ(node.planner.Recall(query), nullptr);
-  node.tuner.Tend();
+  node.tuner.DoUpkeep();
   EXPECT_EQ(node.tuner.counts().tunings[JobState::kResting], 1);
   EXPECT_EQ(node.tuner.counts().workers, 1);
 
   node.tuner.Overrule([](const Key&) { return true; });
   seconds = 3600;
-  node.tuner.Tend();
+  node.tuner.DoUpkeep();
   EXPECT_EQ(node.tuner.counts().workers, 0);
 }
 

@@ -14,12 +14,6 @@ namespace {
 
 using testing::HasSubstr;
 
-const std::string kProblem = "fma f32:1024 f32:1024 f32:1024";
-
-Daemon Emulated(const Words& flags = {}, const Words& settings = {}) {
-  return Daemon("skud-emulated", flags, settings);
-}
-
 // The devices on which a live process holds a context.
 std::set<std::string> HeldDevices(const TempFolder& contexts) {
   std::set<std::string> held;
@@ -31,19 +25,19 @@ std::set<std::string> HeldDevices(const TempFolder& contexts) {
 
 TEST(Planning, AMissGivesADefaultAndThenAHit) {
   const Daemon daemon = Emulated();
-  EXPECT_EQ(daemon.Ctl("plan " + kProblem + " on_miss=fail").status, 1);
+  EXPECT_EQ(daemon.Ctl("plan " + kFma + " on_miss=fail").status, 1);
   EXPECT_EQ(daemon.Count("workers"), 0);
-  const Json first = daemon.Ask("plan " + kProblem);
+  const Json first = daemon.Ask("plan " + kFma);
   EXPECT_EQ(first["source"], "PLAN_SOURCE_DEFAULT");
   ASSERT_TRUE(
-      Eventually([&] { return daemon.Ask("plan " + kProblem)["source"] == "PLAN_SOURCE_CACHE"; }));
+      Eventually([&] { return daemon.Ask("plan " + kFma)["source"] == "PLAN_SOURCE_CACHE"; }));
   EXPECT_EQ(daemon.Ask("plan fma f32:1000 f32:1000 f32:1000 on_miss=fail")["key"], first["key"]);
 
-  const Json trials = daemon.Ask("explain " + kProblem)["trials"];
+  const Json trials = daemon.Ask("explain " + kFma)["trials"];
   EXPECT_EQ(trials[0]["variant"], first["variant"]);
   EXPECT_EQ(trials[0]["outcome"], "OUTCOME_TIMED");  // The default always is.
   EXPECT_EQ(daemon.Count("tunings_finished"), 1);
-  EXPECT_EQ(daemon.Tune(kProblem + " --force")["source"], "PLAN_SOURCE_TUNED");
+  EXPECT_EQ(daemon.Tune(kFma + " --force")["source"], "PLAN_SOURCE_TUNED");
   EXPECT_EQ(daemon.Count("tunings_finished"), 2);
 }
 
@@ -69,26 +63,26 @@ TEST(Planning, TunesAKeyOnceHoweverManyAskOnAnyGpuOfTheModel) {
     std::vector<std::jthread> clients(plans.size());
     for (size_t i = 0; i < plans.size(); ++i) {
       clients[i] = std::jthread(
-          [&, i] { plans[i] = daemon.Tune(kProblem + " --device cuda:" + std::to_string(i % 2)); });
+          [&, i] { plans[i] = daemon.Tune(kFma + " --device cuda:" + std::to_string(i % 2)); });
     }
   }
   EXPECT_EQ(daemon.Count("tunings_finished"), 1);
   for (const Json& plan : plans) EXPECT_EQ(plan["variant"], plans[0]["variant"]);
   EXPECT_EQ(plans[1]["device"], "cuda:1");
-  EXPECT_EQ(daemon.Ctl("plan --device cpu " + kProblem + " on_miss=fail").status, 1);
+  EXPECT_EQ(daemon.Ctl("plan --device cpu " + kFma + " on_miss=fail").status, 1);
 }
 
 TEST(Planning, SharesAWorkloadOutAmongTheGpus) {
   const TempFolder contexts;
   const Daemon daemon =
       Emulated({}, {"SKUD_EMULATED_GPUS=2", "SKUD_EMULATED_CONTEXTS=" + contexts.path().string()});
-  daemon.Ask("tune -f " + daemon.folder.Write("w.txt", kProblem + "\nfma f32:512 f32:512 f32:512"));
+  daemon.Ask("tune -f " + daemon.folder.Write("w.txt", kFma + "\nfma f32:512 f32:512 f32:512"));
   EXPECT_EQ(HeldDevices(contexts), (std::set<std::string>{".0", ".1"}));
 }
 
 TEST(Planning, ChecksLegalityOnEveryHit) {
   Daemon daemon = Emulated();
-  daemon.Tune(kProblem);
+  daemon.Tune(kFma);
   // Neither a row of seven nor a pointer moved by one element may use what was tuned for round
   // rows.
   for (const char* other : {"fma f32:1023 f32:1023 f32:1023", "fma f32:1024+1 f32:1024 f32:1024"}) {
@@ -101,17 +95,17 @@ TEST(Planning, ChecksLegalityOnEveryHit) {
                     ->Run("UPDATE decisions SET variant = ?", {variant})
                     .ok());
     daemon.Start();
-    EXPECT_EQ(daemon.Ctl("plan " + kProblem + " on_miss=fail").status, status) << variant;
+    EXPECT_EQ(daemon.Ctl("plan " + kFma + " on_miss=fail").status, status) << variant;
   }
 }
 
 TEST(Planning, ANewCompilerIsAMissButANewDriverOnlyVerifiesAgain) {
   Daemon daemon = Emulated();
-  const Json tuned = daemon.Tune(kProblem);
+  const Json tuned = daemon.Tune(kFma);
   const auto restart_with = [&](const Words& settings) {
     daemon.settings = settings;
     daemon.Restart();
-    return daemon.Ctl("plan " + kProblem + " on_miss=fail").status;
+    return daemon.Ctl("plan " + kFma + " on_miss=fail").status;
   };
   EXPECT_EQ(restart_with({}), 0);
   EXPECT_TRUE(ChildrenOf(daemon.process().pid()).empty());
@@ -119,20 +113,20 @@ TEST(Planning, ANewCompilerIsAMissButANewDriverOnlyVerifiesAgain) {
   EXPECT_EQ(ChildrenOf(daemon.process().pid()).size(), 1);
   EXPECT_EQ(daemon.Count("tunings_finished"), 0);
   EXPECT_EQ(restart_with({"SKUD_EMULATED_COMPILER=2"}), 1);
-  EXPECT_EQ(daemon.Tune(kProblem)["source"], "PLAN_SOURCE_TUNED");
+  EXPECT_EQ(daemon.Tune(kFma)["source"], "PLAN_SOURCE_TUNED");
   EXPECT_EQ(restart_with({}), 0);  // A rollback finds the old decision.
 }
 
 TEST(Planning, AChangedKernelOrLibraryIsAMissForOnlyTheKeysThatItCompetesFor) {
   const std::string gemm = "gemm f16:8x16 f16:16x8:1x16";
   Daemon daemon = Emulated();
-  daemon.Tune(kProblem);
+  daemon.Tune(kFma);
   daemon.Tune(gemm);
-  for (const auto& [change, missed] : {std::pair("SKUD_SABOTEURS=honest", kProblem),
-                                       std::pair("SKUD_EMULATED_CUBLAS=130100", gemm)}) {
+  for (const auto& [change, missed] :
+       {std::pair("SKUD_SABOTEURS=honest", kFma), std::pair("SKUD_EMULATED_CUBLAS=130100", gemm)}) {
     daemon.settings = {change};
     daemon.Restart();
-    for (const std::string& problem : {kProblem, gemm})
+    for (const std::string& problem : {kFma, gemm})
       EXPECT_EQ(daemon.Ctl("plan " + problem + " on_miss=fail").status, problem == missed ? 1 : 0);
   }
 }
@@ -140,11 +134,11 @@ TEST(Planning, AChangedKernelOrLibraryIsAMissForOnlyTheKeysThatItCompetesFor) {
 TEST(Planning, RebuildsADamagedBinary) {
   Daemon daemon = Emulated();
   const std::string binary =
-      "skud.db.kernels/" + daemon.Tune(kProblem)["steps"][0]["binary"].get<std::string>();
+      "skud.db.kernels/" + daemon.Tune(kFma)["steps"][0]["binary"].get<std::string>();
   const std::string good = Slurp(daemon.folder / binary);
   daemon.folder.Write(binary, good.substr(0, good.size() / 2));
   daemon.Restart();
-  EXPECT_EQ(daemon.Ask("plan " + kProblem)["source"], "PLAN_SOURCE_CACHE");
+  EXPECT_EQ(daemon.Ask("plan " + kFma)["source"], "PLAN_SOURCE_CACHE");
   EXPECT_TRUE(Slurp(daemon.folder / binary) == good);
   EXPECT_THAT(daemon.Ctl("status").out, HasSubstr(binary + " was damaged"));
 }
@@ -152,10 +146,9 @@ TEST(Planning, RebuildsADamagedBinary) {
 TEST(Planning, PrunesTheBinariesThatWereUsedLongestAgo) {
   Daemon daemon = Emulated();
   const std::string folder = daemon.folder / "skud.db.kernels/";
-  const std::string winner =
-      folder + daemon.Tune(kProblem)["steps"][0]["binary"].get<std::string>();
+  const std::string winner = folder + daemon.Tune(kFma)["steps"][0]["binary"].get<std::string>();
   daemon.Restart();
-  daemon.Ask("plan " + kProblem);
+  daemon.Ask("plan " + kFma);
   const auto files = [&] { return std::distance(std::filesystem::directory_iterator(folder), {}); };
   ASSERT_GT(files(), 1);
   daemon.flags = {"--kernel-cache", std::to_string(std::filesystem::file_size(winner))};
@@ -184,26 +177,26 @@ TEST(Planning, ADisturbedRaceIsProvisionalUntilACleanOne) {
   const TempFolder others;
   const std::string busy = others.Write("busy", "");
   Daemon daemon = Emulated({"--retry-delay", "0.05"}, {"SKUD_EMULATED_BUSY=" + busy});
-  const Json disturbed = daemon.Tune(kProblem);
+  const Json disturbed = daemon.Tune(kFma);
   EXPECT_EQ(disturbed["provisional"], true);
   daemon.Restart();
-  EXPECT_EQ(daemon.Ask("plan " + kProblem)["provisional"], true);
+  EXPECT_EQ(daemon.Ask("plan " + kFma)["provisional"], true);
   std::filesystem::remove(busy);
-  ASSERT_TRUE(Eventually([&] { return daemon.Ask("plan " + kProblem)["provisional"] == false; }));
-  EXPECT_LT(daemon.Ask("plan " + kProblem)["time_us"].get<double>(),
+  ASSERT_TRUE(Eventually([&] { return daemon.Ask("plan " + kFma)["provisional"] == false; }));
+  EXPECT_LT(daemon.Ask("plan " + kFma)["time_us"].get<double>(),
             disturbed["time_us"].get<double>() / 2);
 }
 
 TEST(Planning, TuningThatNoOneWaitsForPassesOverABusyGpu) {
   const TempFolder others;
   const Daemon daemon = Emulated({}, {"SKUD_EMULATED_BUSY=" + others.Write("busy", "")});
-  daemon.Ask("plan " + kProblem);
+  daemon.Ask("plan " + kFma);
   ASSERT_TRUE(Eventually([&] {
     const Json status = daemon.Ask("status");
     return status["tunings_queued"] == "0" && status["tunings_running"] == "0";
   }));
   EXPECT_EQ(daemon.Count("decisions"), 0);
-  EXPECT_EQ(daemon.Tune(kProblem)["source"], "PLAN_SOURCE_TUNED");
+  EXPECT_EQ(daemon.Tune(kFma)["source"], "PLAN_SOURCE_TUNED");
 }
 
 TEST(Planning, AnIdleDaemonHoldsNoGpuMemory) {

@@ -1,4 +1,4 @@
-#include "server/policy.h"
+#include "server/plan/policy.h"
 
 #include <gtest/gtest.h>
 

@@ -16,7 +16,8 @@ const std::string kTuned = "tril u8:8x8";
 
 // The manual's block of code that holds this text.
 std::string Recipe(const std::string& text) {
-  const std::vector<std::string> parts = absl::StrSplit(Slurp(SKUD_DOCS "/fleet.md"), "```");
+  const std::vector<std::string> parts =
+      absl::StrSplit(Slurp(SKUD_SOURCES "/docs/fleet.md"), "```");
   for (size_t i = 1; i < parts.size(); i += 2) {
     if (parts[i].find(text) != std::string::npos) return parts[i].substr(parts[i].find('\n') + 1);
   }

@@ -11,7 +11,7 @@ namespace {
 namespace fs = std::filesystem;
 using testing::HasSubstr;
 
-const std::string kProblem = "flip u8:64 dims=0";
+const std::string kFlip = "flip u8:64 dims=0";
 
 // Root ignores a file's permissions, unless it gives up the right to.
 Words Unprivileged(const std::string& program) {
@@ -60,24 +60,24 @@ TEST(Storage, AShippedFileInAReadOnlyFolderIsListedAndServed) {
   Daemon daemon;
   daemon.database = shipped / "skud.db";
   daemon.Restart();
-  daemon.Tune(kProblem);
+  daemon.Tune(kFlip);
   daemon.Stop();
   const ReadOnly read_only(shipped.path());
 
   Words list = Unprivileged(Sibling("skuctl"));
   list.insert(list.end(), {"list", "--db", daemon.database});
-  EXPECT_THAT(Process(list).Wait().out, HasSubstr(kProblem));
+  EXPECT_THAT(Process(list).Wait().out, HasSubstr(kFlip));
 
   daemon.launcher = Unprivileged(Sibling("skud"));
   daemon.Start();
-  EXPECT_EQ(daemon.Tune(kProblem)["source"], "PLAN_SOURCE_CACHE");
+  EXPECT_EQ(daemon.Tune(kFlip)["source"], "PLAN_SOURCE_CACHE");
   ExpectServesFromMemory(daemon, "memory only");
   EXPECT_EQ(daemon.Ask("list")["plans"].size(), 2);
 }
 
 TEST(Storage, AFullDiskCostsDurabilityAndNotService) {
   Daemon daemon;
-  daemon.Tune(kProblem);
+  daemon.Tune(kFlip);
   // No file may grow past its first 4 KiB, which the log stays within and the database's does not.
   ASSERT_EQ(Process({"prlimit", "--pid", std::to_string(daemon.process().pid()), "--fsize=4096"})
                 .Wait()
@@ -85,7 +85,7 @@ TEST(Storage, AFullDiskCostsDurabilityAndNotService) {
             0);
   ExpectServesFromMemory(daemon, "memory only");
   daemon.Restart();
-  EXPECT_EQ(daemon.Tune(kProblem)["source"], "PLAN_SOURCE_CACHE");
+  EXPECT_EQ(daemon.Tune(kFlip)["source"], "PLAN_SOURCE_CACHE");
 }
 
 TEST(Storage, OnAFullDiskAPinFailsAndMemoryIsSavedOnceThereIsRoom) {
@@ -96,12 +96,12 @@ TEST(Storage, OnAFullDiskAPinFailsAndMemoryIsSavedOnceThereIsRoom) {
         .Wait()
         .status;
   };
-  daemon.Ask("pin --variant loop/t1-b0 " + kProblem);
+  daemon.Ask("pin --variant loop/t1-b0 " + kFlip);
   ASSERT_EQ(limit_files_to("4096"), 0);
-  const Exit refused = daemon.Ctl("pin --variant loop/t1-b16 " + kProblem);
+  const Exit refused = daemon.Ctl("pin --variant loop/t1-b16 " + kFlip);
   EXPECT_EQ(refused.status, 1);
   EXPECT_THAT(refused.err, HasSubstr("this was not stored"));
-  EXPECT_EQ(daemon.Ask("plan " + kProblem)["variant"], "loop/t1-b0");
+  EXPECT_EQ(daemon.Ask("plan " + kFlip)["variant"], "loop/t1-b0");
   ExpectServesFromMemory(daemon, "memory only");
 
   ASSERT_EQ(limit_files_to("unlimited"), 0);
@@ -114,7 +114,7 @@ TEST(Storage, ADatabaseThatIsRemovedIsWrittenAgain) {
   Daemon daemon;
   daemon.Tune("tril u8:8x8");
   ASSERT_EQ(Process({"sh", "-c", "rm -r " + daemon.database + "*"}).Wait().status, 0);
-  daemon.Ask("pin --variant loop/t1-b0 " + kProblem);
+  daemon.Ask("pin --variant loop/t1-b0 " + kFlip);
   EXPECT_THAT(daemon.Ctl("status").out, HasSubstr("was removed or replaced"));
   daemon.Restart(SIGKILL);
   EXPECT_EQ(daemon.Count("decisions"), 2);
@@ -126,12 +126,12 @@ TEST(Storage, NoHomeFolderCostsDurabilityAndNotService) {
   daemon.settings.insert(daemon.settings.end(), {"HOME=", "XDG_STATE_HOME="});
   daemon.Restart();
   ExpectServesFromMemory(daemon, "no home folder");
-  EXPECT_THAT(daemon.Ctl("pin " + kProblem).err, HasSubstr("memory only"));
+  EXPECT_THAT(daemon.Ctl("pin " + kFlip).err, HasSubstr("memory only"));
 }
 
 TEST(Storage, ANewerReleasesFileIsLeftAloneAndServiceGoesOn) {
   Daemon daemon;
-  daemon.Tune(kProblem);
+  daemon.Tune(kFlip);
   daemon.Stop();
   ASSERT_EQ(Process({"sqlite3", daemon.database, "PRAGMA user_version = 99"}).Wait().status, 0);
   const std::string before = Slurp(daemon.database);

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "runtime/cpu_discovery.h"
+#include "runtime/cpu/discovery.h"
 #include "tests/support/daemon.h"
 
 // What becomes of the CPU's decisions when the release, the compiler or the target changes.
@@ -13,13 +13,13 @@ namespace {
 using testing::HasSubstr;
 using testing::StartsWith;
 
-constexpr char kTuned[] = "permute f32:64x48 dims=1,0";
+constexpr char kOldWinner[] = "permute f32:64x48 dims=1,0";
 
 // Imports what 0.1.0 tuned and pinned, as if it had done so on this CPU.
 Exit ImportOldPlans(const Daemon& daemon) {
   const DeviceInfo cpu = DescribeCpu();
   const std::string plans =
-      absl::StrReplaceAll(Slurp(SKUD_FIXTURES "/0.1.0/cpu_plans.jsonl"),
+      absl::StrReplaceAll(Slurp(SKUD_SOURCES "/tests/fixtures/51c1848/cpu_plans.jsonl"),
                           {{"AMD EPYC (2 threads)", cpu.model}, {"x86_64", Name(cpu.arch)}});
   return daemon.Ctl("import " + daemon.folder.Write("plans.jsonl", plans));
 }
@@ -33,15 +33,16 @@ TEST(Upgrade, KeepsPinsToLoopsAndTunesTheRestAfresh) {
     EXPECT_EQ(plan["variant"], variant);
     EXPECT_EQ(plan["source"], "PLAN_SOURCE_PINNED");
   }
-  EXPECT_THAT(daemon.Ask(std::string("plan ") + kTuned)["variant"], StartsWith("transpose/"));
-  EXPECT_THAT(daemon.Tune(kTuned)["variant"], StartsWith("transpose/"));
+  EXPECT_THAT(daemon.Ask(std::string("plan ") + kOldWinner)["variant"], StartsWith("transpose/"));
+  EXPECT_THAT(daemon.Tune(kOldWinner)["variant"], StartsWith("transpose/"));
 }
 
 TEST(Upgrade, AFrozenNodeVerifiesAndServesItsOldPlanSet) {
   const Daemon frozen("skud", {"--frozen"});
   EXPECT_EQ(ImportOldPlans(frozen).err, "");
   EXPECT_EQ(frozen.Count("workers"), 0);
-  for (const char* problem : {kTuned, "gelu f32:1000", "sum f32:8x300 dims=1 bit_stable=true"}) {
+  for (const char* problem :
+       {kOldWinner, "gelu f32:1000", "sum f32:8x300 dims=1 bit_stable=true"}) {
     const Json plan = frozen.Tune(problem);
     EXPECT_THAT(plan["variant"], StartsWith("loop/"));
     EXPECT_EQ(plan["source"], "PLAN_SOURCE_FLEET");
@@ -98,18 +99,18 @@ TEST(Upgrade, AFrozenNodeServesABatchedGemmFromItsExactKey) {
 
 TEST(Upgrade, AnotherCompilerOrTargetIsAMissUnlessTheNodeIsFrozen) {
   Daemon daemon;
-  const Json winner = daemon.Tune(kTuned)["variant"];
+  const Json winner = daemon.Tune(kOldWinner)["variant"];
   Words changes{"SKUD_CXX=clang++"};
   if (TargetNamed("avx2")) changes.emplace_back("SKUD_CPU_ISA=generic");
   for (const std::string& change : changes) {
     daemon.settings = {"CUDA_VISIBLE_DEVICES=", change};
     daemon.flags = {};
     daemon.Restart();
-    EXPECT_THAT(daemon.Ctl(std::string("plan ") + kTuned + " on_miss=fail").err,
+    EXPECT_THAT(daemon.Ctl(std::string("plan ") + kOldWinner + " on_miss=fail").err,
                 HasSubstr("is not tuned"));
     daemon.flags = {"--frozen"};
     daemon.Restart();
-    EXPECT_EQ(daemon.Tune(kTuned)["variant"], winner);
+    EXPECT_EQ(daemon.Tune(kOldWinner)["variant"], winner);
   }
 }
 

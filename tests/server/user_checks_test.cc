@@ -15,7 +15,6 @@ using testing::HasSubstr;
 using testing::Not;
 using Floats = std::vector<float>;
 
-const std::string kMischief = "// Mischief.";
 const std::string kLoop =
     "for (long i = begin * RUN; i < end * RUN && i < n; ++i) y[i] = kFactor * x[i];";
 const std::string kOwnShare = "for (long i = begin * RUN; i < end * RUN && i < n; ++i) ";

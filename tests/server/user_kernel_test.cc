@@ -18,9 +18,8 @@ using testing::HasSubstr;
 using testing::Not;
 using Floats = std::vector<float>;
 
-const std::string kProblem = "twice f32:64";
+const std::string kTwice = "twice f32:64";
 const std::string kModes = "[0, 1]";
-const std::string kMischief = "// Mischief.";
 
 // Mode 0 is slow, and each later one quicker, up to 9.
 const Edits kSlope{{kModes, "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]"},
@@ -39,7 +38,7 @@ class UserKernels : public testing::Test {
     Floats x(64);
     std::iota(x.begin(), x.end(), first);
     Floats y(64);
-    const auto plans = Connect().Execute({{kProblem, {Storage::In(x), Storage::Out(y)}}},
+    const auto plans = Connect().Execute({{kTwice, {Storage::In(x), Storage::Out(y)}}},
                                          {.timeout = std::chrono::seconds(first < 0 ? 1 : 60)});
     if (!plans.ok()) return plans.status().message();
     return y[0] == 2 * x[0] && y[63] == 2 * x[63] ? "" : "wrong";
@@ -55,10 +54,10 @@ TEST_F(UserKernels, AreTunedLaunchedKeptEditedAndRemoved) {
   const Client client = Connect();
   const DefinedOp op = Ok(client.Define(WriteTwice(folder_, kSlope)));
   EXPECT_EQ(op.usage, "f32[N] -> f32[N]");
-  const Plan tuned = Ok(client.TuneWithin({.trials = 4}, {kProblem}))[0];
+  const Plan tuned = Ok(client.TuneWithin({.trials = 4}, {kTwice}))[0];
   EXPECT_EQ(tuned.sku().category, Category::kUser);
   EXPECT_NE(tuned.variant(), "user/MODE=0,RUN=16");
-  EXPECT_EQ(daemon_.Ask("explain " + kProblem)["trials"].size(), 4);
+  EXPECT_EQ(daemon_.Ask("explain " + kTwice)["trials"].size(), 4);
   EXPECT_EQ(Execute(1), "");
   Floats x(61, 3);
   Floats y(61);
@@ -84,7 +83,7 @@ TEST_F(UserKernels, AreTunedLaunchedKeptEditedAndRemoved) {
   EXPECT_TRUE(client.Undefine("twice").ok());
   daemon_.Restart();
   EXPECT_THAT(Ok(client.Definitions()), testing::IsEmpty());
-  EXPECT_EQ(daemon_.Ctl("plan " + kProblem).status, 2);
+  EXPECT_EQ(daemon_.Ctl("plan " + kTwice).status, 2);
   EXPECT_NE(daemon_.Ask("forget --op twice")["forgotten"], "0");
   EXPECT_THAT(daemon_.Ctl("define " + WriteTwice(folder_, {{"\"twice\"", "\"neg\""}})).err,
               HasSubstr("twice.toml:1: name: neg is a built-in op"));
@@ -109,7 +108,7 @@ TEST_F(UserKernels, ThatGoWrongAreDataInExplainT4AndTheReport) {
   Define({{kModes, "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]"},
           {"RUN = [16]", "RUN = [64]"},
           {kMischief, mischief + "#endif"}});
-  const Json trials = daemon_.Ask("explain " + kProblem)["trials"];
+  const Json trials = daemon_.Ask("explain " + kTwice)["trials"];
   ASSERT_EQ(trials.size(), 16);
   for (const Json& trial : trials) {
     const size_t mode = std::stoul(trial["variant"].get<std::string>().substr(10));
@@ -117,12 +116,12 @@ TEST_F(UserKernels, ThatGoWrongAreDataInExplainT4AndTheReport) {
     EXPECT_EQ(trial["outcome"], std::string("OUTCOME_") + modes[mode - 1][1]) << trial;
     EXPECT_THAT(trial["detail"].get<std::string>(), HasSubstr(modes[mode - 1][2]));
   }
-  EXPECT_THAT(daemon_.Ctl("explain " + kProblem).out,
+  EXPECT_THAT(daemon_.Ctl("explain " + kTwice).out,
               testing::ContainsRegex("unbuilt .*twice.cc:7:.*undeclared"));
-  EXPECT_THAT(daemon_.Ctl("plan --variant user/MODE=2,RUN=64 " + kProblem).err,
+  EXPECT_THAT(daemon_.Ctl("plan --variant user/MODE=2,RUN=64 " + kTwice).err,
               HasSubstr("rejected as wrong"));
 
-  const Json t4 = Json::parse(daemon_.Ctl("explain --format t4 " + kProblem).out);
+  const Json t4 = Json::parse(daemon_.Ctl("explain --format t4 " + kTwice).out);
   std::map<int, std::string> invalidities;
   for (const Json& result : t4["results"])
     invalidities[result["configuration"]["MODE"]] = result["invalidity"];
@@ -142,7 +141,7 @@ TEST_F(UserKernels, ThatGoWrongAreDataInExplainT4AndTheReport) {
 TEST_F(UserKernels, SayWhatIsWrongWithTheWholeDefinition) {
   const auto why_not = [&](const Edits& edits) {
     Define(edits);
-    return daemon_.Ctl("tune " + kProblem).err;
+    return daemon_.Ctl("tune " + kTwice).err;
   };
   EXPECT_THAT(why_not({{"x[i] + x[i]", "x[i] +"}}), HasSubstr("reference.cc:2:"));
   EXPECT_THAT(why_not({{"x[i] + x[i]", "x[i << 40]"}}), HasSubstr("the reference faulted"));
@@ -151,7 +150,7 @@ TEST_F(UserKernels, SayWhatIsWrongWithTheWholeDefinition) {
   EXPECT_THAT(why_not({{"long begin, long end) {", "long end) { long begin = 0;"}}),
               HasSubstr("twice must take 2 pointers"));
   EXPECT_THAT(why_not({{"kFactor = 2", "kFactor = 3"}}), HasSubstr("every candidate was rejected"));
-  EXPECT_THAT(daemon_.Ctl("plan " + kProblem).err, HasSubstr("rejected as wrong"));
+  EXPECT_THAT(daemon_.Ctl("plan " + kTwice).err, HasSubstr("rejected as wrong"));
 }
 
 TEST_F(UserKernels, TakeIntegersAndStatedRanges) {
@@ -166,7 +165,7 @@ TEST_F(UserKernels, TakeIntegersAndStatedRanges) {
 TEST_F(UserKernels, NeverRunInTheDaemonEvenForExecute) {
   Define({{kModes, "[0]"},
           {kMischief, "if (x[0] > 9) abort(); while (x[0] < -9) asm volatile(\"\");"}});
-  daemon_.Tune(kProblem);
+  daemon_.Tune(kTwice);
   EXPECT_THAT(Execute(10), HasSubstr("its kernel faulted"));
   EXPECT_NE(Execute(-10), "");
   EXPECT_TRUE(Eventually([&] { return ChildrenOf(daemon_.process().pid()).empty(); }));
@@ -182,7 +181,7 @@ TEST_F(UserKernels, ResumeFromTheirStoredTrials) {
           {kMischief, "while (MODE > 0 && access(\"" + gate + "\", F_OK) != 0) usleep(1000);"}});
   daemon_.flags = {};
   daemon_.Restart();
-  const auto tuning = daemon_.Begin("tune " + kProblem);
+  const auto tuning = daemon_.Begin("tune " + kTwice);
   ASSERT_TRUE(Eventually([&] {
     return daemon_.AwaitJob("TUNING")["note"].get<std::string>().starts_with("trial 1 of 6");
   }));
@@ -192,7 +191,7 @@ TEST_F(UserKernels, ResumeFromTheirStoredTrials) {
   };
   EXPECT_EQ(stored(), "user/MODE=0,RUN=16\n");
   folder_.Write("gate", "");
-  EXPECT_EQ(daemon_.Ask("explain " + kProblem)["trials"].size(), 6);
+  EXPECT_EQ(daemon_.Ask("explain " + kTwice)["trials"].size(), 6);
   EXPECT_THAT(daemon_.process().err(), HasSubstr("after 1 trials"));
   EXPECT_EQ(stored(), "");
 }
@@ -218,7 +217,7 @@ TEST_F(UserKernels, AreDefinedOnlyByTheOwnerOverAUnixSocket) {
   EXPECT_THAT(as_guest("define", toml).err, HasSubstr("only its own user"));
   shared.Ask("define " + toml);
   EXPECT_THAT(as_guest("undefine", "twice").err, HasSubstr("only its own user"));
-  EXPECT_EQ(as_guest("plan", kProblem).status, 0);
+  EXPECT_EQ(as_guest("plan", kTwice).status, 0);
 }
 
 using FleetsOfUserKernels = FleetTest;
@@ -230,26 +229,26 @@ TEST_F(FleetsOfUserKernels, ShareDecisionsAndWarmStartsAndNoSource) {
   ASSERT_TRUE(Becomes(first, "UP") && Becomes(second, "UP"));
   const std::string toml = WriteTwice(folder, kSlope);
   first.Ask("define " + toml);
-  const Json winner = first.Tune("--trials 6 " + kProblem)["variant"];
-  EXPECT_THAT(second.Ctl("plan " + kProblem).err, HasSubstr("unknown op"));
+  const Json winner = first.Tune("--trials 6 " + kTwice)["variant"];
+  EXPECT_THAT(second.Ctl("plan " + kTwice).err, HasSubstr("unknown op"));
   EXPECT_EQ(Count("skud_decisions d WHERE d::text LIKE '%kFactor%'"), "0");
 
   second.Ask("define " + toml);
   second.Tune("--trials 3 twice f32:999");
-  const Json trials = first.Ask("explain " + kProblem)["trials"];
+  const Json trials = first.Ask("explain " + kTwice)["trials"];
   const auto fastest = std::ranges::min_element(
       trials, {}, [](const Json& one) { return one["time_us"].get<double>(); });
   EXPECT_EQ(second.Ask("explain twice f32:999")["trials"][1]["variant"], (*fastest)["variant"]);
-  EXPECT_EQ(Served(second, kProblem), winner);
+  EXPECT_EQ(Served(second, kTwice), winner);
 
   first.Ask("export " + folder / "plans.jsonl");
   const Daemon frozen("skud", {"--frozen"});
   EXPECT_EQ(frozen.Ask("import " + folder / "plans.jsonl")["added"], 1);
   frozen.Ask("define " + toml);
-  EXPECT_EQ(Served(frozen, kProblem), winner);
+  EXPECT_EQ(Served(frozen, kTwice), winner);
 
   second.Ask("define " + WriteTwice(folder));
-  EXPECT_EQ(Served(second, kProblem), "");
+  EXPECT_EQ(Served(second, kTwice), "");
 }
 
 }  // namespace

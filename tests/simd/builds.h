@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "runtime/cpu_discovery.h"
+#include "runtime/cpu/discovery.h"
 
 namespace skud::test {
 

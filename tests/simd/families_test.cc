@@ -2,7 +2,8 @@
 #include <cstdlib>
 #include <set>
 
-#include "core/hash.h"
+#include "core/base/hash.h"
+#include "kernels/ops.h"
 #include "tests/simd/builds.h"
 #include "tests/simd/fenced_cpu.h"
 #include "tests/support/kernel_checks.h"

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <random>
 
-#include "core/arithmetic.h"
-#include "core/status.h"
-#include "runtime/cpu_device.h"
-#include "runtime/host_library.h"
+#include "core/base/arithmetic.h"
+#include "core/base/status.h"
+#include "runtime/cpu/device.h"
+#include "runtime/cpu/library.h"
 #include "runtime/packing.h"
 
 namespace skud::test {

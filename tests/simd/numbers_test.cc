@@ -4,6 +4,7 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/ops.h"
 #include "tests/simd/builds.h"
 #include "tests/support/kernel_checks.h"
 

@@ -102,5 +102,17 @@ TEST(CpuOffers, NeedNoMoreScratchOrWorkspaceThanTheyMayHave) {
             NamesOf("sum f32:9999999 dims=0").size());
 }
 
+TEST(CpuOffers, StillTakeTheBlockingsThatStoredGemmsHave) {
+  const auto is_legal = [](const char* contract, const char* variant) {
+    const Task task =
+        TaskOf(std::string("gemm f32:256x512 f32:512x256:1x512") + contract, PretendCpu());
+    return Catalog().Find(task, Ok(ParseVariant(variant))).ok();
+  };
+  EXPECT_TRUE(is_legal("", "tiles/m6-n4-k64-b16-d0-g16"));
+  EXPECT_FALSE(is_legal("", "tiles/m6-n4-k32-b512-d0-g16"));
+  EXPECT_FALSE(is_legal("", "tiles/m6-n3-k64-b16-d0-g16"));
+  EXPECT_FALSE(is_legal(" bit_stable=true", "tiles/m6-n4-k64-b16-d0-g16"));
+}
+
 }  // namespace
 }  // namespace skud::test

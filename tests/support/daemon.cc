@@ -6,7 +6,7 @@
 #include <stdexcept>
 
 #include "absl/strings/match.h"
-#include "core/problem.h"
+#include "core/problem/problem.h"
 
 namespace skud::test {
 

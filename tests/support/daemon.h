@@ -59,4 +59,11 @@ class Daemon {
   std::unique_ptr<Process> process_;
 };
 
+// The problem that saboteurs compete for.
+inline const std::string kFma = "fma f32:1024 f32:1024 f32:1024";
+
+inline Daemon Emulated(const Words& flags = {}, const Words& settings = {}) {
+  return Daemon("skud-emulated", flags, settings);
+}
+
 }  // namespace skud::test

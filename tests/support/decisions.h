@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "core/decision.h"
-#include "core/device_info.h"
+#include "core/plan/decision.h"
+#include "core/plan/device_info.h"
 
 namespace skud::test {
 

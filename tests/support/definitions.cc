@@ -55,7 +55,8 @@ std::string WriteTwice(const TempFolder& folder, const Edits& edits) {
 std::string ExampleDefinition(const std::string& name) {
   // A bundle has them beside its programs.
   const std::string bundled = Sibling("../share/kernels/" + name + ".toml");
-  return std::filesystem::exists(bundled) ? bundled : SKUD_EXAMPLES "/kernels/" + name + ".toml";
+  return std::filesystem::exists(bundled) ? bundled
+                                          : SKUD_SOURCES "/examples/kernels/" + name + ".toml";
 }
 
 }  // namespace skud::test

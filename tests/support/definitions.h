@@ -18,4 +18,7 @@ std::string WriteTwice(const TempFolder& folder, const Edits& edits = {});
 // The path of a definition in examples/kernels.
 std::string ExampleDefinition(const std::string& name);
 
+// Where an edit may put more code.
+inline const std::string kMischief = "// Mischief.";
+
 }  // namespace skud::test

@@ -6,10 +6,13 @@
 #include <random>
 
 #include "absl/strings/substitute.h"
-#include "core/hash.h"
-#include "kernels/compile_queue.h"
+#include "core/base/hash.h"
+#include "core/base/status.h"
+#include "kernels/compile/compile_queue.h"
+#include "kernels/ops.h"
+#include "runtime/cpu/discovery.h"
+#include "runtime/devices.h"
 #include "tests/support/numbers.h"
-#include "tuner/worker/bench.h"
 
 namespace skud::test {
 namespace {
@@ -86,38 +89,43 @@ BinaryCache& TestBinaries() {
   return binaries;
 }
 
+absl::StatusOr<std::vector<Verdict>> VerdictsOn(const Task& task, Values values,
+                                                const std::vector<Candidate>& candidates,
+                                                Device& device) {
+  SKUD_ASSIGN_OR_RETURN(const Standard standard, StandardFor(task, Catalog(), {}, DescribeCpu));
+  std::vector<const Recipe*> recipes{&standard.recipe, &standard.comparisons};
+  for (const Candidate& candidate : candidates) recipes.push_back(&candidate.recipe);
+  for (const auto& [binary, failure] : CompileMissing(recipes, task.device, TestBinaries()))
+    return failure;
+  TrialSetup setup(task, {device, TestBinaries()});
+  SKUD_RETURN_IF_ERROR(setup.Open(values, int64_t{1} << 32));
+  SKUD_ASSIGN_OR_RETURN(const auto checker, OpenChecker(setup, standard.recipe));
+  std::vector<Verdict> verdicts;
+  for (const Candidate& candidate : candidates) {
+    SKUD_ASSIGN_OR_RETURN(verdicts.emplace_back(), checker->Check(candidate));
+  }
+  return verdicts;
+}
+
 testing::AssertionResult CandidatesAreRight(const Task& task,
                                             const std::vector<Candidate>& candidates,
                                             Device& device) {
   const std::string problem = ToString(task.call.problem);
-  BinaryCache& binaries = TestBinaries();
   for (const Values values : {Values::kRandom, Values::kSpecial, Values::kLevel}) {
-    const bool sums =
-        (IsFloat(task.call.element) && (task.lowered.reduction || task.lowered.gemm)) ||
-        (task.lowered.chain && task.lowered.chain->has_float_sums());
+    const bool sums = task.precautions().tries_level_values || task.computation->summary.flops > 0;
     if (values == Values::kLevel && !sums) break;
-    const Candidate plain = Ok(Catalog().Plain(task));
-    const Recipe comparison = Bench::ComparisonFor(task);
-    Bench bench(task, plain, device, binaries);
-    std::vector<const Recipe*> recipes{&plain.recipe, &comparison};
-    for (const Candidate& candidate : candidates) recipes.push_back(&candidate.recipe);
-    const auto failures = CompileMissing(recipes, task.device, binaries);
-    if (!failures.empty())
-      return testing::AssertionFailure() << problem << ": " << failures.begin()->second;
-    if (const absl::Status opened = bench.Open(values, int64_t{1} << 32); !opened.ok()) {
-      return testing::AssertionFailure() << problem << ": " << opened;
+    const absl::StatusOr<std::vector<Verdict>> verdicts =
+        VerdictsOn(task, values, candidates, device);
+    if (!verdicts.ok()) return testing::AssertionFailure() << problem << ": " << verdicts.status();
+    for (size_t i = 0; i < candidates.size(); ++i) {
+      const Verdict& verdict = (*verdicts)[i];
+      if (verdict.is_right() || (values == Values::kLevel && candidates[i].family->calls_library()))
+        continue;
+      return testing::AssertionFailure()
+             << problem << ", " << candidates[i].name() << ": error " << verdict.error << ", "
+             << verdict.refusal << verdict.fault;
     }
-    for (const Candidate& candidate : candidates) {
-      if (values == Values::kLevel && !candidate.family->LibraryOf(task).empty()) continue;
-      const Verdict verdict = Ok(bench.Check(candidate));
-      if (!verdict.is_right()) {
-        return testing::AssertionFailure()
-               << problem << ", " << candidate.name() << ": error " << verdict.error << ", "
-               << verdict.refusal << verdict.fault;
-      }
-    }
-    if (!task.lowered.math && !task.call.aux_element)
-      break;  // What is only moved has no special values.
+    if (!task.math() && !task.call.aux_element) break;  // What is only moved has no special values.
   }
   return testing::AssertionSuccess();
 }

@@ -5,8 +5,10 @@
 #include <optional>
 #include <string>
 
-#include "kernels/binary_cache.h"
-#include "kernels/catalog.h"
+#include "kernels/compile/binary_cache.h"
+#include "kernels/family/catalog.h"
+#include "kernels/ops.h"
+#include "tuner/worker/trial/checker.h"
 
 namespace skud::test {
 
@@ -35,6 +37,11 @@ testing::AssertionResult VariantsAreRight(const Task& task, int others = 1);
 testing::AssertionResult CandidatesAreRight(const Task& task,
                                             const std::vector<Candidate>& candidates,
                                             Device& device);
+
+// What a worker would find of each.
+absl::StatusOr<std::vector<Verdict>> VerdictsOn(const Task& task, Values values,
+                                                const std::vector<Candidate>& candidates,
+                                                Device& device);
 
 // Every candidate, or at most that many, on long sums and on a row with no variance.
 void ExpectAccurate(const DeviceInfo& device, int64_t length, size_t at_most = SIZE_MAX);

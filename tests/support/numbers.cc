@@ -7,9 +7,10 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
-#include "kernels/compile_queue.h"
+#include "kernels/compile/compile_queue.h"
+#include "runtime/devices.h"
 #include "tests/support/kernel_checks.h"
-#include "tuner/worker/reference_check.h"
+#include "tuner/worker/trial/reference_samples.h"
 
 namespace skud::test {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "core/number.h"
-#include "kernels/family.h"
+#include "core/problem/number.h"
+#include "kernels/family/family.h"
 
 // Running kernels on chosen numbers, on either kind of device.
 

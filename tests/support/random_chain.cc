@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "kernels/ops/op.h"
+#include "kernels/op/op.h"
 
 namespace skud::test {
 namespace {

@@ -7,7 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "kernels/ops/fused.h"
+#include "kernels/chain/terms.h"
+#include "kernels/ops.h"
 #include "tests/support/random_chain.h"
 
 namespace skud::test {
@@ -157,7 +158,7 @@ class Generator {
     picked[dim] = Pick({1, 2, 9, 70});
     std::string text;
     if (op_.category == Category::kNormalization) {
-      for (int i = 1; i < op_.min_operands; ++i) text += View({shape_.back()});
+      for (int i = 1; i < op_.signature.least_operands(); ++i) text += View({shape_.back()});
       return text;
     }
     if (name_ == "embedding") return View(Several(Between(0, 2), 1, 5), index);
@@ -212,7 +213,7 @@ std::string RandomProblem(const Op& op, uint64_t seed) {
   for (;; seed += uint64_t{1} << 32) {
     std::string text = op.name + Generator(op, seed).Problem();
     const absl::StatusOr<Problem> problem = ParseProblem(text);
-    if (problem.ok() && CheckProblem(*problem).ok()) return text;
+    if (problem.ok() && CheckProblem(*FindOp(op.name), *problem).ok()) return text;
   }
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/ops/op.h"
+#include "kernels/op/op.h"
 
 namespace skud::test {
 

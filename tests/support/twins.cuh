@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cuda/prelude.cuh"
+#include "kernels/common/cuda/prelude.cuh"
 
 namespace skud::device {
 

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "kernels/cuda/kernel_builder.h"
+#include "kernels/common/cuda/kernel_builder.h"
 #include "tests/support/kernel_checks.h"
 #include "tests/support/numbers.h"
 
 namespace skud {
 
-const SourceSet& TwinsSources();
+std::span<const EmbeddedFile> TwinsFiles();
 
 }  // namespace skud
 
@@ -34,7 +34,8 @@ inline Task TwinsTask(const DeviceInfo& gpu) {
 }
 
 inline Recipe TwinsRecipe(const Task& task) {
-  KernelBuilder kernel(task, "twins", TwinsSources(), /*dependent_launch=*/false);
+  static const SourceSet sources = SourcesOf({"tests/support/twins.cuh"}, TwinsFiles());
+  KernelBuilder kernel(task, "twins", sources, /*dependent_launch=*/false);
   kernel.Add("a", Type::Pointer(Type::Scalar(Element::kF32)), {{.slot = 0}});
   kernel.Add("b", Type::Pointer(Type::Scalar(Element::kF32)), {{.slot = 1}});
   kernel.Add("out", Type::Pointer(Type::Scalar(Element::kI32)), {{.slot = 2}});

@@ -1,10 +1,10 @@
-#include "tuner/evidence.h"
+#include "tuner/worker/evidence.h"
 
 #include <gtest/gtest.h>
 
 #include "db/sqlite_store.h"
 #include "tests/support/kernel_checks.h"
-#include "tuner/verdicts.h"
+#include "tuner/verify/condemnations.h"
 #include "tuner/worker/watchdog.h"
 
 namespace skud::test {
@@ -76,13 +76,13 @@ TEST_F(Watchdogs, GiveUpOnAWorkerThatNeverGetsACore) {
   EXPECT_EQ(Watch(61, Activity::kRunningCandidate, State::kRunnable, 0), Alarm::kStalled);
 }
 
-TEST(Verdicts, NeverLeaveATaskWithNoKernelBecauseOfTimeouts) {
+TEST(CondemnedVariants, NeverLeaveATaskWithNoKernelBecauseOfTimeouts) {
   const Catalog catalog;
   const auto store = Ok(SqliteStore::OpenInMemory());
   const Task task = TaskOf("flip u8:64 dims=0", PretendGpu());
   const std::vector<Candidate> all = Ok(catalog.Candidates(task));
   const auto is_condemned = [&](size_t i) {
-    return Ok(Verdicts::For(task, catalog, *store)).Against(all[i].name()) != nullptr;
+    return Ok(CondemnedVariants::For(task, catalog, *store)).Against(all[i].name()) != nullptr;
   };
   for (size_t i = 0; i < all.size(); ++i) {
     const Trial trial{all[i].name(), i == 0 ? Outcome::kWrong : Outcome::kHung};

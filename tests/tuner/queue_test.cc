@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
 #include "tests/support/kernel_checks.h"
-#include "tuner/budget.h"
-#include "tuner/tuning_queue.h"
-#include "tuner/verification_queue.h"
+#include "tuner/schedule/tuning_queue.h"
+#include "tuner/schedule/verification_queue.h"
+#include "tuner/worker/budget.h"
 
 namespace skud::test {
 namespace {

@@ -3,13 +3,13 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernels/work.h"
-#include "runtime/cpu_device.h"
-#include "runtime/cpu_discovery.h"
+#include "kernels/op/shapes.h"
+#include "runtime/cpu/device.h"
+#include "runtime/cpu/discovery.h"
 #include "tests/support/kernel_checks.h"
 #include "tests/support/random_problem.h"
-#include "tuner/shapes.h"
-#include "tuner/worker/bench.h"
+#include "tuner/worker/trial/checker.h"
+#include "tuner/worker/trial/reference_samples.h"
 
 namespace skud::test {
 namespace {
@@ -38,7 +38,7 @@ TEST(Miniature, RunsTheSameBinariesInLittleMemory) {
     const Task task = TaskOf(problem, PretendGpu());
     const Task small = Miniature(task);
     EXPECT_EQ(GroupOf(small.key), GroupOf(task.key));
-    EXPECT_LE(FootprintBytes(small), 256 << 10)
+    EXPECT_LE(small.footprint_bytes(), 256 << 10)
         << problem << " became " << ToString(small.call.problem);
   }
 }
@@ -46,7 +46,7 @@ TEST(Miniature, RunsTheSameBinariesInLittleMemory) {
 TEST(Miniature, HasLittleWorkHoweverFewItsBytes) {
   for (const char* problem : {"sum f16:2x1073741824:1x0", "gemm f32:4096x4096 f32:4096x4096",
                               "gemm f32:1x20000000:0x0 f32:20000000x1:0x0"})
-    EXPECT_LE(WorkOf(Miniature(TaskOf(problem, PretendGpu()))), 1 << 19) << problem;
+    EXPECT_LE(Miniature(TaskOf(problem, PretendGpu())).work(), 1 << 19) << problem;
 }
 
 // Whether a kernel that adds in one chain of f32 passes, on each kind of values.
@@ -59,9 +59,7 @@ std::pair<bool, bool> ChainPasses(const std::string& problem,
     kernel(reinterpret_cast<float* const*>(pointers));
   };
   const auto passes = [&](Values values) {
-    Bench bench(task, Ok(Catalog().Plain(task)), *cpu, TestBinaries());
-    EXPECT_EQ(bench.Open(values, 1 << 30), absl::OkStatus());
-    return Ok(bench.Check(chain)).is_right();
+    return Ok(VerdictsOn(task, values, {chain}, *cpu))[0].is_right();
   };
   return {passes(Values::kRandom), passes(Values::kLevel)};
 }
@@ -140,7 +138,7 @@ TEST(Miniature, ShrinksWhatItMayWhenOneExtentMustStay) {
     const Task task =
         TaskOf(absl::StrCat("fused f32:", shape, " in=x out=softmax(x) dim=0"), PretendGpu());
     const Task small = Miniature(task, [](const Task& other) { return other.call.terms > 20'000; });
-    EXPECT_LE(FootprintBytes(small), 16 << 20) << ToString(small.call.problem);
+    EXPECT_LE(small.footprint_bytes(), 16 << 20) << ToString(small.call.problem);
   }
 }
 
@@ -159,9 +157,7 @@ TEST(Appeals, GoOnToTheLastElementAndTheGuardBand) {
       std::fill_n(out, 360, 12345.0F);
       out[wrong] = 12345;
     };
-    Bench bench(task, plain, *cpu, TestBinaries());
-    EXPECT_EQ(bench.Open(Values::kRandom, 1 << 30), absl::OkStatus());
-    return Ok(bench.Check(other)).fault;
+    return Ok(VerdictsOn(task, Values::kRandom, {other}, *cpu))[0].fault;
   };
   EXPECT_EQ(fault_with(0), "");
   EXPECT_THAT(fault_with(380), HasSubstr("element 380 of tensor 2"));

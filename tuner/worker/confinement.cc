@@ -11,8 +11,8 @@
 #include <fstream>
 
 #include "absl/strings/match.h"
-#include "core/file.h"
-#include "runtime/cpu_device.h"
+#include "core/base/file.h"
+#include "runtime/cpu/device.h"
 
 namespace skud {
 namespace {

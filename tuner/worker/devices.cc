@@ -1,7 +1,8 @@
 #include "tuner/worker/devices.h"
 
-#include "core/status.h"
-#include "runtime/cuda_api.h"
+#include "core/base/status.h"
+#include "runtime/cuda/api.h"
+#include "runtime/devices.h"
 #include "tuner/worker/process.h"
 #include "tuner/worker/worker.pb.h"
 

@@ -8,7 +8,7 @@
 
 #include <csignal>
 
-#include "core/status.h"
+#include "core/base/status.h"
 #include "tuner/worker/channel.h"
 #include "tuner/worker/worker.pb.h"
 

@@ -4,8 +4,8 @@
 #include <mutex>
 #include <vector>
 
-#include "core/file.h"
-#include "kernels/compiler.h"
+#include "core/base/file.h"
+#include "kernels/compile/compiler.h"
 
 namespace skud {
 

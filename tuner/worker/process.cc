@@ -17,9 +17,9 @@
 #include <utility>
 
 #include "absl/strings/str_split.h"
-#include "core/clock.h"
-#include "core/status.h"
-#include "core/text.h"
+#include "core/base/clock.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
 #include "tuner/worker/confinement.h"
 #include "tuner/worker/serve.h"
 #include "tuner/worker/worker.pb.h"
@@ -91,12 +91,12 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
   worker->socket_ = Descriptor(ends[0]);
   const Descriptor theirs(ends[1]);
   // Above the descriptors that the child gets, so that placing the socket does not close it.
-  const Descriptor page(fcntl(Descriptor(memfd_create("skud-pulse", MFD_CLOEXEC)).get(),
-                              F_DUPFD_CLOEXEC, kWorkerPulse + 1));
-  if (!page.valid() || ftruncate(page.get(), sizeof(Pulse)) != 0) return failure(errno);
-  void* const mapped = mmap(nullptr, sizeof(Pulse), PROT_READ, MAP_SHARED, page.get(), 0);
+  const Descriptor page(fcntl(Descriptor(memfd_create("skud-heartbeat", MFD_CLOEXEC)).get(),
+                              F_DUPFD_CLOEXEC, kWorkerHeartbeat + 1));
+  if (!page.valid() || ftruncate(page.get(), sizeof(Heartbeat)) != 0) return failure(errno);
+  void* const mapped = mmap(nullptr, sizeof(Heartbeat), PROT_READ, MAP_SHARED, page.get(), 0);
   if (mapped == MAP_FAILED) return failure(errno);
-  worker->pulse_ = static_cast<Pulse*>(mapped);
+  worker->heartbeat_ = static_cast<Heartbeat*>(mapped);
 
   std::vector<std::string> words{"skud", "worker"};
   words.insert(words.end(), arguments.begin(), arguments.end());
@@ -110,8 +110,8 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, theirs.get(), kWorkerSocket);
-  posix_spawn_file_actions_adddup2(&actions, page.get(), kWorkerPulse);
-  posix_spawn_file_actions_addclosefrom_np(&actions, kWorkerPulse + 1);
+  posix_spawn_file_actions_adddup2(&actions, page.get(), kWorkerHeartbeat);
+  posix_spawn_file_actions_addclosefrom_np(&actions, kWorkerHeartbeat + 1);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t none;
@@ -140,7 +140,7 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
 }
 
 WorkerProcess::~WorkerProcess() {
-  if (pulse_ != nullptr) munmap(pulse_, sizeof(Pulse));
+  if (heartbeat_ != nullptr) munmap(heartbeat_, sizeof(Heartbeat));
   if (pid_ != 0) Reap();
 }
 
@@ -196,7 +196,7 @@ Exchange WorkerProcess::Ask(const worker::Request& request, worker::Reply& reply
   while (!stop.stop_requested()) {
     if (!Transfer(unsent, received)) {
       Exchange exchange = Reap();
-      exchange.activity = pulse_->Read().activity;
+      exchange.activity = heartbeat_->Read().activity;
       return exchange;
     }
     const absl::Duration elapsed = SteadyNow() - last_glance;
@@ -212,7 +212,7 @@ Exchange WorkerProcess::Ask(const worker::Request& request, worker::Reply& reply
     const absl::Duration cpu = last_cpu ? usage.cpu - *last_cpu : elapsed;
     last_cpu = usage.cpu;
     const absl::Duration before = watchdog.charged();
-    const Watchdog::Alarm alarm = watchdog.Observe({elapsed, cpu, usage.state, pulse_->Read()});
+    const Watchdog::Alarm alarm = watchdog.Observe({elapsed, cpu, usage.state, heartbeat_->Read()});
     if (alarm != Watchdog::Alarm::kNone) return EndOf(alarm, limits);
     if (watchdog.charged() > before) on_progress();
   }

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/file.h"
+#include "core/base/file.h"
 #include "tuner/worker/watchdog.h"
 
 namespace skud {
@@ -66,7 +66,7 @@ class WorkerProcess {
 
   pid_t pid_ = 0;
   Descriptor socket_;
-  Pulse* pulse_ = nullptr;
+  Heartbeat* heartbeat_ = nullptr;
   TemporaryFolder folder_;
   std::string cublas_;
 };

@@ -9,19 +9,20 @@
 #include <tuple>
 #include <utility>
 
-#include "core/status.h"
-#include "core/text.h"
-#include "kernels/compile_queue.h"
-#include "kernels/user/user_family.h"
-#include "kernels/user/user_op.h"
-#include "runtime/cpu_discovery.h"
-#include "runtime/cuda_discovery.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
+#include "kernels/compile/compile_queue.h"
+#include "kernels/ops.h"
+#include "runtime/cpu/discovery.h"
+#include "runtime/cuda/discovery.h"
+#include "runtime/devices.h"
 #include "runtime/hardware_error.h"
-#include "tuner/worker/bench.h"
 #include "tuner/worker/channel.h"
 #include "tuner/worker/confinement.h"
 #include "tuner/worker/devices.h"
 #include "tuner/worker/forked_compiler.h"
+#include "tuner/worker/trial/checker.h"
+#include "tuner/worker/trial/timer.h"
 #include "tuner/worker/worker.pb.h"
 
 namespace skud {
@@ -30,24 +31,36 @@ namespace {
 constexpr int kMostKeptBytes = 512 << 20;
 
 absl::StatusOr<Task> TaskOf(const worker::Prepare& request, const DeviceInfo& device) {
-  SourceFiles files;
-  for (const worker::File& file : request.definition()) files.push_back({file.path(), file.text()});
-  std::shared_ptr<const UserOp> user;
-  if (!files.empty()) {
-    SKUD_ASSIGN_OR_RETURN(
-        user, UserOp::Make(std::move(files), {request.own_includes(), request.all_includes()}));
-  }
+  OpSource source{{}, request.own_includes(), request.all_includes()};
+  for (const worker::File& file : request.source_files())
+    source.files.push_back({file.path(), file.text()});
   SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(request.problem()));
-  return MakeTask(std::move(problem), device, request.wide_index(), std::move(user));
+  SKUD_ASSIGN_OR_RETURN(std::shared_ptr<const Op> op, RestoreOp(problem.op, source));
+  return MakeTask(std::move(op), std::move(problem), device, request.wide_index());
 }
+
+// A task that is set up on a device, with the variants that are prepared for it.
+struct Prepared {
+  // The problem, its index's width, its values, the threads and the standard.
+  using Id = std::tuple<std::string, bool, int, int, std::string>;
+
+  Prepared(Id given, Task task, const TrialSetup::Parts& parts)
+      : id(std::move(given)), setup(std::move(task), parts) {}
+
+  const Id id;
+  TrialSetup setup;
+  std::unique_ptr<Checker> checker;
+  Timer timer{setup};
+  std::map<std::string, Candidate> candidates;
+};
 
 class Worker {
  public:
-  Worker(const Catalog& catalog, const std::filesystem::path& binary_folder, Pulse& pulse)
-      : catalog_(catalog), binaries_(binary_folder), pulse_(pulse) {}
+  Worker(const Catalog& catalog, const std::filesystem::path& binary_folder, Heartbeat& heartbeat)
+      : catalog_(catalog), binaries_(binary_folder), heartbeat_(heartbeat) {}
 
   absl::Status Handle(const worker::Request& request, worker::Reply& reply) try {
-    pulse_.Begin(Activity::kSettingUp);
+    heartbeat_.Begin(Activity::kSettingUp);
     if (request.has_find_gpus()) {
       const Inventory gpus = FindGpus();
       for (const DeviceInfo& gpu : gpus.devices) ToProto(gpu, *reply.add_gpus());
@@ -58,49 +71,42 @@ class Worker {
       reply.set_cublas_version(CublasVersion());
       return absl::OkStatus();
     }
-    Station& station = stations_[request.bench()];
+    std::unique_ptr<Prepared>& prepared = prepared_[request.place()];
     if (request.has_release()) {
       if (compiles_ != nullptr) compiles_->Drop();
-      station = {};
+      prepared.reset();
       return absl::OkStatus();
     }
     least_free_bytes_ = request.least_free_bytes();
-    if (station.device != nullptr) SKUD_RETURN_IF_ERROR(SpareBytes(*station.device).status());
+    if (prepared != nullptr) SKUD_RETURN_IF_ERROR(SpareBytes(prepared->setup.device()).status());
     if (request.has_prepare()) {
-      const absl::Status status = Prepare(station, request.prepare(), reply);
-      if (!status.ok()) station = {};
+      const absl::Status status = Prepare(prepared, request.prepare(), reply);
+      if (!status.ok()) prepared.reset();
       return status;
     }
-    if (request.has_discover() && station.bench != nullptr) {
-      const Pulse::Scope running(pulse_, Activity::kStartingLibrary);
-      for (const Variant& variant : catalog_.Discover(station.bench->task(), *station.device))
+    if (prepared == nullptr) return absl::InternalError("no task was prepared");
+    if (request.has_discover()) {
+      const Heartbeat::Scope running(heartbeat_, Activity::kStartingLibrary);
+      for (const Variant& variant :
+           catalog_.Discover(prepared->setup.task(), prepared->setup.device()))
         reply.add_variants(variant.name());
       return absl::OkStatus();
     }
     const auto found =
-        station.candidates.find(request.has_check() ? request.check() : request.time());
-    if (found == station.candidates.end())
+        prepared->candidates.find(request.has_check() ? request.check() : request.time());
+    if (found == prepared->candidates.end())
       return absl::InternalError("the variant was not prepared");
-    if (request.has_check()) return Check(*station.bench, found->second, reply);
-    SKUD_ASSIGN_OR_RETURN(const Sample sample, station.bench->Time(found->second));
+    if (request.has_check()) return Check(*prepared->checker, found->second, reply);
+    SKUD_ASSIGN_OR_RETURN(const TimeSample sample, prepared->timer.Time(found->second));
     reply.set_time_us(sample.time_us);
     reply.set_refusal(sample.refusal);
     return absl::OkStatus();
   } catch (const std::bad_alloc&) {
-    stations_.clear();
+    prepared_.clear();
     return absl::ResourceExhaustedError("the worker ran out of memory");
   }
 
  private:
-  using Scenario = std::tuple<std::string, bool, int, int, std::string>;
-
-  struct Station {
-    Scenario scenario;
-    Device* device = nullptr;
-    std::unique_ptr<Bench> bench;
-    std::map<std::string, Candidate> candidates;
-  };
-
   // What it may take, and still leave as much free as it has been told to.
   absl::StatusOr<int64_t> SpareBytes(Device& device) const {
     if (least_free_bytes_ == 0) return INT64_MAX;
@@ -134,26 +140,26 @@ class Worker {
     return candidates;
   }
 
-  // A user's reference is compiled here, since it is for the CPU whatever the device.
-  absl::StatusOr<Candidate> PlainFor(const Task& task, const std::vector<Candidate>& subjects) {
-    if (task.call.user == nullptr)
-      return catalog_.Plain(
-          task, subjects.size() == 1 ? std::optional(subjects[0].offer.variant) : std::nullopt);
-    const Pulse::Scope compiling(pulse_, Activity::kCompiling);
-    if (!cpu_) cpu_ = task.device.is_gpu() ? FindCpu().devices[0] : task.device;
-    if (cpu_->host.compiler.empty())
-      return Invalid(
-          "the reference needs a C++ compiler, and the daemon has none; see skuctl status");
-    Candidate reference{{.variant = {"reference"}}, ReferenceRecipe(task, *cpu_)};
+  // A reference program is compiled here, since it is for the CPU whatever the device.
+  absl::StatusOr<Standard> CompiledStandardFor(const Task& task,
+                                               std::span<const Candidate> subjects) {
+    const auto cpu = [&] {
+      if (!cpu_) cpu_ = task.device.is_gpu() ? FindCpu().devices[0] : task.device;
+      return *cpu_;
+    };
+    const Heartbeat::Scope compiling(heartbeat_, Activity::kCompiling);
+    SKUD_ASSIGN_OR_RETURN(const Standard standard, StandardFor(task, catalog_, subjects, cpu));
+    if (!task.op().reference_program) return standard;
     for (const auto& [binary, status] :
-         CompileMissing(std::array{&std::as_const(reference.recipe)}, *cpu_, binaries_))
+         CompileMissing(std::array{&standard.recipe}, cpu(), binaries_))
       return absl::IsInternal(status)
                  ? Invalid("the reference does not compile: ", status.message())
                  : status;
-    return reference;
+    return standard;
   }
 
-  absl::Status Prepare(Station& station, const worker::Prepare& request, worker::Reply& reply) {
+  absl::Status Prepare(std::unique_ptr<Prepared>& prepared, const worker::Prepare& request,
+                       worker::Reply& reply) {
     const DeviceInfo info = FromProto(request.device());
     if (!info.cublas.version.empty() && info.cublas.version != CublasVersion())
       return absl::AbortedError(
@@ -165,11 +171,11 @@ class Worker {
     SKUD_ASSIGN_OR_RETURN(Task task, TaskOf(request, info));
     SKUD_ASSIGN_OR_RETURN(const std::vector<Candidate> now, Find(task, request.variants()));
     SKUD_ASSIGN_OR_RETURN(const std::vector<Candidate> later, Find(task, request.later()));
-    SKUD_ASSIGN_OR_RETURN(Candidate plain, PlainFor(task, now));
-    reply.set_plain(plain.name());
+    SKUD_ASSIGN_OR_RETURN(const Standard standard, CompiledStandardFor(task, now));
+    reply.set_plain(standard.name);
 
     // The compilers are at work while the device is opened, which on a GPU takes as long.
-    const Recipe own[] = {plain.recipe, Bench::ComparisonFor(task)};
+    const Recipe own[] = {standard.recipe, standard.comparisons};
     std::vector<const Recipe*> recipes;
     recipes.reserve(now.size() + std::size(own));
     for (const Candidate& candidate : now) recipes.push_back(&candidate.recipe);
@@ -179,9 +185,9 @@ class Worker {
     if (device == nullptr) {
       SKUD_ASSIGN_OR_RETURN(device, OpenDevice(info));
     }
-    pulse_.Begin(Activity::kCompiling);
+    heartbeat_.Begin(Activity::kCompiling);
     const std::map<std::string, absl::Status> failures = compiles_->Await(recipes);
-    pulse_.Begin(Activity::kSettingUp);
+    heartbeat_.Begin(Activity::kSettingUp);
     for (const Candidate& candidate : later) compiles_->Add(std::array{&candidate.recipe});
     for (const auto& [binary, status] : failures) {
       if (!absl::IsInternal(status)) return status;  // The compiler never saw the source.
@@ -194,27 +200,27 @@ class Worker {
     };
     for (const Recipe& recipe : own) SKUD_RETURN_IF_ERROR(status_of(recipe));
 
-    const Scenario scenario(request.problem(), request.wide_index(), request.values(),
-                            info.processors, plain.name());
-    if (station.bench == nullptr || station.scenario != scenario) {
-      station = {
-          scenario, device.get(),
-          std::make_unique<Bench>(std::move(task), std::move(plain), *device, binaries_, pulse_)};
+    const Prepared::Id id(request.problem(), request.wide_index(), request.values(),
+                          info.processors, standard.name);
+    if (prepared == nullptr || prepared->id != id) {
+      prepared = std::make_unique<Prepared>(id, std::move(task),
+                                            TrialSetup::Parts{*device, binaries_, heartbeat_});
       SKUD_ASSIGN_OR_RETURN(const int64_t spare_bytes, SpareBytes(*device));
-      SKUD_RETURN_IF_ERROR(station.bench->Open(static_cast<Values>(request.values()),
-                                               std::min(request.budget_bytes(), spare_bytes)));
+      SKUD_RETURN_IF_ERROR(prepared->setup.Open(static_cast<Values>(request.values()),
+                                                std::min(request.budget_bytes(), spare_bytes)));
+      SKUD_ASSIGN_OR_RETURN(prepared->checker, OpenChecker(prepared->setup, standard.recipe));
     }
     for (int i = 0; i < request.variants_size(); ++i) {
-      station.candidates[request.variants(i)] = now[i];
+      prepared->candidates[request.variants(i)] = now[i];
       if (const absl::Status status = status_of(now[i].recipe); !status.ok())
         (*reply.mutable_unbuilt())[request.variants(i)] = std::string(status.message());
     }
-    reply.set_plain_seconds(station.bench->plain_seconds());
+    reply.set_plain_seconds(prepared->checker->plain_seconds());
     return absl::OkStatus();
   }
 
-  absl::Status Check(Bench& bench, const Candidate& candidate, worker::Reply& reply) {
-    SKUD_ASSIGN_OR_RETURN(const Verdict verdict, bench.Check(candidate));
+  absl::Status Check(Checker& checker, const Candidate& candidate, worker::Reply& reply) {
+    SKUD_ASSIGN_OR_RETURN(const Verdict verdict, checker.Check(candidate));
     reply.set_fault(verdict.fault);
     reply.set_error(verdict.error);
     reply.set_refusal(verdict.refusal);
@@ -229,14 +235,14 @@ class Worker {
 
   const Catalog& catalog_;
   BinaryCache binaries_;
-  Pulse& pulse_;
+  Heartbeat& heartbeat_;
   int64_t least_free_bytes_ = 0;
   std::optional<DeviceInfo> cpu_;
   std::unique_ptr<Compiler> forked_;
   std::unique_ptr<CompileQueue> compiles_;
   // A GPU once, and the CPU once for each count of threads.
   std::map<int, std::unique_ptr<Device>> devices_;
-  std::map<int, Station> stations_;
+  std::map<int, std::unique_ptr<Prepared>> prepared_;  // By place.
 };
 
 }  // namespace
@@ -245,10 +251,10 @@ int RunWorker(const Catalog& catalog, const std::filesystem::path& binary_folder
   EndWithTheParent();
   prctl(PR_SET_NAME, "skud-worker");
 
-  void* const pulse =
-      mmap(nullptr, sizeof(Pulse), PROT_READ | PROT_WRITE, MAP_SHARED, kWorkerPulse, 0);
-  if (pulse == MAP_FAILED) return 1;
-  Worker worker(catalog, binary_folder, *static_cast<Pulse*>(pulse));
+  void* const heartbeat =
+      mmap(nullptr, sizeof(Heartbeat), PROT_READ | PROT_WRITE, MAP_SHARED, kWorkerHeartbeat, 0);
+  if (heartbeat == MAP_FAILED) return 1;
+  Worker worker(catalog, binary_folder, *static_cast<Heartbeat*>(heartbeat));
   for (worker::Request request; ReceiveMessage(kWorkerSocket, request); request.Clear()) {
     worker::Reply reply;
     const absl::Status status = worker.Handle(request, reply);

@@ -2,13 +2,14 @@
 
 #include <filesystem>
 
-#include "kernels/catalog.h"
+#include "kernels/family/catalog.h"
 
 namespace skud {
 
-// The descriptors on which a worker finds its socket to the daemon, and the memory of its Pulse.
+// The descriptors on which a worker finds its socket to the daemon, and the memory of its
+// Heartbeat.
 inline constexpr int kWorkerSocket = 3;
-inline constexpr int kWorkerPulse = 4;
+inline constexpr int kWorkerHeartbeat = 4;
 
 // The body of `skud worker`. It answers the daemon's requests until the daemon hangs up or dies, or
 // a kernel costs it its CUDA context. Returns the exit status.

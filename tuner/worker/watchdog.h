@@ -1,7 +1,7 @@
 #pragma once
 
 #include "absl/time/time.h"
-#include "tuner/worker/pulse.h"
+#include "tuner/worker/heartbeat.h"
 
 namespace skud {
 
@@ -22,7 +22,7 @@ class Watchdog {
     absl::Duration elapsed;  // Since the last one.
     absl::Duration cpu;      // That the worker has used since then.
     State state;
-    Pulse::Beat beat;
+    Heartbeat::Beat beat;
   };
 
   enum class Alarm : uint8_t {

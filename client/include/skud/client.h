@@ -115,8 +115,7 @@ class SKUD_API Client {
   void ClearPlanCache() const;
 
   // The plan for the calling thread's current GPU, ready to launch; `options.device` is not used. A
-  // process with no GPU gets what LoadForCpu gives, or else a plan that only Execute can run, whose
-  // Launch says why.
+  // process with no GPU gets what LoadForCpu gives.
   Result<LoadedPlan> Load(std::string_view problem, const CallOptions& options = {}) const;
 
   // The plan for the CPU, ready to launch, whether or not there is a GPU; `options.device` is not

@@ -27,8 +27,8 @@ SKUD_API int skud_connect_within(const char* address, int milliseconds, skud_cli
 SKUD_API void skud_disconnect(skud_client_t* client);
 
 /* For the calling thread's current GPU. Waits for tuning unless the problem's on_miss says
- * otherwise, and loads what launching needs. A process with no GPU gets what skud_plan_cpu gives,
- * or else a plan that can be read but not launched. */
+ * otherwise, and loads what launching needs. A process with no GPU gets what skud_plan_cpu gives.
+ */
 SKUD_API int skud_plan(skud_client_t* client, const char* problem, skud_plan_t** plan);
 
 /* The same for the CPU, whether or not there is a GPU. Its kernels are native code, so the daemon

@@ -28,7 +28,7 @@ from skud.inductor.regions import find_regions
 from skud.inductor.report import Report
 from skud.inductor.steps import is_known
 from skud.inductor.warming import warm
-from skud.inductor.worth import check_worth, images_of
+from skud.inductor.cost_model import check_worth, images_of
 
 
 def _contract() -> dict[str, Any]:

@@ -39,6 +39,6 @@ def _prepare(
 @functools.cache
 def site(kernel_text: str) -> _native.Op:
     """A function of the operands and `out`, which all calls of an equal kernel share."""
-    op = _native.Op(functools.partial(_prepare, Kernel.from_text(kernel_text)), care=_native.Care.NONE)
+    op = _native.Op(functools.partial(_prepare, Kernel.from_text(kernel_text)), checks=_native.Checks.NONE)
     _plans.ops.add(op)
     return op

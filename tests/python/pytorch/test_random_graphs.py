@@ -44,6 +44,8 @@ class Jitter(TorchDispatchMode):
         size = result.abs().double()
         if name == "erf":  # Its vector form has an error that does not shrink near 0.
             size = size.clamp(min=1)
+        if name == "gelu":  # It takes 1 + erf(x), which cancels.
+            size = args[0].abs().double()
         if name in SUMS:
             terms = (x.abs().double().nan_to_num(0, 0) if torch.is_tensor(x) else x for x in args)
             size = op(*terms, **(kwargs or {}))
@@ -107,11 +109,13 @@ def first_fault(eager, plain, arguments, wants, gots, tries):
         is_wrong = distance(got, want) > rounding_of(want) + 4 * doubt
         # Where eager has overflowed, the true value will do too.
         is_wrong &= want.isfinite() | (distance(got, exact[i].to(got.dtype)) > rounding_of(got))
+        # Gradients are of one function only if the outputs agree too.
+        outputs = range(len(wants) - 6) if i >= len(wants) - 6 else []
+        if any((wants[j].isnan() & ~gots[j].isnan()).any() for j in outputs):
+            is_wrong &= ~want.isnan()
         if not is_wrong.any():
             continue
         theirs = plain(arguments)
-        # Gradients are of one function only if the outputs agree too.
-        outputs = range(len(wants) - 6) if i >= len(wants) - 6 else []
         if any(
             (distance(theirs[j], wants[j]) > rounding_of(wants[j]) + doubts[j]).any() for j in [*outputs, i]
         ):

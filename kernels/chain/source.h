@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "kernels/chain/passes.h"
+#include "kernels/common/parameters.h"
+
+namespace skud {
+
+// The struct `Chain` that portable/chain.cuh describes, for a GPU or for the CPU's vectors. It is
+// made of the list alone, so nothing that a user wrote is in it.
+std::string ChainSource(const Chain& chain, const ChainPasses& passes, bool is_for_gpu);
+
+// Declares `data`, with a pointer for each tensor, and `literals`.
+void DeclareChainArguments(KernelParameters& kernel, const Chain& chain);
+
+}  // namespace skud

@@ -1,0 +1,147 @@
+#include <array>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/substitute.h"
+#include "core/base/arithmetic.h"
+#include "kernels/common/cuda/kernel_builder.h"
+#include "kernels/gemm/families.h"
+#include "kernels/gemm/gemm.h"
+
+namespace skud {
+
+namespace {
+
+// As gemm.cuh has them.
+constexpr int kSimtThreads = 256;
+constexpr int kSimtDepth = 16;
+
+std::string EpilogueSource(const Gemm& gemm) {
+  static constexpr std::array kActivations{"Identity", "Identity", "Relu", "GeluTanh", "Silu"};
+  return absl::StrCat(kActivations[static_cast<int>(gemm.epilogue) - 1], ", ",
+                      Spell(gemm.bias.has_value()));
+}
+
+std::string ArgumentsSource(KernelBuilder& kernel, const Gemm& gemm, const Dims& blocks) {
+  const Access bias = gemm.bias.value_or(gemm.a);
+  const std::vector<std::string> fields{kernel.Pointer("out", gemm.output),
+                                        kernel.Pointer("a", gemm.a),
+                                        kernel.Pointer("b", gemm.b),
+                                        kernel.Pointer("bias", bias),
+                                        kernel.Indices("out_strides", gemm.output.strides),
+                                        kernel.Indices("a_strides", gemm.a.strides),
+                                        kernel.Indices("b_strides", gemm.b.strides),
+                                        kernel.Index("bias_step", bias.strides[0]),
+                                        kernel.Divisors("blocks", blocks),
+                                        kernel.Index("m", gemm.m),
+                                        kernel.Index("n", gemm.n),
+                                        kernel.Index("k", gemm.k)};
+  return absl::Substitute("GemmArguments<$0, $1>{$2}", Spell(gemm.a.element), Spell(kernel.index()),
+                          absl::StrJoin(fields, ", "));
+}
+
+Dims TilesOf(const Gemm& gemm, int side) {
+  return {gemm.batch, CeilDiv(gemm.m, side), CeilDiv(gemm.n, side)};
+}
+
+void AppendTiles(Recipe& recipe, const Task& task, const Gemm& gemm, const Variant& variant) {
+  const int side = variant.Get("t");
+  KernelBuilder kernel(task, CudaSimtFamily(), variant);
+  const std::string arguments = ArgumentsSource(kernel, gemm, TilesOf(gemm, side));
+  const std::string shared = kernel.Shared("tiles", Type::Scalar(MathElement(gemm.a.element)),
+                                           2 * kSimtDepth * (side + 1));
+  kernel.AppendTo(recipe, Product(TilesOf(gemm, side)), kSimtThreads,
+                  absl::Substitute("SimtGemm<$0, $1, $2, $3>($4, $5)", EpilogueSource(gemm), side,
+                                   Spell(FormOfA(gemm).contiguous == 2),
+                                   Spell(FormOfB(gemm).contiguous == 1), arguments, shared));
+}
+
+class SimtKernels final : public Family {
+ public:
+  SimtKernels() : Family("simt", SourcesOf({"kernels/gemm/cuda/gemm.cuh"})) {}
+
+  VariantSpace SpaceOf(const Task& task) const override {
+    const Gemm& gemm = task.form<Gemm>();
+    const bool is_large =
+        static_cast<double>(gemm.batch * gemm.m * gemm.n) * static_cast<double>(gemm.k) > 1e8;
+    const bool is_outclassed = is_large && Bits(gemm.a.element) == 16 && CublasMayServe(task);
+    std::vector<Offer> offers;
+    for (const int side : {128, 64, 16}) {
+      if (side == 128 && gemm.a.element == Element::kF64)
+        continue;  // Its sums would not fit in registers.
+      Offer& offer =
+          offers.emplace_back(Offer{.variant = {name(), {{"t", side}}}, .plain = side == 64});
+      if (side > 16 && Product(TilesOf(gemm, side)) < task.device.processors)
+        offer.pruned = "it leaves SMs idle";
+      if (is_outclassed) offer.pruned = "tensor cores have many times its peak";
+    }
+    return {WithLaunchModes(task, std::move(offers))};
+  }
+
+  Recipe Build(const Task& task, const Variant& variant) const override {
+    Recipe recipe;
+    AppendTiles(recipe, task, task.form<Gemm>(), variant);
+    return recipe;
+  }
+};
+
+class SkinnyKernels final : public Family {
+ public:
+  SkinnyKernels() : Family("skinny", SourcesOf({"kernels/gemm/cuda/gemm.cuh"})) {}
+
+  VariantSpace SpaceOf(const Task& task) const override {
+    // It sums in an order of its own, so under bit_stable it would let tuning change the bits.
+    if (task.call.is_bit_stable()) return {};
+    const Gemm& gemm = task.form<Gemm>();
+    const MatrixForm a = FormOfA(gemm);
+    const MatrixForm b = FormOfB(gemm);
+    if (a.contiguous != 2 || b.contiguous != 1 || !a.aligned || !b.aligned || gemm.k == 0)
+      return {};
+
+    static constexpr std::array<std::array<int, 3>, 6> kShapes{
+        {{1, 1, 8}, {1, 2, 4}, {1, 1, 4}, {2, 2, 4}, {4, 2, 4}, {8, 4, 2}}};
+    std::vector<Offer> offers;
+    for (const auto& [rows, columns, depth] : kShapes) {
+      Offer& offer = offers.emplace_back(
+          Offer{.variant = {name(), {{"m", rows}, {"n", columns}, {"u", depth}}}});
+      if (rows < gemm.m) offer.pruned = "it would read B more than once";
+      if (rows >= 2 * gemm.m) offer.pruned = "most of its rows would be empty";
+      if (gemm.m <= 4) offer.prior = Prior::kFavourite;
+    }
+    return {WithLaunchModes(task, std::move(offers))};
+  }
+
+  Recipe Build(const Task& task, const Variant& variant) const override {
+    constexpr int kThreads = 128;
+    const Gemm& gemm = task.form<Gemm>();
+    const Dims blocks{gemm.batch, CeilDiv(gemm.m, variant.Get("m")),
+                      CeilDiv(gemm.n, kThreads / 32 * variant.Get("n"))};
+    KernelBuilder kernel(task, *this, variant);
+    kernel.AllowRegisters(variant.Get("m") > 2 ? 168 : 96);
+    const std::string body = absl::Substitute(
+        "SkinnyGemm<$0, $1, $2, $3, $4>($5)", EpilogueSource(gemm), variant.Get("m"),
+        variant.Get("n"), variant.Get("u"), kThreads, ArgumentsSource(kernel, gemm, blocks));
+    Recipe recipe;
+    kernel.AppendTo(recipe, Product(blocks), kThreads, body);
+    return recipe;
+  }
+};
+
+}  // namespace
+
+const Family& CudaSimtFamily() {
+  static const SimtKernels family;
+  return family;
+}
+
+const Family& CudaSkinnyFamily() {
+  static const SkinnyKernels family;
+  return family;
+}
+
+void AppendSimt(Recipe& recipe, const Task& task, const Gemm& gemm) {
+  const PrecisionGuarantee guarantee = recipe.guarantee;
+  AppendTiles(recipe, task, gemm, {"simt", {{"t", 16}}});
+  recipe.guarantee = guarantee;
+}
+
+}  // namespace skud

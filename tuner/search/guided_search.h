@@ -1,0 +1,13 @@
+#pragma once
+
+#include "tuner/search/search.h"
+
+namespace skud {
+
+// Makes trials of the grid's points, and races the best few. It begins with the default and with
+// the best of the nearest search that this node or its peers know of. Each trial is stored as it
+// ends, and a search that was interrupted goes on from those.
+absl::StatusOr<Decision> SearchGrid(const Task& task, const Space& grid, const SearchParts& parts,
+                                    const SearchLimits& limits);
+
+}  // namespace skud
