@@ -8,7 +8,7 @@ services:
   skud:
     build:
       context: ..
-    image: skud:0.1.0
+    image: skud:0.2.0
     command: ["--metrics", "0.0.0.0:9464"]
     environment:
       SKUD_FLEET: postgresql://skud@postgres/skud

@@ -24,7 +24,7 @@ spec:
       initContainers:
         # The kubelet makes a hostPath folder root's, and fsGroup does not apply to it.
         - name: own-folders
-          image: skud:0.1.0
+          image: skud:0.2.0
           command: [chown, "10001:10001", /run/skud, /var/lib/skud]
           securityContext:
             runAsUser: 0
@@ -34,7 +34,7 @@ spec:
             - {name: state, mountPath: /var/lib/skud}
       containers:
         - name: skud
-          image: skud:0.1.0
+          image: skud:0.2.0
           args: [--metrics, "0.0.0.0:9464"]
           env:
             # It sees every GPU through the runtime, and requests no nvidia.com/gpu, so the

@@ -10,7 +10,7 @@ spec:
     supplementalGroups: [10001]
   containers:
     - name: job
-      image: skud:0.1.0
+      image: skud:0.2.0
       command: [bash, -ec]
       args:
         # On a new node the daemon may still be starting. It numbers the GPUs otherwise than this pod.
