@@ -7,7 +7,6 @@ option(SKUD_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_
 option(SKUD_INSTALL "Define the install rules and the package" ${PROJECT_IS_TOP_LEVEL})
 option(SKUD_PYTHON "Build the Python package, for Python_EXECUTABLE, which must have nanobind" OFF)
 option(SKUD_PRECOMPILE "Precompile the headers of the libraries that skud uses" OFF)
-option(SKUD_UNITY "Compile the sources of each folder as one unit" ON)
 option(SKUD_WERROR "Treat warnings in skud's own code as errors" OFF)
 option(SKUD_FUZZ "Link the fuzz targets against libFuzzer" OFF)
 set(SKUD_SANITIZE "" CACHE STRING "The sanitizers to build with, such as address,undefined")

@@ -1,6 +1,6 @@
 # The client as objects, since skuctl must not load a second copy of the skud.v1 descriptors.
 add_library(skud_client_objects OBJECT)
-skud_unit(skud_client_objects client
+skud_units(skud_client_objects
   buffer.cc call.cc caller.cc client.cc connection.cc define.cc direct_call.cc execute.cc
   fork_guard.cc gpu_memory.cc load.cc loaded_plan.cc own_workspace.cc plan.cc trust.cc)
 target_include_directories(skud_client_objects PUBLIC include)
@@ -29,7 +29,7 @@ skud_library(skud_tensor_files
 target_link_libraries(skud_tensor_files PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(skuctl)
-skud_unit(skuctl cli
+skud_units(skuctl
   cli/common.cc cli/decisions.cc cli/definitions.cc cli/explain.cc cli/listing.cc cli/main.cc
   cli/plan_sets.cc cli/plans.cc cli/report.cc cli/run.cc cli/search_charts.cc cli/self_test.cc
   cli/status.cc cli/t4.cc cli/terminal.cc)

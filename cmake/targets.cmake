@@ -13,36 +13,40 @@ target_compile_options(skud_options INTERFACE
   "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${SKUD_WERROR}>>:-Werror>")
 target_link_options(skud_options INTERFACE LINKER:--as-needed)
 
-# skud_folders(<target> <folder>...): adds each *.cc in and below these folders of the project. Those
-# of one folder are compiled as one unit, so their private names must differ.
-function(skud_folders target)
-  foreach(folder IN LISTS ARGN)
-    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cc)
-    foreach(source IN LISTS sources)
-      cmake_path(GET source PARENT_PATH parent)
-      file(RELATIVE_PATH unit ${PROJECT_SOURCE_DIR} ${parent})
-      skud_unit(${target} ${unit} ${source})
-    endforeach()
+# skud_units(<target> <source>...): adds the sources. Those of one folder are compiled as one unit, so
+# their private names must differ. Most of a source's time goes on its headers, which a unit reads once.
+# CMake's own unity build has absolute paths, so ccache could not share its objects between checkouts.
+function(skud_units target)
+  set(units "")
+  foreach(source IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH source)
+    file(RELATIVE_PATH source ${PROJECT_SOURCE_DIR} ${source})
+    cmake_path(GET source PARENT_PATH folder)
+    string(REPLACE / _ unit ${target}_${folder})
+    list(APPEND units ${unit})
+    string(APPEND text_of_${unit} "#include \"${source}\"\n")
+  endforeach()
+  list(REMOVE_DUPLICATES units)
+  foreach(unit IN LISTS units)
+    set(out ${PROJECT_BINARY_DIR}/generated/units/${unit}.cc)
+    file(CONFIGURE OUTPUT ${out} CONTENT "${text_of_${unit}}")
+    target_sources(${target} PRIVATE ${out})
   endforeach()
 endfunction()
 
-# skud_unit(<target> <unit> <source>...): adds sources that are compiled as one unit. Most of a
-# source's time goes on its headers, which a unit reads once.
-function(skud_unit target unit)
-  string(REPLACE / _ unit ${unit})
-  target_sources(${target} PRIVATE ${ARGN})
-  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${unit})
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${SKUD_UNITY} UNITY_BUILD_MODE GROUP)
+# skud_folders(<target> <folder>...): the same, for each *.cc in and below these folders of the project.
+function(skud_folders target)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cc)
+    skud_units(${target} ${sources})
+  endforeach()
 endfunction()
 
-# skud_library(<name> SOURCES ... FOLDERS ... USES ...): it links only against what it USES. Its
-# SOURCES are one unit, and its FOLDERS are as for skud_folders.
+# skud_library(<name> SOURCES ... FOLDERS ... USES ...): it links only against what it USES.
 function(skud_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;FOLDERS;USES" ${ARGN})
   add_library(${name} STATIC)
-  if(ARG_SOURCES)
-    skud_unit(${name} ${name} ${ARG_SOURCES})
-  endif()
+  skud_units(${name} ${ARG_SOURCES})
   skud_folders(${name} ${ARG_FOLDERS})
   target_link_libraries(${name} PUBLIC ${ARG_USES} PRIVATE skud_options)
 endfunction()

@@ -11,7 +11,6 @@
 #include "absl/status/statusor.h"
 #include "core/plan/device_info.h"
 #include "core/plan/plan.h"
-#include "runtime/cuda/cublas.h"
 #include "runtime/interrupt.h"
 
 namespace skud {
@@ -34,6 +33,13 @@ struct Series {
   std::vector<Pointers> launches;
   // On a GPU, this is overwritten before each sample, which drives the operands out of the L2.
   std::span<std::byte> evicting;
+};
+
+// One of cuBLASLt's algorithms for a Matmul.
+struct Algorithm {
+  std::vector<int> numbers;  // As Matmul::algorithm.
+  int64_t workspace_bytes = 0;
+  bool tensor_cores = false;
 };
 
 // Runs a recorded series of launches, and gives the microseconds that each took on average.

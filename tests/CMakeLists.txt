@@ -19,19 +19,9 @@ skud_library(test_support
 
 skud_embed(test_support TwinsFiles tests/support/twins.cuh)
 
-# skud_test(<name> <source>...): a program with one unit for each folder of its sources.
-function(skud_test name)
-  if(NOT TARGET ${name})
-    add_executable(${name})
-  endif()
-  foreach(source IN LISTS ARGN)
-    cmake_path(GET source PARENT_PATH folder)
-    skud_unit(${name} ${folder} ${source})
-  endforeach()
-endfunction()
-
 # These need no GPU, real or emulated.
-skud_test(unit_test
+add_executable(unit_test)
+skud_units(unit_test
   core/calculation_test.cc core/expression_test.cc core/number_test.cc
   core/problem_test.cc core/type_test.cc core/vocabulary_test.cc
   runtime/arguments_test.cc runtime/index_check_test.cc runtime/threads_test.cc
@@ -53,14 +43,16 @@ endif()
 
 # The CPU's vector kernels, for each instruction set and compiler. Some are built with ASan, whose
 # runtime must be there first.
-skud_test(simd_test simd/families_test.cc simd/fenced_cpu.cc simd/numbers_test.cc
+add_executable(simd_test)
+skud_units(simd_test simd/families_test.cc simd/fenced_cpu.cc simd/numbers_test.cc
                          emulation/sanitizer_options.cc)
 target_link_options(simd_test PRIVATE -fsanitize=address)
 add_library(simd_headers OBJECT simd/headers.cc)
 target_link_libraries(simd_headers PRIVATE skud_options)
 
 # These start real daemons, and reach them as users do.
-skud_test(daemon_test
+add_executable(daemon_test)
+skud_units(daemon_test
   server/access_test.cc server/fleet_test.cc server/gpu_node_test.cc
   server/lifecycle_test.cc server/metrics_test.cc server/new_kind_test.cc
   server/mishap_test.cc server/outage_test.cc server/planning_test.cc server/precision_test.cc
@@ -86,11 +78,13 @@ skud_proto_library(users_stubs ROOT ${PROJECT_SOURCE_DIR}/proto
 add_executable(grpc_test server/grpc_test.cc)
 target_link_libraries(grpc_test PRIVATE users_stubs skud::client skud_db)
 
-skud_test(node_test server/node_test.cc server/policy_test.cc server/self_test_test.cc)
+add_executable(node_test)
+skud_units(node_test server/node_test.cc server/policy_test.cc server/self_test_test.cc)
 target_link_libraries(node_test PRIVATE skud_server)
 
 # They take many minutes, so only scripts/drills runs them, but for a short form of one.
-skud_test(drill_test drills/chaos_test.cc drills/crowd_test.cc drills/kill_test.cc)
+add_executable(drill_test)
+skud_units(drill_test drills/chaos_test.cc drills/crowd_test.cc drills/kill_test.cc)
 target_link_libraries(drill_test PRIVATE skud_client_objects skud_db)
 add_test(NAME drill/Chaos COMMAND drill_test --gtest_filter=Chaos.*)
 set_tests_properties(drill/Chaos PROPERTIES ENVIRONMENT SKUD_DRILL_SECONDS=20 RUN_SERIAL ON TIMEOUT 900)
@@ -98,7 +92,7 @@ set_tests_properties(drill/Chaos PROPERTIES ENVIRONMENT SKUD_DRILL_SECONDS=20 RU
 # The tests of CUDA code are built once and linked twice: against the emulation, and against whatever
 # GPU the machine has.
 add_library(cuda_tests OBJECT)
-skud_test(cuda_tests kernels/cuda_numbers_test.cc kernels/cuda_test.cc kernels/user_cuda_test.cc
+skud_units(cuda_tests kernels/cuda_numbers_test.cc kernels/cuda_test.cc kernels/user_cuda_test.cc
           tuner/saboteur_test.cc client/launch_test.cc)
 target_link_libraries(cuda_tests PUBLIC test_support skud::client PRIVATE skud_options)
 add_executable(emulated_test)
@@ -134,6 +128,9 @@ if(SKUD_PYTHON)
       LABELS python TIMEOUT 900 ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
   endforeach()
 endif()
+add_test(NAME generated/OpsAreUpToDate
+         COMMAND ${PROJECT_SOURCE_DIR}/scripts/with-daemon $<TARGET_FILE:skud> -- /usr/bin/python3 -B
+                 ${PROJECT_SOURCE_DIR}/scripts/generate_ops.py $<TARGET_FILE:skuctl> --check)
 add_test(NAME environment/IgnoresCommentsAndLayout
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernels/fingerprint_test ${CMAKE_COMMAND} ${PROJECT_SOURCE_DIR})
 add_test(NAME library/ExportsOnlyItsOwnSymbols

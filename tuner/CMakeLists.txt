@@ -8,5 +8,3 @@ skud_library(skud_tuner
   FOLDERS tuner/worker tuner/verify tuner/search tuner/schedule
   USES skud_core skud_runtime skud_kernels absl::flat_hash_set)
 target_link_libraries(skud_tuner PRIVATE skud_worker_messages Eigen3::Eigen)
-# Apart, since search_replay needs nothing else.
-set_source_files_properties(search/strategy.cc search/surrogate.cc PROPERTIES UNITY_GROUP strategy)

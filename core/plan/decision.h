@@ -49,7 +49,7 @@ struct Trial {
 struct Condemnation {
   std::string group;
   Environment environment;
-  std::string problem;  // The one that was being tuned or verified. Empty if 0.1.0 stored it.
+  std::string problem;  // The one that was being tuned or verified. Empty in format 2.
   Trial trial;
 };
 

@@ -15,7 +15,7 @@ namespace skud {
 inline constexpr int kMaxOperands = 1024;
 inline constexpr size_t kMaxProblemBytes = 256 << 10;
 
-// An op over operands, as stated. Whether the op exists and takes them is for kernels/ops to say.
+// An op over operands, as stated. Whether the op exists and takes them is for kernels/ to say.
 struct Problem {
   std::string op;
   std::vector<Operand> operands;

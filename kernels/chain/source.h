@@ -7,7 +7,7 @@
 
 namespace skud {
 
-// The struct `Chain` that portable/chain.cuh describes, for a GPU or for the CPU's vectors. It is
+// The struct `Chain` that operations.cuh describes, for a GPU or for the CPU's vectors. It is
 // made of the list alone, so nothing that a user wrote is in it.
 std::string ChainSource(const Chain& chain, const ChainPasses& passes, bool is_for_gpu);
 

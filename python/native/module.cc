@@ -80,7 +80,7 @@ nb::tuple Describe(nb::handle tensor) {
   return nb::make_tuple(nb::make_tuple(view.dtype.code, view.dtype.bits * view.dtype.lanes),
                         tuple(view.shape()), tuple(view.strides()),
                         reinterpret_cast<uintptr_t>(view.first),
-                        nb::make_tuple(view.device.device_type, view.device.device_id),
+                        nb::make_tuple(int{view.device.device_type}, view.device.device_id),
                         view.is_read_only, view.table != nullptr, view.is_pytorch);
 }
 

@@ -9,6 +9,7 @@
 #include "core/plan/device_info.h"
 #include "core/plan/plan.h"
 #include "runtime/cuda/cublas_api.h"
+#include "runtime/device.h"
 
 namespace skud {
 
@@ -21,13 +22,6 @@ CallersLibrary LoadedCublas();
 
 // Has this process use that file. Call it before any other thread runs.
 void UseCublasAt(std::string path);
-
-// One of cuBLASLt's algorithms for a Matmul.
-struct Algorithm {
-  std::vector<int> numbers;  // As Matmul::algorithm.
-  int64_t workspace_bytes = 0;
-  bool tensor_cores = false;
-};
 
 // A handle for the current CUDA context.
 absl::StatusOr<std::shared_ptr<lt::HandleData>> OpenCublas();

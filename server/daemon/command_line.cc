@@ -11,6 +11,7 @@
 #include "core/base/state_folder.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "runtime/cuda/cublas.h"
 #include "server/daemon/daemon.h"
 #include "server/execute/device_host.h"
 #include "tuner/worker/serve.h"

@@ -5,6 +5,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "runtime/cpu/discovery.h"
+#include "runtime/cuda/cublas.h"
 #include "tuner/worker/devices.h"
 
 namespace skud {

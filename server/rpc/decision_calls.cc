@@ -82,9 +82,10 @@ void Skip(int index, const absl::Status& why, v1::ImportResponse& response) {
 std::string WarningOf(const Node& node) { return std::string(node.store->durability().message()); }
 
 // The request's plans that pass their checks, by place, each with its index.
-std::map<std::string, std::pair<Decision, int>> Vetted(Node& node, const v1::ImportRequest& request,
-                                                       v1::ImportResponse& response) {
-  std::map<std::string, std::pair<Decision, int>> vetted;
+std::map<std::string, std::pair<Decision, int>> ValidDecisions(Node& node,
+                                                               const v1::ImportRequest& request,
+                                                               v1::ImportResponse& response) {
+  std::map<std::string, std::pair<Decision, int>> valid;
   for (int i = 0; i < request.plans_size(); ++i) {
     absl::StatusOr<Decision> decision = ReadListedPlan(request.plans(i));
     const absl::StatusOr<bool> is_usable =
@@ -96,9 +97,9 @@ std::map<std::string, std::pair<Decision, int>> Vetted(Node& node, const v1::Imp
     if (!*is_usable && !(node.is_frozen() && node.validator.DeviceFor(decision->key)))
       response.set_unusable(response.unusable() + 1);
     decision->tuned_at = absl::Now();
-    vetted[PlaceOf(*decision)] = {*decision, i};
+    valid[PlaceOf(*decision)] = {*decision, i};
   }
-  return vetted;
+  return valid;
 }
 
 // With the store to itself.
@@ -200,7 +201,7 @@ absl::Status Pin(Node& node, const v1::PinRequest& request, const Deadline& dead
 absl::Status Import(Node& node, const v1::ImportRequest& request, v1::ImportResponse& response) {
   std::vector<Decision> decisions;
   std::vector<int> indices;
-  for (auto& [place, entry] : Vetted(node, request, response)) {
+  for (auto& [place, entry] : ValidDecisions(node, request, response)) {
     decisions.push_back(std::move(entry.first));
     indices.push_back(entry.second);
   }

@@ -49,7 +49,7 @@ absl::Status CheckIsOwner(const Context& context) {
 
 // A library is code too, so only those who may define an op may name one.
 template <typename Request>
-Request Vetted(const Context& context, Request request) {
+Request Permitted(const Context& context, Request request) {
   if (request.caller().has_cublas() && !IsFromOwner(context))
     request.mutable_caller()->clear_cublas();
   return request;
@@ -75,14 +75,14 @@ class Service final : public v1::Skud::Service {
   grpc::Status Plan(Context* context, const v1::PlanRequest* request,
                     v1::PlanResponse* response) override {
     return Answer(__func__, *context, [&] {
-      return skud::GetPlan(node_, Vetted(*context, *request), DeadlineOf(context), *response);
+      return skud::GetPlan(node_, Permitted(*context, *request), DeadlineOf(context), *response);
     });
   }
 
   grpc::Status Tune(Context* context, const v1::TuneRequest* request,
                     grpc::ServerWriter<v1::TuneResponse>* writer) override {
     return Answer(__func__, *context, [&] {
-      return skud::Tune(node_, Vetted(*context, *request), DeadlineOf(context), Sender(writer));
+      return skud::Tune(node_, Permitted(*context, *request), DeadlineOf(context), Sender(writer));
     });
   }
 
@@ -148,19 +148,19 @@ class Service final : public v1::Skud::Service {
   grpc::Status Describe(Context* context, const v1::ProblemRequest* request,
                         v1::DescribeResponse* response) override {
     return Answer(__func__, *context,
-                  [&] { return skud::Describe(node_, Vetted(*context, *request), *response); });
+                  [&] { return skud::Describe(node_, Permitted(*context, *request), *response); });
   }
 
   grpc::Status Variants(Context* context, const v1::ProblemRequest* request,
                         v1::VariantsResponse* response) override {
     return Answer(__func__, *context,
-                  [&] { return skud::Variants(node_, Vetted(*context, *request), *response); });
+                  [&] { return skud::Variants(node_, Permitted(*context, *request), *response); });
   }
 
   grpc::Status Explain(Context* context, const v1::ProblemRequest* request,
                        v1::ExplainResponse* response) override {
     return Answer(__func__, *context, [&] {
-      return skud::Explain(node_, Vetted(*context, *request), DeadlineOf(context), *response);
+      return skud::Explain(node_, Permitted(*context, *request), DeadlineOf(context), *response);
     });
   }
 
@@ -177,7 +177,7 @@ class Service final : public v1::Skud::Service {
   grpc::Status Pin(Context* context, const v1::PinRequest* request,
                    v1::PinResponse* response) override {
     return Answer(__func__, *context, [&] {
-      return skud::Pin(node_, Vetted(*context, *request), DeadlineOf(context), *response);
+      return skud::Pin(node_, Permitted(*context, *request), DeadlineOf(context), *response);
     });
   }
 

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <thread>
 
+#include "runtime/cuda/cublas.h"
 #include "runtime/cuda/device.h"
 #include "runtime/cuda/discovery.h"
 #include "runtime/devices.h"

@@ -13,3 +13,4 @@
 #include "kernels/map/cpu/channels.simd.h"
 #include "kernels/map/cpu/piecewise.simd.h"
 #include "kernels/map/cpu/transpose.simd.h"
+#include "tests/kinds/rank/cpu/count.simd.h"

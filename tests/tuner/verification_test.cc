@@ -143,7 +143,7 @@ TEST(Miniature, ShrinksWhatItMayWhenOneExtentMustStay) {
 }
 
 // The sum of x less its mean is 0 but for rounding, so the reference allows much for each row.
-TEST(Appeals, GoOnToTheLastElementAndTheGuardBand) {
+TEST(Rechecks, GoOnToTheLastElementAndTheGuardBand) {
   const Task task = TaskOf(
       "fused f32:100x4 f32:100x1 in=x,y out=where(lt(iota(0),90),1/sum(x-mean(x)),y+sum(x)*0)",
       DescribeCpu());

@@ -68,14 +68,6 @@ class Standings {
 
 }  // namespace
 
-double TypicalTime(std::span<const double> samples_us) {
-  std::vector<double> sorted(samples_us.begin(), samples_us.end());
-  std::ranges::sort(sorted);
-  const auto trimmed = (std::ssize(sorted) + 1) / 4;
-  return std::reduce(sorted.begin() + trimmed, sorted.end() - trimmed) /
-         static_cast<double>(std::ssize(sorted) - 2 * trimmed);
-}
-
 double Noise(std::span<const Entrant> entrants) {
   std::vector<double> steps;
   for (const Entrant& entrant : entrants) {

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "tuner/worker/typical_time.h"
+
 // The rules of a timing race. They see only numbers.
 
 namespace skud {
@@ -17,9 +19,6 @@ struct Entrant {
   std::vector<double> samples_us;
   bool is_default = false;
 };
-
-// The mean of the middle half of the samples, of which there must be one.
-double TypicalTime(std::span<const double> samples_us);
 
 // The standard deviation of a sample, as a fraction of the time. Outliers and slow drift leave it
 // nearly alone.

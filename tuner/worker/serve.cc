@@ -14,6 +14,7 @@
 #include "kernels/compile/compile_queue.h"
 #include "kernels/ops.h"
 #include "runtime/cpu/discovery.h"
+#include "runtime/cuda/cublas.h"
 #include "runtime/cuda/discovery.h"
 #include "runtime/devices.h"
 #include "runtime/hardware_error.h"

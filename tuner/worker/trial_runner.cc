@@ -6,11 +6,11 @@
 #include "core/base/status.h"
 #include "kernels/ops.h"
 #include "runtime/cpu/discovery.h"
-#include "tuner/search/race.h"
 #include "tuner/worker/budget.h"
 #include "tuner/worker/channel.h"
 #include "tuner/worker/devices.h"
 #include "tuner/worker/evidence.h"
+#include "tuner/worker/typical_time.h"
 #include "tuner/worker/worker.pb.h"
 
 namespace skud {

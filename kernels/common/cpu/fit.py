@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints source/coefficients.h: the polynomials of the vector math functions. Needs mpmath.
+"""Prints coefficients.simd.h: the polynomials of the vector math functions. Needs mpmath.
 
 python3 kernels/common/cpu/fit.py >kernels/common/cpu/coefficients.simd.h && scripts/lint --fix
 
@@ -110,7 +110,9 @@ def coefficients(element: str) -> None:
 if __name__ == "__main__" and sys.argv[1:] == ["--rough"]:
     array("Tail", "F32", minimax(tail, tail_weight, 0, 14.5, 8)[0], TAIL)
 elif __name__ == "__main__":
-    print('#pragma once\n\n// Written by kernels/common/cpu/fit.py.\n\n#include "kernels/common/portable/base.cuh"\n')
+    print(
+        '#pragma once\n\n// Written by kernels/common/cpu/fit.py.\n\n#include "kernels/common/portable/base.cuh"\n'
+    )
     print("namespace skud::simd {\n\nusing portable::F32;\nusing portable::F64;\n")
     print("// Each polynomial's constant term comes first.\ntemplate <typename Real>\nstruct Coefficients;")
     coefficients("F32")

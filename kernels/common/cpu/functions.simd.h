@@ -46,7 +46,7 @@ SKUD_FORCED V Ternary(Lane<V> value, V x, V a, V b) {
   }
 }
 
-// One of the arithmetic functions in kernels/portable/, from elements T to elements Out.
+// One of the arithmetic functions in portable/, from elements T to elements Out.
 template <typename F, typename T, typename Out>
 struct Computing {
   template <Vector... V>

@@ -14,7 +14,7 @@
 
 namespace skud {
 
-// One value of a parameter. A variant is as promising as its least promising choice.
+// One value of a parameter. A variant is no likelier to win than its least likely choice.
 struct Choice {
   int value = 0;
   Prior prior = Prior::kFavourite;
@@ -29,7 +29,7 @@ struct Knob {
 // A variant with more than one choice that is no favourite is an outsider.
 std::vector<Offer> Combinations(const char* family, const std::vector<Knob>& knobs);
 
-// Marks the most promising.
+// Marks the likeliest as plain.
 void ChoosePlain(std::vector<Offer>& offers);
 
 // Lowers them all to at most this promise, or with a reason prunes them.

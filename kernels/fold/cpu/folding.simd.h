@@ -3,7 +3,7 @@
 #include "kernels/common/cpu/nest.simd.h"
 #include "kernels/fold/cpu/folds.simd.h"
 
-// What rows.h, columns.h and strips.h share.
+// What rows.simd.h, columns.simd.h and strips.simd.h share.
 //
 // `outer` is a nest over the rows, or over strips of them, and `inner` one over a row's `length`
 // elements. The tensors of both are the output and the input. A row may be cut into `parts` of

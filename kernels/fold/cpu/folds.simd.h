@@ -4,7 +4,7 @@
 #include "kernels/common/cpu/math.simd.h"
 #include "kernels/fold/folds.cuh"
 
-// The folds of portable/folds.cuh, on vectors. A row is cut into blocks that the first cache holds,
+// The folds of fold/folds.cuh, on vectors. A row is cut into blocks that the first cache holds,
 // so a fold may read a block more than once. Each has:
 //
 //   V                       the lanes that it computes in

@@ -65,7 +65,7 @@ class TurnedStrip : public Length<kFixed> {
   static constexpr int kGroup = 16 / kSize<Lane<V>>;  // It reads and writes whole groups.
   static constexpr I64 kLongest = 32;
 
-  // It is the block of folds.h.
+  // It is the block of folds.simd.h.
   static constexpr I64 first = 0;  // NOLINT(readability-identifier-naming)
 
   SKUD_FORCED V Front() const { return values_[0]; }
@@ -274,7 +274,7 @@ class FlatStrip : public Length<0> {
   }
 
  private:
-  // The block of folds.h.
+  // The block of folds.simd.h.
   struct Row {
     using V = typename F::V;
     static constexpr I64 first = 0;  // NOLINT(readability-identifier-naming)

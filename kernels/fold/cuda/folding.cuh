@@ -5,7 +5,7 @@
 #include "kernels/common/cuda/team.cuh"
 #include "kernels/fold/folds.cuh"
 
-// The folds of portable/folds.cuh, a batch and a warp at a time. That costs far fewer instructions
+// The folds of fold/folds.cuh, a batch and a warp at a time. That costs far fewer instructions
 // than joining the states of chunks and of lanes in pairs.
 
 namespace skud::device {

@@ -8,8 +8,8 @@
 // GEMM of very few rows, which is bound by reading B, and so reads it where it lies. A task owns
 // kRows rows by `block_columns` of the output, and goes through K `depth` terms at a time.
 //
-// The arguments are as in tiles.h. The output and the bias have strides of their own, so that a
-// GEMM of very few columns can be run as its transpose.
+// The arguments are as in tiles.simd.h. The output and the bias have strides of their own, so that
+// a GEMM of very few columns can be run as its transpose.
 
 namespace skud::simd {
 

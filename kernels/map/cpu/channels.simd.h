@@ -2,7 +2,7 @@
 
 #include "kernels/map/cpu/map.simd.h"
 
-// Transposes between planes and pixels of kChannels elements. Tasks are as in map.h, over the
+// Transposes between planes and pixels of kChannels elements. Tasks are as in map.simd.h, over the
 // pixels. Planes lie `plane_stride` apart.
 
 namespace skud::simd {

@@ -34,8 +34,8 @@ struct Copying {
   }
 };
 
-// F is Copying, one of functions.h or cast.h, or void for a fill. A vector has kCount lanes. With
-// kScatters, the output's elements lie apart.
+// F is Copying, one of functions.simd.h or cast.simd.h, or void for a fill. A vector has kCount
+// lanes. With kScatters, the output's elements lie apart.
 template <typename F, int kCount, bool kScatters, typename Arguments, typename... Operands>
 SKUD_FORCED void MapAffine(const Arguments& a, I64 begin, I64 end, Operands... operands) {
   const auto scalar = a.scalar;

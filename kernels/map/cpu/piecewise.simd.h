@@ -4,7 +4,7 @@
 #include "kernels/map/cpu/map.simd.h"
 
 // Copies whose rows are made of pieces, each a run of an input or of the scalar. Their outputs'
-// rows are contiguous, and their tasks are as in map.h. kStep is the input's along a row.
+// rows are contiguous, and their tasks are as in map.simd.h. kStep is the input's along a row.
 
 namespace skud::simd {
 

@@ -74,7 +74,7 @@ def _check_input(node: Node, region: Region) -> None:
         raise Declined(f"Inductor fuses it with the {name_of(base)} before it")
 
 
-def check_worth(region: Region, images: set[Node]) -> None:
+def check_pays(region: Region, images: set[Node]) -> None:
     """Raises Declined if it is not."""
     if not images.isdisjoint(region.steps):
         raise Declined("it lies between convolutions, whose tensors Inductor keeps channels-last")

@@ -28,7 +28,7 @@ from skud.inductor.regions import find_regions
 from skud.inductor.report import Report
 from skud.inductor.steps import is_known
 from skud.inductor.warming import warm
-from skud.inductor.cost_model import check_worth, images_of
+from skud.inductor.cost_model import check_pays, images_of
 
 
 def _contract() -> dict[str, Any]:
@@ -104,7 +104,7 @@ class _Rewrite:
         for region in find_regions(self.graph, self.leave):
             region.rename(replaced)
             try:
-                check_worth(region, images)
+                check_pays(region, images)
                 replaced |= self.replace(
                     region.kernel(_contract()), region.inputs(), region.outputs(), [*region.steps]
                 )
