@@ -1,8 +1,9 @@
 # The client as objects, since skuctl must not load a second copy of the skud.v1 descriptors.
 add_library(skud_client_objects OBJECT)
 skud_units(skud_client_objects
-  buffer.cc call.cc caller.cc client.cc connection.cc define.cc direct_call.cc execute.cc
-  fork_guard.cc gpu_memory.cc load.cc loaded_plan.cc own_workspace.cc plan.cc trust.cc)
+  arena.cc buffer.cc call.cc caller.cc client.cc connection.cc constant.cc define.cc direct_call.cc
+  execute.cc fork_guard.cc gpu_memory.cc load.cc loaded_plan.cc own_workspace.cc plan.cc sequence.cc
+  trust.cc)
 target_include_directories(skud_client_objects PUBLIC include)
 target_link_libraries(skud_client_objects PUBLIC skud_core skud_runtime skud_proto
   PRIVATE PkgConfig::nghttp2 skud_options)
@@ -36,3 +37,4 @@ skud_units(skuctl
 target_link_libraries(skuctl PRIVATE
   skud_client_objects skud_tensor_files skud_db CLI11::CLI11 skud_options)
 skud_relocatable(skuctl)
+target_compile_options(skuctl PRIVATE -O1)  # Its time goes on waiting for the daemon.

@@ -14,6 +14,14 @@ struct skud_client_s {
 struct skud_plan_s {
   skud::LoadedPlan loaded;
 };
+
+struct skud_constant_s {
+  skud::ConstantTensor constant;
+};
+
+struct skud_sequence_s {
+  skud::Sequence sequence;
+};
 // NOLINTEND(readability-identifier-naming)
 
 namespace {
@@ -122,7 +130,7 @@ const char* skud_plan_json(const skud_plan_t* plan) {
 }
 
 size_t skud_plan_workspace_bytes(const skud_plan_t* plan) {
-  return plan != nullptr ? plan->loaded.plan().workspace_bytes() : 0;
+  return plan != nullptr ? plan->loaded.workspace_bytes() : 0;
 }
 
 void skud_plan_free(skud_plan_t* plan) { delete plan; }
@@ -134,6 +142,80 @@ int skud_launch(const skud_plan_t* plan, void* const* pointers, size_t count, vo
     return plan->loaded.Launch({pointers, count}, stream);
   });
 }
+
+int skud_constant(const char* operand, const void* first, int gpu, skud_constant_t** constant) {
+  return Report([&] {
+    if (constant == nullptr) return Null("constant");
+    *constant = nullptr;
+    if (operand == nullptr) return Null("operand");
+    const skud::Result<skud::ConstantTensor> copy = skud::ConstantTensor::Copy(operand, first, gpu);
+    if (copy.ok()) *constant = new skud_constant_t{*copy};
+    return copy.status();
+  });
+}
+
+int skud_constant_read(const skud_constant_t* constant, void* first) {
+  return Report(
+      [&] { return constant != nullptr ? constant->constant.Read(first) : Null("constant"); });
+}
+
+size_t skud_constant_bytes(const skud_constant_t* constant) {
+  return constant != nullptr ? constant->constant.bytes() : 0;
+}
+
+void skud_constant_free(skud_constant_t* constant) { delete constant; }
+
+int skud_bind(const skud_plan_t* plan, const skud_constant_t* const* constants, size_t count,
+              skud_plan_t** bound) {
+  return Report([&] {
+    if (bound == nullptr) return Null("bound");
+    *bound = nullptr;
+    if (plan == nullptr) return Null("plan");
+    std::vector<skud::ConstantTensor> all;
+    for (size_t i = 0; i < count; ++i) {
+      if (constants == nullptr || constants[i] == nullptr) return Null("a constant");
+      all.push_back(constants[i]->constant);
+    }
+    const skud::Result<skud::LoadedPlan> loaded = plan->loaded.Bind(all);
+    if (loaded.ok()) *bound = new skud_plan_t{*loaded};
+    return loaded.status();
+  });
+}
+
+int skud_sequence(int arguments, const skud_step_t* steps, size_t count,
+                  skud_sequence_t** sequence) {
+  return Report([&] {
+    if (sequence == nullptr) return Null("sequence");
+    *sequence = nullptr;
+    if (steps == nullptr) return Null("steps");
+    std::vector<skud::Sequence::Step> all;
+    for (const skud_step_t& step : std::span(steps, count)) {
+      if (step.plan == nullptr || step.tensors == nullptr)
+        return Null("a step's plan or its tensors");
+      all.push_back({step.plan->loaded});
+      for (const skud_place_t& place : std::span(step.tensors, step.count))
+        all.back().tensors.push_back({place.block, place.offset_bytes});
+    }
+    const skud::Result<skud::Sequence> made = skud::Sequence::Create(arguments, all);
+    if (made.ok()) *sequence = new skud_sequence_t{*made};
+    return made.status();
+  });
+}
+
+size_t skud_sequence_workspace_bytes(const skud_sequence_t* sequence) {
+  return sequence != nullptr ? sequence->sequence.workspace_bytes() : 0;
+}
+
+int skud_sequence_launch(const skud_sequence_t* sequence, void* const* pointers, size_t count,
+                         void* stream) {
+  return Report([&] {
+    if (sequence == nullptr) return Null("sequence");
+    if (pointers == nullptr) return Null("pointers");
+    return sequence->sequence.Launch({pointers, count}, stream);
+  });
+}
+
+void skud_sequence_free(skud_sequence_t* sequence) { delete sequence; }
 
 int skud_gpu_allocate(int gpu, size_t bytes, void** memory) {
   return Report([&] {

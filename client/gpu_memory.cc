@@ -9,9 +9,8 @@
 #include "runtime/cuda/context.h"
 
 namespace skud {
-namespace {
 
-absl::StatusOr<CudaContext*> PrimaryOf(int gpu) {
+absl::StatusOr<std::shared_ptr<CudaContext>> PrimaryOf(int gpu) {
   SKUD_ASSIGN_OR_RETURN(const cu::Api* api, cu::LoadApi());
   const ForkLock lock;
   static auto& retained = *new std::map<int, std::shared_ptr<CudaContext>>;
@@ -21,13 +20,11 @@ absl::StatusOr<CudaContext*> PrimaryOf(int gpu) {
     SKUD_RETURN_IF_ERROR(SKUD_CU(*api, DeviceGet, &device, gpu));
     SKUD_ASSIGN_OR_RETURN(context, CudaContext::RetainPrimary(*api, device));
   }
-  return context.get();
+  return context;
 }
 
-}  // namespace
-
 absl::StatusOr<void*> AllocateOnGpu(int gpu, size_t bytes) {
-  SKUD_ASSIGN_OR_RETURN(const CudaContext* context, PrimaryOf(gpu));
+  SKUD_ASSIGN_OR_RETURN(const auto context, PrimaryOf(gpu));
   const CudaContext::RelaxedScope scope(*context);
   cu::Address address = 0;
   SKUD_RETURN_IF_ERROR(SKUD_CU(context->api(), MemAlloc, &address, std::max<size_t>(bytes, 1)));
@@ -35,14 +32,14 @@ absl::StatusOr<void*> AllocateOnGpu(int gpu, size_t bytes) {
 }
 
 void FreeOnGpu(int gpu, void* memory) {
-  const absl::StatusOr<CudaContext*> context = PrimaryOf(gpu);
+  const auto context = PrimaryOf(gpu);
   if (!context.ok()) return;
   const CudaContext::RelaxedScope scope(**context);
   (*context)->api().MemFree(std::bit_cast<cu::Address>(memory));
 }
 
 absl::Status AwaitStream(int gpu, void* stream) {
-  SKUD_ASSIGN_OR_RETURN(const CudaContext* context, PrimaryOf(gpu));
+  SKUD_ASSIGN_OR_RETURN(const auto context, PrimaryOf(gpu));
   const CudaContext::Scope scope(*context);
   return SKUD_CU(context->api(), StreamSynchronize, static_cast<cu::Stream>(stream));
 }

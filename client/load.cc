@@ -118,20 +118,10 @@ class Loading {
     if (!IsFor(library, plan)) {
       SKUD_ASSIGN_OR_RETURN(plan, AskAfresh(plan, library));
     }
-    Launchable launcher = Load(plan);
-    if (absl::IsNotFound(launcher.status())) {  // Its binary has been pruned since it was planned.
+    absl::StatusOr<std::shared_ptr<LoadedPlan::State>> state = Load(plan);
+    if (absl::IsNotFound(state.status())) {  // Its binary has been pruned since it was planned.
       SKUD_ASSIGN_OR_RETURN(plan, AskAfresh(plan, library));
-      launcher = Load(plan);
-    }
-    SKUD_RETURN_IF_ERROR(launcher.status());
-    SKUD_ASSIGN_OR_RETURN(auto state, StateOf(plan));
-    state->launcher = *std::move(launcher);
-    state->gpu = place_.gpu;
-    state->team = place_.team;
-    if (plan.workspace_bytes() > 0 && place_.has_own_workspace) {
-      SKUD_ASSIGN_OR_RETURN(
-          state->workspace,
-          OwnWorkspace::Create(place_.gpu, static_cast<int64_t>(plan.workspace_bytes())));
+      state = Load(plan);
     }
     return state;
   }
@@ -158,7 +148,7 @@ class Loading {
   }
 
   static absl::StatusOr<std::string> LibraryOf(const Plan& plan) {
-    SKUD_ASSIGN_OR_RETURN(const std::vector<Step> steps, StepsOf(plan));
+    SKUD_ASSIGN_OR_RETURN(const std::vector<Step> steps, StepsOf(MessageOf(plan)));
     return LibraryCalledBy(steps);
   }
 
@@ -180,27 +170,47 @@ class Loading {
     return connection_->Call(method, request, options_.timeout);
   }
 
-  static absl::StatusOr<std::vector<Step>> StepsOf(const Plan& plan) {
-    std::vector<Step> steps;
-    for (const v1::Step& step : MessageOf(plan).steps()) {
-      SKUD_ASSIGN_OR_RETURN(steps.emplace_back(), FromProto(step));
-    }
-    return steps;
-  }
-
   // It has something to write, and no steps to do it with.
   static bool IsPrebuilt(const Plan& plan) {
     return MessageOf(plan).steps().empty() && plan.variant() != kNothing;
   }
 
-  Launchable Load(const Plan& plan) {
+  absl::StatusOr<std::shared_ptr<LoadedPlan::State>> Load(const Plan& plan) {
     if (IsPrebuilt(plan)) {
       return absl::FailedPreconditionError(absl::StrCat(
           "variant ", plan.variant(),
           " is built into the daemon, so it runs only through Execute. It was pinned or named, or "
           "the daemon has no compiler; see skuctl status"));
     }
-    SKUD_ASSIGN_OR_RETURN(const std::vector<Step> steps, StepsOf(plan));
+    SKUD_ASSIGN_OR_RETURN(const auto state, StateOf(plan));
+    SKUD_ASSIGN_OR_RETURN(const std::vector<Step> steps, StepsOf(MessageOf(plan)));
+    SKUD_ASSIGN_OR_RETURN(state->steps, Load(steps, MessageOf(plan).tensors_size() + 1));
+    for (const v1::Preparation& preparation : MessageOf(plan).preparations()) {
+      SKUD_ASSIGN_OR_RETURN(LoadedPreparation loaded, Load(preparation, *state));
+      state->preparations.push_back(std::move(loaded));
+    }
+    state->gpu = place_.gpu;
+    state->team = place_.team;
+    state->has_own_workspace = place_.has_own_workspace;
+    SKUD_RETURN_IF_ERROR(state->Finish());
+    return state;
+  }
+
+  absl::StatusOr<LoadedPreparation> Load(const v1::Preparation& message,
+                                         const LoadedPlan::State& state) {
+    SKUD_ASSIGN_OR_RETURN(const Preparation preparation, FromProto(message));
+    if (place_.gpu != nullptr || static_cast<size_t>(preparation.operand) >= state.tensors.size() ||
+        state.preparations.size() == LoadedPlan::State::kMaxPreparations)
+      return Invalid("the plan cannot prepare operand ", preparation.operand);
+    LoadedPreparation loaded{preparation.operand, preparation.form, preparation.bytes};
+    SKUD_ASSIGN_OR_RETURN(loaded.prepare, Load(preparation.steps, Preparation::kSlots));
+    if (!preparation.undo.empty()) {
+      SKUD_ASSIGN_OR_RETURN(loaded.undo, Load(preparation.undo, Preparation::kSlots));
+    }
+    return loaded;
+  }
+
+  Launchable Load(std::span<const Step> steps, int slots) {
     Binaries binaries;
     for (const std::string& name : BinariesOf(steps)) {
       if (place_.has_loaded(name)) continue;
@@ -210,7 +220,7 @@ class Loading {
                             Call(&Connection::Stub::GetBinary, request));
       binaries[name] = std::make_shared<const std::string>(std::move(*response.mutable_image()));
     }
-    return place_.load(steps, MessageOf(plan).tensors_size() + 1, binaries);
+    return place_.load(steps, slots, binaries);
   }
 
   // Has the daemon plan the same kernel again, for this process's version of any library.

@@ -4,6 +4,7 @@
 #include "core/base/status.h"
 #include "runtime/cpu/device.h"
 #include "runtime/cuda/device.h"
+#include "runtime/pointer_rules.h"
 
 namespace skud {
 namespace {
@@ -60,6 +61,16 @@ absl::StatusOr<void*> OwnWorkspace::For(void* stream) {
   // A graph may outlive the plan.
   SKUD_RETURN_IF_ERROR(gpu_->LendToCapture(static_cast<cu::Stream>(stream), found->second));
   return found->second.get();
+}
+
+absl::Status WithWorkspace(int64_t bytes, void* given, OwnWorkspace* own, void* stream,
+                           absl::FunctionRef<absl::Status(void* workspace)> launch) {
+  if (bytes == 0) return launch(nullptr);
+  if (reinterpret_cast<uintptr_t>(given) % kWorkspaceAlignment != 0)
+    return Invalid("the workspace does not start on a multiple of ", kWorkspaceAlignment, " bytes");
+  if (given != nullptr) return launch(given);
+  if (own == nullptr) return Invalid("the plan must be given ", bytes, " bytes of workspace");
+  return own->Use(stream, launch);
 }
 
 }  // namespace skud

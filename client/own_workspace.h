@@ -39,4 +39,8 @@ class OwnWorkspace {
   std::map<Stream, std::shared_ptr<void>> taken_;
 };
 
+// Calls launch(workspace) with the caller's, or if that is null with `own`, which may be null too.
+absl::Status WithWorkspace(int64_t bytes, void* given, OwnWorkspace* own, void* stream,
+                           absl::FunctionRef<absl::Status(void* workspace)> launch);
+
 }  // namespace skud

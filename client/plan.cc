@@ -29,8 +29,9 @@ const std::vector<TensorInfo>& Plan::tensors() const {
     for (const v1::Tensor& message : state_->message.tensors()) {
       // A newer daemon may know an element that this library does not.
       const Operand view = ParseOperand(message.view()).value_or(Operand{.element = Element{}});
-      state_->tensors.push_back(
-          {view.element, view.shape, static_cast<size_t>(view.storage_bytes()), message.written()});
+      state_->tensors.push_back({view.element, view.shape,
+                                 static_cast<size_t>(view.storage_bytes()), message.written(),
+                                 message.is_constant()});
     }
   });
   return state_->tensors;

@@ -1,5 +1,7 @@
 set(SKUD_KINDS
+  kernels/attention
   kernels/chain
+  kernels/convolution
   kernels/fold
   kernels/gemm
   kernels/index_add

@@ -11,6 +11,7 @@ namespace skud {
 namespace v1 {
 class KernelSku;
 class Plan;
+class Preparation;
 class Step;
 class Tensor;
 class Type;
@@ -33,6 +34,8 @@ absl::StatusOr<Tensor> FromProto(const v1::Tensor& proto);
 
 void ToProto(const Step& step, v1::Step& proto);
 absl::StatusOr<Step> FromProto(const v1::Step& proto);
+absl::StatusOr<std::vector<Step>> StepsOf(const v1::Plan& proto);
+absl::StatusOr<Preparation> FromProto(const v1::Preparation& proto);
 
 void ToProto(const LaunchPlan& plan, v1::Plan& proto);
 

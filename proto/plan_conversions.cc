@@ -38,6 +38,7 @@ void ToProto(const Matmul& matmul, v1::Step& step) {
   proto.set_workspace_slot(matmul.workspace_slot);
   proto.set_workspace_bytes(matmul.workspace_bytes);
   proto.mutable_algorithm()->Add(matmul.algorithm.begin(), matmul.algorithm.end());
+  proto.set_has_wide_output(matmul.has_wide_output);
 }
 
 Matmul ReadMatmul(const v1::Matmul& proto) {
@@ -54,7 +55,8 @@ Matmul ReadMatmul(const v1::Matmul& proto) {
           static_cast<Epilogue>(proto.epilogue()),
           proto.workspace_slot(),
           proto.workspace_bytes(),
-          {proto.algorithm().begin(), proto.algorithm().end()}};
+          {proto.algorithm().begin(), proto.algorithm().end()},
+          proto.has_wide_output()};
 }
 
 using ArgumentProtos = google::protobuf::RepeatedPtrField<v1::Argument>;
@@ -133,6 +135,15 @@ absl::StatusOr<Step> ReadHostKernel(const v1::HostKernel& proto) {
   return kernel;
 }
 
+absl::StatusOr<std::vector<Step>> ReadSteps(
+    const google::protobuf::RepeatedPtrField<v1::Step>& protos) {
+  std::vector<Step> steps;
+  for (const v1::Step& step : protos) {
+    SKUD_ASSIGN_OR_RETURN(steps.emplace_back(), FromProto(step));
+  }
+  return steps;
+}
+
 }  // namespace
 
 void ToProto(const Step& step, v1::Step& proto) {
@@ -149,13 +160,25 @@ void ToProto(const Tensor& tensor, v1::Tensor& proto) {
   proto.set_written(tensor.written);
   if (tensor.index_limit) proto.set_index_limit(*tensor.index_limit);
   if (tensor.index_least != 0) proto.set_index_least(tensor.index_least);
+  proto.set_is_constant(tensor.is_constant);
 }
 
 absl::StatusOr<Tensor> FromProto(const v1::Tensor& proto) {
   SKUD_ASSIGN_OR_RETURN(Operand view, ParseOperand(proto.view()));
   return Tensor{std::move(view), proto.written(),
                 proto.has_index_limit() ? std::optional(proto.index_limit()) : std::nullopt,
-                proto.index_least()};
+                proto.index_least(), proto.is_constant()};
+}
+
+absl::StatusOr<std::vector<Step>> StepsOf(const v1::Plan& proto) {
+  return ReadSteps(proto.steps());
+}
+
+absl::StatusOr<Preparation> FromProto(const v1::Preparation& proto) {
+  Preparation preparation{proto.operand(), proto.form(), proto.bytes()};
+  SKUD_ASSIGN_OR_RETURN(preparation.steps, ReadSteps(proto.steps()));
+  SKUD_ASSIGN_OR_RETURN(preparation.undo, ReadSteps(proto.undo()));
+  return preparation;
 }
 
 void ToProto(const LaunchPlan& plan, v1::Plan& proto) {
@@ -174,6 +197,14 @@ void ToProto(const LaunchPlan& plan, v1::Plan& proto) {
   for (const Tensor& tensor : plan.tensors) ToProto(tensor, *proto.add_tensors());
   proto.set_workspace_bytes(plan.workspace_bytes);
   for (const Step& step : plan.steps) ToProto(step, *proto.add_steps());
+  for (const Preparation& preparation : plan.preparations) {
+    v1::Preparation& into = *proto.add_preparations();
+    into.set_operand(preparation.operand);
+    into.set_form(preparation.form);
+    into.set_bytes(preparation.bytes);
+    for (const Step& step : preparation.steps) ToProto(step, *into.add_steps());
+    for (const Step& step : preparation.undo) ToProto(step, *into.add_undo());
+  }
 }
 
 }  // namespace skud

@@ -1,5 +1,5 @@
 skud_library(skud_runtime
-  SOURCES compilation.cc devices.cc packing.cc pointer_rules.cc
+  SOURCES compilation.cc devices.cc packing.cc pointer_rules.cc preparation.cc
   FOLDERS runtime/cpu runtime/cuda
   USES skud_core ${CMAKE_DL_LIBS})
 # To vectorise the check of indices.

@@ -26,6 +26,7 @@ struct Program {
   int slots = 0;
   std::vector<Step> steps;
   std::function<void(void* const* pointers, Interrupt* if_any)> prebuilt;
+  std::vector<Preparation> preparations;  // A runner leaves these to its caller; see preparation.h.
 };
 
 // Launches that are timed back to back.
@@ -54,6 +55,8 @@ class Runner {
 
   // The contents are undefined. ResourceExhausted if there is no room.
   virtual absl::StatusOr<Memory> Allocate(int64_t bytes) = 0;
+  // The same, for what many launches will read from end to end.
+  virtual absl::StatusOr<Memory> AllocateLasting(int64_t bytes) { return Allocate(bytes); }
 
   virtual absl::Status Upload(std::byte* to, absl::string_view bytes) = 0;
   virtual absl::StatusOr<std::string> Download(const std::byte* from, int64_t bytes) = 0;

@@ -27,6 +27,11 @@ class PointerRules {
   // if the span of a written tensor meets that of another. Allocates nothing unless it fails.
   absl::Status Check(std::span<void* const> pointers) const;
 
+  // For a slot whose pointer is not the caller's.
+  void Exempt(size_t slot) {
+    std::erase_if(rules_, [&](const Rule& rule) { return rule.slot == slot; });
+  }
+
  private:
   struct Rule {
     size_t slot;

@@ -12,8 +12,13 @@ int64_t GpuKernel::shared_bytes() const {
   return item ? item->size_bytes() * shared_length : 0;
 }
 
-std::set<std::string> BinariesOf(std::span<const Step> steps) {
+std::set<std::string> BinariesOf(std::span<const Step> steps,
+                                 std::span<const Preparation> preparations) {
   std::set<std::string> names;
+  for (const Preparation& preparation : preparations) {
+    names.merge(BinariesOf(preparation.steps));
+    names.merge(BinariesOf(preparation.undo));
+  }
   for (const Step& step : steps) {
     std::visit(
         [&](const auto& kind) {

@@ -64,6 +64,7 @@ struct Matmul {
   // Its configuration attributes, in the library's order. They hold for one version of it. If there
   // are none, its first suggestion is used.
   std::vector<int> algorithm;
+  bool has_wide_output = false;  // The output of a 16-bit product is f32.
 
   friend bool operator==(const Matmul&, const Matmul&) = default;
 };
@@ -103,8 +104,23 @@ struct HostKernel {
 
 using Step = std::variant<GpuKernel, HostKernel, Matmul>;
 
+// How a constant operand is put into the form that a plan's steps read. The form then takes the
+// operand's slot. These steps have two slots of their own: the operand, and the form.
+struct Preparation {
+  static constexpr int kSlots = 2;
+
+  int operand = 0;
+  std::string form;  // All plans that name one form of a constant read the same bytes.
+  int64_t bytes = 0;
+  std::vector<Step> steps;
+  std::vector<Step> undo;  // They write the operand from the form. None if the form loses bits.
+
+  friend bool operator==(const Preparation&, const Preparation&) = default;
+};
+
 // The names of the binaries that some steps run.
-std::set<std::string> BinariesOf(std::span<const Step> steps);
+std::set<std::string> BinariesOf(std::span<const Step> steps,
+                                 std::span<const Preparation> preparations = {});
 
 // Compiled kernels, by name.
 using Binaries = std::map<std::string, std::shared_ptr<const std::string>>;
@@ -116,6 +132,7 @@ struct Tensor {
   // If it holds indices, they must be in [index_least, index_limit).
   std::optional<int64_t> index_limit;
   int64_t index_least = 0;
+  bool is_constant = false;  // The problem's const= names it.
 
   friend bool operator==(const Tensor&, const Tensor&) = default;
 };
@@ -136,6 +153,7 @@ struct LaunchPlan {
   std::vector<Tensor> tensors;
   int64_t workspace_bytes = 0;
   std::vector<Step> steps;  // None for the daemon's own loops, or if there is nothing to do.
+  std::vector<Preparation> preparations;
 
   friend bool operator==(const LaunchPlan&, const LaunchPlan&) = default;
 };

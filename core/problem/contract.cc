@@ -47,8 +47,8 @@ MathPrecision PrecisionOf(Element element) {
 }  // namespace
 
 const std::vector<std::string>& ContractTermNames() {
-  static const std::vector<std::string> names{"math", "deterministic", "bit_stable", "workspace",
-                                              "backend"};
+  static const std::vector<std::string> names{"math",      "deterministic", "bit_stable",
+                                              "workspace", "backend",       "winograd"};
   return names;
 }
 
@@ -59,6 +59,8 @@ absl::Status SetTerm(Contract& contract, absl::string_view name, absl::string_vi
     SKUD_ASSIGN_OR_RETURN(contract.deterministic, ParseChoice(value, "true", "false"));
   } else if (name == "bit_stable") {
     SKUD_ASSIGN_OR_RETURN(contract.bit_stable, ParseChoice(value, "true", "false"));
+  } else if (name == "winograd") {
+    SKUD_ASSIGN_OR_RETURN(contract.allow_winograd, ParseChoice(value, "true", "false"));
   } else if (name == "workspace") {
     SKUD_ASSIGN_OR_RETURN(contract.workspace_bytes, ParseInteger(value));
     if (contract.workspace_bytes < 0) return Invalid(contract.workspace_bytes, " is negative");
@@ -79,6 +81,7 @@ std::vector<std::string> StatedTerms(const Contract& contract) {
     terms.push_back(absl::StrCat("workspace=", contract.workspace_bytes));
   }
   if (contract.backend) terms.push_back(absl::StrCat("backend=", Name(*contract.backend)));
+  if (contract.allow_winograd) terms.emplace_back("winograd=true");
   return terms;
 }
 
@@ -89,6 +92,8 @@ std::optional<std::string> BrokenTerm(const Contract& contract, const KernelSku&
     return absl::StrCat("backend=", Name(*contract.backend));
   }
   if (!contract.allow_tf32 && guarantee.math_precision == MathPrecision::kTf32) return "math=off";
+  if (!contract.allow_winograd && guarantee.math_precision == MathPrecision::kWinogradF32)
+    return "winograd=false";
   if (contract.deterministic && !guarantee.deterministic) return "deterministic=true";
   if (contract.bit_stable && !guarantee.bit_stable_on_same_hardware) return "bit_stable=true";
   if (workspace_bytes > contract.workspace_bytes) {

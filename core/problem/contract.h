@@ -19,6 +19,7 @@ struct Contract {
   bool bit_stable = false;
   int64_t workspace_bytes = int64_t{64} << 20;
   std::optional<Backend> backend;
+  bool allow_winograd = false;
 
   friend bool operator==(const Contract&, const Contract&) = default;
 };

@@ -35,7 +35,10 @@ inline constexpr std::array kNames<Category>{"shape_layout",
                                              "embedding",
                                              "gemm",
                                              "fused",
-                                             "user"};
+                                             "user",
+                                             "convolution",
+                                             "pooling",
+                                             "attention"};
 template <>
 inline constexpr std::array kNames<Layout>{"rrr", "rcr"};
 template <>
@@ -44,8 +47,8 @@ inline constexpr std::array kNames<Epilogue>{"identity", "bias", "bias_relu", "b
 template <>
 inline constexpr std::array kNames<Backend>{"bespoke", "cublas", "cpu"};
 template <>
-inline constexpr std::array kNames<MathPrecision>{"none", "f16", "bf16", "tf32", "f32", "f64",
-                                                  "i4",   "i8",  "i16",  "i32",  "i64"};
+inline constexpr std::array kNames<MathPrecision>{
+    "none", "f16", "bf16", "tf32", "f32", "f64", "i4", "i8", "i16", "i32", "i64", "winograd_f32"};
 template <>
 inline constexpr std::array kNames<PlanSource>{"default", "tuned", "cache", "fleet", "pinned"};
 template <>

@@ -161,6 +161,23 @@ bool Chain::writes_in_last_pass() const {
   });
 }
 
+std::string Chain::digest() const {
+  std::string text;
+  for (const Chain::Tensor& t : tensors) {
+    absl::StrAppend(&text,
+                    absl::StrJoin({static_cast<int>(t.role), static_cast<int>(t.access.element),
+                                   t.value, t.step.value_or(9), t.step_across.value_or(9),
+                                   int{t.is_shared}, int{t.is_aligned}},
+                                  ","),
+                    ";");
+  }
+  for (const Chain::Operation& o : operations) {
+    absl::StrAppend(&text, static_cast<int>(o.kind), Name(o.type), Name(o.function), o.index,
+                    Name(o.target), absl::StrJoin(o.arguments, ","), ";");
+  }
+  return Digest(text);
+}
+
 int Chain::CostOf(const Operation& operation) {
   using enum Function;
   if (operation.kind == Kind::kCast) return 2;

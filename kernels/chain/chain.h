@@ -75,6 +75,9 @@ struct Chain {
   // The first pass that can write an output.
   int PassOf(const Tensor& output) const { return operations[output.value].pass; }
 
+  // Of its tensors and operations, as far as they are compiled in. Keys hold it.
+  std::string digest() const;
+
   // Roughly how many instructions an operation takes.
   static int CostOf(const Operation& operation);
 };

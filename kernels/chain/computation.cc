@@ -1,8 +1,6 @@
 #include <algorithm>
 #include <random>
 
-#include "absl/strings/str_join.h"
-#include "core/base/hash.h"
 #include "kernels/chain/families.h"
 #include "kernels/chain/terms.h"
 #include "kernels/op/element_sets.h"
@@ -14,21 +12,8 @@ namespace {
 
 // All that is compiled in.
 std::string StructureOf(const Chain& chain) {
-  std::string text;
-  for (const Chain::Tensor& t : chain.tensors) {
-    absl::StrAppend(&text,
-                    absl::StrJoin({static_cast<int>(t.role), static_cast<int>(t.access.element),
-                                   t.value, t.step.value_or(9), t.step_across.value_or(9),
-                                   int{t.is_shared}, int{t.is_aligned}},
-                                  ","),
-                    ";");
-  }
-  for (const Chain::Operation& o : chain.operations) {
-    absl::StrAppend(&text, static_cast<int>(o.kind), Name(o.type), Name(o.function), o.index,
-                    Name(o.target), absl::StrJoin(o.arguments, ","), ";");
-  }
   const char* const along = chain.lanes == 1 ? "strided" : (chain.even ? "even" : "ragged");
-  return absl::StrCat("chain ", Digest(text), " r", chain.outer.size(), "+1 ",
+  return absl::StrCat("chain ", chain.digest(), " r", chain.outer.size(), "+1 ",
                       chain.runs_abreast ? "columns" : along);
 }
 

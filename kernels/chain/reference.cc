@@ -45,12 +45,14 @@ Range OverCorners(const Range& a, const Range& b, F function) {
 
 class Walker {
  public:
-  Walker(const Call& call, const ReadElement& read, Dims at, Folds& folds)
+  Walker(const Call& call, const ReadElement& read, Dims at, Folds& folds,
+         const std::optional<Range>& first)
       : call_(call),
         terms_(TermsOf(call)),
         read_(read),
         at_(std::move(at)),
         folds_(folds),
+        first_(first),
         values_(terms_.all.size()),
         is_rough_(std::ranges::any_of(terms_.all, [](const Term& term) {
           return term.kind == Term::Kind::kCast && term.element != term.type();
@@ -67,6 +69,7 @@ class Walker {
     const auto argument = [&](size_t i) { return ValueOf(term.arguments[i]); };
     switch (term.kind) {
       case Term::Kind::kOperand:
+        if (first_ && term.index == 0) return *first_;
         return Range::Of(read_.number(term.index, PositionIn(call_.view(term.index))));
       case Term::Kind::kNumber:
         return Range::Of(term.number);
@@ -254,6 +257,7 @@ class Walker {
   const ReadElement& read_;
   Dims at_;
   Folds& folds_;
+  const std::optional<Range>& first_;
   std::vector<std::optional<Range>> values_;
   // A chain that rounds to 16 bits or fewer may use the approximations of precision.md.
   bool is_rough_;
@@ -262,13 +266,19 @@ class Walker {
 }  // namespace
 
 Expected FusedReference(const Call& call, int slot, const Dims& at, const ReadElement& read) {
+  return ChainReference(call, slot, at, read, std::nullopt);
+}
+
+Expected ChainReference(const Call& call, int slot, const Dims& at, const ReadElement& read,
+                        const std::optional<Range>& first) {
   using Rows = std::map<Dims, Folds>;
   if (!read.memo.has_value()) read.memo = Rows();
   const Dims place = at.empty() ? Dims{0} : at;
   Dims row = place;
   row[call.attributes.dim] = 0;
   Folds none;
-  Walker walker(call, read, place, call.terms != 1 ? std::any_cast<Rows&>(read.memo)[row] : none);
+  Walker walker(call, read, place, call.terms != 1 ? std::any_cast<Rows&>(read.memo)[row] : none,
+                first);
 
   const Terms& terms = TermsOf(call);
   const int index = terms.outputs[slot - call.operand_count()].term;

@@ -14,6 +14,24 @@ using Role = Chain::Tensor::Role;
 
 std::string SpellStride(std::optional<int> step) { return step ? absl::StrCat(*step) : "kAnyStep"; }
 
+// A cast or a function.
+std::string SpellComputed(const Operation& operation, const std::string& arguments) {
+  if (operation.kind == Kind::kCast)
+    return absl::Substitute("As<$0>($1)", Spell(operation.target), arguments);
+  if (operation.function == Function::kWhere) return absl::StrCat("Picked(", arguments, ")");
+  const bool compares = operation.function >= Function::kEq && operation.function <= Function::kLe;
+  return absl::Substitute(
+      compares ? "Flag($0::Of($1))" : (operation.is_rough ? "Roughly<$0>($1)" : "$0::Of($1)"),
+      Name(operation.function), arguments);
+}
+
+std::string SpellTensor(size_t index, const Chain::Tensor& t, bool is_aligned, int pass) {
+  return absl::Substitute("  using T$0 = Tensor<$0, $1, $2, $3, $4, $5, $6, $7>;\n", index,
+                          Spell(t.access.element), Spell(t.role == Role::kCoordinate),
+                          SpellStride(t.step), SpellStride(t.step_across), Spell(t.is_shared),
+                          Spell(is_aligned), pass);
+}
+
 class Emitter {
  public:
   Emitter(const Chain& chain, const ChainPasses& passes, bool is_for_gpu)
@@ -59,11 +77,7 @@ $6  }
     std::vector<std::string> lists[3];
     for (size_t i = 0; i < chain_.tensors.size(); ++i) {
       const Chain::Tensor& t = chain_.tensors[i];
-      absl::SubstituteAndAppend(&text, "  using T$0 = Tensor<$0, $1, $2, $3, $4, $5, $6, $7>;\n", i,
-                                Spell(t.access.element), Spell(t.role == Role::kCoordinate),
-                                SpellStride(t.step), SpellStride(t.step_across), Spell(t.is_shared),
-                                Spell(is_for_gpu_ && t.is_aligned),
-                                t.is_written() ? chain_.PassOf(t) : 0);
+      text += SpellTensor(i, t, is_for_gpu_ && t.is_aligned, t.is_written() ? chain_.PassOf(t) : 0);
       if (t.role == Role::kInput && t.step != 0) lists[0].push_back(absl::StrCat("T", i));
       if (t.role == Role::kOutput) lists[1].push_back(absl::StrCat("T", i));
     }
@@ -100,17 +114,9 @@ $6  }
         return absl::Substitute("io.Literal($0{}, $1)", Spell(operation.type), operation.index);
       case Kind::kFold:
         return absl::Substitute("io.TotalOf(Fold$0{})", index);
-      case Kind::kCast:
-        return absl::Substitute("As<$0>($1)", Spell(operation.target), arguments);
-      case Kind::kFunction:
-        break;
+      default:
+        return SpellComputed(operation, arguments);
     }
-    if (operation.function == Function::kWhere) return absl::StrCat("Picked(", arguments, ")");
-    const bool compares =
-        operation.function >= Function::kEq && operation.function <= Function::kLe;
-    return absl::Substitute(
-        compares ? "Flag($0::Of($1))" : (operation.is_rough ? "Roughly<$0>($1)" : "$0::Of($1)"),
-        Name(operation.function), arguments);
   }
 
   std::string Beginning(int pass) const {
@@ -178,6 +184,79 @@ void DeclareChainArguments(KernelParameters& kernel, const Chain& chain) {
   if (literals.empty()) literals.emplace_back();
   kernel.Add("literals",
              Type::Array(Type::Scalar(Element::kI64), static_cast<int>(literals.size())), literals);
+}
+
+std::string ThenSource(const Then& then, bool is_for_gpu) {
+  const Chain& chain = then.chain;
+  std::string tensors;
+  std::vector<std::string> inputs;
+  for (size_t i = 0; i < chain.tensors.size(); ++i) {
+    if (!then.Reads(i)) continue;
+    Chain::Tensor tensor = chain.tensors[i];
+    tensor.step = tensor.step.value_or(Then::kAnyStep);
+    tensor.step_across = 0;
+    tensors += SpellTensor(i, tensor, /*is_aligned=*/false, /*pass=*/0);
+    inputs.push_back(absl::StrCat("T", i));
+  }
+  int widest = Bits(MathElement(then.element));
+  std::string steps;
+  for (size_t i = 0; i < chain.operations.size(); ++i) {
+    const Operation& operation = chain.operations[i];
+    widest = std::max(widest, Bits(operation.type));
+    std::string value = SpellComputed(
+        operation, absl::StrJoin(operation.arguments, ", ", [](std::string* out, int argument) {
+          absl::StrAppend(out, "v", argument);
+        }));
+    if (operation.kind == Kind::kLoad)
+      value =
+          then.Reads(operation.index) ? absl::Substitute("io.Load(T$0{})", operation.index) : "y";
+    if (operation.kind == Kind::kLiteral)
+      value = absl::Substitute("io.Literal($0{}, $1)", Spell(operation.type), operation.index);
+    absl::SubstituteAndAppend(&steps, "    const auto v$0 = $1;\n", i, value);
+  }
+  std::string result = "y";
+  if (!then.is_identity()) {
+    const Chain::Tensor& output = chain.tensors.back();
+    result = absl::StrCat("v", output.value);
+    if (const Element cast = output.access.element;
+        cast != then.element && cast != chain.operations[output.value].type) {
+      result = absl::Substitute("As<$0>($1)", Spell(cast), result);
+      widest = std::max(widest, cast == Element::kU32 ? 64 : Bits(cast));
+    }
+  }
+  return absl::Substitute(R"(struct Then {
+$0  using Inputs = List<$1>;
+  using Out = $2;
+  static constexpr int kTensors = $3, kLiterals = $4, kWidestBytes = $5;
+  static constexpr bool kIsFlat = $6;
+  static $7 auto Of([[maybe_unused]] auto y, [[maybe_unused]] const auto& io) {
+$8    return AsStored<Out>($9);
+  }
+};
+)",
+                          tensors, absl::StrJoin(inputs, ", "), Spell(then.element),
+                          std::max<size_t>(chain.tensors.size(), 1), chain.literals.size(),
+                          widest / 8, Spell(then.is_flat()),
+                          is_for_gpu ? "SKUD_INLINE" : "SKUD_FORCED", steps, result);
+}
+
+void DeclareThenArguments(KernelParameters& kernel, const Then& then) {
+  const Chain& chain = then.chain;
+  std::vector<Word> pointers;
+  std::vector<Word> numbers{{chain.outer[1]}, {chain.outer[2]}};
+  for (size_t i = 0; i < std::max<size_t>(chain.tensors.size(), 1); ++i) {
+    const bool is_read = i < chain.tensors.size() && then.Reads(i);
+    const Access access = is_read ? chain.tensors[i].access : Access{.strides = Dims(4)};
+    pointers.push_back({access.displacement(), access.slot});
+    for (const int64_t stride : access.strides) numbers.push_back({stride});
+  }
+  for (const ElementBits& bits : chain.literals) numbers.push_back({static_cast<int64_t>(bits[0])});
+  kernel.Add(
+      "then_data",
+      Type::Array(Type::Pointer(Type::Scalar(Element::kU8)), static_cast<int>(pointers.size())),
+      pointers);
+  kernel.Add("then_numbers",
+             Type::Array(Type::Scalar(Element::kI64), static_cast<int>(numbers.size())), numbers);
 }
 
 }  // namespace skud

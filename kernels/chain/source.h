@@ -3,6 +3,7 @@
 #include <string>
 
 #include "kernels/chain/passes.h"
+#include "kernels/chain/then.h"
 #include "kernels/common/parameters.h"
 
 namespace skud {
@@ -13,5 +14,9 @@ std::string ChainSource(const Chain& chain, const ChainPasses& passes, bool is_f
 
 // Declares `data`, with a pointer for each tensor, and `literals`.
 void DeclareChainArguments(KernelParameters& kernel, const Chain& chain);
+
+// The struct `Then` that then.cuh describes, and its arguments `then_data` and `then_numbers`.
+std::string ThenSource(const Then& then, bool is_for_gpu);
+void DeclareThenArguments(KernelParameters& kernel, const Then& then);
 
 }  // namespace skud

@@ -305,17 +305,22 @@ absl::Status CheckFused(AttributeReader& reader, Call& call) {
   SKUD_ASSIGN_OR_RETURN(const Dims shape, BroadcastShape(call));
   // No output need have the whole shape, and yet its count must not overflow.
   SKUD_RETURN_IF_ERROR(InContext("the whole shape", DenseOperand(Element::kU8, shape).status()));
-  const auto rank = static_cast<int>(shape.size());
-  SKUD_ASSIGN_OR_RETURN(const int dim, reader.Dim("dim", std::max(rank, 1)));
-  SKUD_ASSIGN_OR_RETURN(const std::string in, reader.Text("in"));
-  SKUD_ASSIGN_OR_RETURN(const std::string let, reader.Text("let"));
-  SKUD_ASSIGN_OR_RETURN(const std::string out, reader.Text("out"));
+  ChainText text;
+  SKUD_ASSIGN_OR_RETURN(text.dim, reader.Dim("dim", std::max(static_cast<int>(shape.size()), 1)));
+  SKUD_ASSIGN_OR_RETURN(text.in, reader.Text("in"));
+  SKUD_ASSIGN_OR_RETURN(text.let, reader.Text("let"));
+  SKUD_ASSIGN_OR_RETURN(text.out, reader.Text("out"));
+  return ReadChain(text, shape, call);
+}
 
+absl::Status ReadChain(const ChainText& text, const Dims& shape, Call& call) {
+  const auto& [in, let, out, dim, name_of_out] = text;
+  const auto rank = static_cast<int>(shape.size());
   const auto terms = std::make_shared<Terms>(Terms{rank > 0 ? shape : Dims{1}});
   Resolver resolver(*terms, rank, dim);
   SKUD_RETURN_IF_ERROR(InContext("in", ReadInputs(in, call, resolver)));
   SKUD_RETURN_IF_ERROR(InContext("let", ReadLets(let, resolver)));
-  SKUD_RETURN_IF_ERROR(InContext("out", ReadOutputs(out, resolver, *terms)));
+  SKUD_RETURN_IF_ERROR(InContext(name_of_out, ReadOutputs(out, resolver, *terms)));
   for (const auto& [term, is_of_rows] : terms->outputs) {
     Dims own = shape;
     if (is_of_rows && rank > 0) own[dim] = 1;

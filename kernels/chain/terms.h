@@ -55,7 +55,22 @@ inline const Terms& TermsOf(const Call& call) {
   return *call.extra_as<std::shared_ptr<const Terms>>();
 }
 
+struct ChainText {
+  std::string in;
+  std::string let;
+  std::string out;
+  int dim = 0;
+  const char* name_of_out = "out";  // In messages.
+};
+
+// Gives a call its terms and its outputs. Its operands broadcast to `shape`.
+absl::Status ReadChain(const ChainText& text, const Dims& shape, Call& call);
+
 CheckFunction CheckFused;
+
+// With `first`, operand 0 is not read, and may be anything in that range.
+Expected ChainReference(const Call& call, int slot, const Dims& at, const ReadElement& read,
+                        const std::optional<Range>& first);
 ReferenceFunction FusedReference;
 
 }  // namespace skud

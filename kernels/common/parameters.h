@@ -33,7 +33,6 @@ class KernelParameters {
   std::string Index(const std::string& name, int64_t value);
   std::string Indices(const std::string& name, const Dims& values);
 
- protected:
   const std::vector<Parameter>& parameters() const { return parameters_; }
   const std::vector<Argument>& arguments() const { return arguments_; }
 

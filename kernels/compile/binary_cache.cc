@@ -45,9 +45,9 @@ std::shared_ptr<const std::string> BinaryCache::Find(const std::string& binary) 
   return image;
 }
 
-std::optional<Binaries> BinaryCache::FindAll(const std::vector<Step>& steps) {
+std::optional<Binaries> BinaryCache::FindAll(const Program& program) {
   Binaries binaries;
-  for (const std::string& name : BinariesOf(steps)) {
+  for (const std::string& name : BinariesOf(program.steps, program.preparations)) {
     binaries[name] = Find(name);
     if (binaries[name] == nullptr) return std::nullopt;
   }

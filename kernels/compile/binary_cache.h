@@ -8,6 +8,7 @@
 
 #include "core/base/lru_cache.h"
 #include "core/plan/plan.h"
+#include "runtime/device.h"
 
 namespace skud {
 
@@ -27,7 +28,7 @@ class BinaryCache {
   std::shared_ptr<const std::string> Find(const std::string& binary);
 
   // All that the program needs, if all are here.
-  std::optional<Binaries> FindAll(const std::vector<Step>& steps);
+  std::optional<Binaries> FindAll(const Program& program);
 
   void Remember(const std::string& binary, std::shared_ptr<const std::string> image);
   void RememberAndSave(const std::string& binary, std::shared_ptr<const std::string> image);

@@ -12,6 +12,9 @@ const Family& CpuTilesFamily();
 // skinny/mM-tT-gG-pP: M rows at a time, with no packing of B. With t1 it runs transposed.
 const Family& CpuSkinnyFamily();
 
+// panels/...: as panel_product.h has it. It is the only one for a constant B.
+const Family& CpuPanelsFamily();
+
 const Family& GemmLoopFamily();
 
 // simt/tT: tiles of side T.
@@ -24,9 +27,12 @@ const Family& CudaSkinnyFamily();
 // guarantee alone.
 void AppendSimt(Recipe& recipe, const Task& task, const Gemm& gemm);
 
+// The same for a step that applies its chain to `sums`, which are in the math precision.
+void AppendThen(Recipe& recipe, const Task& task, const Gemm& gemm, const Access& sums);
+
 // cublas/pP-eE-xX-mM: GEMM by cuBLASLt's first suggestion.
 //   p  1 if misaligned operands are staged through aligned workspace
-//   e  1 if the library applies the epilogue, and 0 if a map does afterwards
+//   e  1 if the library applies the epilogue, and 0 if a second step does
 //   x  1 if tensor cores may be used; for f32 that is TF32
 //   m  the library's own workspace, in KiB
 // A discovered variant adds the nine numbers of one algorithm; see kAlgorithmParameters.

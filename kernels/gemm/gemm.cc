@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <span>
 #include <utility>
 
@@ -35,23 +36,64 @@ std::string FormText(const MatrixForm& form) {
                       form.aligned ? "a" : "u");
 }
 
-class GemmComputation final : public ComputationOf<Gemm> {
+// A narrower B would be mostly padding.
+bool IsWorthPreparing(const Call& call, const Gemm& gemm) {
+  return call.tensors[1].is_constant && gemm.n >= 8 && gemm.k > 0;
+}
+
+// Sees whether its chain is a bias, and then at most an activation that has a name.
+void NameEpilogue(Gemm& gemm) {
+  using Kind = Chain::Operation::Kind;
+  const Chain& chain = gemm.then.chain;
+  if (chain.tensors.size() != 3 || gemm.then.product < 0 || chain.operations.size() < 3 ||
+      chain.operations.size() > 4)
+    return;
+  const Chain::Tensor& bias = chain.tensors[1 - gemm.then.product];
+  const Chain::Operation& sum = chain.operations[2];
+  if (bias.role != Chain::Tensor::Role::kInput || !bias.is_shared ||
+      bias.access.element != gemm.a.element || chain.operations[1].kind != Kind::kLoad ||
+      sum.function != Function::kAdd || chain.tensors[2].access.element != sum.type)
+    return;
+  static const std::map<Function, Epilogue> named{{Function::kRelu, Epilogue::kBiasRelu},
+                                                  {Function::kGeluTanh, Epilogue::kBiasGelu},
+                                                  {Function::kSilu, Epilogue::kBiasSilu}};
+  const auto activation = named.find(chain.operations.back().function);
+  if (chain.operations.size() == 4 && activation == named.end()) return;
+  gemm.epilogue = chain.operations.size() == 4 ? activation->second : Epilogue::kBias;
+  gemm.bias = bias.access;
+  gemm.bias->strides = {bias.access.strides.back()};
+}
+
+class GemmComputation final : public ProductOf<Gemm> {
  public:
-  using ComputationOf::ComputationOf;
+  GemmComputation(const Call& call, const Gemm& gemm, Summary given, Precautions needed)
+      : ProductOf(gemm, std::move(given), needed), is_prepared_(IsWorthPreparing(call, gemm)) {}
 
   std::vector<const Family*> FamiliesOn(const DeviceInfo& device) const override {
     if (device.is_gpu()) return {&CudaSkinnyFamily(), &CublasFamily(), &CudaSimtFamily()};
-    if (!device.has_host_compiler()) return {&GemmLoopFamily()};
-    return {&GemmLoopFamily(), &CpuSkinnyFamily(), &CpuTilesFamily()};
+    std::vector<const Family*> families;
+    if (form.bias || form.then.is_identity()) families.push_back(&GemmLoopFamily());
+    if (!device.has_host_compiler()) return families;
+    if (!is_prepared_) families.insert(families.end(), {&CpuSkinnyFamily(), &CpuTilesFamily()});
+    families.push_back(&CpuPanelsFamily());
+    return families;
+  }
+
+  absl::StatusOr<std::string> FitOn(const Task& task) const override {
+    return is_prepared_ && !task.device.is_gpu() ? " const" : "";
   }
 
   Tolerance ToleranceOf(const Call& call, const Comparison& comparison) const override {
+    if (StatesThen(call)) return ProductOf::ToleranceOf(call, comparison);
     // It may round before the bias.
     Number more = form.bias ? 8 * LimitsOf(call.element).epsilon : 0;
     if (comparison.guarantee.math_precision == MathPrecision::kTf32)
       more += 64 * LimitsOf(Element::kF16).epsilon * std::sqrt(static_cast<Number>(form.k));
     return ToleranceOfSums(call, comparison, more);
   }
+
+ private:
+  bool is_prepared_;
 };
 
 }  // namespace
@@ -77,6 +119,8 @@ bool HasAlignedBias(const Gemm& gemm) {
                         gemm.bias->origin * gemm.bias->element_bytes() % kVectorBytes == 0);
 }
 
+bool PreparesB(const Task& task) { return IsWorthPreparing(task.call, task.form<Gemm>()); }
+
 Lowered LowerGemm(const Call& call) {
   const Operand& output = call.view(call.operand_count());
   Gemm gemm{.batch = output.rank() == 3 ? output.shape[0] : 1,
@@ -86,8 +130,8 @@ Lowered LowerGemm(const Call& call) {
             .a = Batched(call, 0),
             .b = Batched(call, 1),
             .output = Batched(call, call.operand_count()),
-            .epilogue = call.epilogue.value_or(Epilogue::kIdentity)};
-  if (call.operand_count() == 3) gemm.bias = ElementAccess(call, 2);
+            .then = ThenOf(call)};
+  NameEpilogue(gemm);
   gemm.output.strides = {gemm.m * gemm.n, gemm.n, 1};
   // A batch that shares its B is only more rows.
   if (gemm.b.strides[0] == 0 && (gemm.m == 1 || gemm.a.strides[0] == gemm.m * gemm.a.strides[1])) {
@@ -99,14 +143,16 @@ Lowered LowerGemm(const Call& call) {
   Dims exact = RoundedUp({gemm.batch, gemm.m});
   exact.insert(exact.end(), {gemm.n, gemm.k});
   const Operand& b = call.view(1);
-  const bool is_over_weights = b.rank() == 2 || (b.shape[0] > 1 && b.strides[0] == 0);
+  const bool is_over_weights =
+      b.rank() == 2 || call.tensors[1].is_constant || (b.shape[0] > 1 && b.strides[0] == 0);
   const Dims extents = is_over_weights ? exact : Bucketed(gemm);
   const bool has_whole_rows = gemm.n * gemm.output.element_bytes() % kVectorBytes == 0;
   const double products = CountOf({gemm.batch, gemm.m, gemm.n, gemm.k});
   Computation::Summary summary{
-      .structure = absl::StrCat("gemm ", FormText(FormOfA(gemm)), " ", FormText(FormOfB(gemm)),
-                                has_whole_rows ? " a" : " u", HasAlignedBias(gemm) ? "" : " bias-u",
-                                gemm.k == 0 ? " k0" : ""),
+      .structure =
+          absl::StrCat("gemm ", FormText(FormOfA(gemm)), " ", FormText(FormOfB(gemm)),
+                       has_whole_rows ? " a" : " u", HasAlignedBias(gemm) ? "" : " bias-u",
+                       gemm.k == 0 ? " k0" : "", StatesThen(call) ? gemm.then.structure() : ""),
       .key_extents = extents,
       .former_key_extents = extents == exact ? Dims{} : exact,
       .math = MathElement(call.element),
@@ -118,7 +164,7 @@ Lowered LowerGemm(const Call& call) {
       .flops = 2 * products};
   // Up to this many terms, even a plain chain of products is accurate enough.
   const Computation::Precautions precautions{.tries_level_values = gemm.k > 2048};
-  return std::make_shared<GemmComputation>(std::move(gemm), std::move(summary), precautions);
+  return std::make_shared<GemmComputation>(call, gemm, std::move(summary), precautions);
 }
 
 }  // namespace skud

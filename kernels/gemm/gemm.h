@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "kernels/chain/then.h"
 #include "kernels/common/access.h"
 
 namespace skud {
@@ -15,6 +16,9 @@ struct Gemm {
   Access a;
   Access b;
   Access output;
+  Then then;
+  int64_t first_column = 0;  // Of the output, as `then` counts them.
+  // The same as `then`, if it is one of the epilogues that have names.
   std::optional<Access> bias;  // With one stride.
   Epilogue epilogue = Epilogue::kIdentity;
 };
@@ -36,6 +40,9 @@ inline MatrixForm FormOfB(const Gemm& gemm) { return FormOf(gemm.b, gemm.k, gemm
 
 // Whether the bias, if any, is contiguous and starts on a vector's boundary.
 bool HasAlignedBias(const Gemm& gemm);
+
+// Whether the CPU's kernels read its B from a form that is prepared ahead.
+bool PreparesB(const Task& task);
 
 LowerFunction LowerGemm;
 

@@ -40,7 +40,11 @@ absl::Status CheckGemm(AttributeReader& reader, Call& call) {
 
   SKUD_ASSIGN_OR_RETURN(const std::string name, reader.Text("epilogue"));
   SKUD_ASSIGN_OR_RETURN(call.epilogue, ParseName<Epilogue>("epilogue", name));
-  const bool has_bias = call.operand_count() == 3;
+  const bool has_bias = call.own_operands == 3;
+  if (StatesThen(call) && (has_bias || call.epilogue != Epilogue::kIdentity))
+    return Invalid(
+        "then= does not go with epilogue= or its bias; name the bias with in=, as in in=b "
+        "then=y+b");
   if (has_bias == (call.epilogue == Epilogue::kIdentity))
     return Invalid("epilogue=", name, has_bias ? " takes no bias" : " needs a bias");
   if (has_bias && call.view(2).shape != Dims{b.shape.back()}) {
@@ -52,7 +56,13 @@ absl::Status CheckGemm(AttributeReader& reader, Call& call) {
   Dims shape{a.shape[a.rank() - 2], b.shape.back()};
   if (a.rank() == 3 || b.rank() == 3)
     shape.insert(shape.begin(), BatchOf(a) == 1 ? BatchOf(b) : BatchOf(a));
-  return AddOutput(call, shape);
+  SKUD_RETURN_IF_ERROR(AddOutput(call, shape));
+  SKUD_RETURN_IF_ERROR(CheckThen(reader, call));
+  if (!has_bias) return absl::OkStatus();
+  static constexpr std::array kChains{"y+b", "relu(y+b)", "gelu_tanh(y+b)", "silu(y+b)"};
+  return SetThen(call, 2, "b", "",
+                 kChains[static_cast<int>(call.epilogue.value_or(Epilogue::kBias)) -
+                         static_cast<int>(Epilogue::kBias)]);
 }
 
 Expected GemmReference(const Call& call, int /*slot*/, const Dims& at, const ReadElement& read) {
@@ -69,6 +79,7 @@ Expected GemmReference(const Call& call, int /*slot*/, const Dims& at, const Rea
     sum.Add(read.number(0, a_start + k * a.strides.back()) *
             read.number(1, b_start + k * b.strides[b.rank() - 2]));
   }
+  if (StatesThen(call)) return ThroughThen(call, sum.UnbatchedResult(), at, read);
   if (call.operand_count() == 3) sum.Add(Decode(call.element, read(2, {at.back()})));
   const Expected linear = sum.UnbatchedResult();
   return {.value = Activate(call.epilogue.value_or(Epilogue::kIdentity), linear.value.value_or(0)),
@@ -82,7 +93,7 @@ std::vector<Op> GemmOps() {
            Category::kGemm,
            0,
            {{{"a"}, {"b"}, {"bias", Signature::Role::kOptional}},
-            {attribute::OneOf("epilogue", kNames<Epilogue>)}},
+            WithThen({attribute::OneOf("epilogue", kNames<Epilogue>)})},
            kFloats,
            "epilogue(a @ b + bias). Either matrix may have a leading batch. `bias_gelu` is the "
            "tanh form.",

@@ -55,12 +55,12 @@ absl::StatusOr<Dims> AttributeReader::DimList(const std::string& name, int rank)
 
 absl::Status AttributeReader::CheckAllKnown() const {
   for (const auto& [name, value] : attributes_) {
-    if (signature_.Find(name) != nullptr) continue;
+    if (name == "const" || signature_.Find(name) != nullptr) continue;
     std::vector<std::string> known;
     for (const Signature::Attribute& declared : signature_.attributes)
       known.push_back(declared.name);
     known.insert(known.end(), ContractTermNames().begin(), ContractTermNames().end());
-    known.emplace_back("on_miss");
+    known.insert(known.end(), {"const", "on_miss"});
     return UnknownName("attribute", name, known);
   }
   return absl::OkStatus();

@@ -34,6 +34,7 @@ class Computation {
     double work = 0;              // In steps, each of which visits an element or makes 16 products.
     double flops = 0;             // If those are what its speed is given in.
     bool needs_wide_index = false;  // Though no tensor's count or span does.
+    bool heeds_winograd = false;    // If not, that term of a contract is no part of its key.
   };
 
   // What its kernels need beyond the usual checks.
@@ -65,8 +66,8 @@ class Computation {
 
   // How the reference is asked about elements that differ from the plain variant's.
   struct Recheck {
-    int row_dim;              // The elements along it share most of the reference's work.
-    bool is_uniform = false;  // A value that one element may have, any may.
+    std::optional<int> row_dim;  // The elements along it share most of the reference's work.
+    bool is_uniform = false;     // A value that one element may have, any may.
   };
 
   Computation(Summary given, Precautions needed) : summary(std::move(given)), precautions(needed) {}

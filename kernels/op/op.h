@@ -83,7 +83,9 @@ struct Call {
   int64_t terms = 1;  // The most inputs that are folded into one output.
   Attributes attributes;
   std::any extra;  // Whatever else the op's check leaves for its reference and its lowering.
-  std::vector<Tensor> tensors;  // Each operand, then each new output.
+  std::vector<Tensor> tensors;       // Each operand, then each new output.
+  int own_operands = 0;              // Those before the ones that a product's `in=` names.
+  std::shared_ptr<const Call> then;  // A product's epilogue, as a chain. Null if it has none.
 
   const Operand& view(int slot) const { return tensors[slot].view; }
   int operand_count() const { return static_cast<int>(problem.operands.size()); }

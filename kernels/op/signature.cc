@@ -9,7 +9,7 @@ namespace skud {
 
 int Signature::least_operands() const {
   return static_cast<int>(std::ssize(operands) -
-                          std::ranges::count(operands, Role::kOptional, &Operand::role));
+                          std::ranges::count_if(operands, &Operand::is_optional));
 }
 
 int Signature::most_operands() const {
@@ -30,9 +30,10 @@ const Signature::Attribute* Signature::Find(const std::string& attribute) const 
 std::string Signature::usage() const {
   std::vector<std::string> words;
   words.reserve(operands.size() + attributes.size() + 1);
-  for (const auto& [name, role, most] : operands) {
-    words.push_back(role == Role::kOptional ? absl::StrCat("[", name, "]")
-                                            : name + (role == Role::kRepeated ? "..." : ""));
+  for (const Operand& operand : operands) {
+    words.push_back(operand.is_optional()
+                        ? absl::StrCat("[", operand.name, "]")
+                        : operand.name + (operand.role == Role::kRepeated ? "..." : ""));
   }
   for (const auto& [name, type, spelling, fallback] : attributes) {
     const bool shows_fallback = fallback && !fallback->empty() && type != Type::kChoice;
@@ -59,8 +60,8 @@ Signature::Attribute Integer(const char* name, Fallback fallback) {
   return {name, Type::kInteger, "N", std::move(fallback)};
 }
 
-Signature::Attribute Integers(const char* name, const char* spelling) {
-  return {name, Type::kIntegers, spelling};
+Signature::Attribute Integers(const char* name, const char* spelling, Fallback fallback) {
+  return {name, Type::kIntegers, spelling, std::move(fallback)};
 }
 
 Signature::Attribute Scalar(const char* name, Fallback fallback) {

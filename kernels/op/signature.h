@@ -18,12 +18,17 @@ struct Signature {
     kInPlace,     // The op writes to it, and has no other output.
     kOptional,
     kRepeated,
+    kOptionalOwnElement,
   };
 
   struct Operand {
     std::string name;
     Role role = Role::kTensor;
     int most = 1;  // Of a repeated one.
+
+    bool is_optional() const {
+      return role == Role::kOptional || role == Role::kOptionalOwnElement;
+    }
   };
 
   enum class Type : uint8_t { kInteger = 1, kIntegers, kNumber, kChoice, kElement, kText };
@@ -41,6 +46,8 @@ struct Signature {
   bool has_several_outputs = false;
   std::string outputs;  // Their elements and shapes, if the op states them.
 
+  // Whether `then=` may follow it, with more operands of any element, which `in=` names.
+  bool takes_then() const { return Find("then") != nullptr; }
   int least_operands() const;
   int most_operands() const;
   Role RoleOf(int operand) const;
@@ -58,7 +65,8 @@ using Fallback = std::optional<std::string>;
 Signature::Attribute Dim(Fallback fallback = {});
 Signature::Attribute DimList(Fallback fallback = {});
 Signature::Attribute Integer(const char* name, Fallback fallback = {});
-Signature::Attribute Integers(const char* name, const char* spelling = "N,...");
+Signature::Attribute Integers(const char* name, const char* spelling = "N,...",
+                              Fallback fallback = {});
 Signature::Attribute Scalar(const char* name, Fallback fallback = {});
 // The first is the fallback.
 Signature::Attribute OneOf(const char* name, std::span<const char* const> choices);

@@ -22,7 +22,9 @@ bool IsPastNarrowIndex(const Tensor& tensor) {
 
 absl::StatusOr<Key> KeyOf(const Task& task) {
   const Op& op = task.op();
-  const std::vector<std::string> terms = StatedTerms(task.call.problem.contract);
+  Contract contract = task.call.problem.contract;
+  contract.allow_winograd &= task.computation->summary.heeds_winograd;
+  const std::vector<std::string> terms = StatedTerms(contract);
   SKUD_ASSIGN_OR_RETURN(const std::string fit, task.computation->FitOn(task));
   return Key{.category = op.category,
              .op = op.number,

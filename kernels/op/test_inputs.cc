@@ -8,7 +8,8 @@
 
 namespace skud {
 
-std::string RandomPattern(const Call& call, int slot, Values values, bool is_computed) {
+std::string RandomPattern(const Call& call, int slot, Values values, bool is_computed,
+                          double scale) {
   const bool special_values = values == Values::kSpecial;
   const Operand& view = call.view(slot);
   const int element_bytes = std::max(Bits(view.element) / 8, 1);
@@ -36,7 +37,7 @@ std::string RandomPattern(const Call& call, int slot, Values values, bool is_com
         value = kSpecials[random() % kSpecials.size()];
       // No power of two, so that each step rounds. Products of it must fit the element.
       if (values == Values::kLevel) value = view.element == Element::kF16 ? 0.1 : 100.1;
-      bits = Encode(view.element, value).value_or(bits);
+      bits = Encode(view.element, value * scale).value_or(bits);
     }
     pattern.append(reinterpret_cast<const char*>(bits.data()), element_bytes);
   }

@@ -5,6 +5,7 @@
 #include <bit>
 #include <memory_resource>
 
+#include "python/native/host_workspace.h"
 #include "python/native/pytorch.h"
 #include "skud/skud.h"
 
@@ -59,10 +60,14 @@ std::variant<nb::object, Refusal> Launch::Run(const Request& request,
   };
 
   auto scalar = scalars.begin();
-  for (const auto& [object, view] : request.operands)
-    pointers.push_back(view ? view->first : View(made.emplace_back((*scalar++)(object))).first);
-  for (const auto& [object, view] : request.outputs)
-    pointers.push_back(view ? view->first : nullptr);
+  for (const auto& [object, view, is_constant] : request.operands) {
+    const auto of_number = [&](nb::handle number) {
+      return View(made.emplace_back((*scalar++)(number))).first;
+    };
+    pointers.push_back(view ? view->first : (is_constant ? nullptr : of_number(object)));
+  }
+  for (const Request::Operand& output : request.outputs)
+    pointers.push_back(output.view ? output.view->first : nullptr);
   if (request.outputs.empty()) {
     for (const Allocation& output : outputs) pointers.push_back(allocate(output));
   }
@@ -71,14 +76,17 @@ std::variant<nb::object, Refusal> Launch::Run(const Request& request,
     pointers.push_back(start + -reinterpret_cast<uintptr_t>(start) % kWorkspaceAlignment);
   }
 
+  const HostWorkspace on_host(host_workspace_bytes);
+  if (host_workspace_bytes > 0) pointers.push_back(on_host.memory());
   void* const queue =
       stream.is_none() ? StreamOf(like) : std::bit_cast<void*>(nb::cast<uintptr_t>(stream()));
   int code = 0;
   {
     const nb::gil_scoped_release release;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    code = skud_launch(reinterpret_cast<const skud_plan_t*>(plan), pointers.data(), pointers.size(),
-                       queue);
+    code = is_sequence ? skud_sequence_launch(std::bit_cast<const skud_sequence_t*>(plan),
+                                              pointers.data(), pointers.size(), queue)
+                       : skud_launch(std::bit_cast<const skud_plan_t*>(plan), pointers.data(),
+                                     pointers.size(), queue);
   }
   if (code != 0) return Refusal{code, skud_last_error()};
   if (!wait.is_none()) wait();

@@ -34,10 +34,12 @@ struct Launch {
   nb::object delegate = nb::none();
 
   uintptr_t plan = 0;
-  nb::object owner;                 // Of the plan.
+  bool is_sequence = false;  // Then `plan` is one, and it has no outputs but those that are given.
+  nb::object owner;          // Of the plan.
   std::vector<nb::object> scalars;  // For each number in turn, what makes a tensor of it.
   std::vector<Allocation> outputs;
   std::optional<Allocation> workspace;  // With room to align it.
+  size_t host_workspace_bytes = 0;      // On the CPU, in place of that. Each thread keeps its own.
   // For a GPU's framework that has no table: what gives its stream, or else waits for the launch.
   nb::object stream = nb::none();
   nb::object wait = nb::none();

@@ -11,6 +11,7 @@
 #include <unordered_map>
 
 #include "python/native/launch.h"
+#include "python/native/pytorch.h"
 
 namespace skud::python {
 namespace {
@@ -98,6 +99,9 @@ void Define(nb::module_& module) {
   nb::set_leak_warnings(false);  // Ops live as long as the process.
   module.def("describe", Describe);
   module.def("export", Export);
+  module.def("check_storage",
+             [](nb::handle tensor) { pytorch::CheckStorage(tensor, View(tensor)); });
+  nb::class_<Constant>(module, "Constant").def(nb::init<>());
   nb::enum_<Checks>(module, "Checks")
       .value("NONE", Checks::kNone)
       .value("CHECKED", Checks::kChecked)
@@ -118,6 +122,8 @@ void Define(nb::module_& module) {
       .def_rw("due", &Launch::due)
       .def_rw("delegate", &Launch::delegate)
       .def_rw("plan", &Launch::plan)
+      .def_rw("is_sequence", &Launch::is_sequence)
+      .def_rw("host_workspace_bytes", &Launch::host_workspace_bytes)
       .def_rw("owner", &Launch::owner)
       .def_rw("scalars", &Launch::scalars)
       .def_rw("outputs", &Launch::outputs)

@@ -37,7 +37,7 @@ Request::Request(const CallRules& rules, const nb::args& positional, const nb::k
     AddAttribute(name);
     if (PyUnicode_CompareWithASCIIString(name.ptr(), "out") == 0) {
       Add(value, outputs);
-    } else if (rules.attributes.is_none() ||
+    } else if (rules.attributes.is_none() || PyUnicode_Check(value.ptr()) ||
                PySet_Contains(rules.attributes.ptr(), name.ptr()) == 1) {
       AddAttribute(value);
     } else {
@@ -69,6 +69,9 @@ void Request::Add(nb::handle value, std::vector<Operand>& to) {
   Operand& operand = to.emplace_back(Operand{value});
   if (PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr()))
     return Append(key, 'n', PyFloat_Check(value.ptr()));
+  static auto* const constant_type = reinterpret_cast<PyTypeObject*>(nb::type<Constant>().ptr());
+  operand.is_constant = Py_TYPE(value.ptr())->tp_base == constant_type;
+  if (operand.is_constant) return Append(key, 'c', nb::cast<const Constant&>(value).serial);
   const View& view = operand.view.emplace(value);
   const auto residue =
       static_cast<uint8_t>(reinterpret_cast<uintptr_t>(view.first) % kStorageAlignment);

@@ -23,11 +23,18 @@ struct CallRules {
   Checks checks = Checks::kFull;
 };
 
+// Python's skud.Constant derives from it.
+struct Constant {
+  static inline uint64_t made = 0;
+  uint64_t serial = made++;
+};
+
 // The arguments of one call.
 struct Request {
   struct Operand {
     nb::handle object;
-    std::optional<View> view;  // A number has none.
+    std::optional<View> view;  // A number or a constant has none.
+    bool is_constant = false;
   };
 
   Request(const CallRules& rules, const nb::args& positional, const nb::kwargs& keywords);

@@ -8,6 +8,7 @@ The package starts your own daemon when it first needs one, unless $SKUD_ADDRESS
 """
 
 from skud import ops
+from skud._constants import Constant, constant
 from skud._definitions import Definition, define, definitions, undefine
 from skud._errors import BadIndex, BadProblem, Denied, Error, NoDaemon, NotTuned, Timeout
 from skud._plans import wait, workload
@@ -20,6 +21,7 @@ list = _decisions  # Not in __all__, so that a star import does not hide the bui
 __all__ = [
     "BadIndex",
     "BadProblem",
+    "Constant",
     "Definition",
     "Denied",
     "Error",
@@ -29,6 +31,7 @@ __all__ = [
     "Plan",
     "Timeout",
     "Trial",
+    "constant",
     "define",
     "definitions",
     "explain",

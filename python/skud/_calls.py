@@ -8,12 +8,14 @@ from typing import Any
 from skud import _native, _plans
 from skud._definitions import definitions
 from skud._errors import BadProblem
-from skud._launches import check_one_stream, delegating, flattened, is_number, launch_of
+from skud._launches import check_one_stream, delegating, flattened, is_constant, is_number, launch_of
 from skud._library import CPU
 from skud._tensors import ELEMENTS, Element, Operand, describe
 
-_CONTRACT = frozenset({"math", "deterministic", "bit_stable", "workspace", "backend", "on_miss"})
-_FUSED_ATTRIBUTES = _CONTRACT | {"let", "dim"}
+CONTRACT = frozenset({"math", "deterministic", "bit_stable", "workspace", "backend", "winograd"})
+_OF_EVERY_OP = CONTRACT | {"const", "on_miss"}
+attributes_of: dict[str, frozenset[str]] = {}
+"""For each op whose other keywords are operands."""
 _IN_PLACE = {"fill", "write_slice"}
 
 # The elementwise ops of several operands, as chains.
@@ -26,11 +28,15 @@ _users_ops: set[str] = set()
 
 
 @functools.cache
-def op_named(name: str, checks: _native.Checks = _native.Checks.FULL) -> _native.Op:
-    attributes = _FUSED_ATTRIBUTES if name == "fused" else None
-    op = _native.Op(functools.partial(_prepare, name), attributes, name in _IN_PLACE, checks)
+def _op(name: str, checks: _native.Checks) -> _native.Op:
+    attributes = attributes_of[name] | _OF_EVERY_OP if name in attributes_of else None
+    op = _native.Op(functools.partial(_prepare, name, checks), attributes, name in _IN_PLACE, checks)
     _plans.ops.add(op)
     return op
+
+
+def op_named(name: str) -> _native.Op:
+    return _op(name, _native.Checks.FULL)
 
 
 def users_op_named(name: str) -> _native.Op:
@@ -66,22 +72,26 @@ def _read(
     name: str, args: tuple[Any, ...], attributes: dict[str, Any]
 ) -> tuple[str, list[Any], dict[str, Any], Callable[[int], Element]]:
     """The op to run, its operands and attributes, and the element of each number among them."""
+    named = {}
+    if name == "fused" or (name in attributes_of and "then" in attributes):
+        known = attributes_of[name] | _OF_EVERY_OP
+        named = {key: attributes.pop(key) for key in list(attributes) if key not in known}
+        if any(isinstance(value, tuple | list) for value in named.values()):
+            raise TypeError(f"{name}: an operand must be a tensor or a number, not a list")
     if name == "fused":
-        named = {key: attributes.pop(key) for key in list(attributes) if key not in _FUSED_ATTRIBUTES}
         if not args or not all(isinstance(expression, str) for expression in args):
             raise TypeError("fused takes its expressions first, and then its operands by name")
-        if any(isinstance(value, tuple | list) for value in named.values()):
-            raise TypeError("fused: an operand must be a tensor or a number, not a list")
         operands = list(named.values())
         attributes |= {"in": list(named), "out": args}
     else:
-        operands = flattened(args)
+        operands = [*flattened(args), *named.values()]
+        attributes |= {"in": list(named)} if named else {}
     elements = [describe(operand).element for operand in operands if not is_number(operand)]
     if name == "where" and operands and not is_number(operands[0]):
         elements = elements[1:] or [ELEMENTS["f32" if any(isinstance(x, float) for x in operands) else "i64"]]
     if not elements:
         raise TypeError(f"{name}: no operand is a tensor")
-    if name == "fused":
+    if named:
         return name, operands, attributes, lambda i: _number_in_chain(elements, operands[i])
     if name in _users_ops and any(map(is_number, operands)):
         declared = _declared_elements(name)
@@ -155,14 +165,19 @@ def _resolving(name: str, /, *args: Any, **kwargs: Any) -> Any:
             raise BadProblem(f"{name} cannot write to a lazy negation or conjugate")
         return value.resolve_neg().resolve_conj()
 
-    return op_named(name, _native.Checks.CHECKED)(
+    return _op(name, _native.Checks.CHECKED)(
         *(resolved(value, i == 0 and name in _IN_PLACE) for i, value in enumerate(args)),
         **{key: resolved(value, key == "out") for key, value in kwargs.items()},
     )
 
 
 def _prepare(
-    name: str, args: tuple[Any, ...], kwargs: dict[str, Any], overlaps: bool, is_special: bool
+    name: str,
+    checks: _native.Checks,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    overlaps: bool,
+    is_special: bool,
 ) -> _native.Launch:
     if is_special:
         return delegating(functools.partial(_resolving, name))
@@ -171,6 +186,8 @@ def _prepare(
     attributes = {key: value for key, value in kwargs.items() if value is not None}
     out = attributes.pop("out", None)
     launch, outputs = launch_of(*_read(name, args, attributes))
+    for constant in filter(is_constant, flattened([*args, *kwargs.values()])):
+        constant.ops.add(_op(name, checks))
     if out is None:
         return delegating(functools.partial(_reading_first, name)) if overlaps else launch
     given = flattened([out])

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from skud import _native, _plans
 from skud._errors import BadProblem, from_status
 from skud._frameworks import Framework, package_of
-from skud._library import CPU
+from skud._library import CPU, LoadedPlan
 from skud._tensors import BY_SPELLING, ELEMENTS, Element, Operand, describe
 
 _WORKSPACE_ALIGNMENT = 256
@@ -21,6 +21,10 @@ def flattened(values: Iterable[Any]) -> list[Any]:
 
 def is_number(value: object) -> bool:
     return isinstance(value, int | float)
+
+
+def is_constant(value: object) -> bool:
+    return isinstance(value, _native.Constant)
 
 
 def _attribute(name: str, value: Any) -> str:
@@ -60,6 +64,18 @@ def check_one_stream(op: str, tensors: list[Any]) -> None:
         raise BadProblem(f"{op}: tensors on a GPU must be of one framework, whose stream it runs on")
 
 
+def plan_of(
+    op: str, stated: list[Operand], constants: dict[int, Any], attributes: dict[str, Any], timeout_s: float
+) -> tuple[LoadedPlan, float]:
+    """Gives the plan, bound to the constants among its operands, and when to ask for it again."""
+    if constants:
+        attributes = attributes | {"const": list(constants)}
+    held = _plans.get(problem_text(op, stated, attributes), max(one.gpu for one in stated), timeout_s)
+    return held.loaded.bound_to(
+        [one.held for one in constants.values()]
+    ) if constants else held.loaded, held.due
+
+
 def launch_of(
     op: str,
     operands: list[Any],
@@ -74,6 +90,9 @@ def launch_of(
         places = " and ".join("the CPU" if gpu == CPU else f"cuda:{gpu}" for gpu in sorted(gpus))
         raise BadProblem(f"{op}: the operands are on {places}")
     (gpu,) = gpus
+    tensors = [tensor for tensor in tensors if not is_constant(tensor)]
+    if not tensors:
+        raise TypeError(f"{op}: an operand must be a tensor that is no constant, for the result to be like")
     if gpu != CPU:
         check_one_stream(op, tensors)
     framework = Framework(tensors[0])
@@ -84,20 +103,14 @@ def launch_of(
     scalars = [
         framework.scalar_maker(s.element) for s, x in zip(stated, operands, strict=True) if is_number(x)
     ]
-    held = _plans.get(problem_text(op, stated, attributes), gpu, timeout_s)
-
+    constants = {i: x for i, x in enumerate(operands) if is_constant(x)}
+    plan, due = plan_of(op, stated, constants, attributes, timeout_s)
     launch = _native.Launch()
-    launch.plan, launch.owner, launch.due, launch.scalars = (
-        held.loaded.address,
-        held.loaded,
-        held.due,
-        scalars,
-    )
+    launch.plan, launch.owner, launch.due, launch.scalars = plan.address, plan, due, scalars
     launch.refused = _raise
     framework.join_stream(launch)
-    facts = held.loaded.facts
     outputs = []
-    for slot, tensor in enumerate(facts["tensors"]):
+    for slot, tensor in enumerate(plan.facts["tensors"]):
         if slot >= len(operands):
             name, _, shape = tensor["view"].partition(":")
             outputs.append(Operand(ELEMENTS[name], tuple(int(n) for n in shape.split("x") if n), gpu=gpu))
@@ -110,8 +123,10 @@ def launch_of(
     launch.outputs = [
         framework.allocation(output.element, output.shape, is_result=True) for output in outputs
     ]
-    if workspace_bytes := int(facts["workspace_bytes"]):
+    if gpu == CPU:
+        launch.host_workspace_bytes = plan.workspace_bytes
+    elif plan.workspace_bytes:
         launch.workspace = framework.allocation(
-            ELEMENTS["u8"], (workspace_bytes + _WORKSPACE_ALIGNMENT,), is_result=False
+            ELEMENTS["u8"], (plan.workspace_bytes + _WORKSPACE_ALIGNMENT,), is_result=False
         )
     return launch, outputs

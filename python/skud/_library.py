@@ -3,10 +3,12 @@
 They go through ctypes, since Python may end a thread that is inside one, which C++ would not survive.
 """
 
+from __future__ import annotations
+
 import ctypes
 import json
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any
 
@@ -28,6 +30,17 @@ _skud.skud_define.argtypes = [c_void_p, c_char_p, POINTER(c_char_p)]
 _skud.skud_gpu_allocate.argtypes = [c_int, c_size_t, POINTER(c_void_p)]
 _skud.skud_gpu_free.argtypes = _skud.skud_gpu_wait.argtypes = [c_int, c_void_p]
 _skud.skud_plan_json.argtypes = _skud.skud_plan_free.argtypes = _skud.skud_disconnect.argtypes = [c_void_p]
+_skud.skud_constant.argtypes = [c_char_p, c_void_p, c_int, POINTER(c_void_p)]
+_skud.skud_constant_read.argtypes = [c_void_p, c_void_p]
+_skud.skud_bind.argtypes = [c_void_p, c_void_p, c_size_t, POINTER(c_void_p)]
+_skud.skud_sequence.argtypes = [c_int, c_void_p, c_size_t, POINTER(c_void_p)]
+_skud.skud_constant_free.argtypes = _skud.skud_sequence_free.argtypes = [c_void_p]
+for _size_of in (
+    _skud.skud_constant_bytes,
+    _skud.skud_plan_workspace_bytes,
+    _skud.skud_sequence_workspace_bytes,
+):
+    _size_of.argtypes, _size_of.restype = [c_void_p], c_size_t
 _skud.skud_plan_json.restype = _skud.skud_last_error.restype = c_char_p
 
 
@@ -57,11 +70,51 @@ class GpuMemory:
         weakref.finalize(self, _skud.skud_gpu_free, gpu, memory).atexit = False
 
 
+class HeldConstant:
+    def __init__(self, operand: str, first: int, gpu: int) -> None:
+        made = c_void_p()
+        _check(_skud.skud_constant(operand.encode(), first, gpu, byref(made)))
+        self.address = made.value
+        weakref.finalize(self, _skud.skud_constant_free, made).atexit = False
+
+    def read(self, first: int) -> None:
+        _check(_skud.skud_constant_read(self.address, first))
+
+    def size(self) -> int:
+        return int(_skud.skud_constant_bytes(self.address))
+
+
 class LoadedPlan:
-    def __init__(self, address: int) -> None:
+    def __init__(self, address: int, facts: Json | None = None) -> None:
         self.address = address
-        self.facts: Json = json.loads(_skud.skud_plan_json(address))
+        self.facts: Json = facts or json.loads(_skud.skud_plan_json(address))
+        self.workspace_bytes: int = _skud.skud_plan_workspace_bytes(address)
         weakref.finalize(self, _skud.skud_plan_free, address).atexit = False
+
+    def bound_to(self, constants: Sequence[HeldConstant]) -> LoadedPlan:
+        bound = c_void_p()
+        addresses = (c_void_p * len(constants))(*(constant.address for constant in constants))
+        _check(_skud.skud_bind(self.address, addresses, len(constants), byref(bound)))
+        return LoadedPlan(bound.value or 0, self.facts)
+
+
+class _Place(ctypes.Structure):
+    _fields_ = [("block", c_int), ("offset_bytes", ctypes.c_ssize_t)]
+
+
+class _Step(ctypes.Structure):
+    _fields_ = [("plan", c_void_p), ("tensors", POINTER(_Place)), ("count", c_size_t)]
+
+
+class LoadedSequence:
+    def __init__(self, arguments: int, steps: Sequence[tuple[LoadedPlan, Sequence[tuple[int, int]]]]) -> None:
+        """Each step has a block and an offset in bytes for each of its tensors."""
+        stated = [_Step(plan.address, (_Place * len(places))(*places), len(places)) for plan, places in steps]
+        made = c_void_p()
+        _check(_skud.skud_sequence(arguments, (_Step * len(steps))(*stated), len(steps), byref(made)))
+        self.address = made.value or 0
+        self.workspace_bytes: int = _skud.skud_sequence_workspace_bytes(made)
+        weakref.finalize(self, _skud.skud_sequence_free, made).atexit = False
 
 
 class Client:

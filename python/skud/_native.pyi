@@ -8,6 +8,12 @@ def describe(
 def export(
     owner: object, address: int, dtype: tuple[int, int], shape: tuple[int, ...], device: tuple[int, int]
 ) -> Any: ...
+def check_storage(tensor: object) -> None: ...
+
+class Constant:
+    operand: Any  # Its subclass sets these.
+    held: Any
+    ops: Any
 
 class Checks(enum.Enum):
     NONE = 0
@@ -21,6 +27,8 @@ class Launch:
     due: float
     delegate: Callable[..., object]
     plan: int
+    is_sequence: bool
+    host_workspace_bytes: int
     owner: object
     scalars: list[Callable[[Any], object]]
     outputs: list[Allocation]

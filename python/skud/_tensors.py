@@ -1,7 +1,7 @@
 """Tensors of any framework: how a problem states one."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from skud import _native
 from skud._errors import BadProblem
@@ -92,6 +92,8 @@ class Operand(NamedTuple):
 
 
 def describe(tensor: object) -> Operand:
+    if isinstance(tensor, _native.Constant):
+        return cast(Operand, tensor.operand)
     dtype, shape, strides, address, (kind, ordinal), *flags = _native.describe(tensor)
     if hasattr(tensor, "recordmask"):
         raise TypeError("skud would ignore a masked array's mask; use its filled()")

@@ -11,11 +11,13 @@ The first call with some shapes waits for a verified default kernel. The tuned o
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 from typing import cast as _cast
 
-from skud._calls import op_named, users_op_named
+from skud._calls import attributes_of, op_named, users_op_named
+from skud._constants import Constant
 from skud._definitions import definitions as _definitions
 
 if TYPE_CHECKING:
@@ -34,10 +36,14 @@ class Contract(TypedDict, total=False):
     bit_stable: bool
     workspace: int
     backend: Literal["bespoke", "cublas", "cpu"]
+    winograd: bool
     on_miss: Literal["wait", "default", "fail"]
 
 
 def _op(declaration: _F) -> _F:
+    spec = inspect.getfullargspec(declaration)
+    if spec.varkw == "operands":
+        attributes_of[declaration.__name__] = frozenset(spec.kwonlyargs) - {"out"}
     return _cast(_F, functools.update_wrapper(op_named(declaration.__name__), declaration))
 
 
@@ -457,15 +463,81 @@ def embedding(table: T, index: T, /, *, out: T | None = None, **contract: Unpack
 @_op
 def gemm(
     a: T,
-    b: T,
+    b: T | Constant,
     bias: T = ...,
     /,
     *,
     epilogue: Literal["identity", "bias", "bias_relu", "bias_gelu", "bias_silu"] = "identity",
+    then: str | None = None,
+    let: str | None = None,
+    out: T | None = None,
+    **operands: Any,
+) -> T:
+    """epilogue(a @ b + bias). Either matrix may have a leading batch. `bias_gelu` is the tanh form."""
+
+
+@_op
+def conv2d(
+    x: T,
+    w: T | Constant,
+    /,
+    *,
+    stride: Dims = (1, 1),
+    padding: Dims = (0, 0),
+    dilation: Dims = (1, 1),
+    groups: int = 1,
+    then: str | None = None,
+    let: str | None = None,
+    out: T | None = None,
+    **operands: Any,
+) -> T:
+    """Images x [N,H,W,C] by filters w [O,KH,KW,C/groups], which gives [N,H',W',O]."""
+
+
+@_op
+def max_pool2d(
+    x: T,
+    /,
+    *,
+    kernel: Dims,
+    stride: Dims | None = None,
+    padding: Dims = (0, 0),
     out: T | None = None,
     **contract: Unpack[Contract],
 ) -> T:
-    """epilogue(a @ b + bias). Either matrix may have a leading batch. `bias_gelu` is the tanh form."""
+    """The largest in each window of x [N,H,W,C], or NaN. The stride defaults to the kernel."""
+
+
+@_op
+def avg_pool2d(
+    x: T,
+    /,
+    *,
+    kernel: Dims,
+    stride: Dims | None = None,
+    padding: Dims = (0, 0),
+    out: T | None = None,
+    **contract: Unpack[Contract],
+) -> T:
+    """The mean of each window of x [N,H,W,C], with its padding. The stride defaults to the kernel."""
+
+
+@_op
+def attention(
+    q: T,
+    k: T,
+    v: T,
+    mask: T = ...,
+    lengths: T = ...,
+    /,
+    *,
+    scale: float | None = None,
+    causal: Literal["none", "start", "end"] = "none",
+    order: Literal["bhle", "blhe"] = "bhle",
+    out: T | None = None,
+    **contract: Unpack[Contract],
+) -> T:
+    """softmax(scale * q @ k.T + mask) @ v, for q [B,H,L,D], k [B,G,S,D] and v [B,G,S,E]."""
 
 
 # End of the generated part.

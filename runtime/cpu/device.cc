@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "runtime/cpu/huge_pages.h"
 #include "runtime/cpu/launcher.h"
 
 namespace skud {
@@ -62,6 +63,10 @@ class CpuDevice final : public Device {
   explicit CpuDevice(int threads) : threads_(threads) {}
 
   absl::StatusOr<Memory> Allocate(int64_t bytes) override { return AllocateOnHost(bytes); }
+
+  absl::StatusOr<Memory> AllocateLasting(int64_t bytes) override {
+    return AllocateInHugePages(bytes);
+  }
 
   absl::StatusOr<int64_t> FreeBytes() override {
     return std::strtoll(ProcField("/proc/meminfo", "MemAvailable").c_str(), nullptr, 10) * 1024;

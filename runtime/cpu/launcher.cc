@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "core/base/status.h"
@@ -50,93 +51,132 @@ struct LoadedKernel {
   int64_t tasks;
   ScratchPool* scratch;  // Null if it needs none.
   PackedArguments arguments;
-
-  // Calls use(scratch) on a thread that is ready for the kernel.
-  template <typename Use>
-  void Prepared(Use use) const {
-    const DefaultFloatMode mode;
-    if (scratch == nullptr) return use(nullptr);
-    const ScratchPool::Lease lease(*scratch);
-    use(lease.memory());
-  }
+  int first_slot = 0;  // Where its own slots begin among a launch's pointers.
 };
 
-// One launch's tasks, in a share for each thread. A thread starts on its own share, so that it
-// meets the same data from launch to launch, and then helps with the others.
-class Shares {
+// One launch of some kernels, by threads that may come late or never. Each kernel's tasks are in a
+// share for each thread. A thread starts on its own share, so that it meets the same data from
+// kernel to kernel, and then helps with the others. It goes on when all the kernel's tasks are
+// done.
+//
+// Tasks are numbered through all the kernels, so that no counter is ever set back.
+class SharedLaunch {
  public:
-  Shares(const LoadedKernel& kernel, const void* arguments, int threads, Interrupt* interrupt)
-      : kernel_(kernel),
-        arguments_(arguments),
+  SharedLaunch(std::span<const LoadedKernel> kernels, void* const* pointers, int threads,
+               Interrupt* interrupt)
+      : kernels_(kernels),
+        pointers_(pointers),
         interrupt_(interrupt),
-        count_(std::min<int64_t>({threads, kMost, kernel.tasks})) {
-    for (int64_t s = 0; s < count_; ++s) shares_[s].next = Start(s);
+        threads_(std::min(threads, kMostShares)) {
+    for (int s = 0; s < threads_; ++s) shares_[s].value = 0;
   }
 
-  static void Work(void* shares, int member) { static_cast<Shares*>(shares)->Drain(member); }
+  static void Work(void* launch, int member) { static_cast<SharedLaunch*>(launch)->Join(member); }
 
  private:
-  static constexpr int64_t kMost = 128;
+  static constexpr int kMostShares = 128;
 
-  struct alignas(64) Share {
-    int64_t next;
+  struct alignas(64) Counter {
+    int64_t value;
   };
 
-  int64_t Start(int64_t share) const {
-    return kernel_.tasks / count_ * share + std::min(share, kernel_.tasks % count_);
+  bool IsInterrupted() const { return interrupt_ != nullptr && interrupt_->IsRaised(); }
+  int64_t done() { return std::atomic_ref(done_.value).load(std::memory_order_acquire); }
+
+  void Join(int member) {
+    const DefaultFloatMode mode;
+    std::optional<ScratchPool::Lease> lease;
+    alignas(16) std::byte arguments[PackedArguments::kMaxBytes];
+    int64_t first = 0;
+    for (const LoadedKernel& kernel : kernels_) {
+      if (kernel.scratch != nullptr && !lease) lease.emplace(*kernel.scratch);
+      kernel.arguments.Bind(pointers_ + kernel.first_slot, arguments);
+      if (!AwaitDone(first)) return;
+      const int64_t count =
+          Drain(kernel, first, member, arguments, lease ? lease->memory() : nullptr);
+      if (count > 0 && &kernel != &kernels_.back())
+        std::atomic_ref(done_.value).fetch_add(count, std::memory_order_release);
+      first += kernel.tasks;
+    }
   }
 
-  void Drain(int member) {
-    const int64_t most = interrupt_ != nullptr ? 1 : kernel_.tasks;
-    kernel_.Prepared([&](void* scratch) {
-      for (int64_t i = 0; i < count_; ++i) {
-        const int64_t share = (member + i) % count_;
-        const int64_t end = Start(share + 1);
-        const std::atomic_ref next(shares_[share].next);
-        // It takes a part of what is left, so claims are few and the last are small.
-        for (int64_t begin = next.load(std::memory_order_relaxed); begin < end;) {
-          if (interrupt_ != nullptr && interrupt_->IsRaised()) return;
-          const int64_t stop = begin + std::clamp<int64_t>((end - begin) / 3, 1, most);
-          if (!next.compare_exchange_weak(begin, stop, std::memory_order_relaxed)) continue;
-          kernel_.entry(arguments_, begin, stop, scratch);
-          begin = stop;
-        }
+  bool AwaitDone(int64_t tasks) {
+    constexpr int kSpinsBeforeYielding = 4096;
+    for (int spins = 0; done() < tasks; spins = std::min(spins + 1, kSpinsBeforeYielding)) {
+      if (IsInterrupted()) return false;
+      if (spins == kSpinsBeforeYielding) std::this_thread::yield();
+#ifdef __x86_64__
+      __builtin_ia32_pause();
+#endif
+    }
+    return true;
+  }
+
+  // Does what tasks it can claim of a kernel whose own are numbered from `first`, and counts them.
+  int64_t Drain(const LoadedKernel& kernel, int64_t first, int member, const void* arguments,
+                void* scratch) {
+    if (threads_ == 1 && interrupt_ == nullptr) {
+      kernel.entry(arguments, 0, kernel.tasks, scratch);
+      return kernel.tasks;
+    }
+    const int64_t shares = std::min<int64_t>(threads_, kernel.tasks);
+    const auto start = [&](int64_t share) {
+      return first + kernel.tasks / shares * share + std::min(share, kernel.tasks % shares);
+    };
+    const int64_t most = interrupt_ != nullptr ? 1 : kernel.tasks;
+    int64_t count = 0;
+    for (int64_t i = 0; i < shares; ++i) {
+      const int64_t share = (member + i) % shares;
+      const int64_t end = start(share + 1);
+      const std::atomic_ref next(shares_[share].value);
+      // It takes a part of what is left, so claims are few and the last are small.
+      for (int64_t seen = next.load(std::memory_order_relaxed); seen < end && !IsInterrupted();) {
+        const int64_t begin = std::max(seen, start(share));
+        const int64_t stop = begin + std::clamp<int64_t>((end - begin) / 3, 1, most);
+        if (!next.compare_exchange_weak(seen, stop, std::memory_order_relaxed)) continue;
+        kernel.entry(arguments, begin - first, stop - first, scratch);
+        count += stop - begin;
+        seen = stop;
       }
-    });
+    }
+    return count;
   }
 
-  const LoadedKernel& kernel_;
-  const void* arguments_;
-  Interrupt* interrupt_;
-  int64_t count_;
-  Share shares_[kMost];
+  const std::span<const LoadedKernel> kernels_;
+  void* const* const pointers_;
+  Interrupt* const interrupt_;
+  const int threads_;
+  Counter done_{0};
+  Counter shares_[kMostShares];  // The next task of each.
 };
 
 class HostLauncher final : public Launcher {
  public:
   HostLauncher(Team team, std::vector<LoadedKernel> kernels, Interrupt* interrupt)
-      : team_(team), kernels_(std::move(kernels)), interrupt_(interrupt) {}
+      : team_(team),
+        kernels_(std::move(kernels)),
+        interrupt_(interrupt),
+        is_shared_(
+            std::ranges::any_of(kernels_, [](const LoadedKernel& one) { return one.tasks > 1; })) {}
 
   absl::Status Launch(void* const* pointers, void* /*stream*/) const override {
-    for (const LoadedKernel& kernel : kernels_) {
-      const Team team = kernel.tasks > 1 ? team_.Now() : Team();
-      alignas(16) std::byte arguments[PackedArguments::kMaxBytes];
-      kernel.arguments.Bind(pointers, arguments);
-      if (interrupt_ != nullptr && interrupt_->IsRaised()) break;
-      if (kernel.tasks == 1 || (team.size() == 1 && interrupt_ == nullptr)) {
-        kernel.Prepared([&](void* scratch) { kernel.entry(arguments, 0, kernel.tasks, scratch); });
-      } else {
-        Shares shares(kernel, arguments, team.size(), interrupt_);
-        team.Run(Shares::Work, &shares);
-      }
+    const Team team = is_shared_ ? team_.Now() : Team();
+    SharedLaunch launch(kernels_, pointers, team.size(), interrupt_);
+    if (team.size() == 1) {
+      SharedLaunch::Work(&launch, 0);
+    } else {
+      team.Run(SharedLaunch::Work, &launch);
     }
     return absl::OkStatus();
   }
+
+  const std::vector<LoadedKernel>& kernels() const { return kernels_; }
 
  private:
   Team team_;
   std::vector<LoadedKernel> kernels_;
   Interrupt* interrupt_;
+  bool is_shared_;
 };
 
 absl::StatusOr<LoadedKernel> Load(const HostKernel& kernel, int slots, const Binaries& binaries) {
@@ -165,6 +205,15 @@ absl::StatusOr<std::unique_ptr<Launcher>> LoadOnHost(Team team, std::span<const 
     SKUD_ASSIGN_OR_RETURN(kernels.emplace_back(), Load(*kernel, slots, binaries));
   }
   return std::make_unique<HostLauncher>(team, std::move(kernels), interrupt);
+}
+
+std::unique_ptr<Launcher> JoinOnHost(Team team, std::span<const HostStage> stages) {
+  std::vector<LoadedKernel> kernels;
+  for (const HostStage& stage : stages) {
+    for (const LoadedKernel& kernel : dynamic_cast<const HostLauncher&>(*stage.launcher).kernels())
+      kernels.emplace_back(kernel).first_slot += stage.first_slot;
+  }
+  return std::make_unique<HostLauncher>(team, std::move(kernels), nullptr);
 }
 
 }  // namespace skud

@@ -18,4 +18,13 @@ absl::StatusOr<std::unique_ptr<Launcher>> LoadOnHost(Team team, std::span<const 
                                                      int slots, const Binaries& binaries,
                                                      Interrupt* interrupt = nullptr);
 
+// A launcher that LoadOnHost or JoinOnHost gave, whose slots lie from `first_slot` on among others.
+struct HostStage {
+  const Launcher* launcher;
+  int first_slot;
+};
+
+// Runs the stages in order, in one parallel region. It does not need them afterwards.
+std::unique_ptr<Launcher> JoinOnHost(Team team, std::span<const HostStage> stages);
+
 }  // namespace skud

@@ -61,6 +61,10 @@ int TypeOf(Element element) {
   return element == Element::kF32 ? lt::kF32 : lt::kF64;
 }
 
+int OutputTypeOf(const Matmul& matmul) {
+  return matmul.has_wide_output ? lt::kF32 : TypeOf(matmul.element);
+}
+
 int ScaleTypeOf(const Matmul& matmul) {
   return matmul.element == Element::kF64 ? lt::kF64 : lt::kF32;
 }
@@ -147,9 +151,9 @@ absl::Status LoadedMatmul::DescribeMatrix(const Matmul::Matrix& matrix, int64_t 
                                           int64_t columns, lt::Layout& layout) const {
   if (!matrix.column_major) std::swap(rows, columns);
   const auto batch = static_cast<int32_t>(matmul_.batch);
-  SKUD_RETURN_IF_ERROR(Check(
-      api_.MatrixLayoutCreate(&layout, TypeOf(matmul_.element), rows, columns, matrix.leading),
-      "a layout"));
+  const int type = &matrix == &matmul_.out ? OutputTypeOf(matmul_) : TypeOf(matmul_.element);
+  SKUD_RETURN_IF_ERROR(
+      Check(api_.MatrixLayoutCreate(&layout, type, rows, columns, matrix.leading), "a layout"));
   if (batch == 1) return absl::OkStatus();
   return Check(api_.MatrixLayoutSetAttribute(layout, lt::kBatchCount, &batch, sizeof(batch)) |
                    api_.MatrixLayoutSetAttribute(layout, lt::kBatchStride, &matrix.batch_stride,
@@ -216,7 +220,8 @@ std::optional<lt::Algo> LoadedMatmul::Build(const std::vector<int>& numbers) con
   lt::Algo algo{};
   if (numbers.size() != lt::kClusterShape + 1 ||
       api_.MatmulAlgoInit(handle_.get(), ComputeTypeOf(matmul_), ScaleTypeOf(matmul_), type, type,
-                          type, type, numbers[lt::kId], &algo) != 0) {
+                          OutputTypeOf(matmul_), OutputTypeOf(matmul_), numbers[lt::kId],
+                          &algo) != 0) {
     return std::nullopt;
   }
   // A number that is refused keeps its default, and Admit judges the outcome.

@@ -112,13 +112,13 @@ absl::StatusOr<ServedPlan> PlanBuilder::Serve(const Task& task, const Candidate&
   SKUD_RETURN_IF_ERROR(condemned.Check(candidate.name()));
 
   const std::string id = VerificationOf(task, candidate);
-  std::optional<Binaries> binaries = binaries_.FindAll(program.steps);
+  std::optional<Binaries> binaries = binaries_.FindAll(program);
   std::unique_lock lock(mutex_);
   if (!binaries || (checked == Checked::kNotAtAll && verified_.Find(id) == nullptr)) {
     lock.unlock();
     SKUD_ASSIGN_OR_RETURN(const Trial trial, Await(tuner_.Verify(task, candidate), deadline.check));
     if (trial.outcome != Outcome::kTimed) return RejectionOf(trial);
-    binaries = binaries_.FindAll(program.steps);
+    binaries = binaries_.FindAll(program);
     if (!binaries)
       return absl::InternalError(
           absl::StrCat("verifying ", candidate.name(), " built other binaries"));
@@ -137,7 +137,8 @@ absl::StatusOr<ServedPlan> PlanBuilder::Serve(const Task& task, const Candidate&
                              .variant = candidate.name(),
                              .tensors = task.call.tensors,
                              .workspace_bytes = candidate.recipe.workspace_bytes,
-                             .steps = program.steps},
+                             .steps = program.steps,
+                             .preparations = program.preparations},
                     .program = program,
                     .binaries = *std::move(binaries),
                     .work = task.work(),

@@ -8,6 +8,7 @@
 #include "proto/conversions.h"
 #include "runtime/cpu/index_check.h"
 #include "runtime/pointer_rules.h"
+#include "runtime/preparation.h"
 #include "server/execute/quarantine.h"
 #include "server/rpc/plan_calls.h"
 #include "server/rpc/queries.h"
@@ -120,6 +121,7 @@ class Execution {
       v1::Plan& reported = *response.add_plans();
       ToProto(plans.back()->plan, reported);
       reported.clear_steps();
+      reported.clear_preparations();
     }
     return node_.pool.Use(
         device_, {request_.session(), deadline_.check}, [&](Runner& device) -> absl::Status {
@@ -154,8 +156,10 @@ class Execution {
     const std::byte* storage;
   };
 
-  absl::Status Launch(const ServedPlan& served, Runner& device, const Pointers& pointers,
+  absl::Status Launch(const ServedPlan& served, Runner& device, Pointers pointers,
                       Interrupt& interrupt) const {
+    SKUD_ASSIGN_OR_RETURN(const std::vector<Memory> forms,
+                          PrepareConstants(device, served.program, served.binaries, pointers));
     if (!served.runs_confined)
       return device.RunUntil(interrupt, served.program, served.binaries, pointers);
     return InContext(served.plan.problem,

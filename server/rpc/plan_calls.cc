@@ -30,12 +30,15 @@ PlanQuery WaitingQuery(const std::string& problem, const Request& request) {
 absl::Status FindExcluded(Node& node, const Task& task, double time_us,
                           v1::ExplainResponse& response) {
   const Contract& stated = task.call.problem.contract;
-  for (int choices = 0; choices < 8; ++choices) {
+  for (int choices = 0; choices < 16; ++choices) {
     Problem looser = task.call.problem;
     if ((choices & 1) != 0)
-      looser.contract = {.allow_tf32 = stated.allow_tf32, .deterministic = stated.deterministic};
+      looser.contract = {.allow_tf32 = stated.allow_tf32,
+                         .deterministic = stated.deterministic,
+                         .allow_winograd = stated.allow_winograd};
     if ((choices & 2) != 0) looser.contract.allow_tf32 = true;
     if ((choices & 4) != 0) looser.contract.deterministic = false;
+    if ((choices & 8) != 0) looser.contract.allow_winograd = true;
     SKUD_ASSIGN_OR_RETURN(const Task other, MakeTaskLike(task, looser));
     SKUD_ASSIGN_OR_RETURN(const std::optional<Decision> decision,
                           FindUsable(other, node.catalog, *node.store));

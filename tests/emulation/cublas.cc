@@ -87,7 +87,7 @@ struct Product {
   int id;
 };
 
-template <typename T>
+template <typename T, typename Out = T>
 void Multiply(const Product& p) {
   using M = portable::Math<T>;
   const auto read = [&](const void* data, const LayoutData& layout, bool transposed, int64_t batch,
@@ -119,8 +119,8 @@ void Multiply(const Product& p) {
         sum += portable::Widen(std::bit_cast<const T*>(set[kBiasPointer])[row]);
       if (set[kEpilogue] == kBiasRelu) sum = sum > 0 ? sum : 0;  // It loses a NaN.
       if (set[kEpilogue] == kBiasGelu) sum = portable::GeluTanh::Of(sum);
-      static_cast<T*>(p.d_data)[batch * p.d.values[kBatchStride] + column * p.d.leading + row] =
-          portable::Narrow<T>(sum);
+      static_cast<Out*>(p.d_data)[batch * p.d.values[kBatchStride] + column * p.d.leading + row] =
+          portable::Narrow<Out>(sum);
     }
   }
 }
@@ -184,12 +184,12 @@ SKUD_API int cublasLtMatmulAlgoGetHeuristic(Handle /*handle*/, Description /*des
   return 0;
 }
 
-SKUD_API int cublasLtMatmulAlgoCheck(Handle /*handle*/, Description description, Layout /*a*/,
-                                     Layout /*b*/, Layout /*c*/, Layout d, const Algo* algo,
+SKUD_API int cublasLtMatmulAlgoCheck(Handle /*handle*/, Description description, Layout a,
+                                     Layout /*b*/, Layout /*c*/, Layout /*d*/, const Algo* algo,
                                      Heuristic* result) {
   const Numbers numbers = NumbersOf(algo);
   result->workspace_bytes = numbers[kSplits] > 1 ? kSplitWorkspaceBytes : 0;
-  const bool needs_tf32 = d->type == kF32 && numbers[kId] != 0;
+  const bool needs_tf32 = a->type == kF32 && numbers[kId] != 0;
   const bool is_known = numbers[kClusterShape] == 0 &&
                         (numbers[kSplits] == 1 || (numbers[kId] == 1 && numbers[kSplits] == 4));
   return is_known && (!needs_tf32 || description->compute == kComputeTf32) ? 0 : kUnsupported;
@@ -237,6 +237,8 @@ SKUD_API int cublasLtMatmul(Handle /*handle*/, Description description, const vo
     if (is_split) std::memset(workspace, 0, kSplitWorkspaceBytes);
     if (product.d.type == kF16) return Multiply<portable::F16>(product);
     if (product.d.type == kBf16) return Multiply<portable::Bf16>(product);
+    if (product.a.type == kF16) return Multiply<portable::F16, float>(product);
+    if (product.a.type == kBf16) return Multiply<portable::Bf16, float>(product);
     return product.d.type == kF32 ? Multiply<float>(product) : Multiply<double>(product);
   };
   constexpr std::array kTimesUs{3.0, 1.0, 0.1, 500.0};

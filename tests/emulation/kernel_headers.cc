@@ -3,8 +3,11 @@
 #define SKUD_EMULATED_KERNEL
 #include "tests/emulation/shim.h"
 // The shim must come first.
+#include "kernels/attention/plain.cuh"
 #include "kernels/chain/cuda/chain.cuh"
 #include "kernels/common/cuda/compare.cuh"
+#include "kernels/common/cuda/plain.cuh"
+#include "kernels/convolution/plain.cuh"
 #include "kernels/fold/cuda/columns.cuh"
 #include "kernels/fold/cuda/reduce.cuh"
 #include "kernels/gemm/cuda/gemm.cuh"

@@ -20,7 +20,7 @@ class LargeTensors : public testing::TestWithParam<const char*> {
     Scratch scratch(task, *device);
     ASSERT_EQ(scratch.Open(Values::kRandom), absl::OkStatus());
     ASSERT_EQ(scratch.ResetOutputs(Scratch::kPlain), absl::OkStatus());
-    const Binaries binaries = cache.FindAll(recipe.program.steps).value_or(Binaries{});
+    const Binaries binaries = cache.FindAll(recipe.program).value_or(Binaries{});
     ASSERT_EQ(device->Run(recipe.program, binaries, scratch.PointersOf(Scratch::kPlain)),
               absl::OkStatus());
     EXPECT_EQ(Ok(ReferenceSamples(task, scratch, *device).FaultOn(Scratch::kPlain)), "");

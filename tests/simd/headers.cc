@@ -2,11 +2,18 @@
 
 #include "kernels/common/cpu/functions.simd.h"
 // That must come first.
+#include "kernels/attention/cpu/few_queries.simd.h"
+#include "kernels/attention/cpu/many_queries.simd.h"
 #include "kernels/chain/cpu/chain.simd.h"
 #include "kernels/common/cpu/cast.simd.h"
+#include "kernels/convolution/cpu/depthwise.simd.h"
+#include "kernels/convolution/cpu/padding.simd.h"
+#include "kernels/convolution/cpu/pool.simd.h"
+#include "kernels/convolution/cpu/winograd.simd.h"
 #include "kernels/fold/cpu/columns.simd.h"
 #include "kernels/fold/cpu/rows.simd.h"
 #include "kernels/fold/cpu/strips.simd.h"
+#include "kernels/gemm/cpu/panel_product.simd.h"
 #include "kernels/gemm/cpu/skinny.simd.h"
 #include "kernels/gemm/cpu/tiles.simd.h"
 #include "kernels/index_add/cpu/index_add.simd.h"

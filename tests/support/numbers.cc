@@ -85,7 +85,7 @@ Numbers OutputOf(const Task& task, const Recipe& recipe, const std::vector<Numbe
   }
   const Memory workspace = Ok(device->Allocate(recipe.workspace_bytes));
   pointers.push_back(workspace.get());
-  const Binaries binaries = TestBinaries().FindAll(recipe.program.steps).value_or(Binaries{});
+  const Binaries binaries = TestBinaries().FindAll(recipe.program).value_or(Binaries{});
   EXPECT_EQ(device->Run(recipe.program, binaries, pointers), absl::OkStatus());
   const Operand& out = task.call.tensors.back().view;
   const std::string bytes = Ok(device->Download(memory.back().get(), out.storage_bytes()));

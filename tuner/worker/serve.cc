@@ -228,7 +228,7 @@ class Worker {
     if (!verdict.is_right()) return absl::OkStatus();
     // The daemon cannot count on the folder: the disk may be full.
     for (const auto& [binary, image] :
-         binaries_.FindAll(candidate.recipe.program.steps).value_or(Binaries{})) {
+         binaries_.FindAll(candidate.recipe.program).value_or(Binaries{})) {
       (*reply.mutable_binaries())[binary] = *image;
     }
     return absl::OkStatus();

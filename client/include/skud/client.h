@@ -13,6 +13,7 @@
 #include "skud/buffer.h"
 #include "skud/export.h"
 #include "skud/plan.h"
+#include "skud/sequence.h"
 #include "skud/status.h"
 
 namespace skud {

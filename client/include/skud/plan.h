@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "skud/constant.h"
 #include "skud/export.h"
 #include "skud/plan_source.h"
 #include "skud/sku.h"
@@ -21,6 +22,7 @@ struct TensorInfo {
   std::vector<int64_t> shape;
   size_t storage_bytes = 0;  // Of the smallest storage that holds it.
   bool written = false;
+  bool is_constant = false;  // The problem's const= names it.
 };
 
 // Which kernel serves a problem. Immutable, cheap to copy, and independent of its client.
@@ -63,6 +65,16 @@ class SKUD_API LoadedPlan {
   explicit LoadedPlan(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
   const Plan& plan() const;
+
+  // The plan's own, and room to prepare the constants that are not bound, which each launch then
+  // does.
+  size_t workspace_bytes() const;
+
+  // The same plan over these constants, one for each operand that its const= names, in the
+  // operands' order. They are prepared now, once. A launch takes as many pointers as before, and
+  // does not look at theirs. kInvalidArgument if one differs from its operand in element, layout or
+  // device.
+  Result<LoadedPlan> Bind(std::span<const ConstantTensor> constants) const;
 
   // Queues the kernels on `stream`, a cudaStream_t, with no RPC, allocation or synchronisation.
   // A plan for the CPU takes host pointers, ignores `stream`, and is done when the call returns.

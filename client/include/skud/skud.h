@@ -15,6 +15,8 @@ extern "C" {
 /* NOLINTBEGIN(modernize-use-using, readability-identifier-naming) */
 typedef struct skud_client_s skud_client_t;
 typedef struct skud_plan_s skud_plan_t;
+typedef struct skud_constant_s skud_constant_t;
+typedef struct skud_sequence_s skud_sequence_t;
 
 /* A null address means $SKUD_ADDRESS, or else this user's private socket. */
 SKUD_API int skud_connect(const char* address, skud_client_t** client);
@@ -86,6 +88,45 @@ SKUD_API void skud_plan_free(skud_plan_t* plan);
  * for all but the first is allocated by its first launch. */
 SKUD_API int skud_launch(const skud_plan_t* plan, void* const* pointers, size_t count,
                          void* stream);
+
+/* Copies a tensor whose values will never change, such as a weight. `operand` is as in a problem,
+ * and `gpu` as for skud_plan_on. skud/constant.h has the details. */
+SKUD_API int skud_constant(const char* operand, const void* first, int gpu,
+                           skud_constant_t** constant);
+/* Writes its values to a tensor that lies as the original did. */
+SKUD_API int skud_constant_read(const skud_constant_t* constant, void* first);
+/* Of all its forms, just now. */
+SKUD_API size_t skud_constant_bytes(const skud_constant_t* constant);
+/* Plans that it is bound to stay valid. */
+SKUD_API void skud_constant_free(skud_constant_t* constant);
+
+/* A new plan over these constants, one for each operand that the problem's const= names, in the
+ * operands' order. They are prepared now, once. A launch does not look at their pointers. */
+SKUD_API int skud_bind(const skud_plan_t* plan, const skud_constant_t* const* constants,
+                       size_t count, skud_plan_t** bound);
+
+/* Where a tensor's first element lies. Blocks from 0 are a launch's pointers, and later ones are
+ * temporaries. */
+typedef struct {
+  int block;
+  ptrdiff_t offset_bytes;
+} skud_place_t;
+
+typedef struct {
+  const skud_plan_t* plan;
+  const skud_place_t* tensors; /* For each of the plan's. */
+  size_t count;
+} skud_step_t;
+
+/* Plans of one device that run one after another, by one call, over one arena. It does not need the
+ * steps or their plans afterwards. skud/sequence.h has the details. */
+SKUD_API int skud_sequence(int arguments, const skud_step_t* steps, size_t count,
+                           skud_sequence_t** sequence);
+SKUD_API size_t skud_sequence_workspace_bytes(const skud_sequence_t* sequence);
+/* As skud_launch, with a pointer for each argument and perhaps one for the arena. */
+SKUD_API int skud_sequence_launch(const skud_sequence_t* sequence, void* const* pointers,
+                                  size_t count, void* stream);
+SKUD_API void skud_sequence_free(skud_sequence_t* sequence);
 
 /* For a framework that lends out neither its allocator nor its stream. `gpu` is as for
  * skud_plan_on. skud_gpu_wait returns when all that is queued on the stream is done. */

@@ -30,6 +30,9 @@ enum class Category : uint8_t {
   kGemm = 12,
   kFused = 13,  // This and the next are skud's own.
   kUser = 14,   // The ops that users define. Their numbers are a hash of their names.
+  kConvolution = 15,
+  kPooling = 16,
+  kAttention = 17,
 };
 
 // Row- or column-major storage of a GEMM's A, B and result.
@@ -70,6 +73,7 @@ enum class MathPrecision : uint8_t {
   kInt16 = 9,
   kInt32 = 10,
   kInt64 = 11,
+  kWinogradF32 = 12,  // Products of Winograd's transforms, with about ten times f32's error.
 };
 
 struct PrecisionGuarantee {

@@ -5,8 +5,10 @@
 
 #include "absl/strings/substitute.h"
 #include "core/base/arithmetic.h"
+#include "kernels/chain/source.h"
 #include "kernels/common/cpu/host_builder.h"
 #include "kernels/common/cpu/knobs.h"
+#include "kernels/gemm/cpu/panel_product.h"
 #include "kernels/gemm/families.h"
 #include "kernels/gemm/gemm.h"
 
@@ -16,9 +18,6 @@ namespace {
 
 // Up to this many rows, a GEMM is bound by reading B.
 constexpr int64_t kSkinnyRows = 4;
-
-// So many stretches of K are added in a plain chain. See long_sums.simd.h.
-constexpr int64_t kChainStretches = 32;
 
 int64_t SumBytes(const Gemm& gemm) { return Bits(MathElement(gemm.a.element)) / 8; }
 
@@ -33,11 +32,6 @@ Knob GemmGrainKnob(const Task& task) {
   return GrainKnob(task, task.least_bytes() + WorkBytes(gemm, gemm.batch * gemm.m, gemm.n));
 }
 
-const char* SpellActivation(Epilogue epilogue) {
-  static constexpr std::array kNames{"void", "Identity", "Relu", "GeluTanh", "Silu"};
-  return kNames[static_cast<int>(epilogue) - static_cast<int>(Epilogue::kIdentity)];
-}
-
 // Adds what both families' kernels take, and gives the number of blocks.
 int64_t AddOperands(HostBuilder& kernel, const Gemm& g, int64_t rows, int64_t columns) {
   const std::vector<Loop> loops{
@@ -48,7 +42,8 @@ int64_t AddOperands(HostBuilder& kernel, const Gemm& g, int64_t rows, int64_t co
   kernel.Pointer("out", g.output);
   kernel.Pointer("a", g.a);
   kernel.Pointer("b", g.b);
-  kernel.Pointer("bias", g.bias.value_or(g.output));
+  kernel.Define(ThenSource(g.then, /*is_for_gpu=*/false));
+  DeclareThenArguments(kernel, g.then);
   kernel.Nest("nest", loops, 5);
   kernel.Indices("a_strides", {g.a.strides[1], g.a.strides[2]});
   kernel.Indices("b_strides", {g.b.strides[1], g.b.strides[2]});
@@ -60,13 +55,12 @@ int64_t AddOperands(HostBuilder& kernel, const Gemm& g, int64_t rows, int64_t co
   return StepsOf(loops);
 }
 
-int64_t BiasStep(const Gemm& gemm) { return gemm.bias ? gemm.bias->strides[0] : 0; }
-
 // Whether the skinny family has a fast variant for it.
 bool IsSkinny(const Task& task) {
   const Gemm& gemm = task.form<Gemm>();
-  return !task.call.is_bit_stable() && ((gemm.m <= kSkinnyRows && FormOfB(gemm).contiguous) ||
-                                        (gemm.n <= kSkinnyRows && FormOfA(gemm).contiguous));
+  return !task.call.is_bit_stable() &&
+         ((gemm.m <= kSkinnyRows && FormOfB(gemm).contiguous) ||
+          (gemm.n <= kSkinnyRows && FormOfA(gemm).contiguous && gemm.then.is_flat()));
 }
 
 // For a B whose rows are contiguous words of the math precision.
@@ -145,21 +139,16 @@ class TilesKernels final : public Family {
     const int64_t blocks = AddOperands(kernel, gemm, rows, columns);
     kernel.Index("block_rows", rows);
     kernel.Index("depth", depth);
-    kernel.Index("bias_step", BiasStep(gemm));
+    kernel.Index("out_pitch", gemm.n);
     kernel.Index("reads_b_in_place", gemm.b.strides[2] == 1 ? variant.Get("i") : 0);
     Recipe recipe;
-    kernel.AppendTo(recipe, {"kernels/gemm/cpu/tiles.simd.h"},
-                    absl::Substitute("Tiles<$0, $1, $2, $3, $4>::Run(a, begin, end, scratch)",
-                                     Spell(gemm.a.element), variant.Get("m"), variant.Get("n"),
-                                     Spell(pairs), SpellActivation(gemm.epilogue)),
-                    blocks, WorkBytes(gemm, rows, columns),
-                    kPackedRowsBytes + (words + copies * rows) * columns * word);
-    if (pairs) {
-      // Like a tensor core, the instruction has its own order and rounding.
-      const std::array fragments{Type::Matrix({MatrixRole::kA, 1, 1, 2, Element::kBf16}),
-                                 Type::Matrix({MatrixRole::kAccumulator, 1, 1, 2, Element::kF32})};
-      recipe.guarantee = DeriveGuarantee(task.call.element, task.math(), fragments);
-    }
+    kernel.AppendTo(
+        recipe, {"kernels/gemm/cpu/tiles.simd.h"},
+        absl::Substitute("Tiles<$0, $1, $2, $3, Then>::Run(a, begin, end, scratch)",
+                         Spell(gemm.a.element), variant.Get("m"), variant.Get("n"), Spell(pairs)),
+        blocks, WorkBytes(gemm, rows, columns),
+        kPackedRowsBytes + (words + copies * rows) * columns * word);
+    if (pairs) recipe.guarantee = GuaranteeOfDots(task);
     return recipe;
   }
 
@@ -239,7 +228,9 @@ class SkinnyKernels final : public Family {
     const Gemm& gemm = task.form<Gemm>();
     std::vector<Offer> offers;
     for (const bool is_transposed : {false, true}) {
-      if (!(is_transposed ? FormOfA(gemm) : FormOfB(gemm)).contiguous) continue;
+      if (!(is_transposed ? FormOfA(gemm) : FormOfB(gemm)).contiguous ||
+          (is_transposed && !gemm.then.is_flat()))
+        continue;
       const int64_t m = is_transposed ? gemm.n : gemm.m;
       Knob rows{"m"};
       for (const int count : {1, 2, 4}) {
@@ -281,16 +272,13 @@ class SkinnyKernels final : public Family {
     kernel.Index("ahead", run_bytes > 4 * distance
                               ? distance
                               : kRunsAtOnce * gemm.b.strides[by_columns ? 2 : 1] * size);
-    kernel.Indices("out_strides", {gemm.output.strides[1], gemm.output.strides[2]});
-    kernel.Indices("bias_strides",
-                   is_transposed ? Dims{BiasStep(gemm), 0} : Dims{0, BiasStep(gemm)});
+    kernel.Index("out_pitch", given.n);
     Recipe recipe;
-    kernel.AppendTo(recipe, {"kernels/gemm/cpu/skinny.simd.h"},
-                    absl::Substitute("Skinny<$0, $1, $2>::Run<$3>(a, begin, end, scratch)",
-                                     Spell(gemm.a.element), rows, SpellActivation(gemm.epilogue),
-                                     Spell(by_columns)),
-                    blocks, WorkBytes(gemm, size, columns),
-                    rows * (depth + 3 * columns) * SumBytes(gemm));
+    kernel.AppendTo(
+        recipe, {"kernels/gemm/cpu/skinny.simd.h"},
+        absl::Substitute("Skinny<$0, $1, $2, Then>::Run<$3>(a, begin, end, scratch)",
+                         Spell(gemm.a.element), rows, Spell(is_transposed), Spell(by_columns)),
+        blocks, WorkBytes(gemm, size, columns), rows * (depth + 3 * columns) * SumBytes(gemm));
     return recipe;
   }
 

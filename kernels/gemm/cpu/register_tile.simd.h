@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/common/cpu/lookahead.simd.h"
-#include "kernels/gemm/cpu/panels.simd.h"
+#include "kernels/gemm/cpu/packer.simd.h"
 
 // The innermost loop of a GEMM: kRows packed rows of A by one panel of B, with the sums in
 // registers.
@@ -44,7 +44,7 @@ struct RegisterTile {
     }
   }
 
-  // Where a tile's results will go, so that it is there when they are done.
+  // Where a tile's sums will go, so that it is there when they are done.
   template <typename Element>
   static SKUD_FORCED void PrefetchPlace(const Element* first, I64 rows, I64 pitch) {
     for (I64 r = 0; r < rows; ++r) {

@@ -1,19 +1,18 @@
 #pragma once
 
+#include "kernels/chain/cpu/then.simd.h"
 #include "kernels/common/cpu/nest.simd.h"
-#include "kernels/gemm/cpu/epilogue.simd.h"
 #include "kernels/gemm/cpu/long_sums.simd.h"
-#include "kernels/gemm/cpu/panels.simd.h"
+#include "kernels/gemm/cpu/packer.simd.h"
 
 // GEMM of very few rows, which is bound by reading B, and so reads it where it lies. A task owns
 // kRows rows by `block_columns` of the output, and goes through K `depth` terms at a time.
 //
-// The arguments are as in tiles.simd.h. The output and the bias have strides of their own, so that
-// a GEMM of very few columns can be run as its transpose.
+// The arguments are as in tiles.simd.h. A GEMM of very few columns can be run as its transpose.
 
 namespace skud::simd {
 
-template <typename T, int kRows, typename Activation>
+template <typename T, int kRows, bool kIsTransposed, typename Then>
 struct Skinny {
   using Pack = Packer<T, false>;
   using M = Math<T>;
@@ -102,11 +101,13 @@ struct Skinny {
           AddRows(packed_a, a.depth, b, a.b_strides[0], terms, columns, a.ahead, sums, pitch);
         }
       }
-      for (I64 i = 0; i < rows; ++i) {
-        const T* const bias = a.bias + (block.position(3) + i) * a.bias_strides[0] +
-                              block.position(4) * a.bias_strides[1];
-        FinishSums<Activation>(sums + i * pitch, columns, bias, a.bias_strides[1],
-                               a.out + block.position(0) + i * a.out_strides[0], a.out_strides[1]);
+      const I64 column = block.position(kIsTransposed ? 3 : 4);
+      const I64 row = (block.position(0) - column) / a.out_pitch;
+      if constexpr (kIsTransposed) {
+        for (I64 i = 0; i < rows; ++i)
+          FinishColumn<Then>(a, sums + i * pitch, {row, columns, column + i, 1});
+      } else {
+        FinishPatch<Then>(a, sums, pitch, {row, rows, column, columns});
       }
     }
   }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "kernels/chain/cpu/then.simd.h"
 #include "kernels/common/cpu/nest.simd.h"
-#include "kernels/gemm/cpu/epilogue.simd.h"
 #include "kernels/gemm/cpu/long_sums.simd.h"
 #include "kernels/gemm/cpu/register_tile.simd.h"
 
@@ -18,7 +18,7 @@
 
 namespace skud::simd {
 
-template <typename T, int kRows, int kVectors, bool kPairs, typename Activation>
+template <typename T, int kRows, int kVectors, bool kPairs, typename Then>
 class Tiles {
  public:
   template <typename Arguments>
@@ -26,10 +26,10 @@ class Tiles {
     const Buffers buffers = BuffersIn(a, scratch);
     Odometer<5> at(a.nest, 0, begin);
     for (I64 task = begin; task < end; ++task) {
-      Block block{.out = a.out + at.position(0),
-                  .left = a.a + at.position(1),
+      Block block{.left = a.a + at.position(1),
                   .right = a.b + at.position(2),
-                  .bias = a.bias + at.position(4) * a.bias_step,
+                  .row = (at.position(0) - at.position(4)) / a.n,
+                  .column = at.position(4),
                   .rows = Min(a.block_rows, a.m - at.position(3)),
                   .columns = Min(a.block_columns, a.n - at.position(4))};
       at.Next();
@@ -60,10 +60,10 @@ class Tiles {
   };
 
   struct Block {
-    T* out;
     const T* left;
     const T* right;
-    const T* bias;
+    I64 row;  // Counted through the batch.
+    I64 column;
     I64 rows;
     I64 columns;
     const T* next_left = nullptr;  // Of the next task, to be prefetched.
@@ -122,14 +122,13 @@ class Tiles {
             j < in_place ? reinterpret_cast<const Word*>(stretch + j)
                          : buffers.panels_of_b + (j - in_place) / kWidth * buffers.panel_pitch;
         if (a.k > a.depth) Tile::PrefetchPlace(sums + j, rows, pitch);
-        if (is_last) Tile::PrefetchPlace(block.out + i * a.n + j, rows, a.n);
+        if (is_last)
+          PrefetchPatch<Then, kWidth>(a, {block.row + i, rows, block.column + j, kWidth});
         Tile::Multiply(buffers.rows_of_a, panel, j < in_place ? a.b_strides[0] : kWidth, words,
                        sums + j, pitch, k == 0, next_a, next_b);
       }
-      for (I64 r = 0; is_last && r < rows; ++r) {
-        FinishSums<Activation>(sums + r * pitch, block.columns, block.bias, a.bias_step,
-                               block.out + (i + r) * a.n, 1);
-      }
+      if (is_last)
+        FinishPatch<Then>(a, sums, pitch, {block.row + i, rows, block.column, block.columns});
     }
   }
 };

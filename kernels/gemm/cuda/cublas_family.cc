@@ -55,7 +55,8 @@ Matmul MatmulOf(const Task& task, const Gemm& gemm, const Variant& variant) {
                 .out = MatrixOf(gemm.output, FormOf(gemm.output, gemm.m, gemm.n, 2)),
                 .epilogue = gemm.epilogue,
                 .workspace_slot = task.workspace_slot(),
-                .workspace_bytes = int64_t{variant.Get("m")} << 10};
+                .workspace_bytes = int64_t{variant.Get("m")} << 10,
+                .has_wide_output = gemm.output.element != gemm.a.element};
   if (gemm.bias) matmul.bias = {gemm.bias->displacement(), gemm.bias->slot};
   if (variant != WithoutAlgorithm(variant)) {
     for (const char* parameter : kAlgorithmParameters)
@@ -65,8 +66,10 @@ Matmul MatmulOf(const Task& task, const Gemm& gemm, const Variant& variant) {
 }
 
 Staging StagingOf(const Task& task, const Variant& variant) {
-  return Stage(task.form<Gemm>(), variant.Get("p") != 0, variant.Get("e") != 0,
-               task.workspace_slot(), int64_t{variant.Get("m")} << 10);
+  const Finishing second_step = StatesThen(task.call) ? Finishing::kChain : Finishing::kMap;
+  return Stage(task.form<Gemm>(), variant.Get("p") != 0,
+               variant.Get("e") != 0 ? Finishing::kLibrary : second_step, task.workspace_slot(),
+               int64_t{variant.Get("m")} << 10);
 }
 
 // The library checks its algorithm's numerical flags against these when it loads the step.
@@ -112,6 +115,7 @@ class CublasKernels final : public Family {
     for (const Staging::Panel& panel : staging.panels) {
       recipe.program.steps.emplace_back(MatmulOf(task, panel.product, variant));
       for (const Map& map : panel.after) AppendMap(recipe, task, map);
+      if (panel.finished) AppendThen(recipe, task, *panel.finished, panel.product.output);
     }
     if (staging.tail) AppendSimt(recipe, task, *staging.tail);
     return recipe;
@@ -137,14 +141,15 @@ class CublasKernels final : public Family {
         for (const int tensor_cores : {1, 0}) {
           if ((fused != 0 && !can_fuse) || (tensor_cores == 0 && gemm.a.element != Element::kF32))
             continue;
-          offers.push_back({.variant = {name(),
-                                        {{"p", staged},
-                                         {"e", fused},
-                                         {"x", tensor_cores},
-                                         {"m", staged != 0 ? kib / 4 : kib}}},
-                            .prior = Prior::kFavourite,
-                            // Its own ReLU does not promise to keep a NaN.
-                            .listed = fused == 0 || gemm.epilogue != Epilogue::kBiasRelu});
+          offers.push_back(
+              {.variant = {name(),
+                           {{"p", staged},
+                            {"e", fused},
+                            {"x", tensor_cores},
+                            {"m", staged != 0 || StatesThen(task.call) ? kib / 4 : kib}}},
+               .prior = Prior::kFavourite,
+               // Its own ReLU does not promise to keep a NaN.
+               .listed = fused == 0 || gemm.epilogue != Epilogue::kBiasRelu});
         }
       }
     }

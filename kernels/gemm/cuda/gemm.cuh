@@ -1,37 +1,34 @@
 #pragma once
 
-#include "kernels/common/cuda/rough.cuh"
+#include "kernels/chain/then.cuh"
 #include "kernels/common/cuda/team.cuh"
 #include "kernels/common/cuda/vector.cuh"
 #include "kernels/common/portable/bank.cuh"
-#include "kernels/common/portable/elementwise.cuh"
 
 // skud's own GEMM kernels, which use no tensor cores.
 
 namespace skud::device {
 
 // Strides are of the batch, the rows and the columns.
-template <typename T, typename Index>
+template <typename T, typename Index, typename Then>
 struct GemmArguments {
   T* out;
   const T* a;
   const T* b;
-  const T* bias;
   const Array<Index, 3>& out_strides;
   const Array<Index, 3>& a_strides;
   const Array<Index, 3>& b_strides;
-  Index bias_step;
   const Array<Divisor<Index>, 3>& blocks;  // Along the batch, M and N.
   Index m;
   Index n;
   Index k;
+  Index first_column;  // As the Then counts them.
+  ThenOperands<Then> then;
 
-  template <typename Activation, bool kBias>
   SKUD_INLINE void Store(Index batch, Index row, Index column, Math<T> sum) const {
     if (row >= m || column >= n) return;
-    if constexpr (kBias) sum += Widen(bias[column * bias_step]);
     out[batch * out_strides[0] + row * out_strides[1] + column] =
-        Narrow<T>(Activation::template Of<T>(sum));
+        then.Finish(sum, batch * m + row, first_column + column);
   }
 };
 
@@ -66,9 +63,8 @@ SKUD_INLINE void StageTile(Math<T>* tile, const T* data, Index k_stride, Index k
 
 // A block computes kSide x kSide outputs, for any strides. Each is made by fused multiply-adds
 // in the order of K, so every tile size gives the same bits.
-template <typename Activation, bool kBias, int kSide, bool kAAlongK, bool kBAlongK, typename T,
-          typename Index>
-SKUD_INLINE void SimtGemm(const GemmArguments<T, Index>& arguments, Math<T>* shared) {
+template <int kSide, bool kAAlongK, bool kBAlongK, typename T, typename Index, typename Then>
+SKUD_INLINE void SimtGemm(const GemmArguments<T, Index, Then>& arguments, Math<T>* shared) {
   constexpr int kEach = kSide / 16;
   Math<T>* const a_tile = shared;
   Math<T>* const b_tile = shared + kSimtDepth * (kSide + 1);
@@ -107,16 +103,15 @@ SKUD_INLINE void SimtGemm(const GemmArguments<T, Index>& arguments, Math<T>* sha
   for (int i = 0; i < kEach; ++i) {
     SKUD_UNROLL
     for (int j = 0; j < kEach; ++j)
-      arguments.template Store<Activation, kBias>(at[0], row + y + 16 * i, column + x + 16 * j,
-                                                  totals[i][j] + sums[i][j]);
+      arguments.Store(at[0], row + y + 16 * i, column + x + 16 * j, totals[i][j] + sums[i][j]);
   }
 }
 
 // For very small M, where the time goes on reading B. A and B run along K in aligned vectors. A
 // warp computes kRows x kColumns outputs, with kDepth vectors of each column in flight a thread.
-template <typename Activation, bool kBias, int kRows, int kColumns, int kDepth, int kThreads,
-          typename T, typename Index>
-SKUD_INLINE void SkinnyGemm(const GemmArguments<T, Index>& arguments) {
+template <int kRows, int kColumns, int kDepth, int kThreads, typename T, typename Index,
+          typename Then>
+SKUD_INLINE void SkinnyGemm(const GemmArguments<T, Index, Then>& arguments) {
   constexpr int kLanes = 16 / sizeof(T);
   using Vector = Vec<T, kLanes>;
   const auto at = Unravel<3>(static_cast<Index>(blockIdx.x), arguments.blocks);
@@ -167,9 +162,19 @@ SKUD_INLINE void SkinnyGemm(const GemmArguments<T, Index>& arguments) {
     SKUD_UNROLL
     for (int j = 0; j < kColumns; ++j) {
       const Math<T> sum = JoinLanes<kWarp>(totals[i][j] + sums[i][j], Adding{});
-      if (lane == 0) arguments.template Store<Activation, kBias>(at[0], row + i, column + j, sum);
+      if (lane == 0) arguments.Store(at[0], row + i, column + j, sum);
     }
   }
+}
+
+// Finishes the sums of a library's product. A block takes a part of a row.
+template <typename T, typename Index, typename Then>
+SKUD_INLINE void FinishSums(const GemmArguments<T, Index, Then>& arguments, const Math<T>* sums,
+                            const Array<Index, 3>& strides) {
+  const auto at = Unravel<3>(static_cast<Index>(blockIdx.x), arguments.blocks);
+  const Index column = at[2] * kSimtThreads + static_cast<Index>(threadIdx.x);
+  if (column < arguments.n)
+    arguments.Store(at[0], at[1], column, sums[at[0] * strides[0] + at[1] * strides[1] + column]);
 }
 
 }  // namespace skud::device

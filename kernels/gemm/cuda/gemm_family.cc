@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "core/base/arithmetic.h"
+#include "kernels/chain/source.h"
 #include "kernels/common/cuda/kernel_builder.h"
 #include "kernels/gemm/families.h"
 #include "kernels/gemm/gemm.h"
@@ -15,28 +16,23 @@ namespace {
 constexpr int kSimtThreads = 256;
 constexpr int kSimtDepth = 16;
 
-std::string EpilogueSource(const Gemm& gemm) {
-  static constexpr std::array kActivations{"Identity", "Identity", "Relu", "GeluTanh", "Silu"};
-  return absl::StrCat(kActivations[static_cast<int>(gemm.epilogue) - 1], ", ",
-                      Spell(gemm.bias.has_value()));
-}
-
 std::string ArgumentsSource(KernelBuilder& kernel, const Gemm& gemm, const Dims& blocks) {
-  const Access bias = gemm.bias.value_or(gemm.a);
+  kernel.Define(ThenSource(gemm.then, /*is_for_gpu=*/true));
+  DeclareThenArguments(kernel, gemm.then);
   const std::vector<std::string> fields{kernel.Pointer("out", gemm.output),
                                         kernel.Pointer("a", gemm.a),
                                         kernel.Pointer("b", gemm.b),
-                                        kernel.Pointer("bias", bias),
                                         kernel.Indices("out_strides", gemm.output.strides),
                                         kernel.Indices("a_strides", gemm.a.strides),
                                         kernel.Indices("b_strides", gemm.b.strides),
-                                        kernel.Index("bias_step", bias.strides[0]),
                                         kernel.Divisors("blocks", blocks),
                                         kernel.Index("m", gemm.m),
                                         kernel.Index("n", gemm.n),
-                                        kernel.Index("k", gemm.k)};
-  return absl::Substitute("GemmArguments<$0, $1>{$2}", Spell(gemm.a.element), Spell(kernel.index()),
-                          absl::StrJoin(fields, ", "));
+                                        kernel.Index("k", gemm.k),
+                                        kernel.Index("first_column", gemm.first_column),
+                                        "{then_data, then_numbers}"};
+  return absl::Substitute("GemmArguments<$0, $1, Then>{$2}", Spell(gemm.a.element),
+                          Spell(kernel.index()), absl::StrJoin(fields, ", "));
 }
 
 Dims TilesOf(const Gemm& gemm, int side) {
@@ -49,10 +45,10 @@ void AppendTiles(Recipe& recipe, const Task& task, const Gemm& gemm, const Varia
   const std::string arguments = ArgumentsSource(kernel, gemm, TilesOf(gemm, side));
   const std::string shared = kernel.Shared("tiles", Type::Scalar(MathElement(gemm.a.element)),
                                            2 * kSimtDepth * (side + 1));
-  kernel.AppendTo(recipe, Product(TilesOf(gemm, side)), kSimtThreads,
-                  absl::Substitute("SimtGemm<$0, $1, $2, $3>($4, $5)", EpilogueSource(gemm), side,
-                                   Spell(FormOfA(gemm).contiguous == 2),
-                                   Spell(FormOfB(gemm).contiguous == 1), arguments, shared));
+  kernel.AppendTo(
+      recipe, Product(TilesOf(gemm, side)), kSimtThreads,
+      absl::Substitute("SimtGemm<$0, $1, $2>($3, $4)", side, Spell(FormOfA(gemm).contiguous == 2),
+                       Spell(FormOfB(gemm).contiguous == 1), arguments, shared));
 }
 
 class SimtKernels final : public Family {
@@ -117,9 +113,9 @@ class SkinnyKernels final : public Family {
                       CeilDiv(gemm.n, kThreads / 32 * variant.Get("n"))};
     KernelBuilder kernel(task, *this, variant);
     kernel.AllowRegisters(variant.Get("m") > 2 ? 168 : 96);
-    const std::string body = absl::Substitute(
-        "SkinnyGemm<$0, $1, $2, $3, $4>($5)", EpilogueSource(gemm), variant.Get("m"),
-        variant.Get("n"), variant.Get("u"), kThreads, ArgumentsSource(kernel, gemm, blocks));
+    const std::string body =
+        absl::Substitute("SkinnyGemm<$0, $1, $2, $3>($4)", variant.Get("m"), variant.Get("n"),
+                         variant.Get("u"), kThreads, ArgumentsSource(kernel, gemm, blocks));
     Recipe recipe;
     kernel.AppendTo(recipe, Product(blocks), kThreads, body);
     return recipe;
@@ -141,6 +137,18 @@ const Family& CudaSkinnyFamily() {
 void AppendSimt(Recipe& recipe, const Task& task, const Gemm& gemm) {
   const PrecisionGuarantee guarantee = recipe.guarantee;
   AppendTiles(recipe, task, gemm, {"simt", {{"t", 16}}});
+  recipe.guarantee = guarantee;
+}
+
+void AppendThen(Recipe& recipe, const Task& task, const Gemm& gemm, const Access& sums) {
+  const PrecisionGuarantee guarantee = recipe.guarantee;
+  const Dims blocks{gemm.batch, gemm.m, CeilDiv(gemm.n, kSimtThreads)};
+  KernelBuilder kernel(task, "then", CudaSimtFamily().sources(), /*dependent_launch=*/false);
+  const std::string arguments = ArgumentsSource(kernel, gemm, blocks);
+  kernel.Pointer("sums", sums);
+  kernel.Indices("sums_strides", sums.strides);
+  kernel.AppendTo(recipe, Product(blocks), kSimtThreads,
+                  absl::Substitute("FinishSums($0, sums, sums_strides)", arguments));
   recipe.guarantee = guarantee;
 }
 

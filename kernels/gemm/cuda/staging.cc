@@ -23,6 +23,7 @@ Gemm Columns(Gemm gemm, int64_t first, int64_t count) {
   gemm.n = count;
   gemm.b.origin += first * gemm.b.strides[2];
   gemm.output.origin += first;
+  gemm.first_column += first;
   if (gemm.bias) gemm.bias->origin += first * gemm.bias->strides[0];
   return gemm;
 }
@@ -47,22 +48,28 @@ class Stager {
   }
 
   // The product goes to `target`, which may be the output itself.
-  void AddPanel(const Gemm& gemm, const Access& target, bool fuse) {
+  void AddPanel(const Gemm& gemm, const Access& target, Finishing finishing) {
     Staging::Panel& panel = staging_.panels.emplace_back(Staging::Panel{gemm});
     panel.product.output = target;
+    if (finishing != Finishing::kLibrary) {
+      panel.product.bias.reset();
+      panel.product.epilogue = Epilogue::kIdentity;
+    }
+    if (finishing == Finishing::kChain) {
+      panel.finished = gemm;
+      return;
+    }
     Map map{.extents = {gemm.batch, gemm.m, gemm.n},
             .output = gemm.output,
             .inputs = {target},
             .scalar_element = target.element};
-    if (gemm.bias && !fuse) {
+    if (gemm.bias && finishing == Finishing::kMap) {
       static constexpr std::array kFunctions{Function::kAdd, Function::kBiasRelu,
                                              Function::kBiasGelu, Function::kBiasSilu};
       map.function =
           kFunctions[static_cast<int>(gemm.epilogue) - static_cast<int>(Epilogue::kBias)];
       map.scalar_element = MathElement(target.element);
       map.inputs.emplace_back(*gemm.bias).strides = {0, 0, gemm.bias->strides[0]};
-      panel.product.bias.reset();
-      panel.product.epilogue = Epilogue::kIdentity;
     }
     if (map.function != Function::kCopy || target.slot != gemm.output.slot) panel.after = {map};
   }
@@ -102,7 +109,8 @@ class Stager {
 
 }  // namespace
 
-Staging Stage(const Gemm& gemm, bool align, bool fuse, int workspace_slot, int64_t reserved_bytes) {
+Staging Stage(const Gemm& gemm, bool align, Finishing finishing, int workspace_slot,
+              int64_t reserved_bytes) {
   Stager stager(workspace_slot, reserved_bytes);
   const int64_t lanes = kVectorBytes / gemm.a.element_bytes();
   const int64_t whole = align ? gemm.n / lanes * lanes : gemm.n;
@@ -111,17 +119,19 @@ Staging Stage(const Gemm& gemm, bool align, bool fuse, int workspace_slot, int64
 
   Gemm body = Columns(gemm, 0, whole);
   if (align) stager.AlignOperands(body, lanes);
-  if (whole == gemm.n) {
-    stager.AddPanel(body, body.output, fuse);
+  const Access like{.element = finishing == Finishing::kChain ? MathElement(gemm.a.element)
+                                                              : gemm.a.element};
+  if (whole == gemm.n && like.element == gemm.a.element) {
+    stager.AddPanel(body, body.output, finishing);
     return stager.staging();
   }
   const int64_t fitting =
-      kPanelBytes / (gemm.batch * gemm.m * gemm.a.element_bytes()) / kPanelColumns * kPanelColumns;
+      kPanelBytes / (gemm.batch * gemm.m * like.element_bytes()) / kPanelColumns * kPanelColumns;
   const int64_t width =
       std::min(whole, std::max(fitting, RoundUp(CeilDiv(whole, kMaxPanels), kPanelColumns)));
-  const Access target = stager.Reserve(gemm.a.element, {gemm.batch, gemm.m, width});
+  const Access target = stager.Reserve(like.element, {gemm.batch, gemm.m, width});
   for (int64_t first = 0; first < whole; first += width)
-    stager.AddPanel(Columns(body, first, std::min(width, whole - first)), target, fuse);
+    stager.AddPanel(Columns(body, first, std::min(width, whole - first)), target, finishing);
   return stager.staging();
 }
 

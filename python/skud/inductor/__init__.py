@@ -1,14 +1,18 @@
-"""`torch.compile(model, backend="skud")`: Inductor, with a pass that hands GEMMs and chains to skud."""
+"""`torch.compile(model, backend="skud")`: Inductor, with a pass that hands layers and chains to skud."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._inductor import list_mode_options
-from torch._inductor.compile_fx import compile_fx
+from torch._dynamo.callback import callback_handler
+from torch._dynamo.exc import TensorifyScalarRestartAnalysis
+from torch._inductor import config, list_mode_options
+from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 
 from skud import _daemon
-from skud._errors import Error
+from skud._calls import CONTRACT
+from skud._errors import BadProblem, Error
+from skud._launches import problem_text
 from skud.inductor.report import Report, warn_once
 
 _PING_TIMEOUT_S = 5.0
@@ -23,9 +27,34 @@ def _check_version() -> None:
         raise Error(f"the backend works with PyTorch {known}, and this is {torch.__version__}")
 
 
+def _contract_of(text: Any) -> dict[str, str]:
+    if not isinstance(text, str):
+        raise BadProblem(f'skud.contract takes text such as "winograd=true", not {text!r}')
+    terms = [word.lower().partition("=") for word in text.split()]
+    for name, _, _ in terms:
+        if name not in CONTRACT:
+            raise BadProblem(f"skud.contract has no term {name!r}, only {', '.join(sorted(CONTRACT))}")
+    return {name: value for name, _, value in terms}
+
+
+def _trace_again_frozen() -> None:
+    """Dynamo does not see a backend's options, and makes weights constants only if Inductor's own is set."""
+    patch = config.patch(freezing=True)
+    patch.__enter__()
+
+    def restore(*_: Any) -> None:
+        callback_handler.remove_end_callback(restore)
+        patch.__exit__(None, None, None)
+
+    callback_handler.register_end_callback(restore)
+    raise TensorifyScalarRestartAnalysis(restart_reason="freezing")
+
+
 def _compile(
     graph: torch.fx.GraphModule, inputs: list[Any], patches: dict[str, Any], report: Report | None = None
 ) -> Any:
+    patches = dict(patches)
+    contract = _contract_of(patches.pop("skud.contract", ""))
     try:
         _check_version()
         _daemon.ask("Ping", {}, _PING_TIMEOUT_S)
@@ -33,11 +62,21 @@ def _compile(
         if report is not None:
             raise
         warn_once(error)
-    else:
-        from skud.inductor.hooks import with_hooks  # Another PyTorch may lack what it imports.
+        return compile_fx(graph, inputs, config_patches=patches)
+    if contract:  # So that a bad value is an error, and not a reason to use PyTorch's kernels.
+        _daemon.ask("Describe", {"problem": problem_text("neg f32:0", [], contract)}, _PING_TIMEOUT_S)
+    if patches.get("freezing") and not config.freezing and not torch.is_grad_enabled():
+        _trace_again_frozen()
 
-        patches = with_hooks(patches, report)
-    return compile_fx(graph, inputs, config_patches=patches)
+    # Another PyTorch may lack what these import.
+    from skud.inductor.freezing import with_frozen_weights
+    from skud.inductor.handover import Settings
+    from skud.inductor.hooks import with_hooks
+
+    tensors = [*inputs, *graph.parameters()]
+    is_training = torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in tensors)
+    patches = with_hooks(patches, Settings(contract, not is_training), report)
+    return compile_fx(graph, inputs, with_frozen_weights(compile_fx_inner), config_patches=patches)
 
 
 def backend(
@@ -48,7 +87,7 @@ def backend(
     options: dict[str, Any] | None = None,
     name: str | None = None,
 ) -> Any:
-    """Takes Inductor's `mode` and `options`."""
+    """Takes Inductor's `mode` and `options`, and among those "skud.contract"."""
     patches = {key.replace("-", "_"): value for key, value in (options or {}).items()}
     return _compile(graph, inputs, list_mode_options(mode or "default") | patches)
 

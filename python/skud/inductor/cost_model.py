@@ -61,17 +61,26 @@ def images_of(graph: Graph) -> set[Node]:
     return images
 
 
+def check_is_stored(node: Node, is_inlined: bool) -> None:
+    """Raises Declined for an input that Inductor would compute where it is used, and should."""
+    base = base_of(node)
+    if not _works_in_memory(base) and (is_inlined or stays_wide(base)):
+        raise Declined(f"Inductor fuses it with the {name_of(base)} before it")
+
+
+def may_be_stored(node: Node) -> bool:
+    """Not if that would round what must stay wide."""
+    return not stays_wide(node) or any(map(_works_in_memory, readers_of(node)))
+
+
 def _check_input(node: Node, region: Region) -> None:
     innermost = [stride for _, stride in long_strides(node)[:1]]
     if len(long_strides(node)) > 1 and not any(
         statically_known_true(innermost[0] == step) for step in (0, 1)
     ):
         raise Declined("it reads a transposed or strided tensor, which Inductor tiles")
-    base = base_of(node)
-    is_shared = any(reader not in region.steps for reader in readers_of(base))
-    is_inlined = shape_of(node) == region.domain and not is_shared
-    if not _works_in_memory(base) and (is_inlined or stays_wide(base)):
-        raise Declined(f"Inductor fuses it with the {name_of(base)} before it")
+    is_shared = any(reader not in region.steps for reader in readers_of(base_of(node)))
+    check_is_stored(node, is_inlined=shape_of(node) == region.domain and not is_shared)
 
 
 def check_pays(region: Region, images: set[Node]) -> None:

@@ -1,6 +1,9 @@
-"""The pass that replaces GEMMs and regions with calls of skud."""
+"""The pass that replaces layers and regions with calls of skud."""
 
+import contextlib
 import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -9,70 +12,54 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
 from skud._launches import problem_text
-from skud._tensors import ELEMENTS, Operand
-from skud.inductor import lowering
-from skud.inductor.gemms import Gemm, epilogue_of, gemm_of
-from skud.inductor.kernel import Kernel
-from skud.inductor.nodes import (
-    PRODUCTS,
-    Declined,
-    base_of,
-    element_of,
-    is_row_major,
-    is_view,
-    name_of,
-    tensor_of,
-)
-from skud.inductor.recomputation import check_is_free, mark_twins
+from skud._tensors import Operand
+from skud.inductor import layers, lowering
+from skud.inductor.cost_model import check_pays, images_of
+from skud.inductor.editing import add_call, erase, minds_strides, substitute
+from skud.inductor.nodes import PRODUCTS, Declined, aten, base_of, element_of, is_view, name_of
+from skud.inductor.program import Program, is_wide_image
+from skud.inductor.recomputation import mark_twins
 from skud.inductor.regions import find_regions
 from skud.inductor.report import Report
+from skud.inductor.sequences import join_calls
+from skud.inductor.sites import operand_of
 from skud.inductor.steps import is_known
 from skud.inductor.warming import warm
-from skud.inductor.cost_model import check_pays, images_of
+
+_Take = Callable[[Node, dict[str, Any]], None]
+_LAYERS: dict[Any, _Take] = {
+    aten.convolution.default: layers.take_convolution,
+    layers.ATTENTION: layers.take_attention,
+    **dict.fromkeys(layers.POOLS, layers.take_pooling),
+}
 
 
-def _contract() -> dict[str, Any]:
-    """A winner takes its default's place while the model runs, which must then change no bits."""
-    return {"bit_stable": True} if torch.are_deterministic_algorithms_enabled() else {}
+@dataclass(frozen=True)
+class Settings:
+    contract: dict[str, str] = field(default_factory=dict)
+    is_inference: bool = True
 
 
-def _checked(gemm: Gemm) -> Gemm:
-    check_is_free(gemm.result)
-    if tensor_of(gemm.result).is_cuda and torch.are_deterministic_algorithms_enabled():
-        raise Declined("determinism is on, and cuBLASLt's algorithms differ in their bits")
-    if not is_row_major(gemm.result):
-        raise Declined("its output is not row-major")
-    return gemm
-
-
-def _gemm_kernel(gemm: Gemm) -> Kernel:
-    result = tensor_of(gemm.result)
-    attributes = _contract() | ({} if gemm.epilogue == "identity" else {"epilogue": gemm.epilogue})
-    if (
-        result.is_cuda
-        and result.dtype == torch.float32
-        and torch.backends.cuda.matmul.fp32_precision == "tf32"
-    ):
-        attributes["math"] = "tf32"
-    return Kernel("gemm", attributes, [(element_of(gemm.result), "whole")])
-
-
-def _operand_text(node: Node) -> Any:
-    tensor = tensor_of(node)
-    element = ELEMENTS[element_of(node)]
+def _operand_text(node: Node, is_image: bool) -> Any:
+    tensor = node.meta["val"]
     if free_symbols(tensor):
-        return f"{element.name}:{'x'.join(map(str, tensor.shape))}"
-    address = int(tensor.storage_offset()) * tensor.element_size()
-    return Operand(element, tuple(map(int, tensor.shape)), tuple(map(int, tensor.stride())), address)
+        return f"{element_of(node)}:{'x'.join(map(str, tensor.shape))}"
+    operand = operand_of(tensor)
+    if is_image and is_wide_image(operand.shape):
+        return operand._replace(strides=torch.empty(operand.shape, device="meta").stride(), address=0)
+    return operand
 
 
 class _Rewrite:
     """Of one graph."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, settings: Settings) -> None:
         self.graph = graph
         self.report = Report()
-        self.problems: dict[tuple[str, str], None] = {}  # Those whose shapes are known.
+        self.is_inference = settings.is_inference
+        # A winner takes its default's place while the model runs, which must then change no bits.
+        is_deterministic = torch.are_deterministic_algorithms_enabled()
+        self.contract = settings.contract | ({"bit_stable": "true"} if is_deterministic else {})
 
     def leave(self, nodes: list[Node], reason: str) -> None:
         names = [name_of(node) for node in nodes if node.target is not operator.getitem]
@@ -81,84 +68,85 @@ class _Rewrite:
 
     def run(self) -> None:
         mark_twins(self.graph)
+        why_not = "" if self.is_inference else "in training it stays PyTorch's"
+        why_not = "an op of the graph depends on strides" if minds_strides(self.graph) else why_not
+        for node in list(self.graph.nodes):
+            if node._erased:
+                continue
+            if node.target in _LAYERS and why_not:
+                self.leave([node], why_not)
+            elif node.target in _LAYERS:
+                self.take(node, _LAYERS[node.target])
+            elif node.target in PRODUCTS:
+                self.take(node, layers.take_gemm)
+            elif node.target is aten.mean.dim and not why_not:
+                with contextlib.suppress(Declined):  # It may still be a fold.
+                    layers.take_mean_of_images(node, self.contract)
+            elif node.target is aten.clone.default and not why_not:
+                with contextlib.suppress(Declined):
+                    layers.drop_idle_copy(node)
         for node in self.graph.nodes:
-            if node.op == "call_function" and not (
-                is_known(node) or is_view(node) or node.target in PRODUCTS
-            ):
-                self.leave([node], "the backend takes only GEMMs, elementwise ops and row folds")
-        gemms = {}
-        for node in self.graph.nodes:
-            try:
-                if node.target in PRODUCTS:
-                    gemms[node] = _checked(gemm_of(node))
-            except Declined as reason:
-                self.leave([node], str(reason))
-        self.take_epilogues({gemm.result: gemm for gemm in gemms.values()})
-        replaced: dict[Node, Node] = {}
-        for node, gemm in gemms.items():
-            operands = [replaced.get(operand, operand) for operand in gemm.operands]
-            replaced |= self.replace(
-                _gemm_kernel(gemm), operands, [gemm.result], [*dict.fromkeys([node, gemm.result])]
-            )
+            is_judged = is_known(node) or node.target in PRODUCTS or node.target in _LAYERS
+            if node.op == "call_function" and not (is_judged or is_view(node) or _is_own(node)):
+                self.leave([node], "the backend has no such op")
+        self.take_regions()
+        problems = self.count_calls()
+        join_calls(self.graph, joins=self.is_inference)
+        warm(problems)
+
+    def take(self, node: Node, take: _Take) -> None:
+        try:
+            take(node, self.contract)
+        except Declined as reason:
+            self.leave([node], str(reason))
+
+    def take_regions(self) -> None:
         images = images_of(self.graph)
+        replaced: dict[Node, Node] = {}
         for region in find_regions(self.graph, self.leave):
             region.rename(replaced)
             try:
                 check_pays(region, images)
-                replaced |= self.replace(
-                    region.kernel(_contract()), region.inputs(), region.outputs(), [*region.steps]
-                )
             except Declined as reason:
                 self.leave([*region.steps], str(reason))
+                continue
+            outputs = region.outputs()
+            made = add_call([*region.steps][-1], region.kernel(self.contract), region.inputs())
+            for old, new in zip(outputs, made, strict=True):
+                substitute(old, new)
+                replaced[old] = new
+            erase(region.steps)
 
-    def take_epilogues(self, gemms: dict[Node, Gemm]) -> None:
-        for region in find_regions(self.graph, lambda *_: None, apart=gemms):
-            inputs = region.inputs()
-            gemm = gemms.get(base_of(inputs[0])) if inputs else None
-            if gemm and (epilogue := epilogue_of(gemm, region)):
-                gemm.epilogue = epilogue
-                (output,) = region.outputs()
-                output.replace_all_uses_with(inputs[0])
-                for other in gemms.values():
-                    other.operands = [
-                        inputs[0] if operand is output else operand for operand in other.operands
-                    ]
-                self.erase([*region.steps])
-
-    def replace(
-        self, kernel: Kernel, inputs: list[Node], outputs: list[Node], nodes: list[Node]
-    ) -> dict[Node, Node]:
-        """Gives what now stands for each output."""
-        operands = [_operand_text(node) for node in inputs]
-        problem = problem_text(kernel.op, operands, kernel.attributes)
-        self.report.taken[problem] += 1
-        if all(isinstance(operand, Operand) for operand in operands):
-            self.problems[problem, "" if tensor_of(inputs[0]).is_cuda else "cpu"] = None
-
-        replaced = {}
-        with self.graph.inserting_before(nodes[-1]):
-            call = self.graph.call_function(lowering.run, (inputs, kernel.to_text()))
-            call.meta = {
-                key: value for key, value in nodes[-1].meta.items() if key in ("custom", "stack_trace")
-            }
-            call.meta["val"] = [output.meta["val"] for output in outputs]
-            for i, output in enumerate(outputs):
-                replaced[output] = self.graph.call_function(operator.getitem, (call, i))
-                replaced[output].meta = call.meta | {"val": output.meta["val"]}
-                output.replace_all_uses_with(replaced[output])
-        self.erase(nodes)
-        return replaced
-
-    def erase(self, nodes: list[Node]) -> None:
-        for node in reversed(nodes):
-            self.graph.erase_node(node)
+    def count_calls(self) -> list[tuple[str, str]]:
+        """Gives the problems whose shapes are known, each with its device."""
+        problems: dict[tuple[str, str], None] = {}
+        for node in self.graph.find_nodes(op="call_function", target=lowering.run):
+            program, inputs = Program.from_text(node.args[3]), node.args[0]
+            (call,) = program.calls()
+            operands = [_operand_text(x, i in program.images()) for i, x in enumerate(inputs)]
+            constants = [i for i, x in enumerate(inputs) if base_of(x).target is lowering.weight]
+            problem = problem_text(
+                call.kernel.op, operands, call.kernel.attributes | {"const": constants or None}
+            )
+            self.report.taken[problem] += 1
+            if all(isinstance(operand, Operand) for operand in operands):
+                problems[problem, "" if inputs[0].meta["val"].is_cuda else "cpu"] = None
+        return list(problems)
 
 
-def hand_over(graph: Graph) -> Report:
-    rewrite = _Rewrite(graph)
-    if config.cpp_wrapper or config.fx_wrapper:
-        rewrite.report.left["everything", "skud is called only from Inductor's Python wrapper"] += 1
-    else:
+def _is_own(node: Node) -> bool:
+    return node.target in (lowering.run, lowering.weight, aten.sym_size.int)
+
+
+def can_hand_over() -> bool:
+    """skud is called only from Inductor's Python wrapper."""
+    return not (config.cpp_wrapper or config.fx_wrapper)
+
+
+def hand_over(graph: Graph, settings: Settings) -> Report:
+    rewrite = _Rewrite(graph, settings)
+    if can_hand_over():
         rewrite.run()
-        warm(list(rewrite.problems))
+    else:
+        rewrite.report.left["everything", "skud is called only from Inductor's Python wrapper"] += 1
     return rewrite.report

@@ -3,13 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._inductor import config, custom_graph_pass
 from torch._inductor.custom_graph_pass import CustomGraphPass, CustomPartitionerFn, get_hash_for_files
 from torch.fx import Graph, GraphModule
 
 from skud._launches import flattened
-from skud.inductor.handover import hand_over
+from skud.inductor import freezing
+from skud.inductor.handover import Settings, can_hand_over, hand_over
 from skud.inductor.recomputation import mark_recomputed
 from skud.inductor.report import Report, log
 
@@ -18,26 +20,29 @@ _AwarePass: Any = getattr(custom_graph_pass, "CustomInferenceAwareGraphPass", No
 _BasePass: Any = _AwarePass or CustomGraphPass
 
 
-def _uuid(theirs: list[Any]) -> Any:
+def _uuid(theirs: list[Any], settings: Settings | None = None) -> Any:
     """Inductor caches nothing that has passed through a hook with none."""
     uuids = [each.uuid() if hasattr(each, "uuid") else None for each in theirs]
     if None in uuids:
         return None
-    return get_hash_for_files(tuple(map(str, sorted(Path(__file__).parent.glob("*.py")))), repr(uuids))
+    return get_hash_for_files(
+        tuple(map(str, sorted(Path(__file__).parent.glob("*.py")))), repr((uuids, settings))
+    )
 
 
 class _Pass(_BasePass):
-    def __init__(self, theirs: Any, report: Report | None) -> None:
+    def __init__(self, theirs: Any, settings: Settings, report: Report | None) -> None:
         self.theirs = flattened([theirs or []])
-        self.report = report
+        self.settings, self.report = settings, report
 
     def uuid(self) -> Any:
-        return _uuid(self.theirs) if self.report is None else None
+        return _uuid(self.theirs, self.settings) if self.report is None else None
 
     def __deepcopy__(self, _: object) -> "_Pass":
         return self
 
     def __call__(self, graph: Graph, is_inference: bool = False) -> None:
+        freezing.show(graph)
         for each in self.theirs:
             if _AwarePass is not None and isinstance(each, _AwarePass):
                 each(graph, is_inference=is_inference)
@@ -46,11 +51,28 @@ class _Pass(_BasePass):
         # The body of a scan or of flex attention must stay inside its kernel.
         if "user_visible_output_idxs" not in graph.output_node().meta:
             return
-        report = hand_over(graph)
+        report = hand_over(graph, self.settings)
         log.info("%s", report)
         if self.report is not None:
             self.report.taken += report.taken
             self.report.left += report.left
+
+
+class _Hiding(CustomGraphPass):
+    def __init__(self, theirs: Any) -> None:
+        self.theirs = flattened([theirs or []])
+
+    def uuid(self) -> Any:
+        return _uuid(self.theirs)
+
+    def __deepcopy__(self, _: object) -> "_Hiding":
+        return self
+
+    def __call__(self, graph: Graph) -> None:
+        for each in self.theirs:
+            each(graph)
+        if can_hand_over():
+            freezing.hide(graph)
 
 
 class _Partitioner(CustomPartitionerFn):
@@ -66,11 +88,13 @@ class _Partitioner(CustomPartitionerFn):
         return forward, backward
 
 
-def with_hooks(patches: dict[str, Any], report: Report | None) -> dict[str, Any]:
+def with_hooks(patches: dict[str, Any], settings: Settings, report: Report | None) -> dict[str, Any]:
     def theirs(name: str) -> Any:
         return patches.get(name, getattr(config, name))
 
+    if theirs("freezing") and not torch.is_grad_enabled():
+        patches = patches | {"joint_custom_post_pass": _Hiding(theirs("joint_custom_post_pass"))}
     return patches | {
-        "post_grad_custom_post_pass": _Pass(theirs("post_grad_custom_post_pass"), report),
+        "post_grad_custom_post_pass": _Pass(theirs("post_grad_custom_post_pass"), settings, report),
         "custom_partitioner_fn": _Partitioner(theirs("custom_partitioner_fn")),
     }

@@ -1,23 +1,22 @@
 """One call of skud in a compiled graph, stated so that PyTorch can stand in for it."""
 
-from __future__ import annotations
-
 import functools
-import json
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
 from torch.nn import functional
 
+from skud._constants import Constant
 from skud._tensors import ELEMENTS
 
 Form = Literal["whole", "rows", "squeezed"]
 """An output has the whole shape, or extent 1 at the dim of the folds, or lacks that dim."""
 
 _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
+    "bias": lambda x: x,
     "bias_relu": torch.relu,
     "bias_gelu": functools.partial(functional.gelu, approximate="tanh"),
     "bias_silu": functional.silu,
@@ -29,48 +28,100 @@ def dtype_of(element: str) -> torch.dtype:
     return getattr(torch, ELEMENTS[element].spelling)
 
 
+def values_of(constant: Constant) -> torch.Tensor:
+    operand = constant.operand
+    tensor = torch.empty_strided(
+        operand.shape, operand.strides, dtype=dtype_of(operand.element.name), device="cpu"
+    )
+    constant.held.read(tensor.data_ptr())
+    return tensor
+
+
 def _widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
 
 
+def _slid(image: Sequence[Any], size: Sequence[Any], attributes: dict[str, Any]) -> list[Any]:
+    """The height and the width that a window leaves of images."""
+    how = attributes["stride"], attributes["padding"], attributes.get("dilation", (1, 1))
+    return [
+        (n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, s, p, d in zip(image[1:3], size, *how, strict=True)
+    ]
+
+
+def _channels_first(function: Callable[..., Any], *tensors: torch.Tensor, **options: Any) -> torch.Tensor:
+    return function(*(tensor.permute(0, 3, 1, 2) for tensor in tensors), **options).permute(0, 2, 3, 1)
+
+
 @dataclass(frozen=True)
 class Kernel:
-    op: Literal["gemm", "fused"]
+    op: Literal["gemm", "conv2d", "max_pool2d", "avg_pool2d", "attention", "fused"]
     attributes: dict[str, Any]
     outputs: Sequence[tuple[str, Form]]  # Each one's element.
 
-    def to_text(self) -> str:
-        return json.dumps(asdict(self))
-
-    @staticmethod
-    def from_text(text: str) -> Kernel:
-        return Kernel(**json.loads(text))
-
     def new_outputs(self, operands: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        if self.op == "gemm":
-            return [operands[0].new_empty((*operands[0].shape[:-1], operands[1].shape[-1]))]
-        whole = list(torch.broadcast_shapes(*(operand.shape for operand in operands)))
-        dim = self.attributes.get("dim") or 0
-        before, after = whole[:dim], whole[dim + 1 :]
-        shapes = {"whole": whole, "rows": [*before, 1, *after], "squeezed": before + after}
+        shapes = self._shapes_of([operand.shape for operand in operands])
         return [
             operands[0].new_empty(shapes[form], dtype=dtype_of(element)) for element, form in self.outputs
         ]
 
-    def run_in_pytorch(self, *operands: torch.Tensor, out: torch.Tensor | Sequence[torch.Tensor]) -> None:
-        with torch.no_grad(), torch.autocast(operands[0].device.type, enabled=False):
-            results = self._multiply(*operands) if self.op == "gemm" else self._evaluate(operands)
+    def _shapes_of(self, shapes: list[Any]) -> dict[Form, list[Any]]:
+        x = shapes[0]
+        if self.op == "gemm":
+            return {"whole": [*x[:-1], shapes[1][-1]]}
+        if self.op == "conv2d":
+            return {"whole": [x[0], *_slid(x, shapes[1][1:3], self.attributes), shapes[1][0]]}
+        if self.op == "attention":
+            middle = [x[2], x[1]] if "order" in self.attributes else [x[1], x[2]]
+            return {"whole": [x[0], *middle, shapes[2][3]]}
+        if self.op != "fused":
+            return {"whole": [x[0], *_slid(x, self.attributes["kernel"], self.attributes), x[3]]}
+        whole = list(torch.broadcast_shapes(*shapes))
+        dim = self.attributes.get("dim") or 0
+        before, after = whole[:dim], whole[dim + 1 :]
+        return {"whole": whole, "rows": [*before, 1, *after], "squeezed": before + after}
+
+    def run_in_pytorch(self, *operands: Any, out: torch.Tensor | Sequence[torch.Tensor]) -> None:
+        tensors = [values_of(x) if isinstance(x, Constant) else x for x in operands]
+        with torch.no_grad(), torch.autocast(tensors[0].device.type, enabled=False):
+            results = (
+                self._evaluate(tensors, self.attributes["in"], self.attributes["out"])
+                if self.op == "fused"
+                else [self._apply(tensors)]
+            )
             for target, result in zip([out] if torch.is_tensor(out) else out, results, strict=True):
                 target.copy_(result.reshape(target.shape))
 
-    def _multiply(
-        self, a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor | None = None
-    ) -> list[torch.Tensor]:
-        product = a @ b if bias is None else torch.addmm(bias, a, b)
-        activation = _ACTIVATIONS.get(self.attributes.get("epilogue", ""))
-        return [activation(product) if activation else product]
+    def _apply(self, operands: list[torch.Tensor]) -> torch.Tensor:
+        attributes = self.attributes
+        window = {
+            key: attributes[key] for key in ("stride", "padding", "dilation", "groups") if key in attributes
+        }
+        if self.op == "attention":
+            options = {
+                "is_causal": "causal" in attributes,
+                "scale": attributes.get("scale"),
+                "enable_gqa": True,
+            }
+            result = functional.scaled_dot_product_attention(*operands, **options)
+            return result.transpose(1, 2) if "order" in attributes else result
+        if self.op.endswith("pool2d"):
+            return _channels_first(
+                getattr(functional, self.op), *operands, kernel_size=attributes["kernel"], **window
+            )
+        if "epilogue" in attributes:
+            return _ACTIVATIONS[attributes["epilogue"]](torch.addmm(operands[2], *operands[:2]))
+        x, w = map(_widened, operands[:2]) if "then" in attributes else operands
+        product = x @ w if self.op == "gemm" else _channels_first(functional.conv2d, x, w, **window)
+        if "then" not in attributes:
+            return product
+        return self._evaluate(
+            [product, *operands[2:]], ["y", *attributes.get("in", [])], [attributes["then"]]
+        )[0]
 
-    def _evaluate(self, operands: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    def _evaluate(
+        self, operands: Sequence[torch.Tensor], names: list[str], results: list[str]
+    ) -> list[torch.Tensor]:
         """The chain's text is the pass's own, and is also Python."""
         device = operands[0].device
 
@@ -84,12 +135,12 @@ class Kernel:
                 return FOLDS[name](*tensors, self.attributes["dim"], keepdim=True)
             return getattr(torch, name)(*tensors)
 
-        scope = {"inf": math.inf, **dict(zip(self.attributes["in"], map(_widened, operands), strict=True))}
+        scope = {"inf": math.inf, **dict(zip(names, map(_widened, operands), strict=True))}
         for binding in self.attributes["let"]:
             code = _compiled(binding)
             calls = {name: functools.partial(call, name) for name in code.co_names if name not in scope}
             exec(code, calls, scope)
-        return [scope[name] for name in self.attributes["out"]]
+        return [scope[name] for name in results]
 
 
 @functools.cache

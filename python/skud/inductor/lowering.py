@@ -1,4 +1,4 @@
-"""The op that stands for a kernel in the graph, and its lowering to a direct call."""
+"""The op that stands for a program in the graph, and its lowering to a direct call."""
 
 import hashlib
 from collections.abc import Sequence
@@ -10,24 +10,46 @@ from torch._inductor.lowering import register_lowering
 from torch._inductor.utils import convert_shape_to_inductor
 from torch._inductor.virtualized import V
 
-from skud.inductor.kernel import Kernel
+from skud.inductor.kernel import values_of
+from skud.inductor.program import Program, is_wide_image
 from skud.inductor.sites import site
 
 _library = torch.library.Library("skud", "DEF")
-_library.define("run(Tensor[] operands, str kernel) -> Tensor[]", tags=[torch.Tag.flexible_layout])
+# `weights` is the tensor that carries a frozen graph's constants.
+_library.define(
+    "run(Tensor[] inputs, SymInt[] sizes, Tensor? weights, str program) -> Tensor[]",
+    tags=[torch.Tag.flexible_layout],
+)
+_library.define("weight(Tensor weights, int index, int[] shape, int[] strides, ScalarType dtype) -> Tensor")
 run = torch.ops.skud.run.default
+weight = torch.ops.skud.weight.default
 
 
 @torch.library.register_fake(run, lib=_library)
-def _new_outputs(operands: list[torch.Tensor], kernel: str) -> list[torch.Tensor]:
-    return Kernel.from_text(kernel).new_outputs(operands)
+def _new_outputs(inputs: list[torch.Tensor], sizes: list[Any], weights: Any, text: str) -> list[torch.Tensor]:
+    program = Program.from_text(text)
+    values = program.values(inputs, sizes)
+    return [values[value] for value in program.outputs]
 
 
 @torch.library.impl("skud::run", "default", lib=_library)
-def _run(operands: list[torch.Tensor], kernel: str) -> list[torch.Tensor]:
-    outputs = Kernel.from_text(kernel).new_outputs(operands)
-    site(kernel)(*operands, out=outputs)
+def _run(inputs: list[torch.Tensor], sizes: list[int], weights: Any, text: str) -> list[torch.Tensor]:
+    outputs = _new_outputs(inputs, sizes, weights, text)
+    (site if weights is None else weights.skud.site)(text)(*inputs, sizes=sizes or None, out=outputs)
     return outputs
+
+
+@torch.library.register_fake(weight, lib=_library)
+def _new_weight(
+    weights: Any, index: int, shape: list[int], strides: list[int], dtype: torch.dtype
+) -> torch.Tensor:
+    return weights.new_empty_strided(shape, strides, dtype=dtype)
+
+
+@torch.library.impl("skud::weight", "default", lib=_library)
+def _weight(weights: Any, index: int, *_: Any) -> torch.Tensor:
+    """Only a weight that no program takes is read back."""
+    return values_of(weights.skud.constants[index])
 
 
 class _FurtherOutput(ir.InputsKernel):
@@ -48,10 +70,12 @@ class _FurtherOutput(ir.InputsKernel):
 class _Call(ir.ExternKernel):
     """It is also its own first output. Inductor allocates and reuses them all."""
 
-    def __init__(self, kernel: str, operands: Sequence[ir.IRNode], layouts: Sequence[ir.Layout]) -> None:
-        name = "skud_" + hashlib.sha256(kernel.encode()).hexdigest()[:12]
-        super().__init__(None, layouts[0], self.unwrap_storage(operands), python_kernel_name=name)
-        self.kernel = kernel
+    def __init__(
+        self, text: str, inputs: Sequence[ir.IRNode], sizes: Sequence[Any], layouts: Sequence[ir.Layout]
+    ) -> None:
+        name = "skud_" + hashlib.sha256(text.encode()).hexdigest()[:12]
+        super().__init__(None, layouts[0], self.unwrap_storage(inputs), sizes, python_kernel_name=name)
+        self.text = text
         self.name = V.graph.register_buffer(self)
         V.graph.register_operation(self)
         self.further = [_FurtherOutput(layout, self) for layout in layouts[1:]]
@@ -66,8 +90,16 @@ class _Call(ir.ExternKernel):
         root = wrapper
         while hasattr(root, "parent_wrapper"):
             root = root.parent_wrapper
-        root.add_import_once("from skud.inductor.sites import site as skud_site")
-        root.add_import_once(f"{self.python_kernel_name} = skud_site({self.kernel!r})")
+        name, count = self.python_kernel_name, Program.from_text(self.text).inputs
+        arguments = [given.codegen_reference() for given in self.inputs]
+        if len(arguments) > count:
+            root.add_import_once(f"{name} = {self.text!r}")
+            name = f"{arguments.pop()}.skud.site({name})"
+        else:
+            root.add_import_once("from skud.inductor.sites import site as skud_site")
+            root.add_import_once(f"{name} = skud_site({self.text!r})")
+        if self.constant_args:
+            arguments.append(f"sizes={wrapper.codegen_python_shape_tuple(self.constant_args)}")
         # Inductor does not allocate an output that turns out to have no use.
         outputs = [
             wrapper.make_buffer_allocation(output).partition(" = ")[2]
@@ -75,14 +107,15 @@ class _Call(ir.ExternKernel):
             else output.codegen_reference()
             for output in self.get_outputs()
         ]
-        wrapper.writeline(
-            f"{self.python_kernel_name}({', '.join(self.codegen_args())}, out=({', '.join(outputs)}))"
-        )
+        wrapper.writeline(f"{name}({', '.join(arguments)}, out=({', '.join(outputs)}))")
 
 
 @register_lowering(run, type_promotion_kind=None)
-def _lower(operands: list[ir.TensorBox], kernel: str) -> list[ir.TensorBox]:
-    stored = [ir.ExternKernel.realize_input(operand) for operand in operands]
+def _lower(inputs: list[ir.TensorBox], sizes: list[Any], weights: Any, text: str) -> list[ir.TensorBox]:
+    for i in Program.from_text(text).images():
+        if is_wide_image(inputs[i].get_size()):
+            inputs = [*inputs[:i], ir.ExternKernel.require_contiguous(inputs[i]), *inputs[i + 1 :]]
+    stored = [ir.ExternKernel.realize_input(x) for x in [*inputs, weights] if x is not None]
     for operand in stored:
         if ir.is_storage_and_layout(operand):
             ir.as_storage_and_layout(operand, freeze=True)
@@ -90,4 +123,4 @@ def _lower(operands: list[ir.TensorBox], kernel: str) -> list[ir.TensorBox]:
         ir.FixedLayout(output.device, output.dtype, convert_shape_to_inductor(output.shape))
         for output in V.graph.current_node.meta["val"]
     ]
-    return [ir.TensorBox.create(output) for output in _Call(kernel, stored, layouts).get_outputs()]
+    return [ir.TensorBox.create(output) for output in _Call(text, stored, sizes, layouts).get_outputs()]

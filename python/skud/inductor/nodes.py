@@ -91,5 +91,18 @@ def readers_of(node: Node) -> Iterator[Node]:
         yield from readers_of(user) if is_view(user) else [user]
 
 
+def has_effects(node: Node) -> bool:
+    if isinstance(node.target, torch._ops.OpOverload):
+        return bool(node.target._schema.is_mutable or node.target.namespace not in ("aten", "prims", "skud"))
+    return isinstance(node.target, torch._ops.HigherOrderOperator)
+
+
+def arguments_of(node: Node) -> dict[str, Any]:
+    """By name, with the defaults."""
+    schema = node.target._schema.arguments
+    given = dict(zip((argument.name for argument in schema), node.args, strict=False)) | node.kwargs
+    return {argument.name: given.get(argument.name, argument.default_value) for argument in schema}
+
+
 def name_of(node: Node) -> str:
     return str(getattr(node.target, "__name__", node.target)).partition(".")[0]

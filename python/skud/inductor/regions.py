@@ -2,39 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
 from torch.fx import Graph, Node
 from torch.utils._pytree import tree_map_only
 
 from skud.inductor.kernel import FOLDS, Form, Kernel
-from skud.inductor.nodes import Declined, Shape, element_of
+from skud.inductor.nodes import Declined, Shape, element_of, has_effects
 from skud.inductor.steps import Expression, Step, is_known, step_of
 
 
-def _leaves(expression: Expression | None) -> Iterator[Node]:
+def leaves_of(expression: Expression | None) -> Iterator[Node]:
     if isinstance(expression, Node):
         yield expression
     elif isinstance(expression, tuple):
         for argument in expression[1:]:
-            yield from _leaves(argument)
+            yield from leaves_of(argument)
 
 
-def _folds(expression: Expression | None) -> Iterator[Expression]:
-    """The inner ones first."""
+def _parts(expression: Expression | None) -> Iterator[tuple[Any, ...]]:
+    """Each call in it, the inner ones first."""
     if isinstance(expression, tuple):
         for argument in expression[1:]:
-            yield from _folds(argument)
-        if expression[0] in FOLDS:
-            yield expression
+            yield from _parts(argument)
+        yield expression
 
 
-def _text(expression: Expression | None, names: dict[Expression, str]) -> str:
+def text_of(expression: Expression | None, names: dict[Expression, str]) -> str:
     if isinstance(expression, tuple) and expression not in names:
-        return f"{expression[0]}({','.join(_text(argument, names) for argument in expression[1:])})"
+        return f"{expression[0]}({','.join(text_of(argument, names) for argument in expression[1:])})"
     return names[expression] if isinstance(expression, Node | tuple) else repr(expression)
 
 
@@ -57,9 +56,19 @@ class Region:
             return None if "squeezed" in forms and not is_part else "rows" if step.keeps_dim else "squeezed"
         if step.dim is not None or "squeezed" in forms:
             return None
-        if forms and all(form == "rows" for form in forms):
+        if "rows" in forms and "whole" not in forms and step.domain == self._rows_shape():
             return "rows"
         return "whole" if step.domain == self.domain else None
+
+    def _rows_shape(self) -> Shape:
+        return tuple(1 if d == self.dim else n for d, n in enumerate(self.domain))
+
+    def _reads_an_input(self, node: Node) -> bool:
+        """Other than through a fold."""
+        step = self.steps.get(node)
+        return step is None or (
+            step.dim is None and any(map(self._reads_an_input, leaves_of(step.expression)))
+        )
 
     def rename(self, replaced: dict[Node, Node]) -> None:
         """For inputs that other regions have taken out of the graph."""
@@ -69,14 +78,14 @@ class Region:
             )
 
     def inputs(self) -> list[Node]:
-        leaves = (leaf for step in self.steps.values() for leaf in _leaves(step.expression))
+        leaves = (leaf for step in self.steps.values() for leaf in leaves_of(step.expression))
         return [*dict.fromkeys(leaf for leaf in leaves if leaf not in self.steps)]
 
     def outputs(self) -> list[Node]:
         return [node for node in self.steps if any(user not in self.steps for user in node.users)]
 
     def folds(self) -> set[Expression]:
-        return {fold for step in self.steps.values() for fold in _folds(step.expression)}
+        return {part for step in self.steps.values() for part in _parts(step.expression) if part[0] in FOLDS}
 
     def kernel(self, contract: dict[str, Any]) -> Kernel:
         names: dict[Expression, str] = {node: f"x{i}" for i, node in enumerate(self.inputs())}
@@ -85,15 +94,20 @@ class Region:
 
         def let(value: Expression, expression: Expression) -> None:
             if value not in names:
-                lets.append(f"t{len(lets)}={_text(expression, names)}")
+                lets.append(f"t{len(lets)}={text_of(expression, names)}")
                 names[value] = f"t{len(lets) - 1}"
 
         for node, step in self.steps.items():
-            for fold in _folds(step.expression):
-                let(fold, fold)
+            for part, count in Counter(_parts(step.expression)).items():
+                if count > 1 or part[0] in FOLDS:
+                    let(part, part)
             if step.expression is not None:
                 let(node, step.expression)
         outputs = self.outputs()
+        for node in outputs:
+            # A chain gives one value a row only of what has been folded, and this is the same along its row.
+            if self.forms[node] == "rows" and self._reads_an_input(node):
+                names[node] = f"max({names[node]})"
         # A value that is not rounded, such as a choice among bf16, still needs its element.
         lets += [f"y{i}={element_of(node)}({names[node]})" for i, node in enumerate(outputs)]
         results = [f"y{i}" for i in range(len(outputs))]
@@ -101,16 +115,8 @@ class Region:
         return Kernel("fused", attributes, [(element_of(node), self.forms[node]) for node in outputs])
 
 
-def _has_effects(node: Node) -> bool:
-    if isinstance(node.target, torch._ops.OpOverload):
-        return bool(node.target._schema.is_mutable or node.target.namespace not in ("aten", "prims", "skud"))
-    return isinstance(node.target, torch._ops.HigherOrderOperator)
-
-
-def find_regions(
-    graph: Graph, note: Callable[[list[Node], str], None], apart: Container[Node] = ()
-) -> list[Region]:
-    """In order of their last nodes. None has those `apart`.
+def find_regions(graph: Graph, note: Callable[[list[Node], str], None]) -> list[Region]:
+    """In order of their last nodes.
 
     `note` is told of each known op that cannot be in one.
     """
@@ -122,12 +128,12 @@ def find_regions(
             del open_homes[member]
 
     for node in graph.nodes:
-        if _has_effects(node):  # No read may be moved past it.
+        if has_effects(node):  # No read may be moved past it.
             open_homes.clear()
         near = [*dict.fromkeys(open_homes[used] for used in node.all_input_nodes if used in open_homes)]
         step = None
         try:
-            step = step_of(node) if is_known(node) and node not in apart else None
+            step = step_of(node) if is_known(node) else None
         except Declined as reason:
             note([node], str(reason))
         if step is None:

@@ -1,44 +1,151 @@
 """What Inductor's generated code calls. It never fails for want of skud."""
 
 import functools
+import json
+import math
 import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import Any
 
+import torch
+
 from skud import _native, _plans
+from skud._constants import Constant
 from skud._errors import BadIndex, Error, from_status
-from skud._launches import delegating, flattened, launch_of
-from skud._tensors import describe
+from skud._launches import delegating, flattened, launch_of, plan_of
+from skud._library import LoadedSequence
+from skud._tensors import ELEMENTS, Operand, describe
 from skud.inductor.kernel import Kernel
+from skud.inductor.nodes import element_named
+from skud.inductor.program import Call, Program, Weight
 from skud.inductor.report import warn_once
 
 _TIMEOUT_S = 30.0
 
 
-def _refused(kernel: Kernel, code: int, message: str, /, *operands: Any, out: Any) -> None:
+def _refused(
+    stand_in: Callable[..., None], code: int, message: str, /, *operands: Any, **keywords: Any
+) -> None:
     error = from_status(code, message)
     if isinstance(error, BadIndex):  # It is of an earlier call.
         raise error
     warn_once(error)
-    kernel.run_in_pytorch(*operands, out=out)
+    stand_in(*operands, **keywords)
 
 
-def _prepare(
-    kernel: Kernel, operands: tuple[Any, ...], keywords: dict[str, Any], overlaps: bool, _: bool
-) -> _native.Launch:
-    try:
-        if overlaps or not all(describe(output).is_dense for output in flattened([keywords["out"]])):
-            raise Error("an output is not a row-major tensor of its own")
-        launch = launch_of(kernel.op, list(operands), kernel.attributes, timeout_s=_TIMEOUT_S)[0]
-        launch.refused = functools.partial(_refused, kernel)
+def _op_of(make_launch: Callable[..., _native.Launch], stand_in: Callable[..., None]) -> _native.Op:
+    def prepare(
+        operands: tuple[Any, ...], keywords: dict[str, Any], overlaps: bool, _: bool
+    ) -> _native.Launch:
+        try:
+            if overlaps or not all(describe(output).is_dense for output in flattened([keywords["out"]])):
+                raise Error("an output is not a row-major tensor of its own")
+            launch = make_launch(operands, keywords.get("sizes", ()))
+            launch.refused = functools.partial(_refused, stand_in)
+            return launch
+        except Error as error:
+            warn_once(error)
+            return delegating(stand_in, due=time.monotonic() + _plans.QUIET_S)
+
+    op = _native.Op(prepare, checks=_native.Checks.NONE)
+    _plans.ops.add(op)
+    return op
+
+
+def _kernel_op(kernel: Kernel) -> _native.Op:
+    def make_launch(operands: tuple[Any, ...], _: Sequence[int]) -> _native.Launch:
+        return launch_of(kernel.op, list(operands), kernel.attributes, timeout_s=_TIMEOUT_S)[0]
+
+    return _op_of(make_launch, kernel.run_in_pytorch)
+
+
+def operand_of(value: torch.Tensor) -> Operand:
+    """For a tensor that has no memory, and whose storage will be aligned."""
+    address = int(value.storage_offset()) * value.element_size()
+    element = ELEMENTS[element_named(value.dtype)]
+    return Operand(element, tuple(map(int, value.shape)), tuple(map(int, value.stride())), address)
+
+
+class _Sequence:
+    """A program on the CPU, over some constants."""
+
+    def __init__(self, program: Program, constants: Sequence[Constant]) -> None:
+        self.program, self.bases = program, program.bases()
+        self.constants = {
+            i: constants[base.index] for i, base in enumerate(self.bases) if isinstance(base, Weight)
+        }
+        self.kernel_ops: dict[str, _native.Op] = {}
+
+    def make_launch(self, operands: tuple[Any, ...], sizes: Sequence[int]) -> _native.Launch:
+        program = self.program
+        shapes = [torch.empty(x.shape, dtype=x.dtype, device="meta") for x in operands]
+        values = program.values(shapes, sizes)
+        arguments = {value: i for i, value in enumerate([*range(program.inputs), *program.outputs])}
+
+        def stated(value: int) -> Operand:
+            if value in self.constants:
+                return describe(self.constants[value])
+            return describe(operands[value]) if value < program.inputs else operand_of(values[value])
+
+        def place(value: int) -> tuple[int, int]:
+            base = self.bases[value]
+            if isinstance(base, Weight):
+                return 0, 0
+            offset = values[value].storage_offset() * values[value].element_size()
+            return arguments.get(base, len(arguments) + base), offset
+
+        launch = _native.Launch()
+        launch.due, steps = math.inf, []
+        for call in program.calls():
+            constants = {
+                i: self.constants[value] for i, value in enumerate(call.operands) if value in self.constants
+            }
+            kernel = call.kernel
+            plan, due = plan_of(
+                kernel.op, [*map(stated, call.operands)], constants, kernel.attributes, _TIMEOUT_S
+            )
+            steps.append((plan, [*map(place, call.operands + call.outputs)]))
+            launch.due = min(launch.due, due)
+        launch.owner = sequence = LoadedSequence(len(arguments), steps)
+        launch.plan, launch.is_sequence = sequence.address, True
+        launch.host_workspace_bytes = sequence.workspace_bytes
         return launch
-    except Error as error:
-        warn_once(error)
-        return delegating(kernel.run_in_pytorch, due=time.monotonic() + _plans.QUIET_S)
+
+    def run_apart(self, *operands: Any, out: Any, sizes: Sequence[int] = ()) -> None:
+        """Each call is made by itself, so only those that fail are PyTorch's."""
+
+        def run(call: Call, values: list[Any]) -> None:
+            key = json.dumps(asdict(call.kernel))
+            if key not in self.kernel_ops:
+                self.kernel_ops[key] = _kernel_op(call.kernel)
+            given = [self.constants.get(value, values[value]) for value in call.operands]
+            self.kernel_ops[key](*given, out=[values[value] for value in call.outputs])
+
+        with torch.no_grad():
+            values = self.program.values(operands, sizes, run)
+            for target, value in zip(flattened([out]), self.program.outputs, strict=True):
+                target.copy_(values[value])
+
+
+def _site_of(text: str, constants: Sequence[Constant]) -> _native.Op:
+    program = Program.from_text(text)
+    kernel = next(program.calls()).kernel
+    if program == Program.of(kernel, program.inputs):
+        return _kernel_op(kernel)
+    sequence = _Sequence(program, constants)
+    return _op_of(sequence.make_launch, sequence.run_apart)
 
 
 @functools.cache
-def site(kernel_text: str) -> _native.Op:
-    """A function of the operands and `out`, which all calls of an equal kernel share."""
-    op = _native.Op(functools.partial(_prepare, Kernel.from_text(kernel_text)), checks=_native.Checks.NONE)
-    _plans.ops.add(op)
-    return op
+def site(text: str) -> _native.Op:
+    """A function of a program's inputs, `sizes` and `out`, which all calls of an equal one share."""
+    return _site_of(text, ())
+
+
+class Weights:
+    """The constants of a frozen graph. A small tensor carries this through Inductor, and its cache."""
+
+    def __init__(self, constants: list[Constant]) -> None:
+        self.constants = constants
+        self.site = functools.cache(functools.partial(_site_of, constants=constants))

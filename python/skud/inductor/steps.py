@@ -79,7 +79,8 @@ _ELEMENTWISE: dict[Any, Callable[..., Expression]] = {
 def _centre(x: Expression, length: Any) -> Expression:
     """The mean. Like PyTorch's running one, it is exact for a constant row, and has no sum to overflow."""
     scale = 2.0 ** (int(length).bit_length() if length.is_number else 24)
-    return ("clamp", ("mul", ("mean", ("mul", x, 1 / scale)), scale), ("min", x), ("max", x))
+    mean, of_scaled = ("mean", x), ("mul", ("mean", ("mul", x, 1 / scale)), scale)  # Which may underflow.
+    return ("clamp", ("where", ("lt", ("abs", mean), math.inf), mean, of_scaled), ("min", x), ("max", x))
 
 
 def _variance(x: Expression, length: Any, correction: float | None = None) -> Expression:

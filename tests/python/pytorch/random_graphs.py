@@ -22,7 +22,9 @@ FOLDS = """A.softmax(D)|A.log_softmax(D)|A - A.mean(D, keepdim=True)|A / A.sum(D
 |F.layer_norm(A, A.shape[-1:], v, b)|F.rms_norm(A, A.shape[-1:], v)
 |torch.where(A == A.amax(D, keepdim=True), A, B)"""
 PRODUCTS = """F.linear(A, w, b)|A @ w|F.relu(F.linear(A, w, b))|F.silu(F.linear(A, w, b))
-|F.gelu(F.linear(A, w, b), approximate="tanh")|F.gelu(F.linear(A, w, b) * N)|A @ B.mT @ A"""
+|F.gelu(F.linear(A, w, b), approximate="tanh")|F.gelu(F.linear(A, w, b) * N)|A @ B.mT @ A
+|F.conv1d(A.mT, torch.stack([w, -w.T, w * v], -1), b, padding=1).mT
+|F.conv1d(A.mT, w[:, :3].unsqueeze(1), padding=2, dilation=2, groups=len(w)).mT"""
 # U is a unary op, which is computed twice.
 TWICE = """torch.where(U(A) == U(A).amax(D, keepdim=True), A, B)|torch.where(U(A) == U(A.mT).mT, A, B)
 |torch.where(U(A) >= U(A[..., :1]), A, B)"""
@@ -64,7 +66,7 @@ class Graph:
 
         lines = ["def graph(x, y, v, b, c, w, s, count, k):"]
         for i in range(choose.randint(1, 5)):
-            (kind,) = choose.choices([UNARY, BINARY, FOLDS, PRODUCTS, TWICE], [6, 9, 4, 2, 1])
+            (kind,) = choose.choices([UNARY, BINARY, FOLDS, PRODUCTS, TWICE], [6, 9, 4, 4, 1])
             lines.append(f"    t{i} = {filled(_pick(choose, kind), choose.choice(names[-1:] * 4 + names))}")
             names.append(f"t{i}")
         results = [filled(_pick(choose, ENDS), names[-1])] + choose.sample(names[2:], choose.random() < 0.3)

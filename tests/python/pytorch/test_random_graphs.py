@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("error:skud is using")
 SEEDS = range(*map(int, os.environ.get("SKUD_GRAPH_SEEDS", "0:24").split(":")))
 
 ULPS = 4
-SUMS = {"sum", "mean", "mm", "addmm", "bmm"}
+SUMS = {"sum", "mean", "mm", "addmm", "bmm", "convolution"}
 RUNNING_MEANS = {"var", "std", "var_mean", "native_layer_norm"}
 # These have one right result. All others may differ in their last bits.
 EXACT = """add sub rsub mul div neg abs relu floor ceil round clamp clamp_min clamp_max hardtanh maximum
@@ -52,7 +52,7 @@ class Jitter(TorchDispatchMode):
             # In another order, or with fused products, a sum that may overflow can be anything.
             may_overflow = size * (args[0].numel() if name == "mean" else 1) >= 3.4e38
             anything = result.new_tensor([torch.nan, torch.inf, -torch.inf, 1.0])
-            choices = (size.frexp().mantissa * 1e6 * self.seed).nan_to_num(0, 0).long() + self.seed
+            choices = (size.frexp().mantissa * 1e6 * (self.seed // 4)).nan_to_num(0, 0).long() + self.seed
             result = anything[choices % 4].where(may_overflow, result)
             size = size.masked_fill(may_overflow, 0)
         # Equal values stay equal.

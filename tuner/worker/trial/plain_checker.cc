@@ -8,6 +8,7 @@
 #include "kernels/common/comparison.h"
 #include "tuner/worker/trial/recheck.h"
 #include "tuner/worker/trial/reference_samples.h"
+#include "tuner/worker/trial/undo_check.h"
 
 namespace skud {
 namespace {
@@ -59,6 +60,9 @@ class PlainChecker final : public Checker {
       verdict.fault = "it claims to be deterministic, and two runs differed";
     } else if (scratch().values() == Values::kLevel || task().precautions().always_asks_reference) {
       SKUD_ASSIGN_OR_RETURN(verdict.fault, reference_.FaultOn(Scratch::kCandidate));
+    }
+    if (verdict.is_right()) {
+      SKUD_ASSIGN_OR_RETURN(verdict.fault, FaultInUndoing(setup_, candidate.recipe));
     }
     SKUD_ASSIGN_OR_RETURN(verdict.error, reference_.ErrorOf(Scratch::kCandidate));
     return verdict;

@@ -64,7 +64,7 @@ absl::StatusOr<bool> RecheckDifferences(TrialSetup& setup, const ReferenceSample
       if (!allowed.contains(bits)) {
         Dims at = Unravel((start + byte) / size, view.shape);
         is_right = reference.Allows(slot, at, bits);
-        if (!at.empty()) at[how.row_dim] = 0;
+        if (!at.empty() && how.row_dim) at[*how.row_dim] = 0;
         work += 1 + (rows.insert(std::move(at)).second ? call.terms : 0);
         if (is_right && work > std::max(kMostWork, 4 * call.terms)) return false;
         if (how.is_uniform) allowed.insert(bits);

@@ -29,7 +29,7 @@ bool IsSkewed(Values values, int slot) {
 int64_t Scratch::BytesNeeded(const Task& task) {
   int64_t bytes = task.footprint_bytes();
   for (const Tensor& tensor : task.call.tensors) {
-    if (tensor.written)
+    if (tensor.written || tensor.is_constant)  // A constant may be prepared.
       bytes = std::min(bytes + tensor.view.storage_bytes(), int64_t{1} << 61) + 4 * kGuardBytes;
   }
   return bytes;

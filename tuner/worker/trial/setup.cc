@@ -5,6 +5,7 @@
 #include "core/base/clock.h"
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "runtime/preparation.h"
 
 namespace skud {
 
@@ -22,7 +23,7 @@ absl::Status TrialSetup::Open(Values values, int64_t budget_bytes) {
 }
 
 absl::StatusOr<Binaries> TrialSetup::BinariesFor(const Recipe& recipe) const {
-  std::optional<Binaries> binaries = parts_.binaries.FindAll(recipe.program.steps);
+  std::optional<Binaries> binaries = parts_.binaries.FindAll(recipe.program);
   if (!binaries) return absl::InternalError("a binary was not compiled");
   return *std::move(binaries);
 }
@@ -43,6 +44,9 @@ absl::StatusOr<std::string> TrialSetup::RunOn(Scratch::Side side, const Recipe& 
   Pointers pointers = scratch_.PointersOf(side);
   pointers.push_back(workspace_.get());
   const Heartbeat::Scope running(heartbeat(), activity);
+  const absl::StatusOr<std::vector<Memory>> forms =
+      PrepareConstants(device(), recipe.program, binaries, pointers);
+  if (!forms.ok()) return RefusalOf(forms.status());
   const absl::Time start = SteadyNow();
   const absl::Status launch = device().Run(recipe.program, binaries, pointers);
   if (launch.ok())

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 
 #include "kernels/compile/binary_cache.h"
@@ -40,6 +41,7 @@ class TrialSetup {
   // Of the runs so far.
   double quickest_seconds() const { return quickest_seconds_; }
   Scratch::Side last_side() const { return last_side_; }
+  std::set<std::string>& undone() { return undone_; }  // The forms that have been seen to restore.
 
   absl::StatusOr<Binaries> BinariesFor(const Recipe& recipe) const;
 
@@ -53,6 +55,7 @@ class TrialSetup {
   const Task task_;
   const Parts parts_;
   Scratch scratch_;
+  std::set<std::string> undone_;
   Memory workspace_;
   int64_t workspace_bytes_ = 0;
   int64_t spare_bytes_ = 0;

@@ -5,6 +5,7 @@
 #include "core/base/arithmetic.h"
 #include "core/base/status.h"
 #include "kernels/common/cuda/kernel_builder.h"
+#include "runtime/preparation.h"
 
 namespace skud {
 namespace {
@@ -12,6 +13,8 @@ namespace {
 // Timing rotates through this many times the last-level cache, in at most kMaxSets sets.
 constexpr int64_t kCacheMultiple = 4;
 constexpr int64_t kMaxSets = 64;
+// So many forms of a constant share what memory is spare.
+constexpr int64_t kMostForms = 4;
 
 // A sample is a series of launches: enough that its start is forgotten, unless that takes so long
 // that an Execute would wait.
@@ -23,15 +26,16 @@ constexpr double kSliceSeconds = 4e-3;
 absl::Status Timer::PlanSeries() {
   const Task& task = setup_.task();
   stopwatches_.clear();
+  prepared_.clear();
   std::vector<int64_t> starts{0};
   for (const Tensor& tensor : task.call.tensors)
     starts.push_back(starts.back() + RoundUp(tensor.view.storage_bytes(), 256));
   const int64_t set_bytes = starts.back();
-  const auto affordable = std::max<int64_t>(
+  affordable_ = std::max<int64_t>(
       static_cast<int64_t>(kSliceSeconds / std::max(setup_.quickest_seconds(), 1e-6)), 1);
   const int64_t sets = std::min(
       {CeilDiv(kCacheMultiple * task.device.cache_bytes, std::max<int64_t>(task.least_bytes(), 1)),
-       task.stays_in_cache() ? 1 : kMaxSets, 1 + setup_.spare_bytes() / set_bytes, affordable});
+       task.stays_in_cache() ? 1 : kMaxSets, 1 + setup_.spare_bytes() / set_bytes, affordable_});
 
   // With nothing to check, as for a copy that measures bandwidth, the other side is never touched.
   side_ = setup_.last_side();
@@ -56,9 +60,32 @@ absl::Status Timer::PlanSeries() {
     SKUD_ASSIGN_OR_RETURN(eviction_, setup_.device().Allocate(evicting));
     evicting_ = {eviction_.get(), static_cast<size_t>(evicting)};
   }
-  const int64_t launches = RoundUp(std::min(kLeastLaunches, affordable), sets);
+  const int64_t launches = RoundUp(std::min(kLeastLaunches, affordable_), sets);
   for (int64_t i = sets; i < launches; ++i) series_.push_back(series_[i - sets]);
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Pointers>> Timer::LaunchesOf(const Program& program,
+                                                        const Binaries& binaries) {
+  if (program.preparations.empty()) return series_;
+  std::string names;
+  int64_t bytes = 1;
+  for (const Preparation& preparation : program.preparations) {
+    names += preparation.form;
+    bytes += preparation.bytes;
+  }
+  Prepared& prepared = prepared_[names];
+  if (!prepared.launches.empty()) return prepared.launches;
+  // In a model a weight comes from memory, and the other operands from the op before.
+  const int64_t copies = std::min({CeilDiv(2 * setup_.task().device.cache_bytes, bytes), kMaxSets,
+                                   1 + setup_.spare_bytes() / kMostForms / bytes, 2 * affordable_});
+  std::vector<Pointers> launches(copies, series_[0]);
+  for (Pointers& pointers : launches) {
+    const Heartbeat::Scope running(setup_.heartbeat(), Activity::kRunningCandidate);
+    SKUD_ASSIGN_OR_RETURN(prepared.forms.emplace_back(),
+                          PrepareConstants(setup_.device(), program, binaries, pointers));
+  }
+  return prepared.launches = std::move(launches);
 }
 
 absl::StatusOr<TimeSample> Timer::Time(const Candidate& candidate) {
@@ -73,7 +100,9 @@ absl::StatusOr<TimeSample> Timer::Time(const Candidate& candidate) {
   if (std::exchange(workspace_, setup_.workspace()) != setup_.workspace()) stopwatches_.clear();
   if (!stopwatches_.contains(candidate.name())) {
     SKUD_ASSIGN_OR_RETURN(const Binaries binaries, setup_.BinariesFor(candidate.recipe));
-    Series series{series_, evicting_};
+    absl::StatusOr<std::vector<Pointers>> launches = LaunchesOf(candidate.recipe.program, binaries);
+    if (!launches.ok()) return refused(launches.status());
+    Series series{*std::move(launches), evicting_};
     for (Pointers& pointers : series.launches) pointers.push_back(setup_.workspace());
     absl::StatusOr<Stopwatch> stopwatch =
         setup_.device().Record(WithoutEarlyRelease(candidate.recipe.program), binaries, series);

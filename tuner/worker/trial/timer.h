@@ -26,14 +26,25 @@ class Timer {
   absl::StatusOr<TimeSample> Time(const Candidate& candidate);
 
  private:
+  // Copies of one form of the constants, and a launch over each.
+  struct Prepared {
+    std::vector<std::vector<Memory>> forms;
+    std::vector<Pointers> launches;
+  };
+
   absl::Status PlanSeries();
+  // With its constants prepared, which is not timed.
+  absl::StatusOr<std::vector<Pointers>> LaunchesOf(const Program& program,
+                                                   const Binaries& binaries);
 
   TrialSetup& setup_;
   Scratch::Side side_ = Scratch::kPlain;
   Memory rotation_;
   Memory eviction_;
   std::span<std::byte> evicting_;
+  int64_t affordable_ = 1;  // The launches that a sample has time for.
   std::vector<Pointers> series_;
+  std::map<std::string, Prepared> prepared_;
   std::byte* workspace_ = nullptr;                // That the stopwatches use.
   std::map<std::string, Stopwatch> stopwatches_;  // Last, since they point into all the above.
 };

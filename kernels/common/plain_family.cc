@@ -1,0 +1,81 @@
+#include "kernels/common/plain_family.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/substitute.h"
+#include "core/base/arithmetic.h"
+#include "kernels/common/cpu/host_builder.h"
+#include "kernels/common/cuda/kernel_builder.h"
+
+namespace skud {
+namespace {
+
+constexpr char kVectorsHeader[] = "kernels/common/cpu/vector.simd.h";
+
+void CopyParameters(const KernelParameters& from, KernelParameters& to) {
+  for (size_t i = 0; i < from.parameters().size(); ++i)
+    to.Add(from.parameters()[i].name, from.parameters()[i].type, from.arguments()[i].words);
+}
+
+}  // namespace
+
+PlainFamily::PlainFamily(const char* header, Declare declare, bool is_for_gpu,
+                         std::vector<const Family*> rivals)
+    : Family("plain",
+             SourcesOf({header, is_for_gpu ? "kernels/common/cuda/plain.cuh" : kVectorsHeader})),
+      header_(header),
+      declare_(declare),
+      rivals_(std::move(rivals)) {}
+
+VariantSpace PlainFamily::SpaceOf(const Task& task) const {
+  constexpr double kMostQuickWork = 1 << 20;
+  if (task.device.is_gpu()) return {{{.variant = {name(), {{"t", 128}}}, .plain = true}}};
+  Offer offer{.variant = {name(), {{"g", 16}}}, .plain = true};
+  if (std::ranges::any_of(
+          rivals_, [&](const Family* rival) { return !rival->SpaceOf(task).seeds.empty(); })) {
+    offer.prior = Prior::kLastResort;
+    offer.pruned = "the vector kernels are many times faster";
+    offer.listed = !task.call.is_bit_stable();
+    offer.plain = offer.listed && task.work() <= kMostQuickWork;
+  }
+  return {{offer}};
+}
+
+Recipe PlainFamily::Build(const Task& task, const Variant& variant) const {
+  KernelParameters parameters(Element::kI64);
+  const PlainKernel plain = declare_(task, parameters);
+  Recipe recipe;
+  if (!task.device.is_gpu()) {
+    HostBuilder kernel(task, *this, variant);
+    CopyParameters(parameters, kernel);
+    kernel.Define(plain.definitions);
+    kernel.AppendTo(recipe, {kVectorsHeader, header_},
+                    absl::Substitute("for (; begin < end; ++begin) $0(a, begin)", plain.function),
+                    plain.units,
+                    static_cast<int64_t>(
+                        std::min(64 * task.work() / static_cast<double>(plain.units), 0x1p40)));
+    return recipe;
+  }
+
+  KernelBuilder kernel(task, *this, variant);
+  CopyParameters(parameters, kernel);
+  std::string fields;
+  std::vector<std::string> names;
+  for (const auto& [name, type] : parameters.parameters()) {
+    absl::StrAppend(&fields, "  ", Spell(type), " const& ", name, ";\n");
+    names.push_back(name);
+  }
+  kernel.Include(header_);
+  kernel.Define(absl::StrCat(plain.definitions, "struct Arguments {\n", fields, "};\n"));
+  std::string body = absl::Substitute("$0(Arguments{$1}, UnitOfThisThread())", plain.function,
+                                      absl::StrJoin(names, ", "));
+  if (plain.checks_indices)
+    body = absl::Substitute("if (!$0) RaiseAlarm($1)", body, kernel.Alarm());
+  const std::string units = kernel.Add("units", parameters.index(), {{plain.units}});
+  kernel.AppendTo(recipe, CeilDiv(plain.units, variant.Get("t")), variant.Get("t"),
+                  absl::Substitute("if (UnitOfThisThread() >= $0) return;\n  $1", units, body));
+  return recipe;
+}
+
+}  // namespace skud

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels/common/parameters.h"
+#include "kernels/family/family.h"
+
+namespace skud {
+
+// A kernel that does each unit of its work by itself, in portable code.
+struct PlainKernel {
+  std::string function;  // It takes a struct of the parameters, and a unit.
+  int64_t units = 0;
+  std::string definitions;
+  bool checks_indices = false;  // The function then gives false for one that is out of range.
+};
+
+// plain/tT on a GPU, and plain/gG on the CPU. There it serves what no vector kernel can, and judges
+// those on small problems.
+class PlainFamily final : public Family {
+ public:
+  using Declare = PlainKernel (*)(const Task& task, KernelParameters& parameters);
+
+  // The `rivals` are the CPU's other families for the computation.
+  PlainFamily(const char* header, Declare declare, bool is_for_gpu,
+              std::vector<const Family*> rivals = {});
+
+  VariantSpace SpaceOf(const Task& task) const override;
+  Recipe Build(const Task& task, const Variant& variant) const override;
+
+ private:
+  const char* header_;
+  Declare declare_;
+  std::vector<const Family*> rivals_;
+};
+
+}  // namespace skud

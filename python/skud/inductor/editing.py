@@ -1,0 +1,90 @@
+"""Changes to a graph that keep each node's fake tensor true."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch._guards import detect_fake_mode
+from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.node import map_arg
+
+from skud.inductor import lowering
+from skud.inductor.kernel import Kernel
+from skud.inductor.nodes import aten, is_view
+from skud.inductor.program import Program
+
+
+def fake_of(target: Any, args: Any, kwargs: Any = None) -> Any:
+    args, kwargs = map_arg((args, kwargs or {}), lambda node: node.meta["val"])
+    with detect_fake_mode(args), torch._dispatch.python.enable_python_dispatcher():
+        return target(*args, **kwargs)
+
+
+def add(before: Node, target: Any, *args: Any) -> Node:
+    with before.graph.inserting_before(before):
+        node = before.graph.call_function(target, args)
+    node.meta = {key: value for key, value in before.meta.items() if key in ("custom", "stack_trace")}
+    node.meta["val"] = fake_of(target, args)
+    return node
+
+
+def add_call(before: Node, kernel: Kernel, operands: list[Node]) -> list[Node]:
+    """Gives its outputs."""
+    call = add(before, lowering.run, operands, [], None, Program.of(kernel, len(operands)).to_text())
+    return [add(before, operator.getitem, call, i) for i in range(len(kernel.outputs))]
+
+
+def size_of(before: Node, node: Node, dim: int) -> int | Node:
+    extent = node.meta["val"].shape[dim]
+    return extent if isinstance(extent, int) else add(before, aten.sym_size.int, node, dim)
+
+
+def erase(nodes: Iterable[Node]) -> None:
+    """Those of them that are unused, each before those that it uses; and then the views and copies that only they used."""
+    waiting = list(nodes)
+    while waiting:
+        node = waiting.pop()
+        if not node.users and not node._erased:
+            used = [
+                other
+                for other in node.all_input_nodes
+                if is_view(other) or other.target is aten.clone.default
+            ]
+            node.graph.erase_node(node)
+            waiting += used
+
+
+def substitute(old: Node, new: Node) -> None:
+    """What follows may then lie otherwise in memory, as far as elementwise ops and views pass that on."""
+    old.replace_all_uses_with(new)
+    waiting = dict.fromkeys(new.users)
+    while waiting:
+        node = min(waiting)
+        del waiting[node]
+        before = node.meta.get("val")
+        if is_view(node):
+            node.meta["val"] = fake_of(node.target, node.args, node.kwargs)
+        elif torch.Tag.pointwise in getattr(node.target, "tags", ()) and torch.is_tensor(before):
+            after = before if free_unbacked_symbols(before) else fake_of(node.target, node.args, node.kwargs)
+            if str(after.stride()) == str(before.stride()):
+                continue
+            node.meta["val"] = after
+        else:
+            continue
+        waiting |= dict.fromkeys(node.users)
+
+
+def minds_strides(graph: Graph) -> bool:
+    """Whether a result could change if some tensor lay otherwise than it does in eager."""
+
+    def minds(node: Node) -> bool:
+        if not isinstance(node.target, torch._ops.OpOverload):
+            return False
+        if node.target.namespace not in ("aten", "prims", "skud"):
+            return "eager_input_vals" not in node.meta
+        words = ("as_strided", "resize", "view_as_", "view.dtype", "sym_stride", "sym_storage_offset", "set_")
+        return any(word in str(node.target) for word in words)
+
+    return any(map(minds, graph.nodes))
