@@ -61,7 +61,7 @@ def python_steps() -> Iterator[Step]:
         yield Step(f"torch.{name}", f"{python} {tests}", 60, 400, after="python")
     race = f"{python} {quoted(BENCH / 'race/race_models.py')} --device cuda --json models.json"
     yield Step("race.models", f"with-daemon skud -- {race}", 200, 560, after="python")
-    report = f"{python} {quoted(BENCH / 'race/report.py')} models.json --chart models.svg"
+    report = f"{python} {quoted(BENCH / 'race/report_models.py')} models.json --chart models.svg"
     yield Step("chart.models", report, 3, 60, after="race.models")
 
 

@@ -20,14 +20,12 @@ LEADS = {
         "decode": (1.6, 0.95),
         "gemm": (1.03, 0.95),
         "fused": (1.15, 0.95),
-        "models": (1.0, 0.97),
     },
     "cpu": {
         "layout": (2.0, 0.95),
         "compute": (1.8, 0.95),
         "gemm": (1.3, 0.85),
         "fused": (2.0, 1.0),
-        "models": (1.4, 0.97),
     },
 }
 
@@ -84,9 +82,11 @@ def print_summary(device: str, workload: str, rows: list[Row]) -> bool:
         figures.append(
             (f"keys tuned within {limit} s", sum(r.skud_ready_s <= limit for r in rows), len(rows))
         )
-    if workload == "models":
-        sooner = min(r.compile_ready_s / r.skud_ready_s for r in rows)
-        figures.append(("torch.compile's first call over skud's, worst", sooner, 1 / 1.25))
+    return print_figures(figures)
+
+
+def print_figures(figures: list[tuple[str, float, float]]) -> bool:
+    """Each has its name, its value and its target. Returns whether all are met."""
     print("| figure | measured | target |\n|---|--:|--:|")
     for name, value, target in figures:
         goal = (f"{target:g}" if target else "") + ("" if value >= target else " (missed)")
@@ -131,38 +131,6 @@ def draw(workloads: dict[str, list[Row]], hardware: str, path: Path) -> None:
     figure.savefig(path, metadata={"Date": None})
 
 
-def draw_models(rows: list[Row], hardware: str, path: Path) -> None:
-    """Three bars for each model, as speeds over the better peer's."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(8, 1.1 + 0.5 * len(rows)), layout="constrained")
-    axes = figure.subplots()
-    entrants = [
-        ("eager", "eager_us", "#c4c4c4"),
-        ("torch.compile", "compile_us", "#858585"),
-        ("skud", "skud_us", "#2a7fb8"),
-    ]
-    for place, (name, column, colour) in enumerate(entrants):
-        times = [getattr(row, column) for row in rows]
-        speeds = [row.lead * row.skud_us / time for row, time in zip(rows, times, strict=True)]
-        bars = axes.barh(
-            [i + 0.28 * (place - 1) for i in range(len(rows))], speeds, 0.26, color=colour, label=name
-        )
-        leads = [f", {speed:.2f}×" if name == "skud" else "" for speed in speeds]
-        axes.bar_label(
-            bars,
-            [f"{t / 1000:.3g} ms{lead}" for t, lead in zip(times, leads, strict=True)],
-            fontsize=7,
-            padding=2,
-        )
-    axes.set_yticks(range(len(rows)), [row.problem for row in rows], fontsize=8)
-    axes.set(ylim=(len(rows) - 0.5, -0.5), xlim=(0, 1.25 * max(1, *(row.lead for row in rows))), xticks=[])
-    axes.legend(loc="lower right", fontsize=8, frameon=False)
-    axes.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.suptitle(f"The speed of a forward pass: longer is faster\n{hardware}", fontsize=9)
-    figure.savefig(path, metadata={"Date": None})
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", nargs="+", type=Path)
@@ -183,10 +151,7 @@ def main() -> int:
         from matplotlib import rcParams
 
         rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "skud"})
-        if "models" in workloads:
-            draw_models(workloads["models"], results["hardware"], args.chart)
-        else:
-            draw(workloads, results["hardware"], args.chart)
+        draw(workloads, results["hardware"], args.chart)
     return 0 if met else 1
 
 

@@ -1,6 +1,7 @@
 #include "kernels/chain/source.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
@@ -30,6 +31,24 @@ std::string SpellTensor(size_t index, const Chain::Tensor& t, bool is_aligned, i
                           Spell(t.access.element), Spell(t.role == Role::kCoordinate),
                           SpellStride(t.step), SpellStride(t.step_across), Spell(t.is_shared),
                           Spell(is_aligned), pass);
+}
+
+std::string SpellOfThen(const Then& then, const Operation& operation) {
+  if (operation.kind == Kind::kLoad)
+    return then.Reads(operation.index) ? absl::Substitute("io.Load(T$0{})", operation.index) : "y";
+  if (operation.kind == Kind::kLiteral)
+    return absl::Substitute("io.Literal($0{}, $1)", Spell(operation.type), operation.index);
+  const std::string arguments =
+      absl::StrJoin(operation.arguments, ", ",
+                    [](std::string* out, int argument) { absl::StrAppend(out, "v", argument); });
+  const Operation& bound = then.chain.operations[operation.arguments.back()];
+  const bool bounds =
+      operation.function == Function::kMaximum || operation.function == Function::kMinimum;
+  if (bounds && bound.kind == Kind::kLiteral &&
+      !std::isnan(Decode(bound.type, then.chain.literals[bound.index])))
+    return absl::StrCat(operation.function == Function::kMaximum ? "AtLeast(" : "AtMost(",
+                        arguments, ")");
+  return SpellComputed(operation, arguments);
 }
 
 class Emitter {
@@ -199,20 +218,14 @@ std::string ThenSource(const Then& then, bool is_for_gpu) {
     inputs.push_back(absl::StrCat("T", i));
   }
   int widest = Bits(MathElement(then.element));
+  int cost = 0;
   std::string steps;
   for (size_t i = 0; i < chain.operations.size(); ++i) {
     const Operation& operation = chain.operations[i];
     widest = std::max(widest, Bits(operation.type));
-    std::string value = SpellComputed(
-        operation, absl::StrJoin(operation.arguments, ", ", [](std::string* out, int argument) {
-          absl::StrAppend(out, "v", argument);
-        }));
-    if (operation.kind == Kind::kLoad)
-      value =
-          then.Reads(operation.index) ? absl::Substitute("io.Load(T$0{})", operation.index) : "y";
-    if (operation.kind == Kind::kLiteral)
-      value = absl::Substitute("io.Literal($0{}, $1)", Spell(operation.type), operation.index);
-    absl::SubstituteAndAppend(&steps, "    const auto v$0 = $1;\n", i, value);
+    cost += Chain::CostOf(operation);
+    absl::SubstituteAndAppend(&steps, "    const auto v$0 = $1;\n", i,
+                              SpellOfThen(then, operation));
   }
   std::string result = "y";
   if (!then.is_identity()) {
@@ -224,7 +237,8 @@ std::string ThenSource(const Then& then, bool is_for_gpu) {
       widest = std::max(widest, cast == Element::kU32 ? 64 : Bits(cast));
     }
   }
-  return absl::Substitute(R"(struct Then {
+  return absl::Substitute(
+      R"(struct Then {
 $0  using Inputs = List<$1>;
   using Out = $2;
   static constexpr int kTensors = $3, kLiterals = $4, kWidestBytes = $5;
@@ -234,10 +248,11 @@ $8    return AsStored<Out>($9);
   }
 };
 )",
-                          tensors, absl::StrJoin(inputs, ", "), Spell(then.element),
-                          std::max<size_t>(chain.tensors.size(), 1), chain.literals.size(),
-                          widest / 8, Spell(then.is_flat()),
-                          is_for_gpu ? "SKUD_INLINE" : "SKUD_FORCED", steps, result);
+      tensors, absl::StrJoin(inputs, ", "), Spell(then.element),
+      std::max<size_t>(chain.tensors.size(), 1), chain.literals.size(), widest / 8,
+      absl::StrCat(Spell(then.is_flat()),
+                   ", kIsShort = ", Spell(then.is_flat() && cost <= 20 && inputs.size() <= 5)),
+      is_for_gpu ? "SKUD_INLINE" : "SKUD_FORCED", steps, result);
 }
 
 void DeclareThenArguments(KernelParameters& kernel, const Then& then) {

@@ -6,10 +6,22 @@
 // The chain that finishes a product. Its source is a struct with:
 //
 //   Inputs      the tensors that it reads
+//   kIsShort    whether it is quick to compile many times over
 //   Of(y, io)   the stored result for an element, or for a vector of them. `io` has Load and
 //   Literal
 
 namespace skud::portable {
+
+// Maximum and Minimum, for a bound that is not NaN.
+template <typename M>
+SKUD_INLINE M AtLeast(M x, M bound) {
+  return bound > x ? bound : x;
+}
+
+template <typename M>
+SKUD_INLINE M AtMost(M x, M bound) {
+  return bound < x ? bound : x;
+}
 
 // A copy of the arguments, which a compiler can keep in registers.
 template <typename Then>

@@ -132,6 +132,9 @@ Lowered LowerGemm(const Call& call) {
             .output = Batched(call, call.operand_count()),
             .then = ThenOf(call)};
   NameEpilogue(gemm);
+  // The key of an epilogue= tells only whether its bias is aligned, so no other step is compiled
+  // in.
+  if (!StatesThen(call) && !HasAlignedBias(gemm)) gemm.then.chain.tensors[1].step.reset();
   gemm.output.strides = {gemm.m * gemm.n, gemm.n, 1};
   // A batch that shares its B is only more rows.
   if (gemm.b.strides[0] == 0 && (gemm.m == 1 || gemm.a.strides[0] == gemm.m * gemm.a.strides[1])) {

@@ -124,7 +124,13 @@ std::vector<std::string> SelfTestProblems() {
           "fused bf16:9x1031 in=x out=bf16(x*rsqrt(mean(x*x))),max(x)",
           "fused f32:67x96 in=x out=x-mean(x) dim=0",
           "gemm bf16:2x520 bf16:520x72:1x520",
-          "gemm f32:67x96 f32:96x80 f32:80 epilogue=bias_gelu"};
+          "gemm f32:67x96 f32:96x80 f32:80 epilogue=bias_gelu",
+          "gemm f32:13x96 f32:96x40 f32:13x40 in=r then=relu(y+r) const=1",
+          "conv2d f32:1x9x10x16 f32:24x3x3x16 padding=1,1 winograd=true",
+          "conv2d f16:2x9x10x12 f16:12x3x3x1 stride=2,2 groups=12",
+          "max_pool2d bf16:2x9x10x12 kernel=3,3 stride=2,2 padding=1,1",
+          "attention f32:2x4x3x16 f32:2x2x50x16 f32:2x2x50x24 i32:2 causal=end",
+          "attention bf16:1x2x20x16 bf16:1x2x50x16 bf16:1x2x50x16 bool:1x1x20x50"};
 }
 
 std::vector<Candidate> OneOfEachFamily(std::vector<Candidate> candidates) {

@@ -93,6 +93,30 @@ TEST_F(InProcess, AFrameworkNamesItsGpuAndNeedsNoCurrentContext) {
   EXPECT_EQ(Read(out, 4), (Floats{-1, -2, -3, -4}));
 }
 
+TEST_F(InProcess, ASequenceRunsOverAConstantOfItsGpu) {
+  const PlanHandle add = PlanOf("add f32:4 f32:4 const=1 on_miss=default");
+  skud_constant_t* constant = nullptr;
+  skud_plan_t* bound = nullptr;
+  const Floats on_host(4);
+  ASSERT_EQ(skud_constant("f32:4", on_host.data(), -1, &constant), 0);
+  EXPECT_EQ(skud_bind(add.get(), &constant, 1, &bound), 3);
+  skud_constant_free(constant);
+  ASSERT_EQ(skud_constant("f32:4", Counting(4, 10), 0, &constant), 0) << skud_last_error();
+  ASSERT_EQ(skud_bind(add.get(), &constant, 1, &bound), 0) << skud_last_error();
+  const skud_place_t first[] = {{0, 0}, {0, 0}, {2, 0}};
+  const skud_place_t second[] = {{2, 0}, {0, 0}, {1, 0}};
+  const skud_step_t steps[] = {{bound, first, 3}, {bound, second, 3}};
+  skud_sequence_t* sequence = nullptr;
+  ASSERT_EQ(skud_sequence(2, steps, 2, &sequence), 0) << skud_last_error();
+  float* const y = Counting(4);
+  void* const pointers[] = {Counting(4), y};
+  EXPECT_EQ(skud_sequence_launch(sequence, pointers, 2, stream_), 0) << skud_last_error();
+  EXPECT_EQ(Read(y, 4), (Floats{20, 23, 26, 29}));
+  skud_sequence_free(sequence);
+  skud_plan_free(bound);
+  skud_constant_free(constant);
+}
+
 TEST_F(InProcess, PlansOutliveTheirClientAndTheDaemon) {
   const PlanHandle plan = PlanOf("flip f32:5+1 dims=0");
   EXPECT_EQ(Json::parse(skud_plan_json(plan.get()))["source"], "PLAN_SOURCE_TUNED");

@@ -153,6 +153,31 @@ TEST_F(CudaKernels, MultipliesByEveryFamily) {
               99);
 }
 
+TEST_F(CudaKernels, FinishAProductWithAnyChain) {
+  ExpectRight({"gemm bf16:3x264 bf16:264x24:1x264 f32:3x24 in=r then=gelu(y)+r",
+               "gemm f16:2x9x13 f16:13x37+1 f16:2x1x37 in=s then=y*s+f32(iota(2))"},
+              3);
+  for (const char* problem : {"gemm bf16:16x64 bf16:64x24:1x64 f32:16x24 in=r then=gelu(y)+r",
+                              "gemm f16:2x9x13 f16:13x37+1 f16:2x1x37 in=s then=y*s+f32(iota(2))",
+                              "gemm f32:9x16 f32:16x24 then=y*y",
+                              "gemm f16:16x64 f16:64x24 f16:24 in=b then=gelu_tanh(y+b)"}) {
+    const Task task = TaskOf(problem, gpu_);
+    std::vector<Candidate> of_library = Ok(Catalog().Candidates(task));
+    std::erase_if(of_library, [](const Candidate& one) { return !one.family->calls_library(); });
+    ASSERT_FALSE(of_library.empty());
+    EXPECT_TRUE(CandidatesAreRight(task, of_library, *Ok(OpenDevice(gpu_))));
+  }
+}
+
+TEST_F(CudaKernels, ConvolvePoolAndAttend) {
+  ExpectRight(
+      {"conv2d bf16:2x9x7x6 bf16:4x3x2x3 f32:4 in=b then=relu(y+b) groups=2 stride=2,1 padding=3,1 "
+       "dilation=2,1",
+       "max_pool2d f32:1x7x9x5 kernel=3,2 padding=1,1",
+       "avg_pool2d f16:1x7x9x5 kernel=3,3 stride=1,2 padding=1,0",
+       "attention f16:2x4x5x8 f16:2x2x33x8 f16:2x2x33x20 bool:1x1x5x33 i32:2 causal=end"});
+}
+
 // The comparison allows no difference at all under this contract.
 TEST_F(CudaKernels, RunChainsInEveryWay) {
   for (const std::string& problem : AwkwardChains()) ExpectRight({problem}, 0);

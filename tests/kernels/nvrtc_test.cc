@@ -65,6 +65,9 @@ TEST_P(RealCompiler, BuildsEveryFamilyWithNoLocalMemory) {
         "embedding bf16:128256x4096 i64:16384",
         "index_add f32:999x64 i32:99 f32:99x64 dim=0",
         "index_add f64:999x64 i32:99 f64:99x64 dim=0 deterministic=false",
+        "conv2d f16:8x56x56x64 f16:64x3x3x64 f16:64 in=b then=relu(y+b) padding=1,1",
+        "avg_pool2d f32:8x56x56x64 kernel=2,2",
+        "attention bf16:2x8x1x64 bf16:2x2x4096x64 bf16:2x2x4096x64 bool:2x1x1x4096 i32:2",
         "gemm bf16:1x4096 bf16:4096x14336:1x4096",
         "gemm f16:512x512 f16:512x512 f16:512 epilogue=bias_gelu"}) {
     SCOPED_TRACE(problem);

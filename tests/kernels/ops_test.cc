@@ -110,6 +110,18 @@ TEST(Reference, IndexesAndMultiplies) {
   EXPECT_EQ(ByReference("gemm f32:2x1x2 f32:2x1"), (Numbers{35, 81}));
 }
 
+TEST(Reference, SlidesWindowsAndAttends) {
+  EXPECT_EQ(ByReference("conv2d f32:1x1x3x1 f32:1x1x2x1 padding=0,1 stride=1,2"),
+            (Numbers{12, 58}));
+  EXPECT_EQ(ByReference("avg_pool2d f32:1x1x3x1 kernel=1,2 padding=0,1"), (Numbers{0.5, 2.5}));
+  EXPECT_EQ(ByReference("gemm f32:1x2 f32:2x1 f32:1 in=b then=2*y-b"), (Numbers{49}));
+  // With no scale, each query takes the mean of the values that it sees.
+  EXPECT_EQ(ByReference("attention f32:1x1x2x1 f32:1x1x3x1 f32:1x1x3x1 scale=0 causal=start"),
+            (Numbers{21, 21.5}));
+  EXPECT_EQ(ByReference("attention f32:1x1x3x1 f32:1x1x2x1 f32:1x1x2x1 scale=0 causal=end"),
+            (Numbers{0, 21, 21.5}));
+}
+
 TEST(Ops, KeepTheirNumbers) {
   std::string table;
   for (const Op& op : AllOps())
@@ -126,12 +138,28 @@ TEST(Ops, KeepTheirNumbers) {
       "4.18ne 4.19gt 4.20ge 4.21lt 4.22le 5.0glu 5.1reglu 5.2swiglu 5.3geglu 6.0sum 6.1mean 6.2max "
       "6.3min 6.8argmax 6.9argmin 6.12logsumexp 7.0softmax 7.1log_softmax 8.0rms_norm "
       "8.1layer_norm "
-      "9.0cumsum 10.0gather 10.3index_select 10.10index_add 11.0embedding 12.0gemm 13.0fused ");
+      "9.0cumsum 10.0gather 10.3index_select 10.10index_add 11.0embedding 12.0gemm 13.0fused "
+      "15.0conv2d 16.0max_pool2d 16.2avg_pool2d 17.2attention ");
 }
 
 TEST(CheckProblem, RefusesWithTheValueNamed) {
   const std::pair<const char*, const char*> cases[] = {
       {"permut f32:2 dims=0", "did you mean permute?"},
+      {"conv2d f32:1x4x5x5 f32:8x4x3x3",
+       "the filters have 3 channels, but a group of the input has 5"},
+      {"conv2d f32:1x2x9x4 f32:8x3x3x4", "spans 3, which is more than the padded height of 2"},
+      {"conv2d f32:1x5x5x4 f32:3x3x3x2 groups=2", "groups=2 does not divide"},
+      {"conv2d f32:1x5x5x4 f32:4x3x3x4 stride=0,1", "stride 0 is not from 1"},
+      {"max_pool2d f32:1x5x5x4 kernel=2,2 padding=2,2", "more than half of the kernel"},
+      {"attention f32:1x3x4x8 f32:1x2x4x8 f32:1x2x4x8", "2 key heads do not divide 3 heads"},
+      {"attention f32:1x2x4x8 f32:1x2x5x8 f32:1x2x6x8", "k and v differ"},
+      {"attention f32:1x2x4x8 f32:1x2x5x8 f32:1x2x5x8 bool:4x5", "may come a mask of rank 4"},
+      {"gemm f32:4x8 f32:8x8 then=y-mean(y)", "then= takes no fold"},
+      {"gemm f32:4x8 f32:8x8 then=y+b", "then: "},
+      {"gemm f32:4x8 f32:8x8 f32:3 in=b then=y+b", "operand 2 has shape 3"},
+      {"gemm f32:4x8 f32:8x8 f32:8 epilogue=bias then=y", "does not go with epilogue="},
+      {"gemm f32:4x8 f32:8x8 const=2", "no operand 2"},
+      {"fill f32:4 value=1 const=0", "operand 0 is written"},
       {"flip f32:2 dims=0 dmis=1", "\"dmis\"; did you mean dims?"},
       {"flip f32:2 dim=0", "dims= is required; it has \"dim\""},
       {"clamp f32:2 f32", "takes 3 operands, not 2"},

@@ -15,11 +15,14 @@ namespace {
 class VectorKernels : public BuildTest {
  protected:
   // Tries every variant that runs the default's binaries, or those of one other variant.
-  void ExpectRight(const std::string& problem) const {
+  // With a `family`, of that one's variants alone.
+  void ExpectRight(const std::string& problem, const std::string& family = "") const {
     const Task task = TaskOf(problem, cpu_);
     if (task.is_empty()) return;
     std::vector<Candidate> candidates = Ok(Catalog().Candidates(task));
-    std::erase_if(candidates, [](const Candidate& c) { return c.recipe.program.steps.empty(); });
+    std::erase_if(candidates, [&](const Candidate& c) {
+      return c.recipe.program.steps.empty() || !c.name().starts_with(family);
+    });
     ASSERT_FALSE(candidates.empty()) << problem;
     const auto binaries = [](const Candidate& c) { return BinariesOf(c.recipe.program.steps); };
     const uint64_t random = Hash64(problem + cpu_.compiler);
@@ -146,6 +149,52 @@ TEST_P(VectorKernels, MultiplyAcrossBlocks) {
                     "gemm f16:3x5001 f16:5001x70:1x5001 f16:70 epilogue=bias_silu",
                     "gemm f32:1x603 f32:603x4201", "gemm f64:301x300 f64:300x2 f64:2 epilogue=bias",
                     "gemm f32:9x700 f32:700x50 bit_stable=true"});
+}
+
+TEST_P(VectorKernels, MultiplyByPreparedWeightsAndFinishWithAnyChain) {
+  ExpectShareRight(
+      {"gemm f32:301x1100 f32:1100x83:1x1100 f32:83 f32:301x83 in=b,r then=relu(y+b+r) const=1",
+       "gemm bf16:2x1101 bf16:1101x150:1x1101 f32:150 in=b then=gelu(y+b) const=1",
+       "gemm f16:3x7x40 f16:3x40x24 bool:3x1x24 in=m then=where(m,y,-inf) const=1",
+       "gemm f64:7x26000 f64:26000x9 const=1", "gemm f32:20x700 f32:700x50 const=1 bit_stable=true",
+       "gemm f32:301x300 f32:300x2 i64:301x1 in=i then=y*f32(i)+f32(iota(0))"});
+}
+
+TEST_P(VectorKernels, ConvolveInEveryWay) {
+  ExpectShareRight(
+      {"conv2d f32:2x19x23x40 f32:50x3x3x40:360x3x1x9 padding=1,1",
+       "conv2d f32:1x40x41x3:4920x41x1x1640 f32:24x7x7x3 stride=2,2 padding=3,3 const=1",
+       "conv2d bf16:1x9x30x66 bf16:34x1x3x33 bf16:34 in=b then=silu(y+b) groups=2 dilation=1,4 "
+       "padding=0,4",
+       "conv2d f32:3x9x9x700 f32:20x1x1x700 f32:3x1x1x20 in=s then=y*s stride=2,2",
+       "conv2d f32:2x9x25x300 f32:300x3x3x1 f32:300 in=b then=clamp(y+b,0,6) groups=300 "
+       "padding=1,1 const=1",
+       "conv2d bf16:1x11x40x21 bf16:21x5x5x1 groups=21 stride=2,2 padding=2,2",
+       "conv2d f16:1x1x99x17 f16:17x1x31x1 groups=17 padding=0,15",
+       "max_pool2d f32:2x13x11x300 kernel=3,3 stride=2,2 padding=1,1",
+       "avg_pool2d bf16:1x40x40x45 kernel=40,40"});
+}
+
+TEST_P(VectorKernels, ConvolveByWinograd) {
+  for (const char* family : {"winograd/f4", "winograd/f2"}) {
+    ExpectRight(
+        "conv2d f32:2x13x38x19 f32:70x3x3x19 f32:2x13x38x70 in=r then=relu(y+r) padding=1,1 "
+        "const=1 winograd=true",
+        family);
+  }
+  ExpectRight("conv2d f32:1x7x5x300 f32:16x3x3x300:2700x3x1x9 padding=0,2 winograd=true",
+              "winograd");
+}
+
+TEST_P(VectorKernels, AttendAcrossBlocks) {
+  ExpectShareRight(
+      {"attention f32:1x4x150x40:24000x40x160x1 f32:1x2x210x40 f32:1x2x210x20 causal=end "
+       "order=blhe",
+       "attention bf16:2x1x70x64 bf16:2x1x300x64 bf16:2x1x300x64 bool:1x1x70x300 i32:2",
+       "attention f16:1x2x40x8 f16:1x2x200x8 f16:1x2x200x256 f16:1x1x1x200 causal=start",
+       "attention f32:2x6x1x72 f32:2x2x1000x72 f32:2x2x1000x136 i32:2",
+       "attention bf16:1x4x3x32 bf16:1x1x600x32 bf16:1x1x600x32 bool:1x4x3x600 causal=end",
+       "attention f32:1x2x50x16 f32:1x2x200x16 f32:1x2x200x16 bit_stable=true"});
 }
 
 INSTANTIATE_TEST_SUITE_P(, VectorKernels,

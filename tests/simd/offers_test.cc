@@ -86,12 +86,48 @@ TEST(CpuOffers, StateWhenTheyUseBf16DotProducts) {
             MathPrecision::kF32);
 }
 
+TEST(CpuOffers, AllReadOneFormOfAConstantWhateverTheRows) {
+  std::set<std::pair<std::string, int64_t>> forms;
+  for (const char* a : {"1x768", "7x768", "4x512x768"}) {
+    for (const Candidate& one :
+         CandidatesOf(absl::StrCat("gemm bf16:", a, " bf16:768x3072:1x768 const=1"))) {
+      if (one.recipe.program.prebuilt) continue;
+      ASSERT_EQ(one.recipe.program.preparations.size(), 1U) << one.name();
+      forms.emplace(one.recipe.program.preparations[0].form,
+                    one.recipe.program.preparations[0].bytes);
+    }
+  }
+  ASSERT_EQ(forms.size(), 1U);
+  EXPECT_EQ(forms.begin()->second, 768 * 3072 * 2);
+}
+
+TEST(CpuOffers, UseWinogradOnlyByLeaveAndSaySo) {
+  const std::string problem = "conv2d f32:1x56x56x64 f32:64x3x3x64";
+  for (const char* terms : {"", " winograd=true bit_stable=true"})
+    EXPECT_THAT(NamesOf(problem + terms), Each(Not(StartsWith("winograd"))));
+  int count = 0;
+  for (const Candidate& one : CandidatesOf(problem + " winograd=true")) {
+    const bool is_winograd = one.name().starts_with("winograd");
+    EXPECT_EQ(one.sku.precision_guarantee.math_precision,
+              is_winograd ? MathPrecision::kWinogradF32 : MathPrecision::kF32);
+    count += is_winograd ? 1 : 0;
+  }
+  EXPECT_GT(count, 0);
+  for (const std::string other : {"conv2d f32:1x56x56x64 f32:64x1x1x64", "gemm f32:9x9 f32:9x9"})
+    EXPECT_EQ(TaskOf(other + " winograd=true", PretendCpu()).key, TaskOf(other, PretendCpu()).key);
+}
+
 TEST(CpuOffers, NeedNoMoreScratchOrWorkspaceThanTheyMayHave) {
   for (const char* problem :
        {"gemm f64:9999x9999 f64:9999x9999", "gemm f32:2x99999 f32:99999x99999",
         "softmax f64:2x9999999 dim=1", "layer_norm f32:9999x9999999:1x9999 f32:9999999 f32:9999999",
         "sum f32:9999999 dims=0 workspace=0", "permute u8:99999x99999 dims=1,0",
-        "index_add f16:999999x9999 i64:9 f16:9x9999 dim=0"}) {
+        "index_add f16:999999x9999 i64:9 f16:9x9999 dim=0",
+        "gemm f64:9999x99999 f64:99999x9999 const=1", "gemm bf16:1x999999 bf16:999999x99 const=1",
+        "conv2d f32:9x99x99x2048 f32:999x3x3x2048 const=1 winograd=true",
+        "conv2d f32:1x1x1x9999 f32:99x5x5x9999 padding=2,2 const=1",
+        "attention f32:1x1x9999x512 f32:1x1x9999x512 f32:1x1x9999x512",
+        "attention f32:9x8x4x512 f32:9x1x9999x512 f32:9x1x9999x512"}) {
     for (const Candidate& candidate : CandidatesOf(problem)) {
       for (const Step& step : candidate.recipe.program.steps)
         EXPECT_LE(std::get<HostKernel>(step).scratch_bytes, HostKernel::kMaxScratchBytes)

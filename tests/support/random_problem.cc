@@ -49,6 +49,9 @@ class Generator {
       return x + " to=" + Name(static_cast<Element>(Between(1, static_cast<int>(Element::kF64))));
     if (op_.category == Category::kBinaryElementwise) return x + View(Broadcast());
     if (op_.category == Category::kGemm) return Gemm();
+    if (op_.category == Category::kConvolution) return Convolution();
+    if (op_.category == Category::kPooling) return Pooling();
+    if (op_.category == Category::kAttention) return Attention();
     if (op_.category >= Category::kGatedActivation) return x + Rest();
     if (op_.category != Category::kTernaryElementwise) return x;
     std::string text = name_ == "where" ? View(Broadcast(), Element::kBool) : View(Broadcast());
@@ -178,9 +181,60 @@ class Generator {
     };
     std::string text = matrix({sides[0], sides[1]});
     text += matrix({sides[1], sides[2]});
+    if (OneIn(3)) text += " const=1";
+    if (OneIn(3)) return text + Then({sides[0], sides[2]});
     const auto epilogue = static_cast<Epilogue>(Between(1, 5));
     return text + (epilogue == Epilogue::kIdentity ? "" : View({sides[2]})) +
            " epilogue=" + Name(epilogue);
+  }
+
+  // An epilogue, and its operands, for a product whose last dims are these.
+  std::string Then(Dims shape) {
+    shape_ = std::move(shape);
+    std::string text = View({shape_.back()});
+    text += View(Broadcast(), OneIn(2) ? element_ : Element::kF32);
+    static const std::vector<std::string> chains{
+        "relu(y+b+r)",   "gelu(y+b)*r", "clamp(y*b,0,6)-r", "where(gt(iota(-2),iota(-1)),y,b)",
+        "f64(y)*f64(r)", "bf16(y)+b"};
+    return text + " in=b,r then=" + chains[Between(0, std::ssize(chains) - 1)];
+  }
+
+  std::string Convolution() {
+    const int64_t groups = Pick({1, 1, 1, 2, 9, 20});
+    const Dims w{groups * (groups > 2 ? Pick({1, 1, 2}) : Pick({1, 8, 17, 24, 40})),
+                 Pick({1, 3, 3, 2}), Pick({1, 3, 3, 5}),
+                 groups > 2 ? 1 : Pick({0, 1, 3, 8, 17, 32})};
+    std::string text = View({Between(1, 2), Between(1, 9), Between(1, 19), groups * w[3]});
+    text += View(w);
+    text += OneIn(2) ? Then({1, w[0]}) : "";
+    text += OneIn(2) ? List(" stride=", Several(2, 1, 3)) : "";
+    text += List(" padding=", Several(2, 0, 2));
+    text += OneIn(4) ? List(" dilation=", Several(2, 1, 3)) : "";
+    text += OneIn(2) ? " const=1" : "";
+    return absl::StrCat(text, " groups=", groups, OneIn(2) ? " winograd=true" : "");
+  }
+
+  std::string Pooling() {
+    std::string text =
+        View({Between(1, 2), Between(1, 9), Between(1, 12), Pick({1, 3, 8, 35, 70})});
+    text += List(" kernel=", Several(2, 1, 5));
+    text += OneIn(2) ? List(" stride=", Several(2, 1, 3)) : "";
+    return text + List(" padding=", Several(2, 0, 2));
+  }
+
+  std::string Attention() {
+    const Dims k{Between(1, 2), Between(1, 2), Pick({0, 1, 5, 33, 100}), Pick({1, 8, 20})};
+    const Dims scores{k[0], k[1] * Between(1, 3), Pick({1, 1, 3, 17, 35}), k[2]};
+    std::string text = View({k[0], scores[1], scores[2], k[3]});
+    text += View(k);
+    text += View({k[0], k[1], k[2], Pick({1, 12, 32})});
+    Dims mask = scores;
+    for (int64_t& extent : mask) extent = OneIn(3) ? 1 : extent;
+    if (OneIn(2)) text += View(mask, OneIn(2) ? Element::kBool : element_);
+    if (OneIn(3)) text += View({k[0]}, Element::kI32);
+    static const std::vector<std::string> ways{"", " causal=start", " causal=end",
+                                               " scale=-0.3 order=blhe"};
+    return text + ways[Between(0, 3)];
   }
 
   std::string Meshgrid() {

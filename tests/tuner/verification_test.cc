@@ -34,7 +34,9 @@ TEST(Miniature, RunsTheSameBinariesInLittleMemory) {
         "contiguize f16:16384x2048:4096x2+1", "concat bf16:32x8x1023x128 bf16:32x8x1x128 dim=2",
         "roll bf16:128x56x56x128 shifts=-3,-3 dims=1,2",
         "flip f32:16x16x16x16x16x16x16 dims=0,2,4,6",
-        "where bool:1x1x1024x1024 bf16:4x16x1024x1024 bf16", "flip f32:8+4000000000 dims=0"}) {
+        "where bool:1x1x1024x1024 bf16:4x16x1024x1024 bf16", "flip f32:8+4000000000 dims=0",
+        "conv2d f16:64x112x112x960 f16:960x3x3x1 groups=960 padding=1,1",
+        "attention bf16:8x32x4096x64 bf16:8x8x4096x64 bf16:8x8x4096x64"}) {
     const Task task = TaskOf(problem, PretendGpu());
     const Task small = Miniature(task);
     EXPECT_EQ(GroupOf(small.key), GroupOf(task.key));
@@ -131,6 +133,15 @@ TEST(ReferenceSamples, CatchAWrongPlainVariant) {
   EXPECT_THAT(ComplaintAfterChanging("fill u8:4x5:8x1 value=1", 0, 5),
               HasSubstr("not in the view"));
   EXPECT_THAT(ComplaintAfterChanging("contiguize u4:3", 1, 1), HasSubstr("odd tail"));
+}
+
+TEST(Checks, CatchAFormThatCannotBeUndone) {
+  const Task task = TaskOf("gemm f32:4x20 f32:20x24 const=1", FindCpu().devices[0]);
+  Candidate candidate = Ok(Catalog().Candidates(task, 1))[0];
+  Preparation& preparation = candidate.recipe.program.preparations.at(0);
+  --std::get<HostKernel>(preparation.undo.at(0)).arguments.end()[-2].words[0].value;  // Its units.
+  EXPECT_THAT(Ok(VerdictsOn(task, Values::kRandom, {candidate}, *OpenCpu(1)))[0].fault,
+              testing::HasSubstr("does not restore operand 1"));
 }
 
 TEST(Miniature, ShrinksWhatItMayWhenOneExtentMustStay) {

@@ -6,6 +6,19 @@
 
 namespace skud::simd {
 
+using portable::AtLeast;
+using portable::AtMost;
+
+template <Vector V>
+SKUD_FORCED V AtLeast(V x, V bound) {
+  return Higher(bound, x);
+}
+
+template <Vector V>
+SKUD_FORCED V AtMost(V x, V bound) {
+  return Lower(bound, x);
+}
+
 // What a Then reads for `some` elements that follow each other along a row, or else down a column.
 template <typename Then, bool kRunsDown>
 struct ThenLanes {
@@ -96,6 +109,32 @@ SKUD_APART void FinishColumn(const auto& a, const M* sums, const Patch& patch) {
               lanes.some);
   }
 }
+
+// Finishes whole vectors that are in registers, by their row and their place in it.
+template <typename Then>
+class TileFinisher {
+ public:
+  SKUD_FORCED TileFinisher(const auto& a, I64 row, I64 column)
+      : operands_(a.then_data, a.then_numbers),
+        out_(a.out + row * a.out_pitch + column),
+        pitch_(a.out_pitch),
+        row_(row),
+        column_(column) {}
+
+  template <Vector V>
+  SKUD_FORCED void operator()(int row, int vector, V sums) const {
+    Store(out_ + row * pitch_ + vector * kLanes<V>,
+          Then::Of(sums, ThenLanes<Then, false>{operands_, row_ + row, column_ + vector * kLanes<V>,
+                                                kLanes<V>}));
+  }
+
+ private:
+  ThenOperands<Then> operands_;
+  typename Then::Out* out_;
+  I64 pitch_;
+  I64 row_;
+  I64 column_;
+};
 
 // Asks for the memory that finishing a patch of kColumns will write and read.
 template <typename Then, int kColumns>

@@ -13,14 +13,15 @@ SKUD_FORCED void PadImages(const auto& a, I64 begin, I64 end) {
   const Window width = Window::Of(a.width);
   const I64 channels = a.channels;
   const I64 strides[] = {a.x_strides[2], a.x_strides[3]};
-  const auto copy = [](const T* from, I64 step, I64 count, F32* to) SKUD_LAMBDA {
+  const auto widened = [](const T* from) SKUD_LAMBDA {
+    T element;
+    __builtin_memcpy(&element, from, sizeof(T));
+    return Widen(element);
+  };
+  const auto copy = [&](const T* from, I64 step, I64 count, F32* to) SKUD_LAMBDA {
     const I64 whole = count / kCount * kCount;
     CopyChannels(from, step, whole, to);
-    for (I64 i = whole; i < count; ++i) {
-      T element{};
-      if (from != nullptr) __builtin_memcpy(&element, from + i * step, sizeof(T));
-      to[i] = Widen(element);
-    }
+    for (I64 i = whole; i < count; ++i) to[i] = from != nullptr ? widened(from + i * step) : 0;
   };
   for (I64 unit = begin; unit < end; ++unit) {
     F32* const to = a.padded + unit * a.padded_shape[1] * channels;
@@ -31,6 +32,11 @@ SKUD_FORCED void PadImages(const auto& a, I64 begin, I64 end) {
     copy(nullptr, 0, before * channels, to);
     if (strides[0] == channels * strides[1]) {
       copy(from, strides[1], pixels * channels, to + before * channels);
+    } else if (channels < kCount) {
+      for (I64 c = 0; c < channels; ++c) {
+        _Pragma("GCC unroll 4") for (I64 j = 0; j < pixels; ++j) to[(before + j) * channels + c] =
+            widened(from + j * strides[0] + c * strides[1]);
+      }
     } else {
       for (I64 j = 0; j < pixels; ++j)
         copy(from + j * strides[0], strides[1], channels, to + (before + j) * channels);

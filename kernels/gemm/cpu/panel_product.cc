@@ -83,6 +83,7 @@ std::vector<TileShape> TilesFor(const Task& task, int64_t rows, int64_t columns)
       CeilDiv(columns * Bits(MathElement(task.call.element)) / 8, host.vector_bytes);
   // A few rows wait for memory, which gives more to several streams than to one.
   if (host.vector_bytes == 32) {
+    if (vectors == 3) return {{4, 3}};
     if (rows > 2 || vectors < 8) return {{6, 2}};
     return {{static_cast<int>(rows), 4}, {6, 2}};
   }

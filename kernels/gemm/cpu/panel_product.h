@@ -48,7 +48,8 @@ struct PanelProduct {
   }
 };
 
-// The registers' rows and vectors. They are whole panels wide.
+// The registers' rows and vectors. They are whole panels wide, unless one strip has all the
+// columns.
 struct TileShape {
   int rows;
   int vectors;

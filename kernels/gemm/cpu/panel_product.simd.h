@@ -40,6 +40,33 @@ class PanelProduct {
 
   static constexpr int kWidth = Tile::kWidth;
 
+  // Its last stretch. A short chain is applied to whole tiles while they are in registers.
+  static SKUD_FORCED void FinishStrip(const auto& a, const Term* const* rows,
+                                      const typename Tile::Tiling& tiling,
+                                      const typename Tile::Stretch& stretch, M* sums,
+                                      const Patch& strip) {
+    I64 finished = 0;
+    for (I64 tile = 0, row = 0; tile < tiling.count; row += tiling.RowsOf(tile++)) {
+      // A few terms would be done before the memory came.
+      if (stretch.terms >= 64)
+        PrefetchPatch<Then, kWidth>(a,
+                                    {strip.row + row, tiling.RowsOf(tile), strip.column, kWidth});
+      if constexpr (Then::kIsShort && ThenLanes<Then, false>::kCount == Tile::kCount) {
+        if (strip.columns == kWidth && tiling.RowsOf(tile) == kRows) {
+          Tile::MultiplyTile(rows, tiling, tile, row, stretch, sums,
+                             [&a, first = strip.row + row, column = strip.column](M* /*sums*/)
+                                 SKUD_LAMBDA { return TileFinisher<Then>(a, first, column); });
+          finished += kRows;
+          continue;
+        }
+      }
+      Tile::MultiplyTile(rows, tiling, tile, row, stretch, sums);
+    }
+    if (finished < strip.rows)
+      FinishPatch<Then>(a, sums + finished * kWidth, kWidth,
+                        {strip.row + finished, strip.rows - finished, strip.column, strip.columns});
+  }
+
   // Scratch memory holds the sums, a pointer for each row, and the rows' copies or the terms'
   // offsets.
   static SKUD_FORCED void DoBlock(const auto& a, I64 group, const Patch& block, void* scratch) {
@@ -82,15 +109,14 @@ class PanelProduct {
           const bool is_last = k + stretch.terms == a.k;
           if (k >= a.period * a.depth)
             BankLongSums(own, a.block_rows * kWidth, k / a.depth, a.period, is_last);
-          const auto patch = [&](I64 row, I64 count) SKUD_LAMBDA {
-            return Patch{group * a.group_steps[0] + block.row + row, count,
-                         group * a.group_steps[1] + block.column + j,
-                         Min<I64>(block.columns - j, kWidth)};
-          };
-          Tile::MultiplyAll(rows, tiling, stretch, own, [&](I64 row, I64 count) SKUD_LAMBDA {
-            if (is_last) PrefetchPatch<Then, kWidth>(a, patch(row, count));
-          });
-          if (is_last) FinishPatch<Then>(a, own, kWidth, patch(0, block.rows));
+          if (is_last) {
+            FinishStrip(
+                a, rows, tiling, stretch, own,
+                {group * a.group_steps[0] + block.row, block.rows,
+                 group * a.group_steps[1] + block.column + j, Min<I64>(block.columns - j, kWidth)});
+          } else {
+            Tile::MultiplyAll(rows, tiling, stretch, own);
+          }
         }
       }
     }

@@ -23,7 +23,7 @@ struct PanelTile {
 
   static constexpr int kCount = kLanes<V>;
   static constexpr int kWidth = kVectors * kCount;
-  static constexpr int kPanels = kWidth / Form::kColumns;
+  static constexpr int kPanels = (kWidth - 1) / Form::kColumns + 1;
   static constexpr int kPanelStep = kLayout.panel_step > 0 ? kLayout.panel_step : Form::kColumns;
 
   // Some terms, which all the tiles of a block take in turn.
@@ -52,26 +52,41 @@ struct PanelTile {
     I64 share;  // The bytes that each of a tile's prefetches moves on by.
   };
 
-  // Calls before(first row, rows) before each tile. A row's sums are kWidth long.
-  static SKUD_FORCED void MultiplyAll(const Term* const* rows, const Tiling& tiling,
-                                      const Stretch& stretch, M* sums, auto before) {
-    for (I64 tile = 0, row = 0; tile < tiling.count; row += tiling.RowsOf(tile++)) {
-      before(row, tiling.RowsOf(tile));
-      MultiplySome<kMostRows>(
-          tiling.RowsOf(tile), rows + row, stretch,
-          stretch.ahead + tile * (stretch.terms / 4) * kLayout.prefetches * tiling.share,
-          tiling.share, sums + row * kWidth);
-    }
+  // One tile, from its `row` on. Its results are kept in `sums`, where a row is kWidth long.
+  static SKUD_FORCED void MultiplyTile(const Term* const* rows, const Tiling& tiling, I64 tile,
+                                       I64 row, const Stretch& stretch, M* sums) {
+    MultiplySome<kMostRows>(tiling.RowsOf(tile), rows + row, stretch,
+                            AheadOf(tiling, tile, stretch), tiling.share, sums + row * kWidth);
+  }
+
+  // The same for one of kMostRows. Its results go instead to sink(sums)(row, vector, result).
+  static SKUD_FORCED void MultiplyTile(const Term* const* rows, const Tiling& tiling, I64 tile,
+                                       I64 row, const Stretch& stretch, M* sums, auto sink) {
+    Multiply<kMostRows>(rows + row, stretch, AheadOf(tiling, tile, stretch), tiling.share,
+                        sums + row * kWidth, sink);
   }
 
   static SKUD_FORCED void MultiplyAll(const Term* const* rows, const Tiling& tiling,
                                       const Stretch& stretch, M* sums) {
-    MultiplyAll(rows, tiling, stretch, sums, [](I64 /*row*/, I64 /*rows*/) SKUD_LAMBDA {});
+    for (I64 tile = 0, row = 0; tile < tiling.count; row += tiling.RowsOf(tile++))
+      MultiplyTile(rows, tiling, tile, row, stretch, sums);
   }
 
  private:
   static constexpr I64 kShareOfAll = 4 * kPanelStep * kSize<T> / Max(kLayout.prefetches, 1);
   static constexpr int kAtOnce = kLayout.dots ? 2 : 1;
+
+  struct KeepSums {
+    SKUD_FORCED auto operator()(M* sums) const {
+      return [sums](int row, int vector, V sum)
+                 SKUD_LAMBDA { Store(sums + row * kWidth + vector * kCount, sum); };
+    }
+  };
+
+  // Each tile prefetches its own part of what comes next.
+  static SKUD_FORCED I64 AheadOf(const Tiling& tiling, I64 tile, const Stretch& stretch) {
+    return stretch.ahead + tile * (stretch.terms / 4) * kLayout.prefetches * tiling.share;
+  }
 
   template <int kRows>
   static SKUD_FORCED void MultiplySome(I64 count, const Term* const* rows, const Stretch& stretch,
@@ -79,7 +94,7 @@ struct PanelTile {
     if constexpr (kRows > 1) {
       if (count < kRows) return MultiplySome<kRows - 1>(count, rows, stretch, ahead, share, sums);
     }
-    Multiply<kRows>(rows, stretch, ahead, share, sums);
+    Multiply<kRows>(rows, stretch, ahead, share, sums, KeepSums{});
   }
 
   // Of term k, which is `term` past the panels' pointers.
@@ -133,7 +148,7 @@ struct PanelTile {
 
   template <int kRows>
   static SKUD_APART void Multiply(const Term* const* given, const Stretch& stretch, I64 ahead,
-                                  I64 share, M* sums) {
+                                  I64 share, M* sums, auto sink) {
     const Term* rows[kRows];
     const T* panels[kPanels];
     V tile[kRows][kVectors];
@@ -165,12 +180,15 @@ struct PanelTile {
     SKUD_ROLLED
     for (; k < end; k += Form::kTogether) take(k, Sequence<Form::kTogether>{});
 
-    const bool sets = stretch.sets;
-    SKUD_UNROLLED
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      const V sum = tile[i / kVectors][i % kVectors];
-      Store(sums + i * kCount, sets ? sum : Load<V>(sums + i * kCount) + sum);
+    if (!stretch.sets) {
+      SKUD_UNROLLED
+      for (int i = 0; i < kRows * kVectors; ++i)
+        tile[i / kVectors][i % kVectors] += Load<V>(sums + i * kCount);
     }
+    const auto put = sink(sums);
+    SKUD_UNROLLED
+    for (int i = 0; i < kRows * kVectors; ++i)
+      put(i / kVectors, i % kVectors, tile[i / kVectors][i % kVectors]);
   }
 };
 

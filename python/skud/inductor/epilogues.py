@@ -36,6 +36,7 @@ def _normal_form(expression: Expression | str | None, steps: dict[Node, Step], e
 
 
 _CUBIC = ("mul", math.sqrt(2 / math.pi), ("add", "x", ("mul", 0.044715, "x", "x", "x")))
+_GELU = ("mul", 0.5, "x", ("add", 1.0, ("erf", ("mul", "x", math.sqrt(0.5)))))
 _NAMED = [
     (("relu", "x"), "bias_relu"),
     (("mul", "x", ("sigmoid", "x")), "bias_silu"),
@@ -57,15 +58,17 @@ class Epilogue:
         leaves = (leaf for step in self.steps.values() for leaf in leaves_of(step.expression))
         return [*dict.fromkeys(x for x in leaves if x not in self.steps and x is not self.product.node)]
 
+    def _is(self, expression: Expression) -> bool:
+        element = element_of(self.product.node)
+        return bool(_normal_form(self.last, self.steps, element) == _normal_form(expression, {}, element))
+
     def name(self) -> str | None:
         """As `epilogue=` has it, if it is a GEMM's and has one."""
         if self.product.window or self.inputs():
             return None
         if self.product.bias is None or not self.steps:
             return None if self.steps else "identity" if self.product.bias is None else "bias"
-        element = element_of(self.product.node)
-        form = _normal_form(self.last, self.steps, element)
-        return next((name for known, name in _NAMED if _normal_form(known, {}, element) == form), None)
+        return next((name for known, name in _NAMED if self._is(known)), None)
 
     def attributes(self) -> dict[str, Any]:
         """Over the bias, if any, and then the inputs."""
@@ -79,7 +82,10 @@ class Epilogue:
         names[node], product = "t0", "add(y,b)" if has_bias else "y"
         # Eager and Inductor both store the product.
         lets = [f"t0={element_of(node)}({product})" if element_of(node) in NARROW else f"t0={product}"]
-        for inner, step in self.steps.items():
+        steps = self.steps
+        if steps and not self.inputs() and self._is(_GELU):  # The chain's own takes half the time.
+            steps = {self.last: Step(("gelu", node), ())}
+        for inner, step in steps.items():
             lets.append(f"t{len(lets)}={text_of(step.expression, names)}")
             names[inner] = f"t{len(lets) - 1}"
         return ({"in": operands} if operands else {}) | {"let": lets, "then": names[self.last]}

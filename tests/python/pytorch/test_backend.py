@@ -39,20 +39,23 @@ class Block(nn.Module):
 @pytest.mark.parametrize(
     ("activation", "epilogue"),
     [
-        (F.relu, "bias_relu"),
-        (F.silu, "bias_silu"),
-        (lambda x: F.gelu(x, approximate="tanh"), "bias_gelu"),
-        (lambda x: 0.5 * x * (1 + torch.tanh(0.7978845608 * (x + 0.044715 * x**3))), "bias_gelu"),
-        (lambda x: 0.5 * x * (1 + torch.tanh(0.79 * (x + 0.044715 * x**3))), "bias"),
-        (F.gelu, "bias"),
-        (F.relu6, "bias"),
-        (lambda x: (x, F.relu(x)), "bias"),
+        (F.relu, "epilogue=bias_relu"),
+        (F.silu, "epilogue=bias_silu"),
+        (lambda x: F.gelu(x, approximate="tanh"), "epilogue=bias_gelu"),
+        (lambda x: 0.5 * x * (1 + torch.tanh(0.7978845608 * (x + 0.044715 * x**3))), "epilogue=bias_gelu"),
+        (lambda x: 0.5 * x * (1 + torch.tanh(0.79 * (x + 0.044715 * x**3))), "then"),
+        (F.gelu, "then"),
+        (F.relu6, "then"),
+        (lambda x: (x, F.relu(x)), "epilogue=bias"),
     ],
 )
-def test_an_activation_is_an_epilogue_only_if_it_is_one(device, activation, epilogue):
+def test_an_activation_has_an_epilogues_name_only_if_it_is_that_one(device, activation, epilogue):
     operands = random(2, 9, 24, device=device), random(40, 24, device=device), random(40, device=device)
     report = check(lambda *operands: activation(F.linear(*operands)), *operands, rtol=1e-4, atol=1e-4)
-    assert [p.rpartition("=")[2] for p in report.taken if p.startswith("gemm")] == [epilogue]
+    (problem,) = (p for p in report.taken if p.startswith("gemm"))
+    assert ("epilogue=bias" if device == "cuda" and epilogue == "then" else epilogue) in problem.replace(
+        "then=", "then "
+    ).split()
 
 
 @on_each_device
@@ -206,6 +209,7 @@ def test_a_refusal_falls_back_to_pytorch_and_warns_once(monkeypatch, device, dty
         raise Error("no")
 
     monkeypatch.setattr(sites, "launch_of", refuse)
+    monkeypatch.setattr(sites, "plan_of", refuse)
     monkeypatch.setattr(reporting, "_warned_in", 0)
     sites.site.cache_clear()
     tolerance = 1e-4 if dtype == torch.float32 else 0.1

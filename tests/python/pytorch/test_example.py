@@ -2,8 +2,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 
-def test_the_example_generates_eagers_tokens():
-    example = Path(__file__).parents[3] / "examples/generate.py"
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("generate", "The same tokens as eager."), ("classify", "uniform"), ("embed", "1.00  How do I")],
+)
+def test_the_example_agrees_with_eager(name, words):
+    example = Path(__file__).parents[3] / f"examples/{name}.py"
     output = subprocess.check_output([sys.executable, "-W", "error:skud is using", example], text=True)
-    assert "The same tokens as eager." in output
+    assert words in output
