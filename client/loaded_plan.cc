@@ -27,10 +27,22 @@ absl::Status LaunchOn(const LoadedPlan::State& state, std::span<void* const> poi
                        });
 }
 
+// The view of the nibbles in a view of bytes.
+Operand AsNibbles(Operand bytes, Element element) {
+  if (Bits(bytes.element) != 8 || bytes.rank() == 0 ||
+      (bytes.strides.back() != 1 && bytes.shape.back() > 1))
+    return bytes;
+  for (int64_t& stride : bytes.strides) stride *= 2;
+  bytes.strides.back() = 1;
+  bytes.shape.back() *= 2;
+  return {element, bytes.shape, bytes.strides, 2 * bytes.offset};
+}
+
 absl::Status CheckBindable(const LoadedPlan::State& plan, int operand,
                            const ConstantTensor::State& constant) {
   const Operand& wanted = plan.tensors[operand].view;
-  if (constant.view != wanted)
+  if (constant.view != wanted &&
+      (Bits(wanted.element) != 4 || AsNibbles(constant.view, wanted.element) != wanted))
     return Invalid("operand ", operand, " is ", ToString(wanted), ", but its constant is ",
                    ToString(constant.view));
   const auto place = [](const std::shared_ptr<CudaContext>& gpu) {

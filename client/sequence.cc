@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "client/arena.h"
@@ -23,7 +24,8 @@ struct Sequence::State {
     LoadedPlan plan;
     std::vector<Place> places;  // Of its tensors and then its workspace. A block may be kArena.
     size_t first_slot;
-    // It runs this part and those after it that have none. Indices are checked before each.
+    // It runs this part and those after it that have none, once the indices of them all are
+    // checked.
     std::shared_ptr<const Launcher> launcher;
   };
 
@@ -102,16 +104,25 @@ class Temporaries {
 
 // A parallel region ends only where the host must look at indices, which a step may have written.
 void JoinParts(std::vector<Part>& parts) {
-  const auto has_indices = [](const Part& part) {
-    return std::ranges::any_of(part.state().tensors,
-                               [](const Tensor& tensor) { return tensor.index_limit.has_value(); });
-  };
   for (auto first = parts.begin(); first != parts.end();) {
-    const auto end = std::find_if(first + 1, parts.end(), has_indices);
+    std::set<int> written;
+    const auto end = std::find_if(first, parts.end(), [&](const Part& part) {
+      const std::vector<Tensor>& tensors = part.state().tensors;
+      for (size_t slot = 0; slot < tensors.size(); ++slot) {
+        if (tensors[slot].index_limit && written.contains(part.places[slot].block)) return true;
+      }
+      for (size_t slot = 0; slot < tensors.size(); ++slot) {
+        if (tensors[slot].written) written.insert(part.places[slot].block);
+      }
+      return false;
+    });
     std::vector<HostStage> stages;
-    for (auto part = first; part != end; ++part)
+    for (auto part = first; part != end; ++part) {
       stages.push_back(
           {part->state().launcher.get(), static_cast<int>(part->first_slot - first->first_slot)});
+      for (const auto& [operand, form] : part->state().bound)
+        stages.back().weights.emplace_back(form->memory.get(), form->bytes);
+    }
     const auto smallest = std::ranges::min_element(
         first, end, {}, [](const Part& part) { return part.state().team.size(); });
     first->launcher = JoinOnHost(smallest->state().team, stages);
@@ -161,12 +172,14 @@ absl::Status LaunchParts(const Sequence::State& sequence, std::span<void* const>
       return in_step(part, status);
     part.state().SetWorkspace(slots, slots[part.places.size() - 1]);
   }
-  for (const Part& part : sequence.parts) {
-    if (part.launcher == nullptr) continue;
-    void** const slots = &all_slots[part.first_slot];
-    if (const absl::Status status = part.state().CheckAllIndices(slots); !status.ok())
-      return in_step(part, status);
-    SKUD_RETURN_IF_ERROR(part.launcher->Launch(slots, stream));
+  for (auto part = sequence.parts.begin(); part != sequence.parts.end();) {
+    const Part& first = *part;
+    do {
+      if (const absl::Status status = part->state().CheckAllIndices(&all_slots[part->first_slot]);
+          !status.ok())
+        return in_step(*part, status);
+    } while (++part != sequence.parts.end() && part->launcher == nullptr);
+    SKUD_RETURN_IF_ERROR(first.launcher->Launch(&all_slots[first.first_slot], stream));
   }
   return absl::OkStatus();
 }

@@ -5,7 +5,9 @@ set(SKUD_KINDS
   kernels/fold
   kernels/gemm
   kernels/index_add
+  kernels/index_copy
   kernels/map
+  kernels/quantized
   CACHE INTERNAL "")
 
 skud_library(skud_kernels

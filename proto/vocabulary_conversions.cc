@@ -125,22 +125,23 @@ void ToProto(const KernelSku& sku, v1::KernelSku& proto) {
   guarantee.set_accumulator(Cast<v1::Element>(sku.precision_guarantee.accumulator));
   guarantee.set_bit_stable_on_same_hardware(sku.precision_guarantee.bit_stable_on_same_hardware);
   guarantee.set_deterministic(sku.precision_guarantee.deterministic);
+  guarantee.set_batch_invariant(sku.precision_guarantee.batch_invariant);
 }
 
 KernelSku FromProto(const v1::KernelSku& proto) {
   const v1::PrecisionGuarantee& guarantee = proto.precision_guarantee();
-  return {
-      .category = Cast<Category>(proto.category()),
-      .op = static_cast<uint16_t>(proto.op()),
-      .element = Cast<Element>(proto.element()),
-      .aux_element = IfSpecified<Element>(proto.aux_element()),
-      .layout = IfSpecified<Layout>(proto.layout()),
-      .epilogue = IfSpecified<Epilogue>(proto.epilogue()),
-      .arch = ParseArch(proto.arch()).value_or(Arch{}),
-      .backend = Cast<Backend>(proto.backend()),
-      .precision_guarantee = {Cast<MathPrecision>(guarantee.math_precision()),
-                              Cast<Element>(guarantee.accumulator()),
-                              guarantee.bit_stable_on_same_hardware(), guarantee.deterministic()}};
+  return {.category = Cast<Category>(proto.category()),
+          .op = static_cast<uint16_t>(proto.op()),
+          .element = Cast<Element>(proto.element()),
+          .aux_element = IfSpecified<Element>(proto.aux_element()),
+          .layout = IfSpecified<Layout>(proto.layout()),
+          .epilogue = IfSpecified<Epilogue>(proto.epilogue()),
+          .arch = ParseArch(proto.arch()).value_or(Arch{}),
+          .backend = Cast<Backend>(proto.backend()),
+          .precision_guarantee = {Cast<MathPrecision>(guarantee.math_precision()),
+                                  Cast<Element>(guarantee.accumulator()),
+                                  guarantee.bit_stable_on_same_hardware(),
+                                  guarantee.deterministic(), guarantee.batch_invariant()}};
 }
 
 void ToProto(Type type, v1::Type& proto) {

@@ -43,7 +43,7 @@ def declaration_of(op: Op) -> str:
     parameters = [OPERANDS.get(one["role"], "{}: T").format(one["name"]) for one in op["operands"]]
     takes_then = any(attribute["name"] == "then" for attribute in op["attributes"])
     if takes_then:
-        parameters[1] += " | Constant"
+        parameters[1:] = [parameter.replace(": T", ": T | Constant") for parameter in parameters[1:]]
     if "ROLE_REPEATED" not in roles:
         parameters += ["/", "*"]
     parameters += [keyword_of(attribute) for attribute in op["attributes"] if attribute["name"] != "in"]

@@ -80,7 +80,10 @@ class LastHiddenState(torch.nn.Module):
 def compiled(model: Any, x: torch.Tensor, **how: Any) -> Call:
     forward = torch.compile(copy.deepcopy(model), dynamic=False, **how)
     is_frozen = how.get("options", {}).get("freezing", False)
-    with fresh_cache(dir=os.environ["TORCHINDUCTOR_CACHE_DIR"], delete=False), config.patch(freezing=is_frozen):
+    with (
+        fresh_cache(dir=os.environ["TORCHINDUCTOR_CACHE_DIR"], delete=False),
+        config.patch(freezing=is_frozen),
+    ):
         forward(x)
     return lambda: forward(x).cpu()
 
@@ -119,7 +122,11 @@ def makers_of(model: Any, x: torch.Tensor, folder: str) -> dict[str, Callable[[]
     frozen = {"freezing": True, "skud.contract": "winograd=true"}
     makers["skud, frozen"] = lambda: compiled(model, x, backend="skud", options=frozen)
     if next(model.parameters()).dtype != torch.float32:  # The engines would compute it in another element.
-        return makers | {"torch.compile, frozen": lambda: compiled(model, x, options={"freezing": True, "max_autotune": True})}
+        return makers | {
+            "torch.compile, frozen": lambda: compiled(
+                model, x, options={"freezing": True, "max_autotune": True}
+            )
+        }
     makers["ONNX Runtime"] = lambda: onnx_runtime(exported(model, x, folder), x)
     return makers | {"OpenVINO": lambda: open_vino(exported(model, x, folder), x)}
 
@@ -162,7 +169,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--only", default="", help="only the models whose names have this text")
-    parser.add_argument("--json", type=Path, required=True, help="write the results here, for report_models.py")
+    parser.add_argument(
+        "--json", type=Path, required=True, help="write the results here, for report_models.py"
+    )
     args = parser.parse_args()
 
     keep_freed_memory()
@@ -180,7 +189,11 @@ def main() -> int:
         )  # The compiler's own start-up is not charged.
         for run in (run for run in RUNS if args.only in run[0]):
             rows.append(race(*run, args.device))
-            print(rows[-1]["problem"], {entrant: round(ms, 2) for entrant, ms in rows[-1]["ms"].items()}, flush=True)
+            print(
+                rows[-1]["problem"],
+                {entrant: round(ms, 2) for entrant, ms in rows[-1]["ms"].items()},
+                flush=True,
+            )
             results = {"device": "cpu" if on_cpu else "gpu", "hardware": hardware}
             args.json.write_text(json.dumps(results | {"rows": rows}, indent=1))
     return 0 if all(row["right"] for row in rows) else 1

@@ -15,7 +15,10 @@ from report import print_figures
 Row = dict[str, Any]
 
 FREE_PEERS = ["eager", "torch.compile"]
-PEERS = {"skud": FREE_PEERS, "skud, frozen": [*FREE_PEERS, "torch.compile, frozen", "ONNX Runtime", "OpenVINO"]}
+PEERS = {
+    "skud": FREE_PEERS,
+    "skud, frozen": [*FREE_PEERS, "torch.compile, frozen", "ONNX Runtime", "OpenVINO"],
+}
 # Of the speed over the best peer: its geometric mean, and its worst.
 TARGETS = {("cpu", "skud"): (1.35, 0.97), ("cpu", "skud, frozen"): (1.2, 0.97), ("gpu", "skud"): (1.0, 0.97)}
 COLOURS = {
@@ -38,7 +41,9 @@ def lead(row: Row, ours: str) -> float:
 
 
 def summarise(rows: list[Row], device: str) -> bool:
-    figures: list[tuple[str, float, float]] = [("models that are right", sum(row["right"] for row in rows), len(rows))]
+    figures: list[tuple[str, float, float]] = [
+        ("models that are right", sum(row["right"] for row in rows), len(rows))
+    ]
     for ours in (name for name in PEERS if name in rows[0]["ms"]):
         leads, (mean, least) = [lead(row, ours) for row in rows], TARGETS[device, ours]
         figures += [
@@ -72,14 +77,19 @@ def draw(rows: list[Row], hardware: str, path: Path) -> None:
         times = {name: row["ms"][name] for name in COLOURS if name in row["ms"]}
         speeds = [min(times.values()) / time for time in times.values()]
         bars = axes.barh(range(len(times)), speeds, 0.85, color=[COLOURS[name] for name in times])
-        labels = [f"{time:.3g} ms" + (f", {lead(row, name):.2f}×" if name in PEERS else "") for name, time in times.items()]
+        labels = [
+            f"{time:.3g} ms" + (f", {lead(row, name):.2f}×" if name in PEERS else "")
+            for name, time in times.items()
+        ]
         axes.bar_label(bars, labels, fontsize=7, padding=2)
         axes.set(xlim=(0, 1.25), ylim=(len(times) - 0.5, -0.5))
         axes.set_title(row["problem"], fontsize=8, loc="left", pad=2)
     names = [name for name in COLOURS if any(name in row["ms"] for row in rows)]
     handles = [Patch(color=COLOURS[name], label=name) for name in names]
     figure.legend(handles=handles, loc="outside lower center", ncols=len(names), fontsize=8, frameon=False)
-    contract = "\nskud is held against eager and torch.compile. Frozen, with winograd=true, it is held against all."
+    contract = (
+        "\nskud is held against eager and torch.compile. Frozen, with winograd=true, it is held against all."
+    )
     title = f"The speed of a forward pass: longer is faster\n{hardware}"
     figure.suptitle(title + contract * ("skud, frozen" in names), fontsize=9)
     figure.savefig(path, metadata={"Date": None})

@@ -15,6 +15,7 @@ struct HostTarget {
   int vector_bytes = 16;
   int vector_registers = 16;
   bool has_bf16_dot = false;
+  bool has_int8_dot = false;  // VNNI, at the width of its vectors.
 };
 
 // A library other than the daemon's own, which a caller will run its plans with.

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "core/problem/names.h"
 
@@ -72,7 +73,8 @@ absl::Status CheckEnvironment(const Environment& environment) {
   return absl::OkStatus();
 }
 
-KernelSku MakeSku(const Key& key, Backend backend, const PrecisionGuarantee& guarantee) {
+KernelSku MakeSku(const Key& key, Backend backend, PrecisionGuarantee guarantee) {
+  guarantee.batch_invariant = absl::StrContains(key.contract, "batch_invariant=true");
   return {.category = key.category,
           .op = key.op,
           .element = key.element,

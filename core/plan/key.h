@@ -41,7 +41,7 @@ std::string GroupOf(const std::string& key);
 int Distance(const Key& a, const Key& b);
 
 // The SKU of a kernel that serves the key.
-KernelSku MakeSku(const Key& key, Backend backend, const PrecisionGuarantee& guarantee);
+KernelSku MakeSku(const Key& key, Backend backend, PrecisionGuarantee guarantee);
 
 // What a decision was measured with. Under another environment it is a hint, not a hit.
 struct Environment {

@@ -47,14 +47,19 @@ MathPrecision PrecisionOf(Element element) {
 }  // namespace
 
 const std::vector<std::string>& ContractTermNames() {
-  static const std::vector<std::string> names{"math",      "deterministic", "bit_stable",
-                                              "workspace", "backend",       "winograd"};
+  static const std::vector<std::string> names{
+      "math", "deterministic", "bit_stable", "workspace", "backend", "winograd", "batch_invariant"};
   return names;
 }
 
 absl::Status SetTerm(Contract& contract, absl::string_view name, absl::string_view value) {
   if (name == "math") {
-    SKUD_ASSIGN_OR_RETURN(contract.allow_tf32, ParseChoice(value, "tf32", "off"));
+    contract.allow_tf32 = absl::EqualsIgnoreCase(value, "tf32");
+    contract.allow_i8 = absl::EqualsIgnoreCase(value, "i8");
+    if (!contract.allow_tf32 && !contract.allow_i8 && !absl::EqualsIgnoreCase(value, "off"))
+      return Invalid(Quoted(value), " is not tf32, i8 or off");
+  } else if (name == "batch_invariant") {
+    SKUD_ASSIGN_OR_RETURN(contract.batch_invariant, ParseChoice(value, "true", "false"));
   } else if (name == "deterministic") {
     SKUD_ASSIGN_OR_RETURN(contract.deterministic, ParseChoice(value, "true", "false"));
   } else if (name == "bit_stable") {
@@ -75,6 +80,7 @@ absl::Status SetTerm(Contract& contract, absl::string_view name, absl::string_vi
 std::vector<std::string> StatedTerms(const Contract& contract) {
   std::vector<std::string> terms;
   if (contract.allow_tf32) terms.emplace_back("math=tf32");
+  if (contract.allow_i8) terms.emplace_back("math=i8");
   if (!contract.deterministic) terms.emplace_back("deterministic=false");
   if (contract.bit_stable) terms.emplace_back("bit_stable=true");
   if (contract.workspace_bytes != Contract().workspace_bytes) {
@@ -82,6 +88,7 @@ std::vector<std::string> StatedTerms(const Contract& contract) {
   }
   if (contract.backend) terms.push_back(absl::StrCat("backend=", Name(*contract.backend)));
   if (contract.allow_winograd) terms.emplace_back("winograd=true");
+  if (contract.batch_invariant) terms.emplace_back("batch_invariant=true");
   return terms;
 }
 
@@ -92,10 +99,15 @@ std::optional<std::string> BrokenTerm(const Contract& contract, const KernelSku&
     return absl::StrCat("backend=", Name(*contract.backend));
   }
   if (!contract.allow_tf32 && guarantee.math_precision == MathPrecision::kTf32) return "math=off";
+  if (!contract.allow_i8 && sku.category == Category::kQuantization &&
+      guarantee.math_precision == MathPrecision::kInt8)
+    return "math=off";
   if (!contract.allow_winograd && guarantee.math_precision == MathPrecision::kWinogradF32)
     return "winograd=false";
   if (contract.deterministic && !guarantee.deterministic) return "deterministic=true";
   if (contract.bit_stable && !guarantee.bit_stable_on_same_hardware) return "bit_stable=true";
+  if (contract.batch_invariant && !guarantee.bit_stable_on_same_hardware)
+    return "batch_invariant=true";
   if (workspace_bytes > contract.workspace_bytes) {
     return absl::StrCat("workspace=", contract.workspace_bytes);
   }

@@ -20,6 +20,10 @@ struct Contract {
   int64_t workspace_bytes = int64_t{64} << 20;
   std::optional<Backend> backend;
   bool allow_winograd = false;
+  bool allow_i8 = false;
+  bool batch_invariant = false;
+
+  bool fixes_order() const { return bit_stable || batch_invariant; }
 
   friend bool operator==(const Contract&, const Contract&) = default;
 };

@@ -38,7 +38,8 @@ inline constexpr std::array kNames<Category>{"shape_layout",
                                              "user",
                                              "convolution",
                                              "pooling",
-                                             "attention"};
+                                             "attention",
+                                             "quantization"};
 template <>
 inline constexpr std::array kNames<Layout>{"rrr", "rcr"};
 template <>

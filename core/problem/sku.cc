@@ -62,7 +62,8 @@ std::string ToString(const PrecisionGuarantee& guarantee) {
                         " sums");
   }
   absl::StrAppend(&text, guarantee.bit_stable_on_same_hardware ? ", bit-stable" : "",
-                  guarantee.deterministic ? ", deterministic" : ", not deterministic");
+                  guarantee.deterministic ? ", deterministic" : ", not deterministic",
+                  guarantee.batch_invariant ? ", batch-invariant" : "");
   return text;
 }
 
@@ -88,7 +89,7 @@ uint64_t StableHash(const KernelSku& sku) {
         static_cast<int>(guarantee.deterministic)}) {
     absl::StrAppend(&numbers, field, ",");
   }
-  return Hash64(numbers);
+  return Hash64(guarantee.batch_invariant ? numbers + "1," : numbers);
 }
 
 }  // namespace skud

@@ -36,8 +36,7 @@ struct Attention {
 // many/nN-kK-qQ-gG: N vectors of queries at a time, over blocks of K keys. A thread takes about Q
 // queries.
 const Family& CpuManyQueriesFamily();
-// few/cC-gG: all the queries of a key head at once. With C > 0, threads share its keys in chunks of
-// that many.
+// few/sS-gG: all the queries of a key head at once. With s1, threads share its blocks of keys.
 const Family& CpuFewQueriesFamily();
 
 CheckFunction CheckAttention;

@@ -77,6 +77,16 @@ class AttentionComputation final : public ComputationOf<Attention> {
     return SmallerThan(call.problem, /*one_dim_at_a_time=*/true);
   }
 
+  // The last query of the last item of the batch. Under causal=start that would move its corner.
+  std::optional<Problem> RowAlone(const Call& call) const override {
+    Problem alone = call.problem;
+    for (Operand& operand : alone.operands) operand = LastAlong(operand, 0);
+    if (form.causal == Attention::Causal::kStart) return alone;
+    alone.operands[0] = LastAlong(alone.operands[0], 2);
+    if (form.mask) alone.operands[3] = LastAlong(alone.operands[3], 2);
+    return alone;
+  }
+
   std::string InputPattern(const Call& call, int slot, Values values) const override {
     if (form.lengths && slot == form.lengths->slot)
       return LengthsPattern(call.view(slot), form.keys, values);

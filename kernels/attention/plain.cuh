@@ -47,10 +47,10 @@ SKUD_INLINE bool AttendPlainly(const auto& a, I64 unit) {
   for (I64 key = 0; key < sight.EndFor(query) && largest != unseen; ++key) {
     const F32 weight = math::Exp(score_of(key) - largest);
     const auto* const v = RowOf(a.v, a.v_strides, batch, head / a.group, key);
-    total.Add(weight);
+    total.Add(weight, weight != 0);
     SKUD_UNROLL
     for (int e = 0; e < kFeatures; ++e)
-      sums[e].Add(weight * Widen(v[Min(first + e, a.width - 1) * a.v_strides[3]]));
+      sums[e].Add(weight * Widen(v[Min(first + e, a.width - 1) * a.v_strides[3]]), weight != 0);
   }
   auto* const out = RowOf(a.out, a.out_strides, batch, head, query) + first;
   SKUD_UNROLL

@@ -89,8 +89,9 @@ void FindAlignments(Chain& chain) {
 
 void Classify(Chain& chain) {
   const size_t across = chain.outer.size() - 1;
-  chain.runs_abreast = chain.folds() > 0 && WorthAlong(chain, across, chain.outer.back()) >
-                                                WorthAlong(chain, across + 1, chain.length);
+  chain.runs_abreast =
+      chain.folds() > 0 && !chain.is_invariant &&
+      WorthAlong(chain, across, chain.outer.back()) > WorthAlong(chain, across + 1, chain.length);
   for (Chain::Tensor& tensor : chain.tensors) {
     const Dims& strides = tensor.access.strides;
     tensor.step = StepOf(strides.back());
@@ -189,9 +190,16 @@ int Chain::CostOf(const Operation& operation) {
 Chain ChainOf(const Call& call) {
   Chain chain = ListChain(call);
   CutIntoRows(chain, TermsOf(call).shape, call.attributes.dim);
+  MarkRough(chain);
+  // Whether a function is rough depends on where the chain ends, which may differ from graph to
+  // graph.
+  if (call.is_batch_invariant()) {
+    chain.is_invariant = chain.folds() > 0;
+    for (Operation& operation : chain.operations)
+      chain.is_invariant |= std::exchange(operation.is_rough, false);
+  }
   Classify(chain);
   MarkPasses(chain);
-  MarkRough(chain);
   return chain;
 }
 

@@ -56,6 +56,7 @@ struct Chain {
   std::vector<Operation> operations;
   std::vector<ElementBits> literals;
 
+  bool is_invariant = false;  // batch_invariant is asked for, and changes how it is computed.
   // Whether vectors should lie across neighbouring rows, along the last outer dim.
   bool runs_abreast = false;
   int lanes = 1;     // In a GPU's vector along a row.

@@ -37,7 +37,8 @@ Computation::Summary SummaryOf(const Chain& chain) {
       .key_extents = RoundedUp(extents),
       .math = MathOf(chain),
       .work =
-          CountOf(chain.outer) * static_cast<double>(std::max<int64_t>(chain.length, 1)) * steps};
+          CountOf(chain.outer) * static_cast<double>(std::max<int64_t>(chain.length, 1)) * steps,
+      .heeds_invariance = chain.is_invariant};
   for (const Chain::Tensor& tensor : chain.tensors) {
     if (tensor.role != Chain::Tensor::Role::kCoordinate)
       summary.least_bytes += DistinctBytes(tensor.access, extents);
@@ -89,6 +90,11 @@ class ChainComputation final : public ComputationOf<Chain> {
 
   std::vector<Problem> SmallerProblems(const Call& call) const override {
     return SmallerThan(call.problem, /*one_dim_at_a_time=*/true);
+  }
+
+  std::optional<Problem> RowAlone(const Call& call) const override {
+    const auto rank = static_cast<int>(TermsOf(call).shape.size());
+    return LastRowOf(call.problem, 0, /*kept=*/rank - 1 - call.attributes.dim);
   }
 
   std::vector<Dims> SamplesOf(const Call& call, int slot) const override {

@@ -18,8 +18,8 @@ int FirstOperandOf(const Call& call) {
   return call.operand_count() - (call.then->operand_count() - 1);
 }
 
-// Leaves three outer dims, of which as few as can be are longer than 1.
-void MergeRows(Chain& chain, const Dims& shape) {
+// Leaves three outer dims, of which as few as can be are longer than 1. False if more would be.
+bool MergeRows(Chain& chain, const Dims& shape) {
   std::vector<size_t> kept;  // The innermost dim of each, innermost first.
   Dims extents;
   for (size_t d = shape.size() - 1; d-- > 0;) {
@@ -35,6 +35,7 @@ void MergeRows(Chain& chain, const Dims& shape) {
       extents.push_back(shape[d]);
     }
   }
+  if (kept.size() > 3) return false;
   for (Chain::Tensor& tensor : chain.tensors) {
     Dims strides{0, 0, 0, tensor.access.strides.back()};
     for (size_t i = 0; i < kept.size(); ++i) strides[2 - i] = tensor.access.strides[kept[i]];
@@ -42,6 +43,7 @@ void MergeRows(Chain& chain, const Dims& shape) {
   }
   extents.resize(3, 1);
   chain.outer.assign(extents.rbegin(), extents.rend());
+  return true;
 }
 
 }  // namespace
@@ -92,6 +94,8 @@ absl::Status SetThen(Call& call, int first, const std::string& names, const std:
     return Invalid("then= takes one expression, not ", TermsOf(chain).outputs.size());
   if (std::ranges::any_of(TermsOf(chain).all, &Term::is_fold))
     return Invalid("then= takes no fold, such as sum or softmax");
+  if (Chain listed; product.rank() > 4 && !MergeRows(listed = ListChain(chain), product.shape))
+    return Invalid("the operands that in= names step through more than three dims of rows");
   call.then = std::make_shared<const Call>(std::move(chain));
   return absl::OkStatus();
 }
@@ -124,6 +128,8 @@ Expected ThroughThen(const Call& call, const Expected& sum, const Dims& at,
   const Range y = sum.magnitude > limits.largest
                       ? Range::Anything()
                       : Range::Of(sum.value.value_or(0)).Widened(slack).CastTo(math, false);
+  if (call.then == nullptr)
+    return {.value = sum.value, .magnitude = sum.magnitude, .range = y.CastTo(call.element, false)};
   const ReadElement named{.number = [&](int operand, int64_t position) {
     return read.number(FirstOperandOf(call) + operand - 1, position);
   }};

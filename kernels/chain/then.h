@@ -52,7 +52,7 @@ bool StatesThen(const Call& call);
 
 Then ThenOf(const Call& call);
 
-// What becomes of the reference's sum for the element at `at`, under a then=.
+// What becomes of the reference's sum for the element at `at`, under any then=. It has a range.
 Expected ThroughThen(const Call& call, const Expected& sum, const Dims& at,
                      const ReadElement& read);
 

@@ -55,6 +55,7 @@ Recipe PlainFamily::Build(const Task& task, const Variant& variant) const {
                     plain.units,
                     static_cast<int64_t>(
                         std::min(64 * task.work() / static_cast<double>(plain.units), 0x1p40)));
+    if (plain.math_precision) recipe.guarantee.math_precision = *plain.math_precision;
     return recipe;
   }
 

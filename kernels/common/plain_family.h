@@ -14,6 +14,7 @@ struct PlainKernel {
   int64_t units = 0;
   std::string definitions;
   bool checks_indices = false;  // The function then gives false for one that is out of range.
+  std::optional<MathPrecision> math_precision;  // If it is not the task's.
 };
 
 // plain/tT on a GPU, and plain/gG on the CPU. There it serves what no vector kernel can, and judges

@@ -107,6 +107,14 @@ class ConvolutionComputation final : public ProductOf<Convolution> {
     return proposals;
   }
 
+  std::optional<Problem> RowAlone(const Call& call) const override {
+    std::optional<Problem> alone = LastRowOf(call.problem, call.operand_count(), /*kept=*/0);
+    for (int slot = 0; alone && slot < call.operand_count(); ++slot) {
+      if (slot != 1) alone->operands[slot] = LastAlong(call.view(slot), call.view(slot).rank() - 4);
+    }
+    return alone;
+  }
+
   // Padding may or may not be multiplied by a weight that is not finite, and Winograd's transforms
   // spread such an input over its tile.
   std::string InputPattern(const Call& call, int slot, Values values) const override {

@@ -24,7 +24,8 @@ Candidate Build(const Task& task, const Family* family, const Offer& offer) {
                 .backend = task.device.is_gpu() ? Backend::kBespoke : Backend::kCpu,
                 .guarantee = DeriveGuarantee(task.call.element, std::nullopt, {})};
   if (family != nullptr) recipe = family->Build(task, offer.variant);
-  const KernelSku sku = MakeSku(task.key, recipe.backend, recipe.guarantee);
+  KernelSku sku = MakeSku(task.key, recipe.backend, recipe.guarantee);
+  sku.precision_guarantee.batch_invariant = task.call.is_batch_invariant();
   return {offer, std::move(recipe), sku, family};
 }
 

@@ -8,19 +8,23 @@
 #include "kernels/fold/families.h"
 #include "kernels/map/computation.h"
 #include "kernels/map/simplify.h"
+#include "kernels/op/shapes.h"
 
 namespace skud {
 namespace {
 
-// Some of the input's dims, merged, as a map from the input to the output.
-Map Merged(const Call& call, const Dims& dims, const Access& input, const Dims& output_strides) {
+// Some of the input's dims, as a map from the input to the output. They are merged, unless each
+// `stays_apart`.
+Map Merged(const Call& call, const Dims& dims, const Access& input, const Dims& output_strides,
+           bool stays_apart = false) {
   Map map{.inputs = {{}}};
   for (const int64_t d : dims) {
+    if (call.view(0).shape[d] == 1 && stays_apart) continue;
     map.extents.push_back(call.view(0).shape[d]);
     map.inputs[0].strides.push_back(input.strides[d]);
     map.output.strides.push_back(output_strides[d]);
   }
-  MergeDims(map);
+  if (!stays_apart || map.extents.empty()) MergeDims(map);
   return map;
 }
 
@@ -71,6 +75,15 @@ class FoldComputation final : public ComputationOf<Reduction> {
     if (!device.has_host_compiler()) return {&FoldLoopFamily()};
     return {&FoldLoopFamily(), &CpuStripsFamily(), &CpuRowsFamily(), &CpuColumnsFamily()};
   }
+
+  std::optional<Problem> RowAlone(const Call& call) const override {
+    Problem alone = call.problem;
+    for (int d = 0; d < call.view(0).rank(); ++d) {
+      if (std::ranges::count(call.attributes.dims, d) == 0)
+        alone.operands[0] = LastAlong(alone.operands[0], d);
+    }
+    return alone;
+  }
 };
 
 Computation::Summary SummaryOf(const Reduction& reduction) {
@@ -116,10 +129,13 @@ Lowered LowerFold(Fold fold, const Call& call) {
       output_strides[d] = reduction.output.strides[reduction.rewrites ? d : kept.size()];
     if (is_kept) kept.push_back(d);
   }
-  std::ranges::stable_sort(folded, std::greater(),
-                           [&](int64_t d) { return std::abs(reduction.input.strides[d]); });
+  // Under batch_invariant the strides must not decide the order of a sum.
+  const bool is_invariant = call.is_batch_invariant();
+  std::ranges::stable_sort(folded, std::greater(), [&](int64_t d) {
+    return is_invariant ? -d : std::abs(reduction.input.strides[d]);
+  });
   const Map outer = Merged(call, kept, reduction.input, output_strides);
-  const Map inner = Merged(call, folded, reduction.input, output_strides);
+  const Map inner = Merged(call, folded, reduction.input, output_strides, is_invariant);
   const auto joined = [](Dims first, const Dims& second) {
     first.insert(first.end(), second.begin(), second.end());
     return first;

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/common/access.h"
 #include "kernels/gemm/families.h"
+#include "kernels/op/shapes.h"
 
 namespace skud {
 namespace {
@@ -81,6 +82,12 @@ class GemmComputation final : public ProductOf<Gemm> {
 
   absl::StatusOr<std::string> FitOn(const Task& task) const override {
     return is_prepared_ && !task.device.is_gpu() ? " const" : "";
+  }
+
+  std::optional<Problem> RowAlone(const Call& call) const override {
+    std::optional<Problem> alone = LastRowOf(call.problem, 0, /*kept=*/0);
+    if (alone) alone->operands[1] = LastAlong(call.view(1), call.view(1).rank() - 3);
+    return alone;
   }
 
   Tolerance ToleranceOf(const Call& call, const Comparison& comparison) const override {

@@ -66,7 +66,7 @@ class MapComputation final : public ComputationOf<Maps> {
 Lowered LowerToMaps(std::vector<Map> maps, std::optional<Element> math) {
   if (maps.empty()) return nullptr;
   Maps form{std::move(maps)};
-  Computation::Summary summary{.math = math};
+  Computation::Summary summary{.math = math, .heeds_invariance = false};
   for (Map& map : form.maps) {
     Simplify(map);
     absl::StrAppend(&summary.structure, form.structures.empty() ? "" : ", ");

@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "core/problem/names.h"
-#include "core/problem/overlap.h"
 #include "kernels/map/layout.h"
 #include "kernels/map/ops.h"
 #include "kernels/op/attribute_reader.h"
@@ -20,14 +19,6 @@ absl::Status CheckSameRank(const Call& call, int operand) {
   if (call.view(operand).rank() == call.view(0).rank()) return absl::OkStatus();
   return Invalid("operand ", operand, " has rank ", call.view(operand).rank(),
                  " but operand 0 has rank ", call.view(0).rank());
-}
-
-absl::Status WriteInPlace(Call& call) {
-  if (MayOverlapItself(call.view(0))) {
-    return Invalid(ToString(call.view(0)), " is written, and overlaps itself");
-  }
-  call.tensors[0].written = true;
-  return absl::OkStatus();
 }
 
 absl::StatusOr<int64_t> PaddedExtent(int64_t extent, int64_t before, int64_t after, PadMode mode) {

@@ -4,6 +4,7 @@
 
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/problem/overlap.h"
 
 namespace skud {
 namespace {
@@ -77,6 +78,14 @@ absl::Status AddOutput(Call& call, Dims shape, std::optional<Element> element) {
       Operand output,
       InContext("the output", DenseOperand(element.value_or(call.element), std::move(shape))));
   call.tensors.push_back({.view = std::move(output), .written = true});
+  return absl::OkStatus();
+}
+
+absl::Status WriteInPlace(Call& call) {
+  if (MayOverlapItself(call.view(0))) {
+    return Invalid(ToString(call.view(0)), " is written, and overlaps itself");
+  }
+  call.tensors[0].written = true;
   return absl::OkStatus();
 }
 

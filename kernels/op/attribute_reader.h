@@ -37,4 +37,7 @@ absl::Status CheckDistinct(Dims dims);
 // Gives the call a new row-major output, by default of its own element.
 absl::Status AddOutput(Call& call, Dims shape, std::optional<Element> element = {});
 
+// Makes its first operand its output.
+absl::Status WriteInPlace(Call& call);
+
 }  // namespace skud

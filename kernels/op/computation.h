@@ -34,7 +34,10 @@ class Computation {
     double work = 0;              // In steps, each of which visits an element or makes 16 products.
     double flops = 0;             // If those are what its speed is given in.
     bool needs_wide_index = false;  // Though no tensor's count or span does.
-    bool heeds_winograd = false;    // If not, that term of a contract is no part of its key.
+    // A term of a contract that it does not heed is no part of its key.
+    bool heeds_winograd = false;
+    bool heeds_i8 = false;
+    bool heeds_invariance = true;
   };
 
   // What its kernels need beyond the usual checks.
@@ -93,6 +96,10 @@ class Computation {
 
   // One of those that is so quick, and so often telling, that a search tries every variant on it.
   virtual std::optional<Scenario> QuickScenario(const Task& task) const;
+
+  // For the check of batch_invariant: a problem over parts of the same storages. Its outputs are
+  // the last of the call's along each dim that it shortens.
+  virtual std::optional<Problem> RowAlone(const Call& /*call*/) const { return std::nullopt; }
 
   // The bytes that an operand's storage repeats during a check.
   virtual std::string InputPattern(const Call& call, int slot, Values values) const;

@@ -89,7 +89,8 @@ struct Call {
 
   const Operand& view(int slot) const { return tensors[slot].view; }
   int operand_count() const { return static_cast<int>(problem.operands.size()); }
-  bool is_bit_stable() const { return problem.contract.bit_stable; }
+  bool is_bit_stable() const { return problem.contract.fixes_order(); }
+  bool is_batch_invariant() const { return problem.contract.batch_invariant; }
 
   template <typename T>
   const T& extra_as() const {

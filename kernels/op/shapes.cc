@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "core/base/arithmetic.h"
 #include "core/base/text.h"
@@ -159,6 +160,30 @@ Task Shrunk(const Task& task, Size most, const TaskTest& is_alike) {
 
 Task Miniature(const Task& task, const TaskTest& is_alike) {
   return Shrunk(task, kMiniature, is_alike);
+}
+
+Operand WithShape(const Operand& operand, const Dims& shape) {
+  return Resized(
+      operand, [&](int64_t, int dim) { return shape.rbegin()[dim]; }, /*close_gaps=*/true);
+}
+
+Operand LastAlong(Operand operand, int dim, int64_t count) {
+  if (dim < 0 || dim >= operand.rank() || operand.shape[dim] <= count) return operand;
+  operand.offset += (operand.shape[dim] - count) * operand.strides[dim];
+  operand.shape[dim] = count;
+  return operand;
+}
+
+std::optional<Problem> LastRowOf(Problem problem, int first, int kept) {
+  for (const auto& [name, text] : problem.attributes) {
+    if (absl::StrContains(text, "iota(")) return std::nullopt;
+  }
+  for (Operand& operand : std::span(problem.operands).subspan(first)) {
+    for (int d = 0; d < operand.rank(); ++d) {
+      if (d != operand.rank() - 1 - kept) operand = LastAlong(operand, d);
+    }
+  }
+  return problem;
 }
 
 }  // namespace skud

@@ -33,4 +33,14 @@ Task Shrunk(const Task& task, Size most, const TaskTest& is_alike);
 // The same, with so few bytes and so little work that it is verified at once.
 Task Miniature(const Task& task, const TaskTest& is_alike = [](const Task&) { return true; });
 
+// The same view of a smaller storage.
+Operand WithShape(const Operand& operand, const Dims& shape);
+
+// The view with only the last `count` elements of a dim, if it has that dim and more of them.
+Operand LastAlong(Operand operand, int dim, int64_t count = 1);
+
+// The operands from `first` on, with only their last elements along each dim but `kept`, which is
+// counted from their last. Empty if the problem's expressions can tell one place from another.
+std::optional<Problem> LastRowOf(Problem problem, int first, int kept);
+
 }  // namespace skud

@@ -24,6 +24,8 @@ absl::StatusOr<Key> KeyOf(const Task& task) {
   const Op& op = task.op();
   Contract contract = task.call.problem.contract;
   contract.allow_winograd &= task.computation->summary.heeds_winograd;
+  contract.allow_i8 &= task.computation->summary.heeds_i8;
+  contract.batch_invariant &= task.computation->summary.heeds_invariance;
   const std::vector<std::string> terms = StatedTerms(contract);
   SKUD_ASSIGN_OR_RETURN(const std::string fit, task.computation->FitOn(task));
   return Key{.category = op.category,

@@ -39,7 +39,11 @@ class UsersComputation final : public Computation {
     return {&UserFamily()};
   }
 
-  absl::StatusOr<std::string> FitOn(const Task& task) const override { return FitOf(task); }
+  absl::StatusOr<std::string> FitOn(const Task& task) const override {
+    if (!task.call.is_batch_invariant()) return FitOf(task);
+    return Invalid(task.op().name,
+                   " is a user's op, for which skud cannot promise batch_invariant=true");
+  }
 
   absl::Status WhyNoVariant(const Task& task) const override {
     SKUD_RETURN_IF_ERROR(BlameRestrictions(task));

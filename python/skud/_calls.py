@@ -12,11 +12,13 @@ from skud._launches import check_one_stream, delegating, flattened, is_constant,
 from skud._library import CPU
 from skud._tensors import ELEMENTS, Element, Operand, describe
 
-CONTRACT = frozenset({"math", "deterministic", "bit_stable", "workspace", "backend", "winograd"})
+CONTRACT = frozenset(
+    {"math", "deterministic", "bit_stable", "workspace", "backend", "winograd", "batch_invariant"}
+)
 _OF_EVERY_OP = CONTRACT | {"const", "on_miss"}
 attributes_of: dict[str, frozenset[str]] = {}
 """For each op whose other keywords are operands."""
-_IN_PLACE = {"fill", "write_slice"}
+_IN_PLACE = {"fill", "write_slice", "index_copy"}
 
 # The elementwise ops of several operands, as chains.
 _FORMULAS = {op: f"{op}(a,b)" for op in "add sub mul div pow minimum maximum".split()}
@@ -143,6 +145,13 @@ def _row_major_first(name: str, /, *args: Any, **kwargs: Any) -> Any:
     return op_named(name)(*dense, **kwargs)
 
 
+def _joining_nibbles(x: Any, codes: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """No strides can state 4-bit codes whose bytes lie apart."""
+    if is_constant(codes):
+        raise BadProblem("quantized_linear: make 4-bit codes row-major before you make a constant of them")
+    return op_named("quantized_linear")(x, op_named("contiguize")(codes), *args, **kwargs)
+
+
 def _resolving(name: str, /, *args: Any, **kwargs: Any) -> Any:
     """For PyTorch's tensors that are more than their memory."""
     import torch
@@ -183,6 +192,10 @@ def _prepare(
         return delegating(functools.partial(_resolving, name))
     if name in _users_ops and not all(is_number(x) or describe(x).is_dense for x in flattened(args)):
         return delegating(functools.partial(_row_major_first, name))
+    if name == "quantized_linear" and len(args) > 1 and not any(map(is_number, args[:2])):
+        codes = describe(args[1])
+        if codes.holds_nibbles_for(describe(args[0]).shape) and codes.strides[1] != 1 and codes.shape[1] > 1:
+            return delegating(_joining_nibbles)
     attributes = {key: value for key, value in kwargs.items() if value is not None}
     out = attributes.pop("out", None)
     launch, outputs = launch_of(*_read(name, args, attributes))

@@ -3,7 +3,7 @@
 import math
 import numbers
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 from skud import _native, _plans
@@ -43,9 +43,12 @@ def _attribute(name: str, value: Any) -> str:
     return "".join(text.split())
 
 
-def problem_text(op: str, operands: Iterable[Operand], attributes: dict[str, Any]) -> str:
+def problem_text(op: str, operands: Sequence[Operand], attributes: dict[str, Any]) -> str:
     stated = [f"{name}={_attribute(name, value)}" for name, value in attributes.items() if value is not None]
-    return " ".join([op, *map(str, operands), *stated])
+    texts = [*map(str, operands)]
+    if op == "quantized_linear" and len(operands) > 1 and all(isinstance(x, Operand) for x in operands[:2]):
+        texts[1] = operands[1].as_nibbles() if operands[1].holds_nibbles_for(operands[0].shape) else texts[1]
+    return " ".join([op, *texts, *stated])
 
 
 def delegating(delegate: Callable[..., object], due: float = math.inf) -> _native.Launch:

@@ -72,6 +72,24 @@ class Operand(NamedTuple):
         """Whether its elements are off their own boundaries, as in a file that was mapped into memory."""
         return 0 not in self.shape and self.address % (self.element.dtype[1] // 8) != 0
 
+    def holds_nibbles_for(self, x: tuple[int, ...]) -> bool:
+        """Whether these are 4-bit codes, two to a byte, for an x of that shape."""
+        return (
+            self.element.name == "u8"
+            and len(self.shape) == 2
+            and self.shape[1] > 0
+            and x[-1:] == (2 * self.shape[1],)
+        )
+
+    def as_nibbles(self) -> str:
+        (rows, width), pitch = self.shape, self.strides[0] if self.shape[0] > 1 else self.shape[1]
+        offset = 2 * int(str(self).partition("+")[2] or 0)
+        return (
+            f"u4:{rows}x{2 * width}"
+            + (f":{2 * pitch}x1" if pitch != width else "")
+            + (f"+{offset}" if offset else "")
+        )
+
     def _is_row_major(self) -> bool:
         return all(
             n == 1 or self.strides[d] == math.prod(self.shape[d + 1 :]) for d, n in enumerate(self.shape)

@@ -31,12 +31,13 @@ Dims = int | Sequence[int]
 class Contract(TypedDict, total=False):
     """What any op may be told about the kernels that it may use, and about a key that is not tuned."""
 
-    math: Literal["tf32"]
+    math: Literal["tf32", "i8"]
     deterministic: bool
     bit_stable: bool
     workspace: int
     backend: Literal["bespoke", "cublas", "cpu"]
     winograd: bool
+    batch_invariant: bool
     on_miss: Literal["wait", "default", "fail"]
 
 
@@ -456,6 +457,11 @@ def index_add(
 
 
 @_op
+def index_copy(dest: T, index: T, source: T, /, *, dim: int, **contract: Unpack[Contract]) -> T:
+    """Writes the slices of source to those places of dest along a dim. Of equal indices the last wins."""
+
+
+@_op
 def embedding(table: T, index: T, /, *, out: T | None = None, **contract: Unpack[Contract]) -> T:
     """Those rows of a table."""
 
@@ -464,7 +470,7 @@ def embedding(table: T, index: T, /, *, out: T | None = None, **contract: Unpack
 def gemm(
     a: T,
     b: T | Constant,
-    bias: T = ...,
+    bias: T | Constant = ...,
     /,
     *,
     epilogue: Literal["identity", "bias", "bias_relu", "bias_gelu", "bias_silu"] = "identity",
@@ -538,6 +544,23 @@ def attention(
     **contract: Unpack[Contract],
 ) -> T:
     """softmax(scale * q @ k.T + mask) @ v, for q [B,H,L,D], k [B,G,S,D] and v [B,G,S,E]."""
+
+
+@_op
+def quantized_linear(
+    x: T,
+    codes: T | Constant,
+    scales: T | Constant,
+    offsets: T | Constant = ...,
+    /,
+    *,
+    zero: int = 0,
+    then: str | None = None,
+    let: str | None = None,
+    out: T | None = None,
+    **operands: Any,
+) -> T:
+    """x @ W.T, for W[n,k] = scales[n,k/g] * (codes[n,k] - zero) + offsets[n,k/g]."""
 
 
 # End of the generated part.

@@ -14,6 +14,10 @@
 #include "runtime/cpu/device.h"
 #include "runtime/cpu/limits.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 namespace skud {
 namespace {
 
@@ -40,6 +44,15 @@ std::string TargetText(const HostTarget& target) {
   return absl::StrJoin(words, " ");
 }
 
+#ifdef __x86_64__
+// Clang's __builtin_cpu_supports has no name for it before 19.
+bool HasAvxVnni() {
+  unsigned eax = 0;
+  unsigned other = 0;
+  return __get_cpuid_count(7, 1, &eax, &other, &other, &other) != 0 && (eax & bit_AVXVNNI) != 0;
+}
+#endif
+
 std::string AllowedIsa() {
   return std::string(absl::NullSafeStringView(std::getenv("SKUD_CPU_ISA")));
 }
@@ -59,14 +72,17 @@ std::optional<HostTarget> TargetNamed(absl::string_view isa) {
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
       !__builtin_cpu_supports("bmi2"))
     return std::nullopt;
-  if (isa == "avx2") return HostTarget{.options = {"-march=x86-64-v3"}, .vector_bytes = 32};
+  if (isa == "avx2")
+    return HostTarget{
+        .options = {"-march=x86-64-v3"}, .vector_bytes = 32, .has_int8_dot = HasAvxVnni()};
   if (isa != "avx512" || !__builtin_cpu_supports("avx512bw") ||
       !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl"))
     return std::nullopt;
   HostTarget target{.options = {"-march=x86-64-v4"},
                     .vector_bytes = 64,
                     .vector_registers = 32,
-                    .has_bf16_dot = __builtin_cpu_supports("avx512bf16") != 0};
+                    .has_bf16_dot = __builtin_cpu_supports("avx512bf16") != 0,
+                    .has_int8_dot = __builtin_cpu_supports("avx512vnni") != 0};
   if (__builtin_cpu_supports("avx512vbmi")) target.options.emplace_back("-mavx512vbmi");
   if (target.has_bf16_dot) target.options.emplace_back("-mavx512bf16");
   return target;

@@ -52,6 +52,41 @@ struct LoadedKernel {
   ScratchPool* scratch;  // Null if it needs none.
   PackedArguments arguments;
   int first_slot = 0;  // Where its own slots begin among a launch's pointers.
+  std::vector<std::span<const std::byte>> weights;
+};
+
+// Has a thread that waits for the others fetch its share of the next weights. A token's kernels are
+// so short that memory would otherwise be idle for a good part of the time.
+class ReadAhead {
+ public:
+  ReadAhead(std::span<const LoadedKernel> kernels, int member, int threads)
+      : next_(kernels.begin()), end_(kernels.end()), member_(member), threads_(threads) {}
+
+  // For a thread that will run that kernel next. False if there is nothing more to fetch.
+  bool Step(const LoadedKernel& kernel) {
+    constexpr size_t kMostBytes = 128 << 10;
+    constexpr size_t kStepBytes = 512;
+    for (; next_ != end_ && (&*next_ < &kernel || next_->weights.empty()); ++next_) done_ = 0;
+    if (next_ == end_) return false;
+    const size_t first_share = next_->weights[0].size() / threads_;
+    if (done_ >= std::min(first_share, kMostBytes)) return false;
+    // The others keep pace with the first.
+    for (const std::span<const std::byte> weights : next_->weights) {
+      const size_t share = weights.size() / threads_;
+      const size_t stop = std::min((done_ + kStepBytes) * share / first_share, share);
+      for (size_t at = done_ * share / first_share; at < stop; at += 64)
+        __builtin_prefetch(&weights[member_ % threads_ * share + at], 0, 2);
+    }
+    done_ += kStepBytes;
+    return true;
+  }
+
+ private:
+  std::span<const LoadedKernel>::iterator next_;
+  const std::span<const LoadedKernel>::iterator end_;
+  const size_t member_;
+  const size_t threads_;
+  size_t done_ = 0;
 };
 
 // One launch of some kernels, by threads that may come late or never. Each kernel's tasks are in a
@@ -87,10 +122,13 @@ class SharedLaunch {
     const DefaultFloatMode mode;
     std::optional<ScratchPool::Lease> lease;
     alignas(16) std::byte arguments[PackedArguments::kMaxBytes];
+    ReadAhead ahead(kernels_, member, threads_);
     int64_t first = 0;
     for (const LoadedKernel& kernel : kernels_) {
       if (kernel.scratch != nullptr && !lease) lease.emplace(*kernel.scratch);
       kernel.arguments.Bind(pointers_ + kernel.first_slot, arguments);
+      while (done() < first && ahead.Step(kernel)) {
+      }
       if (!AwaitDone(first)) return;
       const int64_t count =
           Drain(kernel, first, member, arguments, lease ? lease->memory() : nullptr);
@@ -210,8 +248,11 @@ absl::StatusOr<std::unique_ptr<Launcher>> LoadOnHost(Team team, std::span<const 
 std::unique_ptr<Launcher> JoinOnHost(Team team, std::span<const HostStage> stages) {
   std::vector<LoadedKernel> kernels;
   for (const HostStage& stage : stages) {
-    for (const LoadedKernel& kernel : dynamic_cast<const HostLauncher&>(*stage.launcher).kernels())
+    const std::vector<LoadedKernel>& own =
+        dynamic_cast<const HostLauncher&>(*stage.launcher).kernels();
+    for (const LoadedKernel& kernel : own)
       kernels.emplace_back(kernel).first_slot += stage.first_slot;
+    if (!own.empty()) kernels.back().weights = stage.weights;
   }
   return std::make_unique<HostLauncher>(team, std::move(kernels), nullptr);
 }

@@ -22,6 +22,8 @@ absl::StatusOr<std::unique_ptr<Launcher>> LoadOnHost(Team team, std::span<const 
 struct HostStage {
   const Launcher* launcher;
   int first_slot;
+  // Constants that its last kernel reads, of which each thread's share mostly lies together.
+  std::vector<std::span<const std::byte>> weights;
 };
 
 // Runs the stages in order, in one parallel region. It does not need them afterwards.

@@ -30,13 +30,15 @@ PlanQuery WaitingQuery(const std::string& problem, const Request& request) {
 absl::Status FindExcluded(Node& node, const Task& task, double time_us,
                           v1::ExplainResponse& response) {
   const Contract& stated = task.call.problem.contract;
-  for (int choices = 0; choices < 16; ++choices) {
+  for (int choices = 0; choices < 32; ++choices) {
     Problem looser = task.call.problem;
     if ((choices & 1) != 0)
       looser.contract = {.allow_tf32 = stated.allow_tf32,
                          .deterministic = stated.deterministic,
-                         .allow_winograd = stated.allow_winograd};
+                         .allow_winograd = stated.allow_winograd,
+                         .allow_i8 = stated.allow_i8};
     if ((choices & 2) != 0) looser.contract.allow_tf32 = true;
+    if ((choices & 16) != 0) looser.contract.allow_i8 = true;
     if ((choices & 4) != 0) looser.contract.deterministic = false;
     if ((choices & 8) != 0) looser.contract.allow_winograd = true;
     SKUD_ASSIGN_OR_RETURN(const Task other, MakeTaskLike(task, looser));
@@ -46,10 +48,12 @@ absl::Status FindExcluded(Node& node, const Task& task, double time_us,
         node.catalog.Find(task, decision->variant).ok())
       continue;
     time_us = decision->time_us;
-    // What breaks no term outright sums in another order than bit_stable fixes.
+    // What breaks no term outright sums in another order than the contract fixes.
     response.mutable_excluded()->set_term(
         BrokenTerm(stated, decision->sku, decision->workspace_bytes)
-            .value_or(stated.bit_stable ? "bit_stable=true" : task.key.contract));
+            .value_or(!stated.fixes_order()
+                          ? task.key.contract
+                          : (stated.bit_stable ? "bit_stable=true" : "batch_invariant=true")));
     response.mutable_excluded()->set_variant(decision->variant.name());
     response.mutable_excluded()->set_time_us(time_us);
   }

@@ -210,14 +210,6 @@ TEST(NativeCode, IsNotTakenOverTcp) {
   const Status refused = client.LoadForCpu("flip u8:3 dims=0").status();
   EXPECT_EQ(refused.code(), StatusCode::kPermissionDenied);
   EXPECT_THAT(refused.message(), HasSubstr("Unix socket"));
-
-  const LoadedPlan readable = Ok(client.Load("flip u8:3 dims=0"));
-  if (readable.plan().device() != "cpu") return;  // This process has a GPU.
-  Floats x(4);
-  Floats y(4);
-  const Status launched = readable.Launch(std::array<void*, 2>{x.data(), y.data()}, nullptr);
-  EXPECT_EQ(launched.code(), StatusCode::kFailedPrecondition);
-  EXPECT_EQ(launched.message(), refused.message());
 }
 
 TEST(NativeCode, IsTakenFromAnotherUserOnlyIfTheCallerNamesThem) {

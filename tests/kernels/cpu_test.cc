@@ -16,8 +16,9 @@ TEST(CpuKernels, EveryVariantIsRightOnRandomProblems) {
   const DeviceInfo cpu = Cpu();
   for (int seed = 0; seed < 1700; ++seed) {
     const Task task = TaskOf(RandomProblem(seed), cpu);
-    // Layers and their epilogues have no loops.
-    if (task.op().category > Category::kUser || task.call.problem.attributes.contains("then"))
+    // Layers, their epilogues and index_copy have no loops.
+    if (task.op().category > Category::kUser || task.op().name == "index_copy" ||
+        task.call.problem.attributes.contains("then"))
       continue;
     ASSERT_TRUE(VariantsAreRight(task));
   }

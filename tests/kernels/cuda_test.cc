@@ -178,6 +178,23 @@ TEST_F(CudaKernels, ConvolvePoolAndAttend) {
        "attention f16:2x4x5x8 f16:2x2x33x8 f16:2x2x33x20 bool:1x1x5x33 i32:2 causal=end"});
 }
 
+TEST_F(CudaKernels, MultiplyByCodesAndUpdateACache) {
+  ExpectRight(
+      {"quantized_linear bf16:3x100 u4:9x100+1 f16:9x2 f16:9x2 bf16:9 in=b then=relu(y+b) zero=8",
+       "quantized_linear f32:2x3x64 i8:20x64 f32:20x2 math=i8 const=1,2",
+       "index_copy f16:2x3x40x8 i64:9 f16:2x3x9x8:216x8x24x1 dim=2"});
+}
+
+// The checks hold the last row against that row alone, which here lies at another alignment.
+TEST_F(CudaKernels, KeepARowsBitsInAnyBatch) {
+  for (const std::string problem :
+       {"gemm f16:70x131 f16:131x24", "sum f32:5x1031 dims=1", "sum f32:301x64 dims=0",
+        "softmax bf16:3x20001 dim=1", "fused f32:5x1031 in=x out=x*rsqrt(mean(x*x))",
+        "fused f32:301x64 in=x out=sum(x) dim=0",
+        "attention f32:2x2x5x8 f32:2x1x150x8 f32:2x1x150x8 causal=end"})
+    ExpectRight({problem + " batch_invariant=true"}, 0);
+}
+
 // The comparison allows no difference at all under this contract.
 TEST_F(CudaKernels, RunChainsInEveryWay) {
   for (const std::string& problem : AwkwardChains()) ExpectRight({problem}, 0);

@@ -68,6 +68,8 @@ TEST_P(RealCompiler, BuildsEveryFamilyWithNoLocalMemory) {
         "conv2d f16:8x56x56x64 f16:64x3x3x64 f16:64 in=b then=relu(y+b) padding=1,1",
         "avg_pool2d f32:8x56x56x64 kernel=2,2",
         "attention bf16:2x8x1x64 bf16:2x2x4096x64 bf16:2x2x4096x64 bool:2x1x1x4096 i32:2",
+        "quantized_linear bf16:4x4096 u4:4096x4096 f16:4096x32 zero=8",
+        "index_copy bf16:2x8x4096x128 i64:1 bf16:2x8x1x128 dim=2",
         "gemm bf16:1x4096 bf16:4096x14336:1x4096",
         "gemm f16:512x512 f16:512x512 f16:512 epilogue=bias_gelu"}) {
     SCOPED_TRACE(problem);

@@ -138,8 +138,9 @@ TEST(Ops, KeepTheirNumbers) {
       "4.18ne 4.19gt 4.20ge 4.21lt 4.22le 5.0glu 5.1reglu 5.2swiglu 5.3geglu 6.0sum 6.1mean 6.2max "
       "6.3min 6.8argmax 6.9argmin 6.12logsumexp 7.0softmax 7.1log_softmax 8.0rms_norm "
       "8.1layer_norm "
-      "9.0cumsum 10.0gather 10.3index_select 10.10index_add 11.0embedding 12.0gemm 13.0fused "
-      "15.0conv2d 16.0max_pool2d 16.2avg_pool2d 17.2attention ");
+      "9.0cumsum 10.0gather 10.3index_select 10.10index_add 10.256index_copy 11.0embedding "
+      "12.0gemm 13.0fused "
+      "15.0conv2d 16.0max_pool2d 16.2avg_pool2d 17.2attention 18.25quantized_linear ");
 }
 
 TEST(CheckProblem, RefusesWithTheValueNamed) {
@@ -154,6 +155,14 @@ TEST(CheckProblem, RefusesWithTheValueNamed) {
       {"attention f32:1x3x4x8 f32:1x2x4x8 f32:1x2x4x8", "2 key heads do not divide 3 heads"},
       {"attention f32:1x2x4x8 f32:1x2x5x8 f32:1x2x6x8", "k and v differ"},
       {"attention f32:1x2x4x8 f32:1x2x5x8 f32:1x2x5x8 bool:4x5", "may come a mask of rank 4"},
+      {"quantized_linear f32:2x64 u4:8x32 f16:8x1", "x 2x64 and the codes 8x32 are not"},
+      {"quantized_linear f32:2x64 u4:8x64 f16:8x3", "8 rows of a width that divides 64"},
+      {"quantized_linear f32:2x64 s4:8x64 f16:8x2", "the codes are s4, not u4, u8 or i8"},
+      {"quantized_linear f32:2x64 u4:8x64 i32:8x2", "the scales are i32"},
+      {"quantized_linear f32:2x64 u4:8x64 f16:8x2 zero=16", "zero=16 is not within u4's 0 to 15"},
+      {"quantized_linear f32:2x2x2x2x8 u8:8x8 f16:8x1 f32:2x1x2x1x8 in=r then=y+r",
+       "more than three dims of rows"},
+      {"index_copy f32:4x8 i32:2 f32:3x8 dim=0", "the source has shape 3x8, not 2x8"},
       {"gemm f32:4x8 f32:8x8 then=y-mean(y)", "then= takes no fold"},
       {"gemm f32:4x8 f32:8x8 then=y+b", "then: "},
       {"gemm f32:4x8 f32:8x8 f32:3 in=b then=y+b", "operand 2 has shape 3"},

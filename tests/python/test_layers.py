@@ -102,3 +102,41 @@ def test_a_query_that_sees_nothing_gives_zeros_and_a_nan_stays(queries):
     want = attend(q, k[:, :, -10:], v[:, :, -10:])
     want[:, :, 0] = 0
     assert_allclose(ops.attention(q, k, v, mask), want, atol=1e-5)
+
+
+def test_bytes_half_as_wide_as_x_are_four_bit_codes():
+    codes = np.random.default_rng(0).integers(16, size=(20, 64), dtype="u1")
+    x, scales, packed = random(3, 64), random(20, 2), codes[:, 0::2] | codes[:, 1::2] << 4
+    want = x @ ((codes - 8.0) * scales.repeat(32, 1)).T
+    held = skud.constant(packed)
+    for given in (codes, packed, np.asfortranarray(packed), packed[::-1].copy()[::-1], held):
+        assert_allclose(ops.quantized_linear(x, given, scales, zero=8), want, rtol=1e-4, atol=1e-4)
+    assert held.nbytes == 32 * 32  # Its rows are padded to whole panels.
+    assert_array_equal(ops.contiguize(held), packed)
+
+
+def test_rounding_x_keeps_bytes_exact_and_hides_no_nan():
+    rng = np.random.default_rng(0)
+    x, codes = rng.integers(-128, 128, (9, 96)).astype("f4"), rng.integers(-128, 128, (20, 96), dtype="i1")
+    x[0], codes[0], x[1, 40] = -128, -128, np.inf
+    want = x @ codes.T
+    want[1] = np.nan
+    assert_array_equal(ops.quantized_linear(x, codes, np.ones((20, 1), "f4"), math="i8"), want)
+
+
+def test_index_copy_writes_in_place_and_the_last_of_equal_indices_wins():
+    cache, new = np.zeros((2, 5, 3), "f4"), random(2, 3, 3)
+    assert ops.index_copy(cache, np.array([4, 1, 4]), new, dim=1) is cache
+    assert_array_equal(cache[:, [1, 4]], new[:, 1:])
+    assert not cache[:, [0, 2, 3]].any()
+
+
+def test_invariant_attention_ignores_padding_and_other_sequences():
+    q, k, v = random(1, 2, 230, 16), random(1, 1, 230, 16), random(1, 1, 230, 24)
+    sequence = np.arange(230) >= 37
+    mask = (sequence[:, None] == sequence)[None, None]
+    together = ops.attention(q, k, v, mask, causal="end", batch_invariant=True)
+    alone = ops.attention(q[:, :, 37:], k[:, :, 37:], v[:, :, 37:], causal="end", batch_invariant=True)
+    assert_array_equal(together[:, :, 37:], alone)
+    last = ops.attention(q[:, :, -1:], k, v, mask[:, :, -1:], batch_invariant=True)
+    assert_array_equal(last, alone[:, :, -1:])

@@ -184,6 +184,7 @@ TEST_P(VectorKernels, ConvolveByWinograd) {
   }
   ExpectRight("conv2d f32:1x7x5x300 f32:16x3x3x300:2700x3x1x9 padding=0,2 winograd=true",
               "winograd");
+  ExpectRight("conv2d f32:1x9x10x16 f32:24x3x3x16 padding=1,1 winograd=true", "winograd");
 }
 
 TEST_P(VectorKernels, AttendAcrossBlocks) {
@@ -195,6 +196,36 @@ TEST_P(VectorKernels, AttendAcrossBlocks) {
        "attention f32:2x6x1x72 f32:2x2x1000x72 f32:2x2x1000x136 i32:2",
        "attention bf16:1x4x3x32 bf16:1x1x600x32 bf16:1x1x600x32 bool:1x4x3x600 causal=end",
        "attention f32:1x2x50x16 f32:1x2x200x16 f32:1x2x200x16 bit_stable=true"});
+}
+
+TEST_P(VectorKernels, MultiplyByCodes) {
+  ExpectShareRight({"quantized_linear f32:1x2080 u4:300x2080 f32:300x65 zero=8 const=1,2 math=i8",
+                    "quantized_linear bf16:301x1152 u4:290x1152 f16:290x9 f16:290x9 bf16:290 in=b "
+                    "then=gelu(y+b) zero=15 const=1,2,3 math=i8",
+                    "quantized_linear f32:3x1100 i8:83x1100 f32:83x1 zero=-5 math=i8",
+                    "quantized_linear f16:37x640 u8:70x640 bf16:70x40 zero=128 const=1,2 math=i8",
+                    "quantized_linear f32:1x1056 u4:83x1056 f16:83x33 f32:83x33 zero=3",
+                    "quantized_linear f32:141x600 i8:300x600 f32:300x25 const=1,2"});
+}
+
+// The checks hold the last row against that row alone, which another kernel serves.
+TEST_P(VectorKernels, KeepARowsBitsInAnyBatch) {
+  std::vector<std::string> problems{
+      "gemm f32:50x700 f32:700x40 const=1",
+      "gemm bf16:2x13x300 bf16:2x300x40",
+      "quantized_linear f32:20x576 u4:40x576 f32:40x18 zero=8 math=i8",
+      "quantized_linear f32:20x576 i8:40x576 f32:40x18 const=1,2",
+      "conv2d f32:3x9x9x40 f32:24x3x3x40 padding=1,1",
+      "sum f32:3001x40 dims=0",
+      "mean f32:9x70x5x30 dims=1,3",
+      "layer_norm f16:40x20001 f16:20001 f16:20001",
+      "cumsum f32:700x33 dim=0",
+      "fused f32:700x33 in=x out=softmax(x) dim=0",
+      "fused bf16:70x12 in=x out=bf16(x*rsqrt(mean(x*x)))",
+      "attention f32:2x6x70x64 f32:2x2x300x64 f32:2x2x300x64 causal=end",
+      "attention bf16:2x4x40x40 bf16:2x2x500x40 bf16:2x2x500x24 bool:2x1x40x500 i32:2"};
+  for (std::string& problem : problems) problem += " batch_invariant=true";
+  ExpectShareRight(problems);
 }
 
 INSTANTIATE_TEST_SUITE_P(, VectorKernels,

@@ -101,6 +101,34 @@ TEST(CpuOffers, AllReadOneFormOfAConstantWhateverTheRows) {
   EXPECT_EQ(forms.begin()->second, 768 * 3072 * 2);
 }
 
+TEST(CpuOffers, RoundXOnlyByLeaveAndKeepFourBitsInFour) {
+  const std::string weights = " u4:768x3072 f16:768x96 zero=8 const=1,2";
+  for (const std::string x : {"quantized_linear f32:1x3072", "quantized_linear bf16:500x3072"}) {
+    for (const bool rounds : {false, true}) {
+      for (const Candidate& one : CandidatesOf(x + weights + (rounds ? " math=i8" : ""))) {
+        EXPECT_EQ(one.sku.precision_guarantee.math_precision,
+                  rounds ? MathPrecision::kInt8 : MathPrecision::kF32);
+        if (one.offer.prior == Prior::kLastResort) continue;
+        EXPECT_EQ(one.recipe.program.preparations.at(0).form, "codes u4 g32");
+        EXPECT_EQ(one.recipe.program.preparations.at(0).bytes, 768 * 3072 / 2);
+      }
+    }
+  }
+}
+
+TEST(CpuOffers, KeyOnlyTheTermsThatMatter) {
+  const auto key = [](const std::string& problem) { return TaskOf(problem, PretendCpu()).key; };
+  EXPECT_EQ(key("gemm f32:9x9 f32:9x9 math=i8"), key("gemm f32:9x9 f32:9x9"));
+  EXPECT_EQ(key("exp f32:9 batch_invariant=true"), key("exp f32:9"));
+  EXPECT_EQ(key("fused f32:9 in=x out=x+1 batch_invariant=true"), key("fused f32:9 in=x out=x+1"));
+  EXPECT_NE(key("sum f32:9 batch_invariant=true"), key("sum f32:9 bit_stable=true"));
+  for (const std::string problem : {"exp f32:9", "sum f32:9"}) {
+    EXPECT_TRUE(
+        CandidatesOf(problem + " batch_invariant=true")[0].sku.precision_guarantee.batch_invariant);
+    EXPECT_FALSE(CandidatesOf(problem)[0].sku.precision_guarantee.batch_invariant);
+  }
+}
+
 TEST(CpuOffers, UseWinogradOnlyByLeaveAndSaySo) {
   const std::string problem = "conv2d f32:1x56x56x64 f32:64x3x3x64";
   for (const char* terms : {"", " winograd=true bit_stable=true"})
@@ -126,6 +154,8 @@ TEST(CpuOffers, NeedNoMoreScratchOrWorkspaceThanTheyMayHave) {
         "gemm f64:9999x99999 f64:99999x9999 const=1", "gemm bf16:1x999999 bf16:999999x99 const=1",
         "conv2d f32:9x99x99x2048 f32:999x3x3x2048 const=1 winograd=true",
         "conv2d f32:1x1x1x9999 f32:99x5x5x9999 padding=2,2 const=1",
+        "quantized_linear f32:99999x65536 u8:99999x65536 f32:99999x2048 math=i8",
+        "quantized_linear f32:99999x16384 u4:99999x16384 f32:99999x128",
         "attention f32:1x1x9999x512 f32:1x1x9999x512 f32:1x1x9999x512",
         "attention f32:9x8x4x512 f32:9x1x9999x512 f32:9x1x9999x512"}) {
     for (const Candidate& candidate : CandidatesOf(problem)) {

@@ -91,15 +91,16 @@ BinaryCache& TestBinaries() {
 
 absl::StatusOr<std::vector<Verdict>> VerdictsOn(const Task& task, Values values,
                                                 const std::vector<Candidate>& candidates,
-                                                Device& device) {
-  SKUD_ASSIGN_OR_RETURN(const Standard standard, StandardFor(task, Catalog(), {}, DescribeCpu));
+                                                Device& device, const Recipe* plain) {
+  SKUD_ASSIGN_OR_RETURN(Standard standard, StandardFor(task, Catalog(), {}, DescribeCpu));
+  if (plain != nullptr) standard.recipe = *plain;
   std::vector<const Recipe*> recipes{&standard.recipe, &standard.comparisons};
   for (const Candidate& candidate : candidates) recipes.push_back(&candidate.recipe);
   for (const auto& [binary, failure] : CompileMissing(recipes, task.device, TestBinaries()))
     return failure;
   TrialSetup setup(task, {device, TestBinaries()});
   SKUD_RETURN_IF_ERROR(setup.Open(values, int64_t{1} << 32));
-  SKUD_ASSIGN_OR_RETURN(const auto checker, OpenChecker(setup, standard.recipe));
+  SKUD_ASSIGN_OR_RETURN(const auto checker, OpenChecker(setup, standard));
   std::vector<Verdict> verdicts;
   for (const Candidate& candidate : candidates) {
     SKUD_ASSIGN_OR_RETURN(verdicts.emplace_back(), checker->Check(candidate));

@@ -38,10 +38,10 @@ testing::AssertionResult CandidatesAreRight(const Task& task,
                                             const std::vector<Candidate>& candidates,
                                             Device& device);
 
-// What a worker would find of each.
+// What a worker would find of each. `plain` takes the place of the task's plain variant.
 absl::StatusOr<std::vector<Verdict>> VerdictsOn(const Task& task, Values values,
                                                 const std::vector<Candidate>& candidates,
-                                                Device& device);
+                                                Device& device, const Recipe* plain = nullptr);
 
 // Every candidate, or at most that many, on long sums and on a row with no variance.
 void ExpectAccurate(const DeviceInfo& device, int64_t length, size_t at_most = SIZE_MAX);

@@ -52,6 +52,7 @@ class Generator {
     if (op_.category == Category::kConvolution) return Convolution();
     if (op_.category == Category::kPooling) return Pooling();
     if (op_.category == Category::kAttention) return Attention();
+    if (op_.category == Category::kQuantization) return Quantized();
     if (op_.category >= Category::kGatedActivation) return x + Rest();
     if (op_.category != Category::kTernaryElementwise) return x;
     std::string text = name_ == "where" ? View(Broadcast(), Element::kBool) : View(Broadcast());
@@ -168,6 +169,7 @@ class Generator {
     if (name_ == "gather") return View(picked, index) + along;
     if (op_.category == Category::kIndexing) text = View({picked[dim]}, index);
     if (name_ == "index_add") text += View(picked) + (OneIn(2) ? " deterministic=false" : "");
+    if (name_ == "index_copy") text += View(picked);
     const bool takes_dims = op_.category == Category::kReduction && !name_.starts_with("arg");
     return text + (takes_dims ? List(" dims=", SomeDims()) : along);
   }
@@ -235,6 +237,24 @@ class Generator {
     static const std::vector<std::string> ways{"", " causal=start", " causal=end",
                                                " scale=-0.3 order=blhe"};
     return text + ways[Between(0, 3)];
+  }
+
+  std::string Quantized() {
+    const int64_t groups = Pick({1, 1, 2, 3, 9});
+    const int64_t k = groups * Pick({0, 1, 7, 16, 32, 32, 50, 64});
+    const Dims rows = OneIn(4) ? Dims{2, 3} : Dims{Pick({1, 1, 2, 3, 7, 20})};
+    const int64_t n = Pick({1, 16, 17, 37, 70});
+    const Element codes = std::array{Element::kU4, Element::kU8, Element::kI8}[Between(0, 2)];
+    Dims x = rows;
+    x.push_back(k);
+    std::string text = View(x);
+    text += View({n, k}, codes);
+    text += View({n, groups}, OneIn(2) ? element_ : Element::kF32);
+    if (OneIn(3)) text += View({n, groups}, OneIn(2) ? element_ : Element::kF16);
+    if (OneIn(3)) text += Then({rows.back(), n});
+    text += OneIn(2) ? (OneIn(3) ? " const=1" : " const=1,2") : "";
+    text += OneIn(2) ? " math=i8" : "";
+    return absl::StrCat(text, " zero=", Pick({0, 8, 15, 128, -3}));
   }
 
   std::string Meshgrid() {

@@ -35,6 +35,8 @@ TEST(Miniature, RunsTheSameBinariesInLittleMemory) {
         "roll bf16:128x56x56x128 shifts=-3,-3 dims=1,2",
         "flip f32:16x16x16x16x16x16x16 dims=0,2,4,6",
         "where bool:1x1x1024x1024 bf16:4x16x1024x1024 bf16", "flip f32:8+4000000000 dims=0",
+        "quantized_linear bf16:512x14336 u4:4096x14336 f16:4096x112 zero=8",
+        "quantized_linear f32:1x4096 i8:128256x4096 f32:128256x1",
         "conv2d f16:64x112x112x960 f16:960x3x3x1 groups=960 padding=1,1",
         "attention bf16:8x32x4096x64 bf16:8x8x4096x64 bf16:8x8x4096x64"}) {
     const Task task = TaskOf(problem, PretendGpu());
@@ -142,6 +144,23 @@ TEST(Checks, CatchAFormThatCannotBeUndone) {
   --std::get<HostKernel>(preparation.undo.at(0)).arguments.end()[-2].words[0].value;  // Its units.
   EXPECT_THAT(Ok(VerdictsOn(task, Values::kRandom, {candidate}, *OpenCpu(1)))[0].fault,
               testing::HasSubstr("does not restore operand 1"));
+}
+
+TEST(Checks, CatchAKernelWhoseBitsDependOnTheBatch) {
+  const DeviceInfo cpu = FindCpu().devices[0];
+  const Task task = TaskOf("sum f32:40x24 dims=1 batch_invariant=true", cpu);
+  const Candidate right = Ok(Catalog().Candidates(task, 1))[0];
+  EXPECT_TRUE(Ok(VerdictsOn(task, Values::kRandom, {right}, *OpenCpu(1)))[0].is_right());
+
+  // It is its own standard, so only the row alone can show that it sums across rows in another
+  // order.
+  const Task other = TaskOf("cumsum f32:900x40 dim=0 batch_invariant=true", cpu);
+  Candidate abreast = Ok(Catalog().Candidates(other, 1))[0];
+  abreast.recipe =
+      Ok(Catalog().Candidates(TaskOf("cumsum f32:900x40 dim=0 bit_stable=true", cpu), 1))[0].recipe;
+  EXPECT_THAT(
+      Ok(VerdictsOn(other, Values::kRandom, {abreast}, *OpenCpu(1), &abreast.recipe))[0].fault,
+      HasSubstr("has other bits when its row is computed alone"));
 }
 
 TEST(Miniature, ShrinksWhatItMayWhenOneExtentMustStay) {

@@ -42,6 +42,7 @@ void ToProto(const DeviceInfo& info, worker::Device& proto) {
   proto.set_vector_bytes(info.host.vector_bytes);
   proto.set_vector_registers(info.host.vector_registers);
   proto.set_has_bf16_dot(info.host.has_bf16_dot);
+  proto.set_has_int8_dot(info.host.has_int8_dot);
   proto.set_cublas_version(info.cublas.version);
   proto.set_cublas_path(info.cublas.path);
 }
@@ -61,7 +62,8 @@ DeviceInfo FromProto(const worker::Device& proto) {
            {proto.host_options().begin(), proto.host_options().end()},
            proto.vector_bytes(),
            proto.vector_registers(),
-           proto.has_bf16_dot()},
+           proto.has_bf16_dot(),
+           proto.has_int8_dot()},
           {proto.cublas_version(), proto.cublas_path()}};
 }
 

@@ -209,7 +209,7 @@ class Worker {
       SKUD_ASSIGN_OR_RETURN(const int64_t spare_bytes, SpareBytes(*device));
       SKUD_RETURN_IF_ERROR(prepared->setup.Open(static_cast<Values>(request.values()),
                                                 std::min(request.budget_bytes(), spare_bytes)));
-      SKUD_ASSIGN_OR_RETURN(prepared->checker, OpenChecker(prepared->setup, standard.recipe));
+      SKUD_ASSIGN_OR_RETURN(prepared->checker, OpenChecker(prepared->setup, standard));
     }
     for (int i = 0; i < request.variants_size(); ++i) {
       prepared->candidates[request.variants(i)] = now[i];

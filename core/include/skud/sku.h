@@ -33,6 +33,7 @@ enum class Category : uint8_t {
   kConvolution = 15,
   kPooling = 16,
   kAttention = 17,
+  kQuantization = 18,
 };
 
 // Row- or column-major storage of a GEMM's A, B and result.
@@ -84,6 +85,8 @@ struct PrecisionGuarantee {
   bool bit_stable_on_same_hardware = false;
   // No float atomics across blocks, and no schedule that changes from run to run.
   bool deterministic = false;
+  // It was chosen under batch_invariant=true, so an output's bits depend only on what it reads.
+  bool batch_invariant = false;
 
   friend auto operator<=>(const PrecisionGuarantee&, const PrecisionGuarantee&) = default;
 };

@@ -12,9 +12,11 @@ namespace {
 constexpr char kManySource[] = "kernels/attention/cpu/many_queries.simd.h";
 constexpr char kFewSource[] = "kernels/attention/cpu/few_queries.simd.h";
 
-// As few_queries.simd.h has them.
+// As few_queries.simd.h has it.
 constexpr int64_t kMostFewRows = 32;
-constexpr int64_t kFewKeys = 32;
+
+// In a block. Kernels that have this many give the same bits.
+constexpr int kUsualKeys = 96;
 
 // Their blocks must fit in the scratch memory.
 bool HasVectorKernels(const Attention& attention) {
@@ -35,6 +37,11 @@ Knob AttentionGrain(const Task& task) {
                    task.least_bytes() + static_cast<int64_t>(std::min(16 * task.work(), 0x1p60)));
 }
 
+// 1 if blocks are counted from the first key that a query sees.
+int64_t Aligns(const Task& task) {
+  return task.call.is_batch_invariant() && task.form<Attention>().mask ? 1 : 0;
+}
+
 // Of a key and a value together, as they are copied.
 int64_t PaddedFeatures(const Attention& attention) {
   return RoundUp(attention.depth, 16) + RoundUp(attention.width, 16);
@@ -47,14 +54,14 @@ class ManyQueriesKernels final : public Family {
   VariantSpace SpaceOf(const Task& task) const override {
     const Attention& attention = task.form<Attention>();
     const bool is_stable = task.call.is_bit_stable();
-    if (!HasVectorKernels(attention) || (is_stable && HasFewQueries(attention))) return {};
+    if (!HasVectorKernels(attention)) return {};
     const int64_t queries = RoundedUp({attention.queries})[0];
     Knob vectors{"n", {{task.device.host.vector_bytes == 32 ? 2 : 4}}};
     if (task.device.host.vector_bytes == 64) {
       vectors.choices = {{static_cast<int>(std::clamp<int64_t>(queries / 16, 1, 4))}};
       if (queries > 32) vectors.choices.push_back({2, Prior::kGood});
     }
-    Knob keys{"k", {{96}}};
+    Knob keys{"k", {{kUsualKeys}}};
     if (!is_stable)
       keys.choices.push_back(
           {48, Prior::kGood, attention.keys > 32 ? "" : "there are too few keys to differ"});
@@ -89,6 +96,7 @@ class ManyQueriesKernels final : public Family {
 
     HostBuilder kernel(task, *this, variant);
     DeclareAttention(kernel, attention);
+    kernel.Index("aligns", Aligns(task));
     kernel.Index("unit_queries", unit_queries);
     Recipe recipe;
     kernel.AppendTo(
@@ -110,21 +118,21 @@ class FewQueriesKernels final : public Family {
   FewQueriesKernels() : Family("few", SourcesOf({kFewSource})) {}
 
   VariantSpace SpaceOf(const Task& task) const override {
-    constexpr int64_t kMostHeadsToSplit = 256;
+    constexpr int64_t kMostPartialBytes = 32 << 20;
     const Attention& attention = task.form<Attention>();
-    const bool is_stable = task.call.is_bit_stable();
-    if (!HasVectorKernels(attention) || MostRowsOf(attention) > kMostFewRows ||
-        (is_stable && !HasFewQueries(attention)))
-      return {};
+    if (!HasVectorKernels(attention) || MostRowsOf(attention) > kMostFewRows) return {};
     const int64_t heads = RoundedUp({attention.batch * attention.key_heads})[0];
-    Knob chunk{"c", {{0}}};
-    if (!is_stable && attention.keys > 128 && heads <= kMostHeadsToSplit) {
+    const int64_t blocks = CeilDiv(RoundedUp({attention.keys})[0], kUsualKeys) + 1;
+    const int64_t room = std::min(task.call.problem.contract.workspace_bytes, kMostPartialBytes);
+    Knob split{"s", {{0}}};
+    if (attention.keys > 128 && CountOf({heads, blocks, MostRowsOf(attention),
+                                         RowBytes(attention)}) <= static_cast<double>(room)) {
       const bool has_enough = task.device.processors == 1 || heads >= 8 * task.device.processors;
-      chunk.choices = {{128, has_enough ? Prior::kGood : Prior::kFavourite,
+      split.choices = {{1, has_enough ? Prior::kGood : Prior::kFavourite,
                         has_enough ? "the threads have enough heads" : ""},
                        {0, has_enough ? Prior::kFavourite : Prior::kGood}};
     }
-    std::vector<Offer> offers = Combinations(name(), {chunk, AttentionGrain(task)});
+    std::vector<Offer> offers = Combinations(name(), {split, AttentionGrain(task)});
     if (HasFewQueries(attention)) {
       ChoosePlain(offers);
     } else {
@@ -134,40 +142,44 @@ class FewQueriesKernels final : public Family {
   }
 
   Recipe Build(const Task& task, const Variant& variant) const override {
-    constexpr int64_t kMostChunks = 32;
     const Attention& attention = task.form<Attention>();
-    const int64_t keys = std::max<int64_t>(attention.keys, 1);
-    const int64_t chunk_keys =
-        variant.Get("c") == 0
-            ? keys
-            : std::max<int64_t>(variant.Get("c"), RoundUp(CeilDiv(keys, kMostChunks), kFewKeys));
-    const int64_t chunks = CeilDiv(keys, chunk_keys);
+    const bool splits = variant.Get("s") != 0;
+    const int64_t blocks = CeilDiv(attention.keys, kUsualKeys) + Aligns(task);
     const int64_t heads = attention.batch * attention.key_heads;
     const int64_t rows = attention.group() * attention.queries;
     const int64_t features = PaddedFeatures(attention);
-    const int64_t row_bytes = 4 * (RoundUp(attention.width, 16) + 32);
+    const int64_t partial_bytes = blocks * rows * RowBytes(attention);  // Of a head.
 
     HostBuilder kernel(task, *this, variant);
     DeclareAttention(kernel, attention);
-    kernel.Pointer("partials", {.slot = chunks > 1 ? task.workspace_slot() : 0});
-    kernel.Index("chunks", chunks);
-    kernel.Index("chunk_keys", chunk_keys);
-    Recipe recipe{.workspace_bytes = chunks > 1 ? heads * chunks * rows * row_bytes : 0};
+    kernel.Pointer("partials", {.slot = splits ? task.workspace_slot() : 0});
+    kernel.Index("aligns", Aligns(task));
+    kernel.Index("splits", splits ? 1 : 0);
+    kernel.Index("blocks", blocks);
+    Recipe recipe{.workspace_bytes = splits ? heads * partial_bytes : 0};
     for (const bool merges : {false, true}) {
-      if (merges && chunks == 1) break;
+      if (merges && !splits) break;
       HostBuilder step = kernel;
       step.Index("merges", merges ? 1 : 0);
-      step.AppendTo(recipe, {kFewSource},
-                    absl::Substitute("FewQueries<$0, $1, $2, $3>::Run(a, begin, end, scratch)",
-                                     Spell(task.call.element), SpellMask(attention),
-                                     attention.depth, attention.width),
-                    merges ? heads : heads * chunks,
-                    merges ? chunks * rows * row_bytes
-                           : static_cast<int64_t>(
-                                 std::min(CountOf({chunk_keys, features, 4 + rows}), 0x1p60)),
-                    4 * (kFewKeys + kMostFewRows) * features + kMostFewRows * 128);
+      step.AppendTo(
+          recipe, {kFewSource},
+          absl::Substitute("FewQueries<$0, $1, $2, $3, $4>::Run(a, begin, end, scratch)",
+                           Spell(task.call.element), SpellMask(attention), attention.depth,
+                           attention.width, kUsualKeys),
+          splits && !merges ? heads * blocks : heads,
+          merges
+              ? partial_bytes
+              : static_cast<int64_t>(std::min(
+                    CountOf({splits ? kUsualKeys : attention.keys, features, 4 + rows}), 0x1p60)),
+          4 * (kUsualKeys + 2 * kMostFewRows) * (features + 64) +
+              2 * kMostFewRows * RowBytes(attention));
     }
     return recipe;
+  }
+
+ private:
+  static int64_t RowBytes(const Attention& attention) {
+    return 4 * RoundUp(attention.width, 32) + 64;
   }
 };
 

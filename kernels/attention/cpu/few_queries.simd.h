@@ -5,39 +5,52 @@
 namespace skud::simd {
 
 // Attention whose time goes on reading the keys and values, which it does once. The rows are all
-// the queries that share a key head, and vectors lie along the features and the keys.
+// the queries that share a key head, and vectors lie along the keys and then along the features.
 //
-// A unit is one of a key head's `chunks`, each of `chunk_keys`. If there are several, it leaves its
-// rows in `partials`, and a second launch, which `merges`, joins them in order.
-template <typename T, typename Mask, int kDepth, int kWidth>
+// A unit is a key head. If the launch `splits`, it is one of a head's `blocks`, and leaves its rows
+// in `partials`. A second launch, which `merges`, then blends those in order.
+template <typename T, typename Mask, int kDepth, int kWidth, int kKeys>
 class FewQueries {
  public:
   static SKUD_FORCED void Run(const auto& a, I64 begin, I64 end, void* scratch) {
     Memory& memory = *static_cast<Memory*>(scratch);
     const I64 rows = a.group * a.queries;
+    const I64 parts = a.splits != 0 && a.merges == 0 ? a.blocks : 1;
     Row* const partials = reinterpret_cast<Row*>(a.partials);
     for (I64 unit = begin; unit < end; ++unit) {
-      const I64 owner = a.merges != 0 ? unit : unit / a.chunks;
-      const Head head{owner * a.group / a.heads, owner * a.group % a.heads};
-      if (a.merges != 0) {
-        Merge(partials + unit * a.chunks * rows, a.chunks, rows, memory.rows);
-      } else {
-        Attend(a, head, unit % a.chunks * a.chunk_keys, memory,
-               a.chunks > 1 ? partials + unit * rows : memory.rows);
-        if (a.chunks > 1) continue;
+      const Head head{unit / parts * a.group / a.heads, unit / parts * a.group % a.heads};
+      const Sight sight(a, head.batch);
+      const I64 blocks =
+          Min(CeilDiv(Max<I64>(sight.EndFor(a.queries - 1), 0), kKeys) + a.aligns, a.blocks);
+      if (a.merges == 0 && (unit == begin || unit % parts == 0)) Begin(a, head, sight, memory);
+      if (a.splits != 0 && a.merges == 0) {
+        if (unit % parts < blocks)
+          Attend(a, head, sight, unit % parts, memory, partials + unit * rows);
+        continue;
+      }
+      for (I64 r = 0; r < rows; ++r) memory.so_far[r] = {.largest = kUnseen};
+      for (I64 block = 0; block < blocks; ++block) {
+        if (a.merges == 0) Attend(a, head, sight, block, memory, memory.of_block);
+        BlendRows(memory.so_far,
+                  a.merges == 0 ? memory.of_block : partials + (unit * a.blocks + block) * rows,
+                  rows);
       }
       for (I64 r = 0; r < rows; ++r)
         StoreMean<kWidth>(
-            memory.rows[r].sums, memory.rows[r].total[0],
+            memory.so_far[r].sums, memory.so_far[r].total,
             RowOf(a.out, a.out_strides, head.batch, head.first + r / a.queries, r % a.queries));
     }
   }
 
  private:
-  static constexpr int kKeys = 32;
   static constexpr int kMostRows = 32;
   static constexpr int kKeyPitch = PaddedFeatures(kDepth);
   static constexpr int kValuePitch = PaddedFeatures(kWidth);
+  static constexpr int kStrip = 32;  // Of keys, or of features.
+  static constexpr int kTileRows = kFloats == 16 ? 6 : (kFloats == 8 ? 3 : 1);
+  using ScoreTile = PanelTile<F32, kTileRows, kStrip / kFloats, TileLayout{.panel_step = kStrip}>;
+  using ValueTile =
+      PanelTile<F32, kTileRows, kStrip / kFloats, TileLayout{.panel_step = kValuePitch}>;
 
   // The query heads of one key head.
   struct Head {
@@ -45,169 +58,147 @@ class FewQueries {
     I64 first;
   };
 
-  struct Row {
-    Floats largest;  // In every lane.
-    Floats total;
-    F32 sums[kValuePitch];
+  // If it has seen no key, its total is 0 and its sums are not set.
+  struct alignas(kLineBytes) Row {
+    F32 sums[(kWidth + kStrip - 1) / kStrip * kStrip];
+    F32 largest;
+    F32 total;
   };
 
   struct Memory {
-    F32 keys[kKeys * kKeyPitch];
-    F32 values[kKeys * kValuePitch];
+    F32 keys[kKeyPitch][kStrip];
+    F32 values[kKeys * kValuePitch + kStrip];
     F32 queries[kMostRows][kKeyPitch];
-    Row rows[kMostRows];
+    F32 weights[kMostRows][kKeys];  // Biases, then scores, and then weights.
+    F32 products[kMostRows][kStrip];
+    Row so_far[kMostRows];
+    Row of_block[kMostRows];
+    const F32* query_rows[kMostRows];
+    const F32* weight_rows[kMostRows];
+    I64 phases[kMostRows];
   };
 
-  static SKUD_FORCED void Clear(Row& row) {
-    row.largest = Splat<Floats>(kUnseen);
-    row.total = Floats{};
-    for (int e = 0; e < kValuePitch; e += kFloats) Store(row.sums + e, Floats{});
+  static SKUD_APART void Begin(const auto& a, Head head, const Sight& sight, Memory& memory) {
+    for (I64 h = 0, r = 0; h < a.group; ++h) {
+      CopyFeatures<kDepth>(RowOf(a.q, a.q_strides, head.batch, head.first + h, 0), a.q_strides,
+                           a.queries, 0, memory.queries[r]);
+      for (I64 query = 0; query < a.queries; ++query, ++r) {
+        for (int d = 0; d < kKeyPitch; d += kFloats)
+          Store(memory.queries[r] + d, Load<Floats>(memory.queries[r] + d) * a.scale);
+        memory.query_rows[r] = memory.queries[r];
+        memory.weight_rows[r] = memory.weights[r];
+        memory.phases[r] = PhaseOf<Mask, kKeys>(a, sight, head.batch, head.first + h, query);
+      }
+    }
   }
 
-  static SKUD_APART void Attend(const auto& a, Head head, I64 first, Memory& memory, Row* rows) {
-    const Sight sight(a, head.batch);
-    const I64 end = Min(first + a.chunk_keys, sight.EndFor(a.queries - 1));
-    for (I64 r = 0; r < a.group * a.queries; ++r) Clear(rows[r]);
-    if (first >= end) return;
-    for (I64 h = 0; h < a.group; ++h)
-      CopyFeatures<kDepth>(RowOf(a.q, a.q_strides, head.batch, head.first + h, 0), a.q_strides,
-                           a.queries, 0, memory.queries[h * a.queries]);
-    for (I64 i = 0; i < a.group * a.queries * kKeyPitch; i += kFloats)
-      Store(memory.queries[0] + i, Load<Floats>(memory.queries[0] + i) * a.scale);
+  static SKUD_APART void Attend(const auto& a, Head head, const Sight& sight, I64 block,
+                                Memory& memory, Row* rows) {
+    const auto attend = [&](I64 first, I64 count, I64 phase) SKUD_LAMBDA {
+      const I64 key = StartOf<kKeys>(block, phase);
+      I64 keys = 0;
+      for (I64 r = first; r < first + count; ++r) {
+        const I64 query = a.queries == 1 ? 0 : r % a.queries;
+        const I64 end = Min(sight.EndFor(query), StartOf<kKeys>(block + 1, phase));
+        keys =
+            Max(keys, ReadBiases(a, head.batch, head.first + (a.queries == 1 ? r : r / a.queries),
+                                 query, key, end - key, memory.weights[r]));
+        rows[r].total = 0;
+      }
+      if (keys == 0) return;
+      const T* const values = RowOf(a.v, a.v_strides, head.batch, head.first / a.group, key);
+      Score(a, RowOf(a.k, a.k_strides, head.batch, head.first / a.group, key), values, keys, first,
+            count, memory);
+      for (I64 r = first; r < first + count; ++r) Weigh(memory.weights[r], keys, rows[r]);
+      AddValues(a, values, keys, first, count, memory, rows);
+    };
+    ForEachRun(a.group * a.queries, [&](I64 r) SKUD_LAMBDA { return memory.phases[r]; }, attend);
+  }
 
-    for (I64 key = first; key < end; key += kKeys) {
-      const I64 keys = Min<I64>(end - key, kKeys);
-      bool is_copied = false;
-      for (I64 h = 0, r = 0; h < a.group; ++h) {
-        for (I64 query = 0; query < a.queries; ++query, ++r) {
-          const I64 seen = Min(sight.EndFor(query) - key, keys);
-          Floats biases[kKeys / kFloats];
-          if (!ReadBiases(a, head.batch, head.first + h, query, key, seen, biases)) continue;
-          if (!is_copied) {
-            CopyFeatures<kDepth>(RowOf(a.k, a.k_strides, head.batch, head.first / a.group, key),
-                                 a.k_strides, keys, kKeys, memory.keys);
-            CopyFeatures<kWidth>(RowOf(a.v, a.v_strides, head.batch, head.first / a.group, key),
-                                 a.v_strides, keys, kKeys, memory.values);
-            for (I64 i = keys * kKeyPitch; i < CeilDiv(keys, kFloats) * kFloats * kKeyPitch;
-                 i += kFloats)
-              Store(memory.keys + i, Floats{});
-            is_copied = true;
-          }
-          AddBlock(memory, memory.queries[r], biases, seen, rows[r]);
+  // Of so many keys from `key` on. Gives how many there are up to the last that is seen.
+  static SKUD_FORCED I64 ReadBiases(const auto& a, I64 batch, I64 head, I64 query, I64 key,
+                                    I64 keys, F32* biases) {
+    Ints<Floats> ends{};
+    for (I32 j = 0; j < kKeys; j += kFloats) {
+      Floats bias =
+          Iota<Ints<Floats>>() < static_cast<I32>(Max<I64>(keys - j, 0)) ? Floats{} : kUnseen;
+      if constexpr (!kIsSame<Mask, void>) {
+        if (j < keys)
+          bias = BiasOf(
+              RowOf(a.mask, a.mask_strides, batch, head, query) + (key + j) * a.mask_strides[3],
+              a.mask_strides[3], Min<I64>(keys - j, kFloats));
+      }
+      ends = bias != kUnseen ? Iota<Ints<Floats>>() + (j + 1) : ends;
+      Store(biases + j, bias);
+    }
+    return Across(ends, [](auto x, auto y) SKUD_LAMBDA { return Higher(x, y); })[0];
+  }
+
+  // Meanwhile it prefetches the next keys, and these keys' values.
+  static SKUD_FORCED void Score(const auto& a, const T* k, const T* v, I64 keys, I64 first,
+                                I64 count, Memory& memory) {
+    const I64 stride = a.k_strides[2];
+    for (I64 j = 0; j < keys; j += kStrip) {
+      const I64 some = Min<I64>(keys - j, kStrip);
+      for (I64 i = j; i < j + some; ++i) {
+        SKUD_UNROLLED
+        for (I64 byte = 0; byte < kDepth * kSize<T>; byte += kLineBytes)
+          Prefetch(k + i * stride, byte + kStrip * stride * kSize<T>);
+      }
+      Packer<T, false>::template Panels<kStrip>(k + j * stride, a.k_strides[3], stride, kDepth,
+                                                some, memory.keys[0], 0);
+      for (I64 i = j; i < j + some; ++i) {
+        SKUD_UNROLLED
+        for (I64 byte = 0; byte < kWidth * kSize<T>; byte += kLineBytes)
+          Prefetch(v + i * a.v_strides[2], byte);
+      }
+      MultiplyRows<ScoreTile>(memory.query_rows + first, count, memory.keys[0], kDepth,
+                              memory.products[0]);
+      for (I64 r = 0; r < count; ++r) {
+        SKUD_UNROLLED
+        for (int i = 0; i < kStrip; i += kFloats) {
+          F32* const place = memory.weights[first + r] + j + i;
+          Store(place, Biased(Load<Floats>(memory.products[r] + i), Load<Floats>(place)));
         }
       }
     }
   }
 
-  // Gives whether any of so many keys is seen.
-  static SKUD_FORCED bool ReadBiases(const auto& a, I64 batch, I64 head, I64 query, I64 key,
-                                     I64 keys, Floats* biases) {
-    Ints<Floats> is_seen{};
-    for (I64 j = 0; j < keys; j += kFloats, ++biases) {
-      if constexpr (kIsSame<Mask, void>) {
-        *biases = Iota<Ints<Floats>>() < static_cast<I32>(keys - j) ? Floats{} : kUnseen;
-      } else {
-        *biases = BiasOf(
-            RowOf(a.mask, a.mask_strides, batch, head, query) + (key + j) * a.mask_strides[3],
-            a.mask_strides[3], Min<I64>(keys - j, kFloats));
-      }
-      is_seen |= *biases != kUnseen;
-    }
-    return Any(is_seen);
-  }
-
-  // Lane i is the sum of vector i's lanes.
-  template <int kCount>
-  static SKUD_FORCED Floats SumsOfEach(Floats (&vectors)[kCount]) {
-    if constexpr (kCount == 1) {
-      return vectors[0];
-    } else {
-      Floats halved[kCount / 2];
-      SKUD_UNROLLED
-      for (int i = 0; i < kCount / 2; ++i)
-        halved[i] = Shuffle<Alternate<kFloats / kCount, 0>>(vectors[2 * i], vectors[2 * i + 1]) +
-                    Shuffle<Alternate<kFloats / kCount, 1>>(vectors[2 * i], vectors[2 * i + 1]);
-      return SumsOfEach(halved);
-    }
-  }
-
-  // Units of kUnit lanes from the two vectors in turn: their even ones, or their odd ones.
-  template <int kUnit, int kOdd>
-  struct Alternate {
-    static constexpr int At(int i, int lanes) {
-      return i / kUnit % 2 * lanes + (i / kUnit / 2 * 2 + kOdd) * kUnit + i % kUnit;
-    }
-  };
-
-  static SKUD_APART void AddBlock(const Memory& memory, const F32* query, const Floats* biases,
-                                  I64 keys, Row& row) {
-    Floats scores[kKeys / kFloats];
-    Floats largest = row.largest;
-    const I64 vectors = CeilDiv(keys, kFloats);
-    for (I64 v = 0; v < vectors; ++v) {
-      Floats dots[kFloats] = {};
-      SKUD_ROLLED
-      for (int d = 0; d < kKeyPitch; d += kFloats) {
-        const Floats factor = Load<Floats>(query + d);
-        SKUD_UNROLLED
-        for (int j = 0; j < kFloats; ++j)
-          dots[j] = MulAdd(factor, Load<Floats>(memory.keys + (v * kFloats + j) * kKeyPitch + d),
-                           dots[j]);
-      }
-      scores[v] = Biased(SumsOfEach(dots), biases[v]);
-      largest = Higher(scores[v], largest);
-    }
+  static SKUD_FORCED void Weigh(F32* scores, I64 keys, Row& row) {
+    Floats largest = Splat<Floats>(kUnseen);
+    for (I64 j = 0; j < keys; j += kFloats) largest = Higher(Load<Floats>(scores + j), largest);
     largest = Across(largest, [](Floats x, Floats y) SKUD_LAMBDA { return Higher(x, y); });
-    Floats total{};
-    for (I64 v = 0; v < vectors; ++v) total += scores[v] = WeightOf(scores[v] - BaseOf(largest));
-    const Floats factor = Rebase(row, largest);
-    row.total += SumAcross(total);
-
-    const auto* const weights = reinterpret_cast<const F32*>(scores);
-    const auto add = [&]<int kVectors>(int first, Sequence<kVectors> /*vectors*/) SKUD_LAMBDA {
-      Floats sums[kVectors] = {};
-      for (I64 j = 0; j < keys; ++j) {
-        SKUD_UNROLLED
-        for (int v = 0; v < kVectors; ++v)
-          sums[v] =
-              MulAdd(Splat<Floats>(weights[j]),
-                     Load<Floats>(memory.values + j * kValuePitch + first + v * kFloats), sums[v]);
-      }
-      SKUD_UNROLLED
-      for (int v = 0; v < kVectors; ++v)
-        Store(row.sums + first + v * kFloats,
-              MulAdd(Load<Floats>(row.sums + first + v * kFloats), factor, sums[v]));
-    };
-    constexpr int kRest = kValuePitch / kFloats % 8;
-    SKUD_ROLLED
-    for (int first = 0; first + 8 * kFloats <= kValuePitch; first += 8 * kFloats)
-      add(first, Sequence<8>{});
-    if constexpr (kRest > 0) add(kValuePitch - kRest * kFloats, Sequence<kRest>{});
+    for (I64 j = 0; j < keys; j += kFloats)
+      Store(scores + j, WeightOf(Load<Floats>(scores + j) - BaseOf(largest)));
+    F32 total = 0;
+    for (I64 j = 0; j < keys; ++j) total += scores[j];
+    row.largest = largest[0];
+    row.total = total;
   }
 
-  // Gives the factor by which its sums must follow its total.
-  static SKUD_FORCED Floats Rebase(Row& row, Floats largest) {
-    const Floats factor = row.largest == largest ? 1 : WeightOf(row.largest - largest);
-    row.largest = largest;
-    row.total *= factor;
-    return factor;
+  static SKUD_FORCED void AddValues(const auto& a, const T* v, I64 keys, I64 first, I64 count,
+                                    Memory& memory, Row* rows) {
+    const bool is_in_place =
+        kIsSame<T, F32> && kWidth % kStrip == 0 && a.v_strides[2] == kWidth && a.v_strides[3] == 1;
+    if (!is_in_place) CopyFeatures<kWidth>(v, a.v_strides, keys, 0, memory.values);
+    const F32* const values = is_in_place ? reinterpret_cast<const F32*>(v) : memory.values;
+    for (int e = 0; e < kWidth; e += kStrip) {
+      MultiplyRows<ValueTile>(memory.weight_rows + first, count, values + e, keys,
+                              memory.products[0]);
+      for (I64 r = 0; r < count; ++r)
+        __builtin_memcpy(rows[first + r].sums + e, memory.products[r], sizeof(memory.products[r]));
+    }
   }
 
-  static SKUD_APART void Merge(const Row* partials, I64 chunks, I64 rows, Row* merged) {
-    for (I64 r = 0; r < rows; ++r) {
-      Row& row = merged[r];
-      Clear(row);
-      for (I64 c = 0; c < chunks; ++c)
-        row.largest = Higher(partials[c * rows + r].largest, row.largest);
-      for (I64 c = 0; c < chunks; ++c) {
-        const Row& part = partials[c * rows + r];
-        const Floats factor =
-            part.largest == row.largest ? 1 : WeightOf(part.largest - row.largest);
-        row.total = MulAdd(part.total, factor, row.total);
-        for (int e = 0; e < kValuePitch; e += kFloats)
-          Store(row.sums + e,
-                MulAdd(Load<Floats>(part.sums + e), factor, Load<Floats>(row.sums + e)));
-      }
+  static SKUD_APART void BlendRows(Row* so_far, const Row* of_block, I64 rows) {
+    for (; rows > 0; --rows, ++so_far, ++of_block) {
+      if (of_block->total == 0) continue;
+      const Blend blend(Splat<Floats>(so_far->largest), Splat<Floats>(of_block->largest));
+      so_far->largest = blend.largest[0];
+      so_far->total = blend(Splat<Floats>(so_far->total), Splat<Floats>(of_block->total))[0];
+      for (int e = 0; e < kValuePitch; e += kFloats)
+        Store(so_far->sums + e,
+              blend(Load<Floats>(so_far->sums + e), Load<Floats>(of_block->sums + e)));
     }
   }
 };

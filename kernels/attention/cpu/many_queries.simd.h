@@ -1,8 +1,6 @@
 #pragma once
 
 #include "kernels/attention/cpu/blocks.simd.h"
-#include "kernels/gemm/cpu/packer.simd.h"
-#include "kernels/gemm/cpu/panel_tile.simd.h"
 
 namespace skud::simd {
 
@@ -19,8 +17,16 @@ class ManyQueries {
     const I64 parts = CeilDiv(a.queries, a.unit_queries);
     for (I64 unit = begin; unit < end; ++unit) {
       const I64 first = unit % parts * a.unit_queries;
-      ManyQueries(*static_cast<Memory*>(scratch), unit / parts / a.heads, unit / parts % a.heads)
-          .Attend(a, first, Min(a.unit_queries, a.queries - first));
+      const I64 batch = unit / parts / a.heads;
+      const I64 head = unit / parts % a.heads;
+      const Sight sight(a, batch);
+      ForEachRun(
+          Min(a.unit_queries, a.queries - first),
+          [&](I64 i) SKUD_LAMBDA { return PhaseOf<Mask, kKeys>(a, sight, batch, head, first + i); },
+          [&](I64 i, I64 count, I64 phase) SKUD_LAMBDA {
+            ManyQueries(*static_cast<Memory*>(scratch), batch, head)
+                .Attend(a, first + i, count, phase);
+          });
     }
   }
 
@@ -45,7 +51,7 @@ class ManyQueries {
     F32 values[kKeys * kValuePitch];
     F32 scores[kKeys][kQueries];
     F32 biases[kKeys][kQueries];
-    F32 rows[kQueries * Max(kKeys, kValuePitch)];  // Of the mask, or of the output.
+    F32 rows[kQueries * Max(kKeys, kValuePitch)];  // Of the mask, a block's sums, or the output.
     const F32* key_rows[kKeys];
     const F32* value_columns[kValuePitch];
     Strip strips[1];  // And as many more as a unit has.
@@ -56,7 +62,7 @@ class ManyQueries {
   ManyQueries(Memory& memory, I64 batch, I64 head)
       : memory_(memory), strips_(memory.strips), batch_(batch), head_(head) {}
 
-  SKUD_APART void Attend(const auto& a, I64 first, I64 queries) {
+  SKUD_APART void Attend(const auto& a, I64 first, I64 queries, I64 phase) {
     const Sight sight(a, batch_);
     const I64 strips = CeilDiv(queries, kQueries);
     for (I64 i = 0; i < kKeys; ++i) memory_.key_rows[i] = memory_.keys + i * kKeyPitch;
@@ -64,20 +70,21 @@ class ManyQueries {
     for (I64 s = 0; s < strips; ++s)
       Begin(a, strips_[s], first + s * kQueries, Min<I64>(queries - s * kQueries, kQueries));
 
-    const I64 end = sight.EndFor(first + queries - 1);
-    for (I64 key = 0; key < end; key += kKeys) {
+    const I64 last = sight.EndFor(first + queries - 1);
+    for (I64 block = 0, key = 0; key < last; key = StartOf<kKeys>(++block, phase)) {
+      const I64 end = Min(StartOf<kKeys>(block + 1, phase), last);
       bool is_copied = false;
       for (I64 s = 0; s < strips; ++s) {
         const I64 query = first + s * kQueries;
         const I64 count = Min<I64>(queries - s * kQueries, kQueries);
-        const I64 keys = Min<I64>(sight.EndFor(query + count - 1) - key, kKeys);
+        const I64 keys = Min(sight.EndFor(query + count - 1), end) - key;
         const Masking masking = keys > 0 ? ReadMask(a, query, count, key, keys) : Masking::kAll;
         if (masking == Masking::kAll) continue;
         if (!is_copied) {
           CopyFeatures<kDepth>(RowOf(a.k, a.k_strides, batch_, head_ / a.group, key), a.k_strides,
-                               Min<I64>(end - key, kKeys), kKeys, memory_.keys);
+                               end - key, kKeys, memory_.keys);
           CopyFeatures<kWidth>(RowOf(a.v, a.v_strides, batch_, head_ / a.group, key), a.v_strides,
-                               Min<I64>(end - key, kKeys), kKeys, memory_.values);
+                               end - key, kKeys, memory_.values);
           is_copied = true;
         }
         AddBlock(strips_[s], keys, masking, sight.EndFor(query) - key);
@@ -133,8 +140,7 @@ class ManyQueries {
 
   // The strip's first query sees `seen` of the keys, and each later one sees one more.
   SKUD_APART void AddBlock(Strip& strip, I64 keys, Masking masking, I64 seen) {
-    Multiply<ScoreTile>(memory_.key_rows, keys, strip.queries[0], kDepth, /*sets=*/true,
-                        memory_.scores[0]);
+    MultiplyRows<ScoreTile>(memory_.key_rows, keys, strip.queries[0], kDepth, memory_.scores[0]);
     for (int v = 0; v < kVectors; ++v) {
       F32* const scores = memory_.scores[0] + v * kFloats;
       const auto change = [&](I64 from, auto changed) SKUD_LAMBDA {
@@ -149,26 +155,26 @@ class ManyQueries {
         return Iota<Ints<Floats>>() > static_cast<I32>(j - seen - v * kFloats) ? score : kUnseen;
       });
     }
-    Weigh(strip, keys);
-    Multiply<ValueTile>(memory_.value_columns, kWidth, memory_.scores[0], keys, /*sets=*/false,
-                        strip.sums[0]);
-  }
-
-  template <typename Tile>
-  static SKUD_FORCED void Multiply(const F32* const* rows, I64 count, const F32* columns, I64 terms,
-                                   bool sets, F32* sums) {
-    typename Tile::Stretch stretch{.terms = terms, .sets = sets};
-    for (int p = 0; p < Tile::kPanels; ++p) stretch.panels[p] = columns + p * Tile::Form::kColumns;
-    Tile::MultiplyAll(rows, typename Tile::Tiling(count), stretch, sums);
-  }
-
-  // Turns the scores into weights, and brings the sums so far to the same base.
-  SKUD_FORCED void Weigh(Strip& strip, I64 keys) {
-    F32* const scores = memory_.scores[0];
     Floats largest[kVectors];
     Floats totals[kVectors] = {};
+    Weigh(keys, largest, totals);
+    F32* const sums = memory_.rows;
+    MultiplyRows<ValueTile>(memory_.value_columns, kWidth, memory_.scores[0], keys, sums);
     SKUD_UNROLLED
-    for (int v = 0; v < kVectors; ++v) largest[v] = strip.largest[v];
+    for (int v = 0; v < kVectors; ++v) {
+      const Blend blend(strip.largest[v], largest[v]);
+      strip.largest[v] = blend.largest;
+      strip.totals[v] = blend(strip.totals[v], totals[v]);
+      for (I64 i = v * kFloats; i < kWidth * kQueries; i += kQueries)
+        Store(strip.sums[0] + i, blend(Load<Floats>(strip.sums[0] + i), Load<Floats>(sums + i)));
+    }
+  }
+
+  // Turns the scores into weights.
+  SKUD_FORCED void Weigh(I64 keys, Floats (&largest)[kVectors], Floats (&totals)[kVectors]) {
+    F32* const scores = memory_.scores[0];
+    SKUD_UNROLLED
+    for (int v = 0; v < kVectors; ++v) largest[v] = Splat<Floats>(kUnseen);
     for (I64 j = 0; j < keys; ++j) {
       SKUD_UNROLLED
       for (int v = 0; v < kVectors; ++v)
@@ -185,18 +191,6 @@ class ManyQueries {
         Store(scores + j * kQueries + v * kFloats, weight);
         totals[v] += weight;
       }
-    }
-    SKUD_UNROLLED
-    for (int v = 0; v < kVectors; ++v) {
-      const auto has_grown = largest[v] != strip.largest[v];
-      if (Any(has_grown)) {
-        const Floats factor = has_grown ? WeightOf(strip.largest[v] - bases[v]) : 1;
-        strip.totals[v] *= factor;
-        for (I64 e = 0; e < kWidth; ++e)
-          Store(&strip.sums[e][v * kFloats], Load<Floats>(&strip.sums[e][v * kFloats]) * factor);
-      }
-      strip.totals[v] += totals[v];
-      strip.largest[v] = largest[v];
     }
   }
 

@@ -171,10 +171,12 @@ class ChainKernels final : public Family {
     kernel.Index("folds", chain.folds());
     // A long chain has work enough to overlap, and would be slow to compile.
     const size_t size = chain.operations.size();
-    const std::string body = absl::Substitute(
-        "RunChain<Chain, $0, $1, $2, $3>(a, begin, end, scratch)", layout.lanes,
-        Spell(chain.runs_abreast), size <= 24 ? "kInterleaved" : (size <= 64 ? "2" : "1"),
-        passes.kept.size());
+    // With one running sum, zeros at a row's end change no bit.
+    const bool is_single = size > 64 || (chain.is_invariant && chain.has_float_sums());
+    const std::string body =
+        absl::Substitute("RunChain<Chain, $0, $1, $2, $3>(a, begin, end, scratch)", layout.lanes,
+                         Spell(chain.runs_abreast),
+                         is_single ? "1" : (size <= 24 ? "kInterleaved" : "2"), passes.kept.size());
 
     Recipe recipe{.workspace_bytes = is_split ? layout.PartialBytes(parts) : 0};
     const int64_t rows = StepsOf(layout.outer);

@@ -54,8 +54,10 @@ Policy PlainFor(const Chain& chain) {
 
 Policy FixedFor(const Task& task, const Chain& chain) {
   if (chain.runs_abreast) return {1, 4, 1};
-  if (chain.length <= 16384) return {16, 2, chain.length <= 256 ? 16 : 256};
-  return {16, 2, 256,
+  // Vectors begin where a row's alignment lets them.
+  const int bytes = chain.is_invariant ? 1 : 16;
+  if (chain.length <= 16384) return {bytes, 2, chain.length <= 256 ? 16 : 256};
+  return {bytes, 2, 256,
           task.call.problem.contract.workspace_bytes < Contract().workspace_bytes ? 1 : 16};
 }
 

@@ -79,7 +79,7 @@ Knob PrefetchKnob(const Task& task, int likeliest) {
 Knob PartsKnob(const Task& task, bool is_fixed, int64_t tasks,
                absl::FunctionRef<int64_t(int parts)> part_length) {
   constexpr int kMostParts = 64;
-  if (is_fixed) return {"k", {{kMostParts}}};
+  if (is_fixed) return {"k", {{task.call.is_batch_invariant() ? 1 : kMostParts}}};
   const int threads = task.device.processors;
   const bool is_short = tasks < threads;
   Knob knob{"k", {{1, is_short ? Prior::kGood : Prior::kFavourite}}};

@@ -10,9 +10,10 @@ namespace skud::portable {
 // A sum of any length.
 class LongSum {
  public:
-  SKUD_INLINE void Add(F32 term) {
+  // A term that is known to be zero or NaN need not be counted, and then moves no other's rounding.
+  SKUD_INLINE void Add(F32 term, bool is_counted = true) {
     recent_ += term;
-    if (++terms_ % 64 == 0) Bank(total_, recent_);
+    if (is_counted && ++terms_ % 64 == 0) Bank(total_, recent_);
   }
 
   SKUD_INLINE F32 Total() const { return total_ + recent_; }

@@ -74,7 +74,7 @@ class Winograd {
 
   // From point to point. It is an odd count of cache lines, so that a tile's points share no set.
   static SKUD_FORCED I64 SumsPitch(const auto& a) {
-    return (a.block_tiles * kWidth / kColumns | 1) * kColumns;
+    return (CeilDiv(a.block_tiles * kWidth, kColumns) | 1) * kColumns;
   }
 
   // The tiles slide over the input as a window does.

@@ -92,7 +92,7 @@ std::vector<Offer> Ranked(const Task& task, const Folding& f, bool is_rows,
                           std::vector<Offer> offers) {
   const double lead = is_rows ? f.RowsOverColumns() : 1 / f.RowsOverColumns();
   const bool is_stable = task.call.is_bit_stable();
-  if (is_stable && (f.reduction.lanes > 1) != is_rows) return {};
+  if (is_stable && (f.reduction.lanes > 1 || task.call.is_batch_invariant()) != is_rows) return {};
   if (is_stable || lead > 1 || (lead == 1 && is_rows)) {
     ChoosePlain(offers);
   } else {

@@ -171,6 +171,8 @@ class ReduceKernels final : public Family {
     if (reduction.length_class > 0) {
       Policy fixed = kFixed[reduction.length_class - 1];
       if (task.call.problem.contract.workspace_bytes < Contract().workspace_bytes) fixed.splits = 1;
+      // Vectors begin where a row's alignment lets them.
+      if (task.call.is_batch_invariant()) fixed.vector_bytes = 1;
       return {WithLaunchModes(task, {{.variant = VariantOf(fixed), .plain = true}})};
     }
 

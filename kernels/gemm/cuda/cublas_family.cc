@@ -212,7 +212,8 @@ bool CublasMayServe(const Task& task) {
   // Its algorithms each sum in an order of their own, so under bit_stable tuning would change the
   // bits.
   const Contract& contract = task.call.problem.contract;
-  return !contract.bit_stable && contract.backend.value_or(Backend::kCublas) == Backend::kCublas &&
+  return !contract.fixes_order() &&
+         contract.backend.value_or(Backend::kCublas) == Backend::kCublas &&
          !VersionFor(task).empty();
 }
 

@@ -59,7 +59,7 @@ def _compile(
         _check_version()
         _daemon.ask("Ping", {}, _PING_TIMEOUT_S)
     except Error as error:
-        if report is not None:
+        if report is not None or contract.get("batch_invariant") == "true":
             raise
         warn_once(error)
         return compile_fx(graph, inputs, config_patches=patches)
@@ -69,14 +69,17 @@ def _compile(
         _trace_again_frozen()
 
     # Another PyTorch may lack what these import.
+    from skud.inductor import invariance
     from skud.inductor.freezing import with_frozen_weights
     from skud.inductor.handover import Settings
     from skud.inductor.hooks import with_hooks
 
     tensors = [*inputs, *graph.parameters()]
     is_training = torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in tensors)
-    patches = with_hooks(patches, Settings(contract, not is_training), report)
-    return compile_fx(graph, inputs, with_frozen_weights(compile_fx_inner), config_patches=patches)
+    settings = Settings(contract, not is_training)
+    patches = with_hooks(patches | (invariance.SETTINGS if settings.is_invariant else {}), settings, report)
+    decompositions = invariance.decompositions() if settings.is_invariant else None
+    return compile_fx(graph, inputs, with_frozen_weights(compile_fx_inner), patches, decompositions)
 
 
 def backend(

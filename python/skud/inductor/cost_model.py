@@ -8,6 +8,7 @@ from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_leaves
 
+from skud.inductor.invariance import is_invariant
 from skud.inductor.lowering import run
 from skud.inductor.nodes import (
     CONVOLUTIONS,
@@ -83,9 +84,10 @@ def _check_input(node: Node, region: Region) -> None:
     check_is_stored(node, is_inlined=shape_of(node) == region.domain and not is_shared)
 
 
-def check_pays(region: Region, images: set[Node]) -> None:
-    """Raises Declined if it is not."""
-    if not images.isdisjoint(region.steps):
+def check_pays(region: Region, images: set[Node], may_move: bool) -> None:
+    """Raises Declined if it is not. `may_move` says whether its outputs may lie otherwise than in eager."""
+    must = is_invariant(next(iter(region.steps)))
+    if not must and not images.isdisjoint(region.steps):
         raise Declined("it lies between convolutions, whose tensors Inductor keeps channels-last")
     inputs, outputs = region.inputs(), region.outputs()
     if (
@@ -95,6 +97,8 @@ def check_pays(region: Region, images: set[Node]) -> None:
         or len(region.steps) > _MOST_STEPS
     ):
         raise Declined("it is too large for one chain")
+    if must and inputs and outputs and (may_move or all(map(is_row_major, outputs))):
+        return
     if not inputs or not outputs or not all(map(is_row_major, outputs)):
         raise Declined("its outputs are not row-major")
     if (

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch._guards import detect_fake_mode
 from torch.fx import Graph, Node
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
 from torch.fx.node import map_arg
 
 from skud.inductor import lowering
@@ -30,15 +30,26 @@ def add(before: Node, target: Any, *args: Any) -> Node:
     return node
 
 
+def add_program(before: Node, program: Program, inputs: list[Node]) -> list[Node]:
+    """Gives its outputs. Until calls are joined, a program has nothing but calls."""
+    call = add(before, lowering.run, inputs, [], None, program.to_text())
+    return [add(before, operator.getitem, call, i) for i in range(len(program.outputs))]
+
+
 def add_call(before: Node, kernel: Kernel, operands: list[Node]) -> list[Node]:
-    """Gives its outputs."""
-    call = add(before, lowering.run, operands, [], None, Program.of(kernel, len(operands)).to_text())
-    return [add(before, operator.getitem, call, i) for i in range(len(kernel.outputs))]
+    return add_program(before, Program.of(kernel, len(operands)), operands)
 
 
 def size_of(before: Node, node: Node, dim: int) -> int | Node:
+    """From one of the graph's inputs if that can be, so that it waits for no call."""
     extent = node.meta["val"].shape[dim]
-    return extent if isinstance(extent, int) else add(before, aten.sym_size.int, node, dim)
+    if not free_symbols(extent):
+        return int(extent)
+    for given in node.graph.find_nodes(op="placeholder"):
+        value = given.meta.get("val")
+        if isinstance(value, torch.SymInt) and value.node.expr == extent.node.expr:
+            return given
+    return add(before, aten.sym_size.int, node, dim)
 
 
 def erase(nodes: Iterable[Node]) -> None:

@@ -8,6 +8,7 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from skud.inductor.cost_model import check_is_stored, may_be_stored
+from skud.inductor.invariance import is_invariant
 from skud.inductor.nodes import Declined, aten, element_of, has_effects, is_row_major, long_strides, shape_of
 from skud.inductor.products import Product
 from skud.inductor.regions import leaves_of, text_of
@@ -64,7 +65,7 @@ class Epilogue:
 
     def name(self) -> str | None:
         """As `epilogue=` has it, if it is a GEMM's and has one."""
-        if self.product.window or self.inputs():
+        if self.product.window or self.product.factors or self.inputs() or is_invariant(self.product.node):
             return None
         if self.product.bias is None or not self.steps:
             return None if self.steps else "identity" if self.product.bias is None else "bias"
@@ -83,7 +84,8 @@ class Epilogue:
         # Eager and Inductor both store the product.
         lets = [f"t0={element_of(node)}({product})" if element_of(node) in NARROW else f"t0={product}"]
         steps = self.steps
-        if steps and not self.inputs() and self._is(_GELU):  # The chain's own takes half the time.
+        # The chain's own takes half the time.
+        if steps and not self.inputs() and not is_invariant(node) and self._is(_GELU):
             steps = {self.last: Step(("gelu", node), ())}
         for inner, step in steps.items():
             lets.append(f"t{len(lets)}={text_of(step.expression, names)}")

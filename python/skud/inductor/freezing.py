@@ -5,23 +5,20 @@ from it under other names, until the handover.
 """
 
 import contextlib
-import ctypes
-import hashlib
-import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch._inductor import config
 from torch.fx import Graph, GraphModule, Node
 
-from skud._constants import Constant
-from skud.inductor import lowering
 from skud.inductor.editing import minds_strides
-from skud.inductor.nodes import Declined, aten, readers_of, tensor_of
+from skud.inductor.frozen_codes import WITH_CODES, freeze_codes
+from skud.inductor.frozen_graph import FrozenGraph, constant_of, may_merge
+from skud.inductor.handover import can_hand_over
+from skud.inductor.nodes import Declined, aten, tensor_of
 from skud.inductor.products import Product, convolution_of, gemm_of
-from skud.inductor.sites import Weights
-from skud.inductor.steps import is_known
 
 _library = torch.library.Library("skud", "FRAGMENT")
 
@@ -36,9 +33,6 @@ def _twin_of(op: Any) -> Any:
 
 _HIDDEN = {op: _twin_of(op) for op in (aten.mm.default, aten.addmm.default, aten.convolution.default)}
 _SHOWN = {twin: op for op, twin in _HIDDEN.items()}
-
-# Graphs for other shapes, and copies of a model, share the constants that they have in common.
-_known: weakref.WeakValueDictionary[tuple[Any, ...], Constant] = weakref.WeakValueDictionary()
 
 
 def _product_of(node: Node) -> Product:
@@ -66,38 +60,8 @@ def show(graph: Graph) -> None:
         node.target = _SHOWN.get(node.target, node.target) if node.op == "call_function" else node.target
 
 
-def _constant_of(tensor: torch.Tensor) -> Constant:
-    """It lies in the order that the tensor does, with no gaps."""
-    order = sorted(range(tensor.dim()), key=lambda d: -tensor.stride(d))
-    dense = tensor.detach().permute(order).contiguous()
-    digest = hashlib.sha256((ctypes.c_char * dense.nbytes).from_address(dense.data_ptr())).digest()
-    tensor = dense.permute([order.index(d) for d in range(len(order))])
-    key = tensor.dtype, tensor.shape, tensor.stride(), digest
-    return _known.get(key) or _known.setdefault(key, Constant(tensor))
-
-
-class _Frozen:
-    """A graph whose weights Inductor has made attributes."""
-
-    def __init__(self, module: GraphModule) -> None:
-        self.module, self.graph = module, module.graph
-        self.attributes = 0
-
-    def value_of(self, node: Any) -> torch.Tensor | None:
-        value = (
-            getattr(self.module, node.target, None)
-            if isinstance(node, Node) and node.op == "get_attr"
-            else None
-        )
-        return value if type(value) in (torch.Tensor, torch.nn.Parameter) and value.is_cpu else None
-
-    def attribute(self, before: Node, value: torch.Tensor) -> Node:
-        name = f"_frozen_for_skud{self.attributes}"
-        self.attributes += 1
-        value._is_frozen_param = True  # So Inductor's cache holds neither it nor its digest.
-        self.module.register_buffer(name, value)
-        with self.graph.inserting_before(before):
-            return self.graph.get_attr(name)
+class _Frozen(FrozenGraph):
+    """Its GEMMs and convolutions."""
 
     def products(self) -> Iterator[tuple[Product, torch.Tensor]]:
         """Those whose weight is constant, with it."""
@@ -172,94 +136,47 @@ class _Frozen:
 
     def merge(self, products: list[tuple[Product, torch.Tensor]]) -> None:
         """GEMMs of one input become one, whose result is sliced."""
-        first = products[0][0]
+        first, widths = products[0][0], [weight.shape[1] for _, weight in products]
         weights = self.attribute(first.node, torch.cat([weight.T for _, weight in products]).T)
-        with self.graph.inserting_before(first.node):
-            if any(product.bias for product, _ in products):
-                biases = [
-                    self.value_of(one.bias) if one.bias else weight.new_zeros(weight.shape[1])
-                    for one, weight in products
-                ]
-                bias = self.attribute(first.node, torch.cat(biases))
-                merged = self.graph.call_function(_HIDDEN[aten.addmm.default], (bias, first.x, weights))
-            else:
-                merged = self.graph.call_function(_HIDDEN[aten.mm.default], (first.x, weights))
-            merged.meta = {
-                key: value for key, value in first.node.meta.items() if key in ("custom", "stack_trace")
-            }
-            start = 0
-            for product, weight in products:
-                part = self.graph.call_function(
-                    aten.slice.Tensor, (merged, 1, start, start + weight.shape[1])
-                )
-                product.node.replace_all_uses_with(part)
-                start += weight.shape[1]
-        for product, _ in products:
-            self.graph.erase_node(product.node)
+        if bias := self.joined_bias(first.node, [product.bias for product, _ in products], widths):
+            merged = self.call(first.node, _HIDDEN[aten.addmm.default], bias, first.x, weights)
+        else:
+            merged = self.call(first.node, _HIDDEN[aten.mm.default], first.x, weights)
+        self.replace_by_slices([product.node for product, _ in products], widths, merged)
 
-    def may_merge(self, product: Product) -> bool:
-        """Not if it may have an epilogue, or is an output, whose memory must be its own."""
-
-        def is_read_elementwise(node: Node) -> bool:
-            return any(
-                is_read_elementwise(user) if user.target is aten.reshape.default else is_known(user)
-                for user in node.users
-            )
-
-        is_output = any(reader.op == "output" for reader in readers_of(product.node))
-        is_constant = product.bias is None or self.value_of(product.bias) is not None
-        return not product.window and is_constant and not is_output and not is_read_elementwise(product.node)
-
-    def hold_weights(self) -> None:
-        constants: dict[Constant, int] = {}
-        carrier = torch.zeros(64, dtype=torch.uint8)  # Inductor would inline a shorter one.
-        first = next(node for node in self.graph.nodes if node.op != "placeholder")
-        carried = self.attribute(first, carrier)
-        for product, weight in self.products():
-            if product.window:  # As its call reads it.
-                constant = _constant_of(
-                    (weight if weight.dim() == 4 else weight.unsqueeze(2)).permute(0, 2, 3, 1)
-                )
-                o, h, w, c = constant.operand.strides
-                strides = [o, c, h, w] if weight.dim() == 4 else [o, c, w]
-            else:
-                constant = _constant_of(weight)
-                strides = list(constant.operand.strides)
-            index = constants.setdefault(constant, len(constants))
-            with self.graph.inserting_before(product.node):
-                held = self.graph.call_function(
-                    lowering.weight, (carried, index, list(weight.shape), strides, weight.dtype)
-                )
-            product.node.update_arg(1 if product.window else len(product.node.args) - 1, held)
-            self.drop_unused([product.weight])
-        carrier.skud = Weights(list(constants))
-
-    def drop_unused(self, nodes: list[Node]) -> None:
-        for node in nodes:
-            if not node.users:
-                self.graph.erase_node(node)
-                if not self.graph.find_nodes(op="get_attr", target=node.target) and "." not in node.target:
-                    delattr(self.module, node.target)
+    def hold(self, product: Product, weight: torch.Tensor) -> None:
+        if product.window:  # As its call reads it.
+            constant = constant_of((weight if weight.dim() == 4 else weight.unsqueeze(2)).permute(0, 2, 3, 1))
+            o, h, w, c = constant.operand.strides
+            held = self.held(product.node, constant, weight, [o, c, h, w] if weight.dim() == 4 else [o, c, w])
+        else:
+            held = self.held(product.node, constant_of(weight), weight)
+        product.node.update_arg(1 if product.window else len(product.node.args) - 1, held)
+        self.drop_unused([product.weight])
 
     def run(self) -> None:
         sharing = defaultdict(list)
         for product, weight in self.products():
             if product.window:
                 self.fold_scaling(product, weight)
-            elif self.may_merge(product):
+            elif may_merge(product.node) and (
+                product.bias is None or self.value_of(product.bias) is not None
+            ):
                 sharing[product.x, str(product.node.meta.get("custom"))].append((product, weight))
         for products in sharing.values() if not minds_strides(self.graph) else []:
             if len(products) > 1:
                 self.merge(products)
         self.drop_unused(self.graph.find_nodes(op="get_attr"))
-        self.hold_weights()
-        self.drop_unused(self.graph.find_nodes(op="get_attr"))
-        self.module.recompile()
+        for product, weight in self.products():
+            self.hold(product, weight)
+        freeze_codes(self)
+        self.finish()
 
 
 def with_frozen_weights(compile_inner: Callable[..., Any]) -> Callable[..., Any]:
     def compile_frozen(module: GraphModule, *args: Any, **kwargs: Any) -> Any:
-        if any(node.target in _SHOWN for node in module.graph.nodes):
+        has_products = any(node.target in _SHOWN or node.target in WITH_CODES for node in module.graph.nodes)
+        if config.freezing and has_products and can_hand_over():
             with torch.no_grad(), torch.utils._python_dispatch._disable_current_modes(), torch.device("cpu"):
                 _Frozen(module).run()
         return compile_inner(module, *args, **kwargs)

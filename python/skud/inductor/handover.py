@@ -11,16 +11,19 @@ from torch._inductor import config
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
+from skud._errors import BadProblem
 from skud._launches import problem_text
 from skud._tensors import Operand
 from skud.inductor import layers, lowering
 from skud.inductor.cost_model import check_pays, images_of
 from skud.inductor.editing import add_call, erase, minds_strides, substitute
-from skud.inductor.nodes import PRODUCTS, Declined, aten, base_of, element_of, is_view, name_of
+from skud.inductor.invariance import check_is_invariant, mark_invariant
+from skud.inductor.nodes import PRODUCTS, Declined, aten, base_of, element_named, is_view, name_of
 from skud.inductor.program import Program, is_wide_image
 from skud.inductor.recomputation import mark_twins
 from skud.inductor.regions import find_regions
 from skud.inductor.report import Report
+from skud.inductor.rotation import take_rotation
 from skud.inductor.sequences import join_calls
 from skud.inductor.sites import operand_of
 from skud.inductor.steps import is_known
@@ -32,6 +35,8 @@ _LAYERS: dict[Any, _Take] = {
     layers.ATTENTION: layers.take_attention,
     **dict.fromkeys(layers.POOLS, layers.take_pooling),
 }
+# These ops are sometimes a layer, or a part of one.
+_PARTS: dict[Any, _Take] = {aten.mean.dim: layers.take_mean_of_images, aten.cat.default: take_rotation}
 
 
 @dataclass(frozen=True)
@@ -39,11 +44,14 @@ class Settings:
     contract: dict[str, str] = field(default_factory=dict)
     is_inference: bool = True
 
+    @property
+    def is_invariant(self) -> bool:
+        return self.contract.get("batch_invariant") == "true"
 
-def _operand_text(node: Node, is_image: bool) -> Any:
-    tensor = node.meta["val"]
+
+def _operand_text(tensor: torch.Tensor, is_image: bool) -> Any:
     if free_symbols(tensor):
-        return f"{element_of(node)}:{'x'.join(map(str, tensor.shape))}"
+        return f"{element_named(tensor.dtype)}:{'x'.join(map(str, tensor.shape))}"
     operand = operand_of(tensor)
     if is_image and is_wide_image(operand.shape):
         return operand._replace(strides=torch.empty(operand.shape, device="meta").stride(), address=0)
@@ -56,7 +64,7 @@ class _Rewrite:
     def __init__(self, graph: Graph, settings: Settings) -> None:
         self.graph = graph
         self.report = Report()
-        self.is_inference = settings.is_inference
+        self.is_inference, self.is_invariant = settings.is_inference, settings.is_invariant
         # A winner takes its default's place while the model runs, which must then change no bits.
         is_deterministic = torch.are_deterministic_algorithms_enabled()
         self.contract = settings.contract | ({"bit_stable": "true"} if is_deterministic else {})
@@ -67,8 +75,11 @@ class _Rewrite:
             self.report.left[" ".join(dict.fromkeys(names)), reason] += 1
 
     def run(self) -> None:
-        mark_twins(self.graph)
         why_not = "" if self.is_inference else "in training it stays PyTorch's"
+        if self.is_invariant:
+            mark_invariant(self.graph)
+        elif mark_twins(self.graph):
+            why_not = "a comparison depends on how Inductor orders its loops"
         why_not = "an op of the graph depends on strides" if minds_strides(self.graph) else why_not
         for node in list(self.graph.nodes):
             if node._erased:
@@ -79,9 +90,11 @@ class _Rewrite:
                 self.take(node, _LAYERS[node.target])
             elif node.target in PRODUCTS:
                 self.take(node, layers.take_gemm)
-            elif node.target is aten.mean.dim and not why_not:
-                with contextlib.suppress(Declined):  # It may still be a fold.
-                    layers.take_mean_of_images(node, self.contract)
+            elif node.target is lowering.quantized:
+                self.take(node, layers.take_quantized)
+            elif node.target in _PARTS and not why_not:
+                with contextlib.suppress(Declined):
+                    _PARTS[node.target](node, self.contract)
             elif node.target is aten.clone.default and not why_not:
                 with contextlib.suppress(Declined):
                     layers.drop_idle_copy(node)
@@ -89,7 +102,9 @@ class _Rewrite:
             is_judged = is_known(node) or node.target in PRODUCTS or node.target in _LAYERS
             if node.op == "call_function" and not (is_judged or is_view(node) or _is_own(node)):
                 self.leave([node], "the backend has no such op")
-        self.take_regions()
+        self.take_regions(may_move=not why_not)
+        if self.is_invariant:
+            check_is_invariant(self.graph, self.report)
         problems = self.count_calls()
         join_calls(self.graph, joins=self.is_inference)
         warm(problems)
@@ -100,13 +115,13 @@ class _Rewrite:
         except Declined as reason:
             self.leave([node], str(reason))
 
-    def take_regions(self) -> None:
+    def take_regions(self, may_move: bool) -> None:
         images = images_of(self.graph)
         replaced: dict[Node, Node] = {}
         for region in find_regions(self.graph, self.leave):
             region.rename(replaced)
             try:
-                check_pays(region, images)
+                check_pays(region, images, may_move)
             except Declined as reason:
                 self.leave([*region.steps], str(reason))
                 continue
@@ -122,15 +137,17 @@ class _Rewrite:
         problems: dict[tuple[str, str], None] = {}
         for node in self.graph.find_nodes(op="call_function", target=lowering.run):
             program, inputs = Program.from_text(node.args[3]), node.args[0]
-            (call,) = program.calls()
-            operands = [_operand_text(x, i in program.images()) for i, x in enumerate(inputs)]
-            constants = [i for i, x in enumerate(inputs) if base_of(x).target is lowering.weight]
-            problem = problem_text(
-                call.kernel.op, operands, call.kernel.attributes | {"const": constants or None}
-            )
-            self.report.taken[problem] += 1
-            if all(isinstance(operand, Operand) for operand in operands):
-                problems[problem, "" if inputs[0].meta["val"].is_cuda else "cpu"] = None
+            values = program.values([x.meta["val"] for x in inputs], [])
+            held = {i for i, x in enumerate(inputs) if base_of(x).target is lowering.weight}
+            for call in program.calls():
+                operands = [_operand_text(values[x], x in program.images()) for x in call.operands]
+                constants = [i for i, x in enumerate(call.operands) if x in held]
+                problem = problem_text(
+                    call.kernel.op, operands, call.kernel.attributes | {"const": constants or None}
+                )
+                self.report.taken[problem] += 1
+                if all(isinstance(operand, Operand) for operand in operands):
+                    problems[problem, "" if values[0].is_cuda else "cpu"] = None
         return list(problems)
 
 
@@ -147,6 +164,8 @@ def hand_over(graph: Graph, settings: Settings) -> Report:
     rewrite = _Rewrite(graph, settings)
     if can_hand_over():
         rewrite.run()
+    elif settings.is_invariant:
+        raise BadProblem("batch_invariant=true needs Inductor's Python wrapper")
     else:
         rewrite.report.left["everything", "skud is called only from Inductor's Python wrapper"] += 1
     return rewrite.report

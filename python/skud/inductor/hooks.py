@@ -12,6 +12,8 @@ from torch.fx import Graph, GraphModule
 from skud._launches import flattened
 from skud.inductor import freezing
 from skud.inductor.handover import Settings, can_hand_over, hand_over
+from skud.inductor.invariance import mark_invariant
+from skud.inductor.quantization import find_quantized
 from skud.inductor.recomputation import mark_recomputed
 from skud.inductor.report import Report, log
 
@@ -59,8 +61,11 @@ class _Pass(_BasePass):
 
 
 class _Hiding(CustomGraphPass):
-    def __init__(self, theirs: Any) -> None:
+    """Before Inductor rewrites the products of a graph for inference."""
+
+    def __init__(self, theirs: Any, settings: Settings, freezes: bool) -> None:
         self.theirs = flattened([theirs or []])
+        self.settings, self.freezes = settings, freezes
 
     def uuid(self) -> Any:
         return _uuid(self.theirs)
@@ -71,7 +76,12 @@ class _Hiding(CustomGraphPass):
     def __call__(self, graph: Graph) -> None:
         for each in self.theirs:
             each(graph)
-        if can_hand_over():
+        if not can_hand_over():
+            return
+        find_quantized(graph)
+        if self.settings.is_invariant:
+            mark_invariant(graph)
+        if self.freezes:
             freezing.hide(graph)
 
 
@@ -92,8 +102,11 @@ def with_hooks(patches: dict[str, Any], settings: Settings, report: Report | Non
     def theirs(name: str) -> Any:
         return patches.get(name, getattr(config, name))
 
-    if theirs("freezing") and not torch.is_grad_enabled():
-        patches = patches | {"joint_custom_post_pass": _Hiding(theirs("joint_custom_post_pass"))}
+    if settings.is_inference:
+        freezes = theirs("freezing") and not torch.is_grad_enabled()
+        patches = patches | {
+            "joint_custom_post_pass": _Hiding(theirs("joint_custom_post_pass"), settings, freezes)
+        }
     return patches | {
         "post_grad_custom_post_pass": _Pass(theirs("post_grad_custom_post_pass"), settings, report),
         "custom_partitioner_fn": _Partitioner(theirs("custom_partitioner_fn")),

@@ -37,6 +37,25 @@ def values_of(constant: Constant) -> torch.Tensor:
     return tensor
 
 
+def dequantized(
+    terms: int, zero: int, codes: torch.Tensor, scales: torch.Tensor, offsets: torch.Tensor | None = None
+) -> torch.Tensor:
+    if codes.shape[1] != terms:
+        codes = torch.stack([codes & 15, codes >> 4], -1)
+    weight = (codes.reshape(*scales.shape, -1).float() - zero) * scales.float()[..., None]
+    return (weight if offsets is None else weight + offsets.float()[..., None]).flatten(1)
+
+
+def _attend(attributes: dict[str, Any], q: Any, k: Any, v: Any, *masks: Any) -> torch.Tensor:
+    """The backend's lengths are all equal."""
+    if masks and masks[-1].dim() == 1:
+        length = int(masks[-1][0])
+        k, v, masks = k[:, :, :length], v[:, :, :length], tuple(mask[..., :length] for mask in masks[:-1])
+    options = {"is_causal": "causal" in attributes, "scale": attributes.get("scale"), "enable_gqa": True}
+    result = functional.scaled_dot_product_attention(q, k, v, *masks, **options)
+    return result.transpose(1, 2) if "order" in attributes else result
+
+
 def _widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
 
@@ -55,7 +74,7 @@ def _channels_first(function: Callable[..., Any], *tensors: torch.Tensor, **opti
 
 @dataclass(frozen=True)
 class Kernel:
-    op: Literal["gemm", "conv2d", "max_pool2d", "avg_pool2d", "attention", "fused"]
+    op: str
     attributes: dict[str, Any]
     outputs: Sequence[tuple[str, Form]]  # Each one's element.
 
@@ -69,6 +88,10 @@ class Kernel:
         x = shapes[0]
         if self.op == "gemm":
             return {"whole": [*x[:-1], shapes[1][-1]]}
+        if self.op == "quantized_linear":
+            return {"whole": [*x[:-1], shapes[1][0]]}
+        if self.op in ("concat", "index_copy"):  # Of a cache.
+            return {"whole": [*x[:2], x[2] + shapes[-1][2], x[3]]}
         if self.op == "conv2d":
             return {"whole": [x[0], *_slid(x, shapes[1][1:3], self.attributes), shapes[1][0]]}
         if self.op == "attention":
@@ -84,6 +107,9 @@ class Kernel:
     def run_in_pytorch(self, *operands: Any, out: torch.Tensor | Sequence[torch.Tensor]) -> None:
         tensors = [values_of(x) if isinstance(x, Constant) else x for x in operands]
         with torch.no_grad(), torch.autocast(tensors[0].device.type, enabled=False):
+            if self.op == "index_copy":
+                tensors[0].index_copy_(2, tensors[1].long(), tensors[2])
+                return
             results = (
                 self._evaluate(tensors, self.attributes["in"], self.attributes["out"])
                 if self.op == "fused"
@@ -98,25 +124,25 @@ class Kernel:
             key: attributes[key] for key in ("stride", "padding", "dilation", "groups") if key in attributes
         }
         if self.op == "attention":
-            options = {
-                "is_causal": "causal" in attributes,
-                "scale": attributes.get("scale"),
-                "enable_gqa": True,
-            }
-            result = functional.scaled_dot_product_attention(*operands, **options)
-            return result.transpose(1, 2) if "order" in attributes else result
+            return _attend(attributes, *operands)
+        if self.op == "concat":
+            return torch.cat(operands, 2)
         if self.op.endswith("pool2d"):
             return _channels_first(
                 getattr(functional, self.op), *operands, kernel_size=attributes["kernel"], **window
             )
         if "epilogue" in attributes:
             return _ACTIVATIONS[attributes["epilogue"]](torch.addmm(operands[2], *operands[:2]))
-        x, w = map(_widened, operands[:2]) if "then" in attributes else operands
-        product = x @ w if self.op == "gemm" else _channels_first(functional.conv2d, x, w, **window)
+        own = len(operands) - len(attributes.get("in", []))
+        x, w = map(_widened, operands[:2]) if "then" in attributes else operands[:2]
+        if self.op == "quantized_linear":
+            product = x.float() @ dequantized(x.shape[-1], attributes["zero"], *operands[1:own]).T
+        else:
+            product = x @ w if self.op == "gemm" else _channels_first(functional.conv2d, x, w, **window)
         if "then" not in attributes:
             return product
         return self._evaluate(
-            [product, *operands[2:]], ["y", *attributes.get("in", [])], [attributes["then"]]
+            [product, *operands[own:]], ["y", *attributes.get("in", [])], [attributes["then"]]
         )[0]
 
     def _evaluate(
@@ -126,6 +152,11 @@ class Kernel:
         device = operands[0].device
 
         def call(name: str, *arguments: Any) -> torch.Tensor:
+            if name == "iota":
+                shape = torch.broadcast_shapes(*(operand.shape for operand in operands))
+                return torch.arange(shape[arguments[0]], device=device).view(
+                    -1, *[1] * (len(shape) - 1 - arguments[0])
+                )
             # Beside a tensor that has dims, one that has none does not widen the result.
             full = functools.partial(torch.full, (), dtype=torch.float64, device=device)
             tensors = [x if torch.is_tensor(x) else full(x) for x in arguments]

@@ -9,8 +9,10 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from skud.inductor import lowering
+from skud.inductor.caches import add_attention
 from skud.inductor.editing import add, add_call, erase, size_of, substitute
 from skud.inductor.epilogues import Epilogue, epilogues_of, is_vector
+from skud.inductor.invariance import is_invariant
 from skud.inductor.kernel import Kernel
 from skud.inductor.nodes import (
     Declined,
@@ -69,13 +71,27 @@ def _for_gpu(product: Product) -> Epilogue:
 def take_gemm(node: Node, contract: Contract) -> None:
     product = gemm_of(node)
     result = tensor_of(node)
-    epilogue = _for_gpu(product) if result.is_cuda else epilogues_of(product)[0]
-    if (
-        result.is_cuda
-        and result.dtype == torch.float32
-        and torch.backends.cuda.matmul.fp32_precision == "tf32"
-    ):
-        contract = contract | {"math": "tf32"}
+    if not result.is_cuda or is_invariant(node):
+        return _take_product("gemm", epilogues_of(product)[0], node, contract)
+    is_tf32 = result.dtype == torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32"
+    return _take_product("gemm", _for_gpu(product), node, contract | ({"math": "tf32"} if is_tf32 else {}))
+
+
+def take_quantized(node: Node, contract: Contract) -> None:
+    x, codes, scales, zeros, offsets, bias, zero, is_whole = node.args
+    if zeros is not None:
+        wide = [
+            add(node, torch.ops.prims.convert_element_type.default, one, torch.float32)
+            for one in (zeros, scales)
+        ]
+        offsets = add(node, aten.neg.default, add(node, aten.mul.Tensor, *wide))
+    product = Product(node, x, codes, bias, factors=[scales, offsets] if offsets else [scales])
+    attributes = contract | {"zero": zero} | ({"math": "i8"} if is_whole else {})
+    _take_product("quantized_linear", epilogues_of(product)[0], node, attributes)
+
+
+def _take_product(op: str, epilogue: Epilogue, node: Node, attributes: Contract) -> None:
+    product, result = epilogue.product, tensor_of(node)
     last, bias = epilogue.last, epilogue.product.bias
 
     def like_the_product(x: Node) -> Node:
@@ -94,10 +110,11 @@ def take_gemm(node: Node, contract: Contract) -> None:
     operands = [
         product.x,
         product.weight,
+        *product.factors,
         *([bias] if bias else []),
         *map(like_the_product, epilogue.inputs()),
     ]
-    output = _call(last, "gemm", contract | epilogue.attributes(), operands)
+    output = _call(last, op, attributes | epilogue.attributes(), operands)
     reshapes = [inner for inner in epilogue.steps if inner.target is aten.reshape.default]
     if shape_of(last) != shape_of(node):
         shaped = next(inner for inner in reshapes if shape_of(inner) == shape_of(last))
@@ -267,9 +284,11 @@ def take_attention(node: Node, contract: Contract) -> None:
     attributes = contract | ({"causal": "start"} if given["is_causal"] else {})
     attributes |= {} if given["scale"] is None else {"scale": float(given["scale"])}
     if any(user.target is aten.permute.default and user.args[1] == [0, 2, 1, 3] for user in result.users):
-        output = _call(result, "attention", attributes | {"order": "blhe"}, operands)
-        output = add(result, aten.permute.default, output, [0, 2, 1, 3])
-    else:
-        output = _call(result, "attention", attributes, operands)
-    substitute(result, output)
-    erase([node, *node.users])
+        attributes |= {"order": "blhe"}
+    output, updates = add_attention(
+        node, result, Kernel("attention", attributes, [(element_of(q), "whole")]), operands
+    )
+    substitute(
+        result, add(result, aten.permute.default, output, [0, 2, 1, 3]) if "order" in attributes else output
+    )
+    erase([*updates, *([mask] if mask and mask.target is aten.where.self else []), node, *node.users])

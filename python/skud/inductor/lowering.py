@@ -10,7 +10,7 @@ from torch._inductor.lowering import register_lowering
 from torch._inductor.utils import convert_shape_to_inductor
 from torch._inductor.virtualized import V
 
-from skud.inductor.kernel import values_of
+from skud.inductor.kernel import dequantized, values_of
 from skud.inductor.program import Program, is_wide_image
 from skud.inductor.sites import site
 
@@ -21,6 +21,12 @@ _library.define(
     tags=[torch.Tag.flexible_layout],
 )
 _library.define("weight(Tensor weights, int index, int[] shape, int[] strides, ScalarType dtype) -> Tensor")
+# A product of a matrix and a quantised weight, until the handover. With `is_whole`, x holds bytes.
+_library.define(
+    "quantized(Tensor x, Tensor codes, Tensor scales, Tensor? zeros, Tensor? offsets, Tensor? bias, int zero, "
+    "bool is_whole) -> Tensor"
+)
+quantized = torch.ops.skud.quantized.default
 run = torch.ops.skud.run.default
 weight = torch.ops.skud.weight.default
 
@@ -50,6 +56,28 @@ def _new_weight(
 def _weight(weights: Any, index: int, *_: Any) -> torch.Tensor:
     """Only a weight that no program takes is read back."""
     return values_of(weights.skud.constants[index])
+
+
+@torch.library.register_fake(quantized, lib=_library)
+def _new_product(x: torch.Tensor, codes: torch.Tensor, *_: Any) -> torch.Tensor:
+    return x.new_empty(x.shape[0], codes.shape[0])
+
+
+@torch.library.impl("skud::quantized", "default", lib=_library)
+def _quantized(
+    x: torch.Tensor,
+    codes: torch.Tensor,
+    scales: torch.Tensor,
+    zeros: Any,
+    offsets: Any,
+    bias: Any,
+    zero: int,
+    _: bool,
+) -> torch.Tensor:
+    """Only a product that is folded into a constant runs here."""
+    offsets = offsets if zeros is None else -zeros.float() * scales.float()
+    product = x.float() @ dequantized(x.shape[1], zero, codes, scales, offsets).T
+    return (product if bias is None else product + bias).to(x.dtype)
 
 
 class _FurtherOutput(ir.InputsKernel):

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
+from skud.inductor.invariance import is_invariant
 from skud.inductor.nodes import (
     FLOATS,
     Declined,
@@ -25,6 +26,7 @@ class Product:
     weight: Node
     bias: Node | None = None
     window: dict[str, Any] = field(default_factory=dict)  # A convolution's attributes.
+    factors: list[Node] = field(default_factory=list)  # A quantised weight's scales, and any offsets.
 
 
 def is_bias(node: Any, product: Node) -> bool:
@@ -41,7 +43,7 @@ def gemm_of(node: Node) -> Product:
         element_of(operand) != element_of(node) for operand in node.args
     ):
         raise Declined("its operands are not floats of one type")
-    if tensor_of(node).is_cuda and torch.are_deterministic_algorithms_enabled():
+    if tensor_of(node).is_cuda and not is_invariant(node) and torch.are_deterministic_algorithms_enabled():
         raise Declined("determinism is on, and cuBLASLt's algorithms differ in their bits")
     if not is_row_major(node):
         raise Declined("its output is not row-major")
@@ -60,7 +62,7 @@ def check_is_layer(node: Node, operands: list[Node]) -> None:
         raise Declined("on a GPU, PyTorch's kernel is faster")
     if len(elements) > 1 or not elements <= {"f16", "bf16", "f32"}:
         raise Declined("its operands are not all f16, bf16 or f32")
-    if elements != {"f32"} and torch.cpu._is_amx_tile_supported():
+    if elements != {"f32"} and not is_invariant(node) and torch.cpu._is_amx_tile_supported():
         raise Declined("PyTorch's kernel uses this CPU's matrix unit")
 
 
@@ -74,7 +76,7 @@ def convolution_of(node: Node) -> Product:
     filters, channels = shape_of(weight)[:2]
     if not all(isinstance(n, int) for n in [*stride, *padding, *dilation, groups]) or not filters.is_number:
         raise Declined("its window or its filters are not constants")
-    if groups > 1 and filters < 16 * groups and (channels, filters) != (1, groups):
+    if groups > 1 and filters < 16 * groups and (channels, filters) != (1, groups) and not is_invariant(node):
         raise Declined("its groups have too few filters to fill a vector")
 
     def pair(numbers: list[int], for_height: int) -> list[int]:

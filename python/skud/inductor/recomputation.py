@@ -13,6 +13,7 @@ from torch.fx.node import map_arg
 from skud.inductor.nodes import COMPARISONS, LIBRARY_CALLS, Declined, is_view, name_of
 
 _MARK = "skud_keeps_bits"
+_APPROXIMATED = {"exp", "log", "sin", "cos", "tanh", "erf", "pow", "sigmoid"}
 
 
 def _mark(node: Node) -> None:
@@ -66,8 +67,11 @@ def mark_recomputed(forward: GraphModule, backward: GraphModule) -> None:
         module.recompile()
 
 
-def mark_twins(graph: Graph) -> None:
-    """Marks equal computations, up to views, that both lead to one comparison."""
+def mark_twins(graph: Graph) -> bool:
+    """Marks equal computations, up to views, that both lead to one comparison.
+
+    Gives whether any is a function that Inductor computes otherwise in vectors than alone.
+    """
     numbers: dict[Node, Any] = {}
     known: dict[Any, int] = {}
     for node in graph.nodes:
@@ -93,3 +97,6 @@ def mark_twins(graph: Graph) -> None:
         for twins in alike.values():
             for node in twins if len(twins) > 1 else []:
                 _mark(node)
+    return any(
+        _MARK in node.meta.get("custom", {}) and name_of(node) in _APPROXIMATED for node in graph.nodes
+    )

@@ -1,12 +1,14 @@
 """Where a value of f16 or bf16 is rounded.
 
 Eager rounds the result of each op, and Inductor only what it stores. A chain rounds where both may, so it
-agrees with them wherever they agree with each other.
+agrees with them wherever they agree with each other. Under batch_invariant it rounds after each op, so that it
+does not matter where a chain ends.
 """
 
 import torch
 from torch.fx import Node
 
+from skud.inductor.invariance import is_invariant
 from skud.inductor.nodes import name_of, readers_of
 
 NARROW = {"f16", "bf16"}
@@ -26,7 +28,9 @@ def stays_wide(node: Node) -> bool:
     Inductor stores no value that has one reader. Such a value may be an inner step that nothing marks as one,
     since Dynamo takes ops such as `addcdiv` apart before they are traced.
     """
-    if getattr(node.meta.get("val"), "dtype", None) not in (torch.float16, torch.bfloat16):
+    if getattr(node.meta.get("val"), "dtype", None) not in (torch.float16, torch.bfloat16) or is_invariant(
+        node
+    ):
         return False
     is_cast = node.target is torch.ops.prims.convert_element_type.default
     return _is_inner(node) or (not is_cast and len({*readers_of(node)}) == 1)

@@ -74,12 +74,13 @@ class _Writer:
         self.values = {node: i for i, node in enumerate(self.inputs)}
         self.count = len(self.inputs)
         for call in group.calls:
-            (only,) = Program.from_text(call.args[3]).calls()
-            given = [*map(self.value_of, call.args[0])]
-            outputs = list(range(self.count, self.count + len(only.outputs)))
-            self.program.steps.append(Call(only.kernel, given, outputs))
-            self.values |= {user: outputs[user.args[1]] for user in call.users}
-            self.count += len(outputs)
+            part, values = Program.from_text(call.args[3]), [*map(self.value_of, call.args[0])]
+            for step in part.calls():
+                outputs = list(range(self.count, self.count + len(step.outputs)))
+                self.program.steps.append(Call(step.kernel, [values[x] for x in step.operands], outputs))
+                values += outputs
+                self.count += len(outputs)
+            self.values |= {user: values[part.outputs[user.args[1]]] for user in call.users}
 
     def value_of(self, node: Node) -> int:
         if node not in self.values:

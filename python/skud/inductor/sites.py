@@ -1,4 +1,4 @@
-"""What Inductor's generated code calls. It never fails for want of skud."""
+"""What Inductor's generated code calls. Only under batch_invariant does it fail for want of skud."""
 
 import functools
 import json
@@ -16,6 +16,7 @@ from skud._errors import BadIndex, Error, from_status
 from skud._launches import delegating, flattened, launch_of, plan_of
 from skud._library import LoadedSequence
 from skud._tensors import ELEMENTS, Operand, describe
+from skud.inductor.growth import growing
 from skud.inductor.kernel import Kernel
 from skud.inductor.nodes import element_named
 from skud.inductor.program import Call, Program, Weight
@@ -25,16 +26,16 @@ _TIMEOUT_S = 30.0
 
 
 def _refused(
-    stand_in: Callable[..., None], code: int, message: str, /, *operands: Any, **keywords: Any
+    stand_in: Callable[..., None] | None, code: int, message: str, /, *operands: Any, **keywords: Any
 ) -> None:
     error = from_status(code, message)
-    if isinstance(error, BadIndex):  # It is of an earlier call.
+    if isinstance(error, BadIndex) or stand_in is None:  # On a GPU, a bad index is of an earlier call.
         raise error
     warn_once(error)
     stand_in(*operands, **keywords)
 
 
-def _op_of(make_launch: Callable[..., _native.Launch], stand_in: Callable[..., None]) -> _native.Op:
+def _op_of(make_launch: Callable[..., _native.Launch], stand_in: Callable[..., None] | None) -> _native.Op:
     def prepare(
         operands: tuple[Any, ...], keywords: dict[str, Any], overlaps: bool, _: bool
     ) -> _native.Launch:
@@ -45,6 +46,8 @@ def _op_of(make_launch: Callable[..., _native.Launch], stand_in: Callable[..., N
             launch.refused = functools.partial(_refused, stand_in)
             return launch
         except Error as error:
+            if stand_in is None:
+                raise
             warn_once(error)
             return delegating(stand_in, due=time.monotonic() + _plans.QUIET_S)
 
@@ -57,7 +60,9 @@ def _kernel_op(kernel: Kernel) -> _native.Op:
     def make_launch(operands: tuple[Any, ...], _: Sequence[int]) -> _native.Launch:
         return launch_of(kernel.op, list(operands), kernel.attributes, timeout_s=_TIMEOUT_S)[0]
 
-    return _op_of(make_launch, kernel.run_in_pytorch)
+    return _op_of(
+        make_launch, None if kernel.attributes.get("batch_invariant") == "true" else kernel.run_in_pytorch
+    )
 
 
 def operand_of(value: torch.Tensor) -> Operand:
@@ -128,8 +133,12 @@ class _Sequence:
                 target.copy_(values[value])
 
 
-def _site_of(text: str, constants: Sequence[Constant]) -> _native.Op:
+def _site_of(text: str, constants: Sequence[Constant]) -> Callable[..., Any]:
     program = Program.from_text(text)
+    return growing(program, functools.partial(_op_for, constants=constants)) or _op_for(program, constants)
+
+
+def _op_for(program: Program, constants: Sequence[Constant]) -> _native.Op:
     kernel = next(program.calls()).kernel
     if program == Program.of(kernel, program.inputs):
         return _kernel_op(kernel)
@@ -138,7 +147,7 @@ def _site_of(text: str, constants: Sequence[Constant]) -> _native.Op:
 
 
 @functools.cache
-def site(text: str) -> _native.Op:
+def site(text: str) -> Callable[..., Any]:
     """A function of a program's inputs, `sizes` and `out`, which all calls of an equal one share."""
     return _site_of(text, ())
 

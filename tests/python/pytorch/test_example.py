@@ -7,9 +7,13 @@ import pytest
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("generate", "The same tokens as eager."), ("classify", "uniform"), ("embed", "1.00  How do I")],
+    [("generate", "Paris"), ("classify", "uniform"), ("embed", "1.00  How do I")],
 )
 def test_the_example_agrees_with_eager(name, words):
     example = Path(__file__).parents[3] / f"examples/{name}.py"
-    output = subprocess.check_output([sys.executable, "-W", "error:skud is using", example], text=True)
+    output = subprocess.check_output(
+        [sys.executable, "-W", "error:skud is using", example],
+        input="What is the capital of France?\n",
+        text=True,
+    )
     assert words in output

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from skud._errors import Error
-from skud.inductor import freezing, sites
+from skud.inductor import frozen_graph, sites
 from skud.inductor import report as reporting
 
 pytestmark = pytest.mark.filterwarnings("error:skud is using")
@@ -121,12 +121,12 @@ def test_frozen_models_of_one_class_keep_their_own_weights_through_inductors_cac
 
 def test_graphs_for_two_shapes_hold_each_weight_once():
     model = nn.Sequential(nn.Linear(48, 160), nn.ReLU(), nn.Linear(160, 48))
-    before = set(freezing._known.values())
+    before = set(frozen_graph._known.values())
     run = compiled(model, FROZEN, dynamic=False)[0]
     for rows in (1, 9):
         x = torch.randn(rows, 48)
         assert_close(run(x), model(x), **CLOSE)
-    assert [one.nbytes for one in set(freezing._known.values()) - before] == [48 * 160 * 4] * 2
+    assert [one.nbytes for one in set(frozen_graph._known.values()) - before] == [48 * 160 * 4] * 2
 
 
 def test_discarded_parameters_are_freed():

@@ -38,6 +38,12 @@ class Jitter(TorchDispatchMode):
             # In another order, a difference may overflow.
             spread = args[0].float().max() - args[0].float().min()
             args = (args[0] + (spread - spread), *args[1:])
+            # A variance that overflows is NaN in one order. In another it is infinite, and leaves only the bias.
+            if name == "native_layer_norm" and self.seed % 2 and (spread * spread).isinf():
+                args = (
+                    args[0].where(args[0].double().var(-1, correction=0, keepdim=True) < 3.4e38, 0),
+                    *args[1:],
+                )
         result = op(*args, **(kwargs or {}))
         if op.is_view or name in EXACT or not torch.is_tensor(result) or not result.is_floating_point():
             return result

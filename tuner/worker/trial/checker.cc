@@ -28,12 +28,14 @@ absl::StatusOr<Standard> StandardFor(const Task& task, const Catalog& catalog,
     standard.comparisons.sources.merge(
         ComparisonRecipe(task, tensor.view.element, kVectorBytes, {}).sources);
   }
+  SKUD_ASSIGN_OR_RETURN(standard.alone, RowAloneOf(task, catalog));
+  if (standard.alone) standard.comparisons.sources.merge(Recipe(standard.alone->recipe).sources);
   return standard;
 }
 
-absl::StatusOr<std::unique_ptr<Checker>> OpenChecker(TrialSetup& setup, Recipe standard) {
-  return setup.task().op().reference_program ? OpenWholeChecker(setup, standard)
-                                             : OpenPlainChecker(setup, std::move(standard));
+absl::StatusOr<std::unique_ptr<Checker>> OpenChecker(TrialSetup& setup, const Standard& standard) {
+  return setup.task().op().reference_program ? OpenWholeChecker(setup, standard.recipe)
+                                             : OpenPlainChecker(setup, standard);
 }
 
 }  // namespace skud

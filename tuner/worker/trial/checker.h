@@ -4,6 +4,7 @@
 #include <string>
 
 #include "kernels/family/catalog.h"
+#include "tuner/worker/trial/invariance_check.h"
 #include "tuner/worker/trial/setup.h"
 
 namespace skud {
@@ -34,6 +35,7 @@ struct Standard {
   std::string name;
   Recipe recipe;
   Recipe comparisons;  // Its sources, like the recipe's, must be compiled before the checker opens.
+  std::optional<RowAlone> alone;  // Under batch_invariant. Its sources are among those.
 };
 
 // For these `subjects`. `cpu` gives the CPU that a reference program would run on.
@@ -42,6 +44,6 @@ absl::StatusOr<Standard> StandardFor(const Task& task, const Catalog& catalog,
                                      absl::FunctionRef<DeviceInfo()> cpu);
 
 // Runs the standard. The setup must be open, and outlive the checker.
-absl::StatusOr<std::unique_ptr<Checker>> OpenChecker(TrialSetup& setup, Recipe standard);
+absl::StatusOr<std::unique_ptr<Checker>> OpenChecker(TrialSetup& setup, const Standard& standard);
 
 }  // namespace skud

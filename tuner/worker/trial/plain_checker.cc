@@ -21,8 +21,11 @@ int64_t ByteOf(const Operand& view, const Findings& findings) {
 
 class PlainChecker final : public Checker {
  public:
-  PlainChecker(TrialSetup& setup, Recipe plain)
-      : setup_(setup), plain_(std::move(plain)), reference_(task(), scratch(), setup.device()) {}
+  PlainChecker(TrialSetup& setup, const Standard& standard)
+      : setup_(setup),
+        plain_(standard.recipe),
+        alone_(standard.alone),
+        reference_(task(), scratch(), setup.device()) {}
 
   absl::Status Open() {
     SKUD_ASSIGN_OR_RETURN(report_, setup_.device().Allocate(sizeof(Findings)));
@@ -63,6 +66,10 @@ class PlainChecker final : public Checker {
     }
     if (verdict.is_right()) {
       SKUD_ASSIGN_OR_RETURN(verdict.fault, FaultInUndoing(setup_, candidate.recipe));
+    }
+    // The prebuilt loops have an order of their own, and compete only where there is no other.
+    if (verdict.is_right() && alone_ && candidate.offer.listed) {
+      SKUD_ASSIGN_OR_RETURN(verdict.fault, FaultInInvariance(setup_, *alone_));
     }
     SKUD_ASSIGN_OR_RETURN(verdict.error, reference_.ErrorOf(Scratch::kCandidate));
     return verdict;
@@ -143,6 +150,7 @@ class PlainChecker final : public Checker {
 
   TrialSetup& setup_;
   const Recipe plain_;
+  const std::optional<RowAlone> alone_;
   const ReferenceSamples reference_;
   Memory report_;
   double plain_seconds_ = 0;
@@ -150,8 +158,9 @@ class PlainChecker final : public Checker {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Checker>> OpenPlainChecker(TrialSetup& setup, Recipe plain) {
-  auto checker = std::make_unique<PlainChecker>(setup, std::move(plain));
+absl::StatusOr<std::unique_ptr<Checker>> OpenPlainChecker(TrialSetup& setup,
+                                                          const Standard& standard) {
+  auto checker = std::make_unique<PlainChecker>(setup, standard);
   SKUD_RETURN_IF_ERROR(checker->Open());
   return checker;
 }
