@@ -112,7 +112,7 @@ def test_bytes_half_as_wide_as_x_are_four_bit_codes():
     for given in (codes, packed, np.asfortranarray(packed), packed[::-1].copy()[::-1], held):
         assert_allclose(ops.quantized_linear(x, given, scales, zero=8), want, rtol=1e-4, atol=1e-4)
     assert held.nbytes == 32 * 32  # Its rows are padded to whole panels.
-    assert_array_equal(ops.contiguize(held), packed)
+    assert_array_equal(ops.where(np.ones(32, bool), held, packed * 0), packed)
 
 
 def test_rounding_x_keeps_bytes_exact_and_hides_no_nan():

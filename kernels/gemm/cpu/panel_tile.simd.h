@@ -178,7 +178,8 @@ struct PanelTile {
       take(k, Sequence<4>{});
     }
     SKUD_ROLLED
-    for (; k < end; k += Form::kTogether) take(k, Sequence<Form::kTogether>{});
+    for (; k + Form::kTogether <= end; k += Form::kTogether) take(k, Sequence<Form::kTogether>{});
+    if (Form::kTogether > 1 && k < end) take(k, Sequence<1>{});  // Half a pair.
 
     if (!stretch.sets) {
       SKUD_UNROLLED
