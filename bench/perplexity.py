@@ -1,6 +1,6 @@
 """What math=i8 costs SmolLM2-135M-Instruct in perplexity, with weights of 8 bits.
 
-The text is the start of Python's language reference, which pydoc carries. Exits with 1 if the cost is over 1%.
+The text is the start of Python's language reference, which pydoc carries. Exits with 1 past 1%.
 """
 
 import sys

@@ -11,7 +11,8 @@ ROOT = Path(__file__).resolve().parent.parent
 LAYERS = """
     core/include/ core/base/ core/problem/ core/plan/ core/definition/
     runtime/ runtime/cpu/ runtime/cuda/ runtime/devices.
-    kernels/common/portable/ kernels/compile/ kernels/op/ kernels/family/ kernels/common/ kernels/ kernels/ops.
+    kernels/common/portable/ kernels/compile/ kernels/op/ kernels/family/ kernels/common/
+    kernels/ kernels/ops.
     tuner/worker/ tuner/verify/ tuner/search/ tuner/schedule/ tuner/
     db/ proto/
     server/definitions. server/fleet/ server/plan/ server/execute/ server/rpc/ server/daemon/ server/
@@ -21,7 +22,8 @@ KINDS = "kernels/"
 
 
 def layer_of(path: str) -> str | None:
-    return max((layer for layer in LAYERS if path.startswith(layer)), key=len, default=None)
+    layers = [layer for layer in LAYERS if path.startswith(layer)]
+    return max(layers, key=len) if layers else None
 
 
 def fault_of(source: str, header: str) -> str | None:

@@ -2,6 +2,7 @@
 
 The models have their published shapes and random weights, with a scale for each 32. A turn is a prompt of 256
 tokens and then 32 single tokens, and a figure is the median of nine turns that the entrants take in rotation.
+Generation's limit is one read of the weights for each token.
 Exits with 1 if skud's logits are not eager's, or a target is missed.
 """
 
@@ -165,9 +166,7 @@ def main() -> int:
     parser.add_argument("--only", default="", help="only the models whose names have this text")
     only = parser.parse_args().only
     print(describe_hardware(), end="\n\n")
-    print(
-        f"| tokens a second: prompt, generation | llama.cpp | {' | '.join(CONTRACTS)} | of one read of the weights |"
-    )
+    print(f"| tokens a second: prompt, generation | llama.cpp | {' | '.join(CONTRACTS)} | of the limit |")
     print("|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         rows = [race(name, bits, folder) for name in SHAPES if only in name for bits in (4, 8)]

@@ -109,7 +109,10 @@ class _Step(ctypes.Structure):
 class LoadedSequence:
     def __init__(self, arguments: int, steps: Sequence[tuple[LoadedPlan, Sequence[tuple[int, int]]]]) -> None:
         """Each step has a block and an offset in bytes for each of its tensors."""
-        stated = [_Step(plan.address, (_Place * len(places))(*places), len(places)) for plan, places in steps]
+        stated = [
+            _Step(plan.address, (_Place * len(places))(*(_Place(*place) for place in places)), len(places))
+            for plan, places in steps
+        ]
         made = c_void_p()
         _check(_skud.skud_sequence(arguments, (_Step * len(steps))(*stated), len(steps), byref(made)))
         self.address = made.value or 0

@@ -110,9 +110,8 @@ def coefficients(element: str) -> None:
 if __name__ == "__main__" and sys.argv[1:] == ["--rough"]:
     array("Tail", "F32", minimax(tail, tail_weight, 0, 14.5, 8)[0], TAIL)
 elif __name__ == "__main__":
-    print(
-        '#pragma once\n\n// Written by kernels/common/cpu/fit.py.\n\n#include "kernels/common/portable/base.cuh"\n'
-    )
+    print("#pragma once\n\n// Written by kernels/common/cpu/fit.py.\n")
+    print('#include "kernels/common/portable/base.cuh"\n')
     print("namespace skud::simd {\n\nusing portable::F32;\nusing portable::F64;\n")
     print("// Each polynomial's constant term comes first.\ntemplate <typename Real>\nstruct Coefficients;")
     coefficients("F32")

@@ -53,7 +53,7 @@ def size_of(before: Node, node: Node, dim: int) -> int | Node:
 
 
 def erase(nodes: Iterable[Node]) -> None:
-    """Those of them that are unused, each before those that it uses; and then the views and copies that only they used."""
+    """Those that are unused, each before its inputs; and then the views and copies that only they used."""
     waiting = list(nodes)
     while waiting:
         node = waiting.pop()

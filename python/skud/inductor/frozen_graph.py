@@ -51,11 +51,9 @@ class FrozenGraph:
         )
 
     def value_of(self, node: Any) -> torch.Tensor | None:
-        value = (
-            getattr(self.module, node.target, None)
-            if isinstance(node, Node) and node.op == "get_attr"
-            else None
-        )
+        if not isinstance(node, Node) or node.op != "get_attr":
+            return None
+        value: Any = getattr(self.module, node.target, None)
         return value if type(value) in (torch.Tensor, torch.nn.Parameter) and value.is_cpu else None
 
     def attribute(self, before: Node, value: torch.Tensor) -> Node:

@@ -1,7 +1,7 @@
 """Runs a program whose caches grow, with no copy of them and no new plan for each length.
 
-A cache is kept at the start of a larger storage, and new keys are written after it. The longer cache that the
-caller gets shares that memory by PyTorch's copy on write, so it behaves as the new tensor that `cat` would give.
+A cache is kept at the start of a larger storage, and new keys are written after it. The longer cache that
+the caller gets shares that memory by PyTorch's copy on write, so it behaves as `cat`'s new tensor would.
 """
 
 from __future__ import annotations
@@ -67,7 +67,7 @@ def _caches_of(program: Program) -> dict[int, _Cache] | None:
 
 
 def _over_static_caches(program: Program, caches: dict[int, _Cache]) -> Program:
-    """After its own inputs it has three for each cache: the places of the new keys, the lengths, and a padded mask."""
+    """After its own inputs it has three for each cache: the new keys' places, the lengths and a mask."""
     added = 3 * len(caches)
     numbers = list(range(program.inputs))
     count = program.inputs + added

@@ -17,11 +17,12 @@ _MARK = "skud_is_invariant"
 SETTINGS = {"pattern_matcher": False, "emulate_precision_casts": True}
 
 _EXACT = COMPARISONS | set(
-    """getitem run weight sym_size embedding index _unsafe_index _unsafe_masked_index index_select gather cat clone
-    copy copy_ constant_pad_nd reflection_pad1d reflection_pad2d slice_scatter select_scatter repeat flip rev roll
-    tril triu where convert_element_type device_put full scalar_tensor lift_fresh_copy empty empty_strided amax amin
-    max min argmax argmin sort topk any max_pool2d_with_indices _low_memory_max_pool_with_offsets minimum maximum
-    clamp clamp_min clamp_max relu neg abs sign floor ceil round trunc isnan isinf add sub mul div reciprocal sqrt
+    """getitem run weight sym_size embedding index _unsafe_index _unsafe_masked_index index_select
+    gather cat clone copy copy_ constant_pad_nd reflection_pad1d reflection_pad2d slice_scatter
+    select_scatter repeat flip rev roll tril triu where convert_element_type device_put full
+    scalar_tensor lift_fresh_copy empty empty_strided amax amin max min argmax argmin sort topk any
+    max_pool2d_with_indices _low_memory_max_pool_with_offsets minimum maximum clamp clamp_min
+    clamp_max relu neg abs sign floor ceil round trunc isnan isinf add sub mul div reciprocal sqrt
     _local_scalar_dense""".split()
 )
 

@@ -53,7 +53,7 @@ def _only_result(node: Node) -> Node:
 
 
 def _for_gpu(product: Product) -> Epilogue:
-    """What cuBLASLt can fuse. For a GPU, Inductor takes an addmm apart, to fuse its bias with what follows."""
+    """What cuBLASLt can fuse. For a GPU, Inductor splits an addmm, to fuse its bias with what follows."""
     node = product.node
     user = next(iter(node.users), node)
     if (

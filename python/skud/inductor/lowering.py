@@ -23,8 +23,8 @@ _library.define(
 _library.define("weight(Tensor weights, int index, int[] shape, int[] strides, ScalarType dtype) -> Tensor")
 # A product of a matrix and a quantised weight, until the handover. With `is_whole`, x holds bytes.
 _library.define(
-    "quantized(Tensor x, Tensor codes, Tensor scales, Tensor? zeros, Tensor? offsets, Tensor? bias, int zero, "
-    "bool is_whole) -> Tensor"
+    "quantized(Tensor x, Tensor codes, Tensor scales, Tensor? zeros, Tensor? offsets, Tensor? bias, "
+    "int zero, bool is_whole) -> Tensor"
 )
 quantized = torch.ops.skud.quantized.default
 run = torch.ops.skud.run.default
@@ -40,7 +40,7 @@ def _new_outputs(inputs: list[torch.Tensor], sizes: list[Any], weights: Any, tex
 
 @torch.library.impl("skud::run", "default", lib=_library)
 def _run(inputs: list[torch.Tensor], sizes: list[int], weights: Any, text: str) -> list[torch.Tensor]:
-    outputs = _new_outputs(inputs, sizes, weights, text)
+    outputs: list[torch.Tensor] = _new_outputs(inputs, sizes, weights, text)
     (site if weights is None else weights.skud.site)(text)(*inputs, sizes=sizes or None, out=outputs)
     return outputs
 

@@ -1,4 +1,4 @@
-"""Finds the quantised weights that torchao leaves in a graph, before Inductor can dequantise them for good."""
+"""Finds the quantised weights that torchao leaves in a graph, before Inductor dequantises them."""
 
 import contextlib
 from dataclasses import dataclass

@@ -1,8 +1,8 @@
 """Where a value of f16 or bf16 is rounded.
 
 Eager rounds the result of each op, and Inductor only what it stores. A chain rounds where both may, so it
-agrees with them wherever they agree with each other. Under batch_invariant it rounds after each op, so that it
-does not matter where a chain ends.
+agrees with them wherever they agree with each other. Under batch_invariant it rounds after each op, so
+that it does not matter where a chain ends.
 """
 
 import torch

@@ -38,7 +38,7 @@ class Jitter(TorchDispatchMode):
             # In another order, a difference may overflow.
             spread = args[0].float().max() - args[0].float().min()
             args = (args[0] + (spread - spread), *args[1:])
-            # A variance that overflows is NaN in one order. In another it is infinite, and leaves only the bias.
+            # A variance that overflows is NaN in one order. In another it leaves only the bias.
             if name == "native_layer_norm" and self.seed % 2 and (spread * spread).isinf():
                 args = (
                     args[0].where(args[0].double().var(-1, correction=0, keepdim=True) < 3.4e38, 0),
