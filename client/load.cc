@@ -182,7 +182,7 @@ class Loading {
           " is built into the daemon, so it runs only through Execute. It was pinned or named, or "
           "the daemon has no compiler; see skuctl status"));
     }
-    SKUD_ASSIGN_OR_RETURN(const auto state, StateOf(plan));
+    SKUD_ASSIGN_OR_RETURN(auto state, StateOf(plan));
     SKUD_ASSIGN_OR_RETURN(const std::vector<Step> steps, StepsOf(MessageOf(plan)));
     SKUD_ASSIGN_OR_RETURN(state->steps, Load(steps, MessageOf(plan).tensors_size() + 1));
     for (const v1::Preparation& preparation : MessageOf(plan).preparations()) {

@@ -178,7 +178,8 @@ absl::Status LaunchParts(const Sequence::State& sequence, std::span<void* const>
       if (const absl::Status status = part->state().CheckAllIndices(&all_slots[part->first_slot]);
           !status.ok())
         return in_step(*part, status);
-    } while (++part != sequence.parts.end() && part->launcher == nullptr);
+      ++part;
+    } while (part != sequence.parts.end() && part->launcher == nullptr);
     SKUD_RETURN_IF_ERROR(first.launcher->Launch(&all_slots[first.first_slot], stream));
   }
   return absl::OkStatus();

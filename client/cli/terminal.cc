@@ -56,10 +56,10 @@ void Table::Print() const {
 void ProgressBar::Show(int done, int total, absl::string_view doing) {
   winsize size{};
   if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0) return;  // It is not a terminal.
-  constexpr int kWidth = 20;
-  const std::string bar = Bar(static_cast<double>(done) / std::max(total, 1), kWidth);
-  const std::string head =
-      absl::StrCat("[", bar, std::string(kWidth - WidthOf(bar), ' '), "] ", done, "/", total, " ");
+  constexpr int kBarColumns = 20;
+  const std::string bar = Bar(static_cast<double>(done) / std::max(total, 1), kBarColumns);
+  const std::string head = absl::StrCat("[", bar, std::string(kBarColumns - WidthOf(bar), ' '),
+                                        "] ", done, "/", total, " ");
   // A line that wrapped could not be erased.
   const int room = (size.ws_col > 0 ? size.ws_col : 80) - 1 - static_cast<int>(WidthOf(head));
   std::cerr << kEraseLine << head << Printable(doing).substr(0, std::max(room, 0)) << std::flush;

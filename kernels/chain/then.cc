@@ -94,7 +94,7 @@ absl::Status SetThen(Call& call, int first, const std::string& names, const std:
     return Invalid("then= takes one expression, not ", TermsOf(chain).outputs.size());
   if (std::ranges::any_of(TermsOf(chain).all, &Term::is_fold))
     return Invalid("then= takes no fold, such as sum or softmax");
-  if (Chain listed; product.rank() > 4 && !MergeRows(listed = ListChain(chain), product.shape))
+  if (Chain listed = ListChain(chain); product.rank() > 4 && !MergeRows(listed, product.shape))
     return Invalid("the operands that in= names step through more than three dims of rows");
   call.then = std::make_shared<const Call>(std::move(chain));
   return absl::OkStatus();

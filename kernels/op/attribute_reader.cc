@@ -57,9 +57,8 @@ absl::StatusOr<Dims> AttributeReader::DimList(const std::string& name, int rank)
 absl::Status AttributeReader::CheckAllKnown() const {
   for (const auto& [name, value] : attributes_) {
     if (name == "const" || signature_.Find(name) != nullptr) continue;
-    std::vector<std::string> known;
-    for (const Signature::Attribute& declared : signature_.attributes)
-      known.push_back(declared.name);
+    std::vector<std::string> known(signature_.attributes.size());
+    std::ranges::transform(signature_.attributes, known.begin(), &Signature::Attribute::name);
     known.insert(known.end(), ContractTermNames().begin(), ContractTermNames().end());
     known.insert(known.end(), {"const", "on_miss"});
     return UnknownName("attribute", name, known);

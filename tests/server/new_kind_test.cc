@@ -24,7 +24,7 @@ TEST(NewKind, IsTunedStoredAndLaunched) {
   daemon.Restart();
   const Client client = Ok(Client::Connect({daemon.address}));
   EXPECT_EQ(Ok(client.LoadForCpu("rank f32:60x290 on_miss=fail")).plan().variant(),
-            tuned["variant"]);
+            tuned["variant"].get<std::string>());
   std::array<float, 6> x{3, 1, 2, 5, 5, 4};
   std::array<int32_t, 6> ranks{};
   const LoadedPlan plan = Ok(client.LoadForCpu("rank f32:2x3 on_miss=default"));

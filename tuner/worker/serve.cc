@@ -149,7 +149,7 @@ class Worker {
       return *cpu_;
     };
     const Heartbeat::Scope compiling(heartbeat_, Activity::kCompiling);
-    SKUD_ASSIGN_OR_RETURN(const Standard standard, StandardFor(task, catalog_, subjects, cpu));
+    SKUD_ASSIGN_OR_RETURN(Standard standard, StandardFor(task, catalog_, subjects, cpu));
     if (!task.op().reference_program) return standard;
     for (const auto& [binary, status] :
          CompileMissing(std::array{&standard.recipe}, cpu(), binaries_))

@@ -115,7 +115,8 @@ class CublasKernels final : public Family {
     for (const Staging::Panel& panel : staging.panels) {
       recipe.program.steps.emplace_back(MatmulOf(task, panel.product, variant));
       for (const Map& map : panel.after) AppendMap(recipe, task, map);
-      if (panel.finished) AppendThen(recipe, task, *panel.finished, panel.product.output);
+      if (const auto& finished = panel.finished; finished.has_value())
+        AppendThen(recipe, task, *finished, panel.product.output);
     }
     if (staging.tail) AppendSimt(recipe, task, *staging.tail);
     return recipe;

@@ -1,5 +1,7 @@
 """Changes to a graph that keep each node's fake tensor true."""
 
+import contextlib
+import functools
 import operator
 from collections.abc import Iterable
 from typing import Any
@@ -18,7 +20,10 @@ from skud.inductor.program import Program
 
 def fake_of(target: Any, args: Any, kwargs: Any = None) -> Any:
     args, kwargs = map_arg((args, kwargs or {}), lambda node: node.meta["val"])
-    with detect_fake_mode(args), torch._dispatch.python.enable_python_dispatcher():
+    with (
+        detect_fake_mode(args) or contextlib.nullcontext(),
+        torch._dispatch.python.enable_python_dispatcher(),
+    ):
         return target(*args, **kwargs)
 
 
@@ -41,15 +46,20 @@ def add_call(before: Node, kernel: Kernel, operands: list[Node]) -> list[Node]:
 
 
 def size_of(before: Node, node: Node, dim: int) -> int | Node:
-    """From one of the graph's inputs if that can be, so that it waits for no call."""
+    """From the graph's inputs if it is a product of those, so that it waits for no call."""
     extent = node.meta["val"].shape[dim]
     if not free_symbols(extent):
         return int(extent)
-    for given in node.graph.find_nodes(op="placeholder"):
-        value = given.meta.get("val")
-        if isinstance(value, torch.SymInt) and value.node.expr == extent.node.expr:
-            return given
-    return add(before, aten.sym_size.int, node, dim)
+    given = {
+        x.meta["val"].node.expr: x
+        for x in node.graph.find_nodes(op="placeholder")
+        if isinstance(x.meta.get("val"), torch.SymInt)
+    }
+    factors = [int(n) if n.is_Integer else given.get(n) for n in extent.node.expr.as_ordered_factors()]
+    if None in factors:
+        return add(before, aten.sym_size.int, node, dim)
+    size: Node = functools.reduce(functools.partial(add, before, operator.mul), factors)
+    return size
 
 
 def erase(nodes: Iterable[Node]) -> None:

@@ -100,7 +100,9 @@ class _Rewrite:
                     layers.drop_idle_copy(node)
         for node in self.graph.nodes:
             is_judged = is_known(node) or node.target in PRODUCTS or node.target in _LAYERS
-            if node.op == "call_function" and not (is_judged or is_view(node) or _is_own(node)):
+            if node.op == "call_function" and not (
+                is_judged or is_view(node) or _is_own(node) or _is_size(node)
+            ):
                 self.leave([node], "the backend has no such op")
         self.take_regions(may_move=not why_not)
         if self.is_invariant:
@@ -152,7 +154,11 @@ class _Rewrite:
 
 
 def _is_own(node: Node) -> bool:
-    return node.target in (lowering.run, lowering.weight, aten.sym_size.int)
+    return node.target in (lowering.run, lowering.weight)
+
+
+def _is_size(node: Node) -> bool:
+    return isinstance(node.meta.get("val"), int | float | torch.SymInt | torch.SymFloat | torch.SymBool)
 
 
 def can_hand_over() -> bool:

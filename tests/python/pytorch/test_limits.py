@@ -83,8 +83,7 @@ def test_an_epilogue_in_f64_has_the_exact_constants(device):
     assert "bias_gelu" not in str(check(layer, *operands, rtol=1e-12, atol=1e-12))
 
 
-@torch.no_grad()
-def test_what_lies_between_convolutions_is_left_to_inductor():
+def test_what_lies_between_pytorchs_convolutions_is_left_to_inductor():
     block = [nn.Conv2d(64, 64, 3), nn.BatchNorm2d(64), nn.ReLU6()]
     report = check(nn.Sequential(*block, *block).eval(), torch.randn(1, 64, 12, 12), rtol=1e-4, atol=1e-4)
     assert taken(report) == [] and "between convolutions" in str(report)

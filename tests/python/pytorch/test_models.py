@@ -130,7 +130,7 @@ def test_graphs_for_two_shapes_hold_each_weight_once():
 
 
 def test_discarded_parameters_are_freed():
-    model, x = Images(), torch.randn(1, 3, 12, 12)
+    model, x = Images(), torch.randn(2, 3, 12, 12)
     want = model(x)
     storages = [weakref.ref(layer.weight.untyped_storage()) for layer in (model.stem, model.wide, model.head)]
     run = compiled(model, FROZEN | {"freezing_discard_parameters": True})[0]
