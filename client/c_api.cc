@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <exception>
 #include <string>
 
 #include "client/gpu_memory.h"
 #include "client/results.h"
+#include "core/plan/variant.h"
 #include "skud/client.h"
 #include "skud/skud.h"
 
@@ -98,6 +100,31 @@ int skud_plan_on(skud_client_t* client, const char* problem, int gpu, int timeou
     return client->client.LoadOn({.gpu = gpu}, problem,
                                  {.timeout = std::chrono::milliseconds(timeout_ms)});
   });
+}
+
+int skud_plans_on(skud_client_t* client, const char* const* problems, size_t count, int gpu,
+                  int timeout_ms, skud_plan_t** plans) {
+  return Report([&] {
+    if (plans == nullptr) return Null("plans");
+    std::fill_n(plans, count, nullptr);
+    if (client == nullptr) return Null("client");
+    if (problems == nullptr || std::count(problems, problems + count, nullptr) > 0)
+      return Null("a problem");
+    const auto all = client->client.LoadAllOn({.gpu = gpu}, {problems, problems + count},
+                                              {.timeout = std::chrono::milliseconds(timeout_ms)});
+    for (size_t i = 0; all.ok() && i < count; ++i) {
+      if (const std::optional<skud::LoadedPlan>& loaded = (*all)[i]; loaded.has_value())
+        plans[i] = new skud_plan_t{*loaded};
+    }
+    return all.status();
+  });
+}
+
+int skud_plan_is_settled(const skud_plan_t* plan) {
+  if (plan == nullptr) return 0;
+  const skud::Plan& facts = plan->loaded.plan();
+  const bool is_final = facts.source() != skud::PlanSource::kDefault && !facts.provisional();
+  return is_final || facts.variant() == skud::kNothing ? 1 : 0;
 }
 
 int skud_call(skud_client_t* client, const char* method, const char* request, int timeout_ms,
@@ -212,6 +239,18 @@ int skud_sequence_launch(const skud_sequence_t* sequence, void* const* pointers,
     if (sequence == nullptr) return Null("sequence");
     if (pointers == nullptr) return Null("pointers");
     return sequence->sequence.Launch({pointers, count}, stream);
+  });
+}
+
+int skud_sequence_launch_in_steps(const skud_sequence_t* sequence, void* const* pointers,
+                                  size_t count, void* stream,
+                                  void (*before)(size_t step, void* context), void* context) {
+  return Report([&] {
+    if (sequence == nullptr) return Null("sequence");
+    if (pointers == nullptr) return Null("pointers");
+    if (before == nullptr) return Null("before");
+    return sequence->sequence.LaunchInSteps({pointers, count}, stream,
+                                            [&](size_t step) { before(step, context); });
   });
 }
 

@@ -1,5 +1,9 @@
 #include "skud/client.h"
 
+#include <unistd.h>
+
+#include <cstdlib>
+
 #include "client/client_state.h"
 #include "client/fork_guard.h"
 #include "client/plan_state.h"
@@ -45,6 +49,23 @@ absl::StatusOr<Plan> Client::State::PlanFor(std::string_view problem, const Call
     plans.Put(std::move(key), std::move(remembered));
   }
   return plan;
+}
+
+absl::StatusOr<std::shared_ptr<Connection>> Client::State::TrustedConnection(
+    const std::string& trusted_user, Connection::Timeout timeout, const Connection* lost) {
+  const std::string key = absl::StrCat(geteuid(), " ", trusted_user, " ",
+                                       absl::NullSafeStringView(std::getenv("SKUD_TRUSTED_USER")));
+  std::shared_ptr<Connection> old;
+  {
+    const ForkLock lock;
+    old = trusted[key];
+  }
+  if (old != nullptr && old.get() != lost) return old;
+  SKUD_ASSIGN_OR_RETURN(std::shared_ptr<Connection> made,
+                        connection->Trusted(trusted_user, timeout));
+  const ForkLock lock;
+  old = std::exchange(trusted[key], made);  // It is dropped after the lock.
+  return made;
 }
 
 Result<Plan> Client::GetPlan(std::string_view problem, const CallOptions& options) const {

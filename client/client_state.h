@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -66,8 +67,14 @@ struct Client::State {
                                                              int threads, absl::string_view origin,
                                                              const Ask& ask);
 
+  // As Connection::Trusted, but it is kept for the next caller. `lost` is one that has failed.
+  [[gnu::visibility("hidden")]] absl::StatusOr<std::shared_ptr<Connection>> TrustedConnection(
+      const std::string& trusted_user, Connection::Timeout timeout, const Connection* lost);
+
   const std::shared_ptr<Connection> connection;
-  LruCache<Plan> plans;  // For the holder of the ForkLock.
+  // These two are for the holder of the ForkLock.
+  LruCache<Plan> plans;
+  std::map<std::string, std::shared_ptr<Connection>> trusted;  // By whom they trust.
   std::mutex mutex;
   std::shared_ptr<Session> session;
 };

@@ -27,7 +27,7 @@ struct Place {
   Team team;
   std::shared_ptr<CudaContext> gpu;
   std::string origin;  // As for Client::State::PlanFor.
-  std::function<absl::StatusOr<std::shared_ptr<Connection>>()> connect;
+  std::function<absl::StatusOr<std::shared_ptr<Connection>>(const Connection* lost)> connect;
   std::function<bool(const std::string& binary)> has_loaded;
   std::function<Launchable(std::span<const Step> steps, int slots, const Binaries& binaries)> load;
   bool has_own_workspace = true;
@@ -77,29 +77,45 @@ Launchable LoadWithAlarm(const std::shared_ptr<CudaContext>& context, std::span<
 Place OnGpu(const Gpu& gpu, const std::shared_ptr<Connection>& connection) {
   return {.device = gpu.uuid,
           .gpu = gpu.context,
-          .connect = [connection] { return connection; },
+          .connect = [connection](const Connection* /*lost*/) { return connection; },
           .has_loaded = std::bind_front(&CudaContext::HasLoaded, gpu.context),
           .load = std::bind_front(LoadWithAlarm, gpu.context)};
 }
 
 // A kernel's arguments can do as much harm as its code, so the plan too comes by the trusted
 // socket.
-Place OnCpu(const CpuOptions& cpu, const std::shared_ptr<Connection>& connection,
-            Connection::Timeout timeout) {
+Place OnCpu(const CpuOptions& cpu, Client::State& client, Connection::Timeout timeout) {
   const Team team = Team::OfThisProcess(cpu.threads);
   return {.device = "cpu",
           .threads = team.size(),
           .team = team,
           .origin = absl::StrCat("trusting ", cpu.trusted_user),
-          .connect = [=] { return connection->Trusted(cpu.trusted_user, timeout); },
+          .connect = std::bind_front(&Client::State::TrustedConnection, &client, cpu.trusted_user,
+                                     timeout),
           .has_loaded = HostHasLoaded,
-          .load =
-              [team](auto steps, int slots, const Binaries& binaries) {
-                return LoadOnHost(team, steps, slots, binaries);
-              }};
+          .load = [team](auto steps, int slots, const Binaries& binaries) {
+            return LoadOnHost(team, steps, slots, binaries);
+          }};
 }
 
-// Gets one plan, and loads it in a place.
+absl::StatusOr<Place> PlaceFor(const Placement& placement, Client::State& client,
+                               Connection::Timeout timeout) {
+  if (placement.gpu < Placement::kCpu) return Invalid("there is no GPU ", placement.gpu);
+  if (placement.cpu.threads < 0)
+    return Invalid("a plan cannot be for ", placement.cpu.threads, " threads");
+  Place place;
+  if (placement.gpu == Placement::kCpu) {
+    place = OnCpu(placement.cpu, client, timeout);
+  } else {
+    SKUD_ASSIGN_OR_RETURN(const cu::Api* api, cu::LoadApi());
+    SKUD_ASSIGN_OR_RETURN(const Gpu gpu, FindGpu(*api, placement.gpu));
+    place = OnGpu(gpu, client.connection);
+  }
+  place.has_own_workspace = false;
+  return place;
+}
+
+// Gets plans, and loads them in a place.
 class Loading {
  public:
   Loading(Client::State& client, Place place, CallOptions options)
@@ -124,6 +140,28 @@ class Loading {
       state = Load(plan);
     }
     return state;
+  }
+
+  absl::StatusOr<std::vector<std::optional<LoadedPlan>>> RunAll(
+      const std::vector<std::string>& problems) {
+    v1::PlanAllRequest request;
+    for (const std::string& problem : problems) {
+      SKUD_RETURN_IF_ERROR(CheckText({problem}));
+      request.add_problems(problem);
+    }
+    request.set_device(place_.device);
+    request.set_threads(place_.threads);
+    request.set_on_miss(static_cast<v1::OnMiss>(options_.on_miss.value_or(OnMiss::kWait)));
+    SKUD_ASSIGN_OR_RETURN(v1::PlanAllResponse response, Call(&Connection::Stub::PlanAll, request));
+    std::vector<std::optional<LoadedPlan>> all(problems.size());
+    for (int i = 0; i < std::min(response.plans_size(), request.problems_size()); ++i) {
+      if (response.plans(i).variant().empty()) continue;
+      const Plan plan = MakePlan(std::move(*response.mutable_plans(i)));
+      const absl::StatusOr<std::string> library = LibraryOf(plan);
+      if (!library.ok() || !IsFor(*library, plan)) continue;
+      if (auto state = Load(plan); state.ok()) all[i].emplace(*std::move(state));
+    }
+    return all;
   }
 
  private:
@@ -161,12 +199,12 @@ class Loading {
   absl::StatusOr<Response> Call(Connection::Unary<Request, Response> method,
                                 const Request& request) {
     if (connection_ == nullptr) {
-      SKUD_ASSIGN_OR_RETURN(connection_, place_.connect());
+      SKUD_ASSIGN_OR_RETURN(connection_, place_.connect(nullptr));
     }
     absl::StatusOr<Response> response = connection_->Call(method, request, options_.timeout);
     if (!absl::IsUnavailable(response.status()) || connection_ == client_.connection)
       return response;
-    SKUD_ASSIGN_OR_RETURN(connection_, place_.connect());
+    SKUD_ASSIGN_OR_RETURN(connection_, place_.connect(connection_.get()));
     return connection_->Call(method, request, options_.timeout);
   }
 
@@ -260,8 +298,7 @@ Result<LoadedPlan> Client::LoadForCpu(std::string_view problem, const CallOption
   return Publish([&]() -> absl::StatusOr<LoadedPlan> {
     if (cpu.threads < 0) return Invalid("a plan cannot be for ", cpu.threads, " threads");
     SKUD_ASSIGN_OR_RETURN(
-        auto state,
-        Loading(*state_, OnCpu(cpu, state_->connection, options.timeout), options).Run(problem));
+        auto state, Loading(*state_, OnCpu(cpu, *state_, options.timeout), options).Run(problem));
     return LoadedPlan(std::move(state));
   }());
 }
@@ -269,20 +306,18 @@ Result<LoadedPlan> Client::LoadForCpu(std::string_view problem, const CallOption
 Result<LoadedPlan> Client::LoadOn(const Placement& placement, std::string_view problem,
                                   const CallOptions& options) const {
   return Publish([&]() -> absl::StatusOr<LoadedPlan> {
-    if (placement.gpu < Placement::kCpu) return Invalid("there is no GPU ", placement.gpu);
-    if (placement.cpu.threads < 0)
-      return Invalid("a plan cannot be for ", placement.cpu.threads, " threads");
-    Place place;
-    if (placement.gpu == Placement::kCpu) {
-      place = OnCpu(placement.cpu, state_->connection, options.timeout);
-    } else {
-      SKUD_ASSIGN_OR_RETURN(const cu::Api* api, cu::LoadApi());
-      SKUD_ASSIGN_OR_RETURN(const Gpu gpu, FindGpu(*api, placement.gpu));
-      place = OnGpu(gpu, state_->connection);
-    }
-    place.has_own_workspace = false;
+    SKUD_ASSIGN_OR_RETURN(Place place, PlaceFor(placement, *state_, options.timeout));
     SKUD_ASSIGN_OR_RETURN(auto state, Loading(*state_, std::move(place), options).Run(problem));
     return LoadedPlan(std::move(state));
+  }());
+}
+
+Result<std::vector<std::optional<LoadedPlan>>> Client::LoadAllOn(
+    const Placement& placement, const std::vector<std::string>& problems,
+    const CallOptions& options) const {
+  return Publish([&]() -> absl::StatusOr<std::vector<std::optional<LoadedPlan>>> {
+    SKUD_ASSIGN_OR_RETURN(Place place, PlaceFor(placement, *state_, options.timeout));
+    return Loading(*state_, std::move(place), options).RunAll(problems);
   }());
 }
 

@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "runtime/cpu/index_check.h"
 #include "runtime/cpu/launcher.h"
+#include "runtime/cuda/nvtx.h"
 
 namespace skud {
 namespace {
@@ -20,6 +21,7 @@ absl::Status LaunchOn(const LoadedPlan::State& state, std::span<void* const> poi
   std::copy_n(pointers.begin(), tensors, slots);
   SKUD_RETURN_IF_ERROR(state.Complete(slots));
   SKUD_RETURN_IF_ERROR(state.CheckAllIndices(slots));
+  const NvtxRange range(state.range_name());
   return WithWorkspace(state.workspace_bytes, pointers.size() > tensors ? pointers.back() : nullptr,
                        state.workspace.get(), stream, [&](void* workspace) {
                          state.SetWorkspace(slots, workspace);

@@ -34,6 +34,9 @@ struct LoadedPlan::State {
     return tensors.size() + 1 + (bound.empty() ? preparations.size() * Preparation::kSlots : 0);
   }
 
+  // For an NvtxRange.
+  const char* range_name() const { return gpu != nullptr ? plan.problem().c_str() : nullptr; }
+
   // Takes `slots` with the caller's tensors in it, checks those, and fills in all but the
   // workspace.
   absl::Status Complete(void** slots) const;

@@ -11,6 +11,7 @@
 #include "client/results.h"
 #include "core/base/status.h"
 #include "runtime/cpu/launcher.h"
+#include "runtime/cuda/nvtx.h"
 
 namespace skud {
 
@@ -155,7 +156,7 @@ absl::StatusOr<Sequence> MakeSequence(int arguments, const std::vector<Sequence:
 }
 
 absl::Status LaunchParts(const Sequence::State& sequence, std::span<void* const> arguments,
-                         void* arena, void* stream) {
+                         void* arena, void* stream, const std::function<void(size_t)>& before) {
   thread_local std::vector<void*> all_slots;
   all_slots.resize(std::max(all_slots.size(), sequence.slots));
   const auto address = [&](const Sequence::Place& place) -> void* {
@@ -174,13 +175,16 @@ absl::Status LaunchParts(const Sequence::State& sequence, std::span<void* const>
   }
   for (auto part = sequence.parts.begin(); part != sequence.parts.end();) {
     const Part& first = *part;
+    if (before) before(part - sequence.parts.begin());
     do {
       if (const absl::Status status = part->state().CheckAllIndices(&all_slots[part->first_slot]);
           !status.ok())
         return in_step(*part, status);
       ++part;
-    } while (part != sequence.parts.end() && part->launcher == nullptr);
-    SKUD_RETURN_IF_ERROR(first.launcher->Launch(&all_slots[first.first_slot], stream));
+    } while (!before && part != sequence.parts.end() && part->launcher == nullptr);
+    const NvtxRange range(first.state().range_name());
+    const Launcher& launcher = before ? *first.state().launcher : *first.launcher;
+    SKUD_RETURN_IF_ERROR(launcher.Launch(&all_slots[first.first_slot], stream));
   }
   return absl::OkStatus();
 }
@@ -194,14 +198,19 @@ Result<Sequence> Sequence::Create(int arguments, const std::vector<Step>& steps)
 size_t Sequence::workspace_bytes() const { return state_->arena_bytes; }
 
 Status Sequence::Launch(std::span<void* const> pointers, void* stream) const {
+  return LaunchInSteps(pointers, stream, nullptr);
+}
+
+Status Sequence::LaunchInSteps(std::span<void* const> pointers, void* stream,
+                               const std::function<void(size_t step)>& before) const {
   const size_t arguments = state_->arguments;
   if (pointers.size() != arguments && pointers.size() != arguments + 1)
     return Publish(
         Invalid(pointers.size(), " pointers for a sequence of ", arguments, " arguments"));
-  return Publish(
-      WithWorkspace(state_->arena_bytes, pointers.size() > arguments ? pointers.back() : nullptr,
-                    state_->arena.get(), stream,
-                    [&](void* arena) { return LaunchParts(*state_, pointers, arena, stream); }));
+  return Publish(WithWorkspace(
+      state_->arena_bytes, pointers.size() > arguments ? pointers.back() : nullptr,
+      state_->arena.get(), stream,
+      [&](void* arena) { return LaunchParts(*state_, pointers, arena, stream, before); }));
 }
 
 }  // namespace skud

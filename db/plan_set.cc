@@ -3,7 +3,6 @@
 #include <map>
 
 #include "core/problem/problem.h"
-#include "db/json_rows.h"
 
 namespace skud {
 namespace {
@@ -64,12 +63,16 @@ std::string Header() { return Dump({{"format", kFormat}, {"version", kVersion}})
 
 }  // namespace
 
+JsonValue ToPlanSetRow(const Decision& decision) {
+  return ToJsonRow(ColumnsOf(decision), kColumns);
+}
+
 std::string FormatPlanSet(std::span<const Decision> decisions) {
   std::map<std::string, const Decision*> sorted;
   for (const Decision& decision : decisions) sorted[PlaceOf(decision)] = &decision;
   std::string text = Header() + "\n";
   for (const auto& [place, decision] : sorted)
-    absl::StrAppend(&text, Dump(ToJsonRow(ColumnsOf(*decision), kColumns)), "\n");
+    absl::StrAppend(&text, Dump(ToPlanSetRow(*decision)), "\n");
   return text;
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/plan/decision.h"
+#include "db/json_rows.h"
 
 // Decisions as a text file to keep in git: a header, and then a JSON object a line, in order of
 // key. It holds no time or timing, so tuning again changes only the lines whose winners changed.
@@ -20,6 +21,9 @@ struct PlanSet {
   std::vector<Line> lines;
   std::vector<std::string> skipped;  // For each line that is of no use, its number and why.
 };
+
+// One line of a set, which ReadForeignDecision reads.
+JsonValue ToPlanSetRow(const Decision& decision);
 
 std::string FormatPlanSet(std::span<const Decision> decisions);
 

@@ -1,7 +1,10 @@
 #include "runtime/devices.h"
 
+#include <algorithm>
+
 #include "runtime/cpu/device.h"
 #include "runtime/cpu/discovery.h"
+#include "runtime/cpu/limits.h"
 #include "runtime/cuda/device.h"
 #include "runtime/cuda/discovery.h"
 
@@ -18,7 +21,8 @@ Inventory WithTheCpu(Inventory gpus) {
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const DeviceInfo& info) {
   if (info.is_gpu()) return OpenGpu(info.uuid);
-  return OpenCpu(info.processors);
+  // A saved file may have been tuned for more threads than there are here.
+  return OpenCpu(std::min(info.processors, AffinityThreads()));
 }
 
 }  // namespace skud

@@ -8,8 +8,11 @@
 
 namespace skud {
 
-Definitions::Definitions(ResilientStore& store, HostTarget target)
-    : store_(store), target_(std::move(target)) {
+Definitions::Definitions(ResilientStore& store, HostTarget target, std::vector<OpSource> saved)
+    : store_(store), target_(std::move(target)), saved_(std::move(saved)) {
+  for (const OpSource& source : saved_) {
+    if (const absl::StatusOr<Shared> op = UserOp::Make(source); op.ok()) ops_[(*op)->name] = *op;
+  }
   for (auto& [name, files] : store.Definitions().value_or(std::map<std::string, SourceFiles>())) {
     absl::StatusOr<Shared> op = UserOp::Make({std::move(files)});
     if (op.ok()) {
@@ -23,6 +26,9 @@ Definitions::Definitions(ResilientStore& store, HostTarget target)
 
 absl::StatusOr<Definitions::Shared> Definitions::Make(SourceFiles files) const {
   SKUD_RETURN_IF_ERROR(UserOp::Make({files}).status());
+  for (const OpSource& source : saved_) {
+    if (Sha256Of(source.files) == Sha256Of(files)) return UserOp::Make(source);
+  }
   return UserOp::Make(WithIncludeDigests(std::move(files), target_));
 }
 

@@ -23,7 +23,8 @@ class Definitions {
   using Shared = std::shared_ptr<const UserOp>;
 
   // Reads those of the store, which must outlive it. `target` says where headers are found.
-  Definitions(ResilientStore& store, HostTarget target);
+  // A definition that is among the `saved` has the headers that it had then.
+  Definitions(ResilientStore& store, HostTarget target, std::vector<OpSource> saved = {});
 
   // With the headers that it includes, as they are now.
   absl::StatusOr<Shared> Make(SourceFiles files) const;
@@ -60,6 +61,7 @@ class Definitions {
 
   ResilientStore& store_;
   const HostTarget target_;
+  const std::vector<OpSource> saved_;
   mutable std::mutex mutex_;
   mutable std::map<std::string, Shared> ops_;
   mutable std::set<std::string> unread_;  // Stored ones whose headers have not yet been looked at.

@@ -56,8 +56,8 @@ skud_units(daemon_test
   server/access_test.cc server/fleet_test.cc server/gpu_node_test.cc
   server/lifecycle_test.cc server/metrics_test.cc server/new_kind_test.cc
   server/mishap_test.cc server/outage_test.cc server/planning_test.cc server/precision_test.cc
-  server/recovery_test.cc server/stall_test.cc server/storage_test.cc server/upgrade_test.cc
-  server/user_checks_test.cc server/user_kernel_test.cc
+  server/recovery_test.cc server/saved_test.cc server/stall_test.cc server/storage_test.cc
+  server/upgrade_test.cc server/user_checks_test.cc server/user_kernel_test.cc
   client/binding_test.cc client/cli_test.cc client/client_test.cc client/cpu_launch_test.cc
   client/plan_sets_test.cc client/unruly_test.cc support/allocations.cc)
 target_link_libraries(daemon_test PRIVATE skud::client skud_db)
@@ -121,7 +121,7 @@ endforeach()
 
 # Those that need PyTorch are run by scripts/test-torch.
 if(SKUD_PYTHON)
-  foreach(name daemon definitions frameworks layers ops queries)
+  foreach(name daemon definitions frameworks layers ops queries saving)
     add_test(NAME python/${name}
              COMMAND ${Python_EXECUTABLE} -B -m pytest ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)
     set_tests_properties(python/${name} PROPERTIES

@@ -49,6 +49,6 @@ Command StatusCommand, QueueCommand, DevicesCommand, SelfTestCommand, OpsCommand
 Command TuneCommand, WorkloadCommand, PlanCommand, VariantsCommand, ExplainCommand, RunCommand;
 Command DefineCommand, DefinitionsCommand, UndefineCommand;
 Command ListCommand, PinCommand, ForgetCommand;
-Command ExportCommand, ImportCommand, DiffCommand, ReportCommand;
+Command SaveCommand, ExportCommand, ImportCommand, DiffCommand, ReportCommand;
 
 }  // namespace skud

@@ -98,7 +98,7 @@ void PlanPrinter::Add(const v1::Plan& plan) {
 }
 
 void PlanPrinter::Finish(int skipped) {
-  if (!json_) return table_.Print();
+  if (!json_) return table_.PrintToFit();
   std::cout << (is_empty_ ? "{\n \"plans\": []" : "\n ]") << ",\n \"skipped\": " << skipped
             << ",\n \"races\": []\n}\n";
 }

@@ -179,6 +179,16 @@ class CommandLine {
   }
 
   void AddFileCommands() {
+    CLI::App& save = Add("save", SaveCommand,
+                         "Tune a workload, and write its plans with their kernels, for SKUD_PLANS",
+                         "-f workload.txt -o model.skud");
+    AddProblem(save);
+    save.add_option("-f,--file", invocation_.file, "One problem a line; - is standard input")
+        ->type_name("WORKLOAD");
+    save.add_option("-o,--output", invocation_.other_file, "The file to write")
+        ->type_name("FILE")
+        ->required();
+
     CLI::App& to_file = Add("export", ExportCommand,
                             "Write decisions as a plan set, to keep in git", "plans.jsonl");
     AddFile(to_file, "FILE", "- is standard output")->required();

@@ -84,6 +84,36 @@ absl::Status TuneCommand(const Invocation& given) {
   return absl::OkStatus();
 }
 
+absl::Status SaveCommand(const Invocation& given) {
+  Invocation invocation = WithAnyWorkload(given);
+  SKUD_ASSIGN_OR_RETURN(const v1::TuneRequest workload, TuneRequestOf(invocation));
+  v1::SaveRequest request;
+  for (const v1::TuneRequest::Item& line : workload.items()) {
+    v1::SaveRequest::Item& item = *request.add_items();
+    item.set_problem(line.problem());
+    item.set_label(line.label().empty() ? "the problem" : line.label());
+    item.set_device(invocation.device);
+  }
+  SKUD_ASSIGN_OR_RETURN(const auto connection, Connection::Create(OptionsOf(invocation)));
+  std::string file;
+  std::vector<std::string> notes;
+  {
+    ProgressBar bar;
+    const auto keep = [&](const v1::SaveResponse& response) {
+      file += response.part();
+      if (!response.note().empty())
+        notes.push_back(
+            absl::StrCat(request.items(response.done() - 1).label(), ": ", response.note()));
+      bar.Show(response.done(), request.items_size(), "saved");
+      return absl::OkStatus();
+    };
+    SKUD_RETURN_IF_ERROR(connection->Read(&Connection::Stub::Save, request, {}, keep));
+  }
+  for (const std::string& note : notes) PrintWarning(note);
+  invocation.file = invocation.other_file;
+  return WriteOutput(invocation, file, request.items_size(), "problem");
+}
+
 absl::Status WorkloadCommand(const Invocation& invocation) {
   SKUD_ASSIGN_OR_RETURN(const v1::GetWorkloadResponse response,
                         Ask(invocation, &Connection::Stub::GetWorkload));

@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdint>
 #include <iostream>
+#include <numeric>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -20,6 +22,12 @@ constexpr char kEraseLine[] = "\r\x1b[K";
 // In code points, since a bar's blocks take three bytes each.
 size_t WidthOf(absl::string_view text) {
   return std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; });
+}
+
+std::string CutTo(std::string text, size_t width) {
+  if (WidthOf(text) <= width) return text;
+  while (WidthOf(text) >= width) text.pop_back();
+  return text + "…";
 }
 
 }  // namespace
@@ -37,17 +45,33 @@ void Table::Add(std::vector<std::string> cells) {
   rows_.push_back(std::move(cells));
 }
 
-void Table::Print() const {
+void Table::Print() const { PrintWithin(SIZE_MAX); }
+
+void Table::PrintToFit() const {
+  winsize size{};
+  const bool is_terminal = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+  PrintWithin(is_terminal ? size.ws_col : SIZE_MAX);
+}
+
+void Table::PrintWithin(size_t columns) const {
   std::vector<size_t> widths(right_aligned_.size());
   for (const auto& row : rows_) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], WidthOf(row[i]));
   }
+  // The first column says what a row is, so it keeps three times the room of any other.
+  const auto claim = [&](const size_t& width) {
+    return &width == widths.data() ? width : 3 * width;
+  };
+  for (size_t all = std::reduce(widths.begin(), widths.end(), 2 * widths.size() - 2);
+       all > std::max(columns, 8 * widths.size()); --all)
+    --*std::ranges::max_element(widths, {}, claim);
   for (const auto& row : rows_) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
       if (widths[i] == 0) continue;
-      const std::string padding(widths[i] - WidthOf(row[i]), ' ');
-      absl::StrAppend(&line, right_aligned_[i] ? padding + row[i] : row[i] + padding, "  ");
+      const std::string cell = CutTo(row[i], widths[i]);
+      const std::string padding(widths[i] - WidthOf(cell), ' ');
+      absl::StrAppend(&line, right_aligned_[i] ? padding + cell : cell + padding, "  ");
     }
     std::cout << absl::StripTrailingAsciiWhitespace(line) << "\n";
   }

@@ -16,8 +16,12 @@ class Table {
 
   void Add(std::vector<std::string> cells);
   void Print() const;
+  // On a terminal it cuts the widest cells short, so that no line wraps.
+  void PrintToFit() const;
 
  private:
+  void PrintWithin(size_t columns) const;
+
   std::vector<bool> right_aligned_;
   std::vector<std::vector<std::string>> rows_;
 };

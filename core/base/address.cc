@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
@@ -30,6 +31,14 @@ absl::StatusOr<std::string> DefaultAddress() {
   if (!S_ISDIR(facts.st_mode) || facts.st_uid != geteuid() || (facts.st_mode & 022) != 0) {
     return absl::PermissionDeniedError(
         absl::StrCat(folder, " is not a folder of yours alone; remove it, or set SKUD_ADDRESS"));
+  }
+  if (const char* plans = std::getenv("SKUD_PLANS"); plans != nullptr && *plans != '\0') {
+    // Each state of a saved file has a daemon of its own.
+    if (stat(plans, &facts) != 0)
+      return Invalid("SKUD_PLANS names ", Quoted(plans), ": ", std::strerror(errno));
+    const std::string state = absl::StrCat(facts.st_dev, " ", facts.st_ino, " ", facts.st_size, " ",
+                                           facts.st_ctim.tv_sec, " ", facts.st_ctim.tv_nsec);
+    return absl::StrCat("unix:", folder, "/plans-", Digest(state).substr(0, 12), ".sock");
   }
   if (!IsStateFolderMoved()) return absl::StrCat("unix:", folder, "/skud.sock");
   return absl::StrCat("unix:", folder, "/skud-", Digest(StateFolder().native()).substr(0, 12),

@@ -15,7 +15,8 @@ struct HostTarget {
   int vector_bytes = 16;
   int vector_registers = 16;
   bool has_bf16_dot = false;
-  bool has_int8_dot = false;  // VNNI, at the width of its vectors.
+  bool has_int8_dot = false;       // VNNI, at the width of its vectors.
+  bool has_saved_kernels = false;  // A file has brought some, so it can do without a compiler.
 };
 
 // A library other than the daemon's own, which a caller will run its plans with.
@@ -43,7 +44,7 @@ struct DeviceInfo {
   bool takes_others_jobs = true;  // Those that were asked of another GPU of its model.
 
   bool is_gpu() const { return arch >= Arch::kSm75; }
-  bool has_host_compiler() const { return !host.compiler.empty(); }
+  bool has_host_kernels() const { return !host.compiler.empty() || host.has_saved_kernels; }
 };
 
 }  // namespace skud

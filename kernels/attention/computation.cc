@@ -69,7 +69,7 @@ class AttentionComputation final : public ComputationOf<Attention> {
     static const PlainFamily on_cpu(kSource, DeclarePlainAttention, /*is_for_gpu=*/false,
                                     {&CpuFewQueriesFamily(), &CpuManyQueriesFamily()});
     if (device.is_gpu()) return {&on_gpu};
-    if (!device.has_host_compiler()) return {};
+    if (!device.has_host_kernels()) return {};
     return {&CpuFewQueriesFamily(), &CpuManyQueriesFamily(), &on_cpu};
   }
 

@@ -83,7 +83,7 @@ class ChainComputation final : public ComputationOf<Chain> {
   std::vector<const Family*> FamiliesOn(const DeviceInfo& device) const override {
     if (device.is_gpu()) return {&CudaChainFamily(/*folds=*/form.folds() > 0)};
     std::vector<const Family*> families{&ChainLoopFamily()};
-    if (!device.has_host_compiler()) return families;
+    if (!device.has_host_kernels()) return families;
     for (const Family* family : CpuChainFamilies()) families.push_back(family);
     return families;
   }

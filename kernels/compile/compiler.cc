@@ -32,6 +32,7 @@ class CpuCompiler final : public Compiler {
 
   absl::StatusOr<std::string> Compile(const KernelSource& source,
                                       const DeviceInfo& device) const override {
+    if (device.host.compiler.empty()) return absl::NotFoundError("the daemon has no compiler");
     return CompileForHost(device.host, source.text, source.headers->headers, source.dialect);
   }
 };

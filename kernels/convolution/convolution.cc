@@ -92,7 +92,7 @@ class ConvolutionComputation final : public ProductOf<Convolution> {
     static const PlainFamily on_cpu(kSource, DeclarePlainConvolution, /*is_for_gpu=*/false,
                                     {&CpuDepthwiseFamily(), &CpuPatchesFamily()});
     if (device.is_gpu()) return {&on_gpu};
-    if (!device.has_host_compiler()) return {};
+    if (!device.has_host_kernels()) return {};
     return {&CpuDepthwiseFamily(), &CpuPatchesFamily(), &CpuWinogradFamily(), &on_cpu};
   }
 

@@ -66,7 +66,7 @@ class PoolingComputation final : public ComputationOf<Pooling> {
     static const PlainFamily on_cpu(kSource, DeclarePlainPooling, /*is_for_gpu=*/false,
                                     {&CpuPoolFamily()});
     if (device.is_gpu()) return {&on_gpu};
-    if (!device.has_host_compiler()) return {};
+    if (!device.has_host_kernels()) return {};
     return {&CpuPoolFamily(), &on_cpu};
   }
 

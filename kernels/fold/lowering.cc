@@ -72,7 +72,7 @@ class FoldComputation final : public ComputationOf<Reduction> {
 
   std::vector<const Family*> FamiliesOn(const DeviceInfo& device) const override {
     if (device.is_gpu()) return {&CudaColumnsFamily(), &CudaReduceFamily()};
-    if (!device.has_host_compiler()) return {&FoldLoopFamily()};
+    if (!device.has_host_kernels()) return {&FoldLoopFamily()};
     return {&FoldLoopFamily(), &CpuStripsFamily(), &CpuRowsFamily(), &CpuColumnsFamily()};
   }
 

@@ -74,7 +74,7 @@ class GemmComputation final : public ProductOf<Gemm> {
     if (device.is_gpu()) return {&CudaSkinnyFamily(), &CublasFamily(), &CudaSimtFamily()};
     std::vector<const Family*> families;
     if (form.bias || form.then.is_identity()) families.push_back(&GemmLoopFamily());
-    if (!device.has_host_compiler()) return families;
+    if (!device.has_host_kernels()) return families;
     if (!is_prepared_) families.insert(families.end(), {&CpuSkinnyFamily(), &CpuTilesFamily()});
     families.push_back(&CpuPanelsFamily());
     return families;

@@ -42,7 +42,7 @@ class IndexAddComputation final : public ComputationOf<IndexAdd> {
 
   std::vector<const Family*> FamiliesOn(const DeviceInfo& device) const override {
     if (device.is_gpu()) return {&CudaIndexAddFamily()};
-    if (!device.has_host_compiler()) return {&IndexAddLoopFamily()};
+    if (!device.has_host_kernels()) return {&IndexAddLoopFamily()};
     return {&IndexAddLoopFamily(), &CpuIndexAddFamily()};
   }
 };

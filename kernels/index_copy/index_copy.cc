@@ -70,7 +70,7 @@ class IndexCopyComputation final : public Computation {
     static const PlainFamily on_gpu(kSource, DeclareIndexCopy, /*is_for_gpu=*/true);
     static const PlainFamily on_cpu(kSource, DeclareIndexCopy, /*is_for_gpu=*/false);
     if (device.is_gpu()) return {&on_gpu};
-    if (!device.has_host_compiler()) return {};
+    if (!device.has_host_kernels()) return {};
     return {&on_cpu};
   }
 };

@@ -56,7 +56,7 @@ class MapComputation final : public ComputationOf<Maps> {
 
   std::vector<const Family*> FamiliesOn(const DeviceInfo& device) const override {
     if (device.is_gpu()) return {&CudaChannelsFamily(), &CudaTransposeFamily(), &CudaMapFamily()};
-    if (!device.has_host_compiler()) return {&MapLoopFamily()};
+    if (!device.has_host_kernels()) return {&MapLoopFamily()};
     return {&MapLoopFamily(), &CpuChannelsFamily(), &CpuTransposeFamily(), &CpuMapFamily()};
   }
 };

@@ -11,7 +11,7 @@
 namespace skud {
 
 absl::Status Computation::WhyNoVariant(const Task& task) const {
-  if (!task.device.is_gpu() && !task.device.has_host_compiler())
+  if (!task.device.is_gpu() && !task.device.has_host_kernels())
     return Invalid(task.op().name,
                    " needs a C++ compiler, and the daemon has none; see skuctl status");
   return Invalid(task.op().name, " has no kernel for ", task.device.id);
@@ -22,14 +22,14 @@ std::vector<Problem> Computation::SmallerProblems(const Call& call) const {
 }
 
 std::vector<Scenario> Computation::HarderScenarios(const Task& task,
-                                                   const TaskTest& /*is_legal*/) const {
+                                                   const TaskTest& is_legal) const {
   // Past this many terms, a sum's tolerance could hide a missing one.
   constexpr int64_t kMostTermsToSeeEach = 1 << 14;
   const Task ragged = Ragged(task);
   std::vector<Scenario> scenarios;
   if (task.call.terms > 1) {  // One NaN hides all else in its row, so sums are also tried without.
     const bool is_long = precautions.shortens_long_sums && task.call.terms > kMostTermsToSeeEach;
-    scenarios.push_back({is_long ? Ragged(Miniature(task)) : ragged, Values::kRandom});
+    scenarios.push_back({is_long ? Ragged(Miniature(task, is_legal)) : ragged, Values::kRandom});
     if (precautions.tries_level_values) scenarios.push_back({ragged, Values::kLevel});
   }
   scenarios.push_back({ragged, Values::kSpecial});

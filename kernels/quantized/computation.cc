@@ -33,7 +33,7 @@ class QuantizedComputation final : public ProductOf<Quantized> {
     static const PlainFamily on_cpu(kSource, DeclarePlainQuantized, /*is_for_gpu=*/false,
                                     {&CpuCodesFamily()});
     if (device.is_gpu()) return {&on_gpu};
-    if (!device.has_host_compiler()) return {};
+    if (!device.has_host_kernels()) return {};
     return {&CpuCodesFamily(), &on_cpu};
   }
 

@@ -65,7 +65,7 @@ class UserKernels final : public Family {
   UserKernels() : Family(kUserFamily, {}) {}
 
   VariantSpace SpaceOf(const Task& task) const override {
-    if (!task.device.is_gpu() && !task.device.has_host_compiler()) return {};
+    if (!task.device.is_gpu() && !task.device.has_host_kernels()) return {};
     return {.grid = UserSpace(task)};
   }
 

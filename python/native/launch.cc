@@ -36,6 +36,11 @@ std::byte* CheckedStart(nb::handle made, const Allocation& wanted, const View& l
           .c_str());
 }
 
+void TellOfStep(size_t step, void* function) {
+  const nb::gil_scoped_acquire acquire;
+  nb::handle(static_cast<PyObject*>(function))(step);
+}
+
 const View& FirstTensorOf(const Request& request) {
   for (const Request::Operand& operand : request.operands) {
     if (operand.view) return *operand.view;
@@ -45,8 +50,8 @@ const View& FirstTensorOf(const Request& request) {
 
 }  // namespace
 
-std::variant<nb::object, Refusal> Launch::Run(const Request& request,
-                                              const CallRules& rules) const {
+std::variant<nb::object, Refusal> Launch::Run(const Request& request, const CallRules& rules,
+                                              nb::handle before_step) const {
   const View& like = FirstTensorOf(request);
   std::array<std::byte, 512> room;
   std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
@@ -81,7 +86,12 @@ std::variant<nb::object, Refusal> Launch::Run(const Request& request,
   void* const queue =
       stream.is_none() ? StreamOf(like) : std::bit_cast<void*>(nb::cast<uintptr_t>(stream()));
   int code = 0;
-  {
+  if (before_step) {
+    const nb::gil_scoped_release release;
+    code =
+        skud_sequence_launch_in_steps(std::bit_cast<const skud_sequence_t*>(plan), pointers.data(),
+                                      pointers.size(), queue, TellOfStep, before_step.ptr());
+  } else {
     const nb::gil_scoped_release release;
     code = is_sequence ? skud_sequence_launch(std::bit_cast<const skud_sequence_t*>(plan),
                                               pointers.data(), pointers.size(), queue)

@@ -27,7 +27,9 @@ struct Refusal {
 // What answers all requests with one key. Python makes it, and then it does not change.
 struct Launch {
   // Runs the plan with the GIL released, and gives what it wrote.
-  std::variant<nb::object, Refusal> Run(const Request& request, const CallRules& rules) const;
+  // Unless it is null, `before_step` is called ahead of each step of a sequence, with its number.
+  std::variant<nb::object, Refusal> Run(const Request& request, const CallRules& rules,
+                                        nb::handle before_step) const;
 
   double due = 0;  // When to make it afresh, by time.monotonic().
   // If it is not None it is called with the same arguments, and nothing below is used.
@@ -43,6 +45,10 @@ struct Launch {
   // For a GPU's framework that has no table: what gives its stream, or else waits for the launch.
   nb::object stream = nb::none();
   nb::object wait = nb::none();
+  // While PyTorch's profiler is on, this makes the launch, by calling what it is given with a
+  // `before_step` or None.
+  nb::object profiled = nb::none();
+
   // Called on a refusal, with its code, its message and then the same arguments.
   nb::object refused = nb::none();
 };

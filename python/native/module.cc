@@ -27,7 +27,25 @@ class Op {
       : prepare_(std::move(prepare)), rules_(std::move(rules)) {}
 
   nb::object Call(const nb::args& positional, const nb::kwargs& keywords) {
-    const Request request(rules_, positional, keywords);
+    std::optional<Request> request;
+    try {
+      request.emplace(rules_, positional, keywords);
+    } catch (const std::exception&) {
+      // A tracer's tensors have no memory, and its numbers no values.
+      if (rules_.checks != Checks::kFull || !pytorch::IsImported() || !pytorch::IsWatching()) throw;
+      return prepare_(positional, keywords, false, true).attr("delegate")(*positional, **keywords);
+    }
+    return Answer(*request, positional, keywords);
+  }
+
+  // Freeing one may run Python, and so another thread.
+  void Clear() { const auto old = std::exchange(launches_, {}); }
+
+ private:
+  static constexpr size_t kMostLaunches = 4096;
+
+  nb::object Answer(const Request& request, const nb::args& positional,
+                    const nb::kwargs& keywords) {
     const auto known = launches_.find(request.key);
     nb::object held = known != launches_.end() ? known->second : nb::object();
     if (!held || IsDue(*nb::inst_ptr<Launch>(held))) {
@@ -38,17 +56,16 @@ class Op {
     }
     const Launch& launch = *nb::inst_ptr<Launch>(held);
     if (!launch.delegate.is_none()) return launch.delegate(*positional, **keywords);
-    std::variant<nb::object, Refusal> result = launch.Run(request, rules_);
-    if (const auto* refusal = std::get_if<Refusal>(&result))
-      return launch.refused(refusal->code, refusal->message, *positional, **keywords);
-    return std::get<nb::object>(std::move(result));
+    const auto run = [&](nb::handle before_step) -> nb::object {
+      std::variant<nb::object, Refusal> result =
+          launch.Run(request, rules_, before_step.is_none() ? nb::handle() : before_step);
+      if (const auto* refusal = std::get_if<Refusal>(&result))
+        return launch.refused(refusal->code, refusal->message, *positional, **keywords);
+      return std::get<nb::object>(std::move(result));
+    };
+    if (launch.profiled.is_none() || !pytorch::IsProfiling()) return run(Py_None);
+    return launch.profiled(nb::cpp_function(run, nb::arg().none()));
   }
-
-  // Freeing one may run Python, and so another thread.
-  void Clear() { const auto old = std::exchange(launches_, {}); }
-
- private:
-  static constexpr size_t kMostLaunches = 4096;
 
   static bool IsDue(const Launch& launch) {
     return std::isfinite(launch.due) && launch.due <= Monotonic();
@@ -130,6 +147,7 @@ void Define(nb::module_& module) {
       .def_rw("workspace", &Launch::workspace)
       .def_rw("stream", &Launch::stream)
       .def_rw("wait", &Launch::wait)
+      .def_rw("profiled", &Launch::profiled)
       .def_rw("refused", &Launch::refused);
   static const PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(CallOp)}, {}};
   nb::class_<Op>(module, "Op", nb::type_slots(slots), nb::dynamic_attr(),
@@ -142,6 +160,13 @@ void Define(nb::module_& module) {
           "prepare"_a, "attributes"_a = nb::none(), "is_in_place"_a = false,
           "checks"_a = Checks::kFull)
       .def("clear", &Op::Clear);
+
+  // Dynamo traces what it finds as __call__. Setting that in the usual way would replace the slot.
+  module.def("set_traced_call", [](nb::handle function) {
+    auto* const type = reinterpret_cast<PyTypeObject*>(nb::type<Op>().ptr());
+    nb::borrow<nb::dict>(type->tp_dict)["__call__"] = function;
+    PyType_Modified(type);
+  });
 }
 
 }  // namespace

@@ -31,6 +31,7 @@ struct Torch {
 
   nb::module_ package = nb::module_::import_("torch");
   nb::object forward_ad = nb::module_::import_("torch.autograd.forward_ad");
+  nb::object profiler = nb::module_::import_("torch.autograd.profiler");
   nb::object increment_version = package.attr("_C").attr("_increment_version");
   nb::object is_grad_enabled = package.attr("is_grad_enabled");
   nb::object watchers[3] = {package.attr("_C").attr("_len_torch_dispatch_stack"),
@@ -82,6 +83,8 @@ bool IsSpecial(nb::handle tensor, const View& view) {
          (is_complex && tensor.attr("is_conj")().is(Py_True));
 }
 
+bool IsImported() { return PyDict_GetItemString(PyImport_GetModuleDict(), "torch") != nullptr; }
+
 bool IsWatching() {
   static const nb::handle level = Name("_current_level");
   const Torch& torch = Torch::Get();
@@ -89,6 +92,11 @@ bool IsWatching() {
     if (IsTrue(watcher)) return true;
   }
   return nb::cast<int>(nb::getattr(torch.forward_ad, level)) >= 0;
+}
+
+bool IsProfiling() {
+  static const nb::handle is_enabled = Name("_is_profiler_enabled");
+  return nb::getattr(Torch::Get().profiler, is_enabled).is(Py_True);
 }
 
 void NoteWritten(nb::handle tensor) { Torch::Get().increment_version(nb::make_tuple(tensor)); }

@@ -12,8 +12,9 @@ from skud._constants import Constant, constant
 from skud._definitions import Definition, define, definitions, undefine
 from skud._errors import BadIndex, BadProblem, Denied, Error, NoDaemon, NotTuned, Timeout
 from skud._plans import wait, workload
-from skud._queries import Explanation, Plan, Trial, explain, plan, tune
+from skud._queries import Explanation, Plan, Trial, compare, explain, plan, tune
 from skud._queries import decisions as _decisions
+from skud._saving import save
 from skud.ops import fused
 
 list = _decisions  # Not in __all__, so that a star import does not hide the built-in.
@@ -31,6 +32,7 @@ __all__ = [
     "Plan",
     "Timeout",
     "Trial",
+    "compare",
     "constant",
     "define",
     "definitions",
@@ -38,6 +40,7 @@ __all__ = [
     "fused",
     "ops",
     "plan",
+    "save",
     "tune",
     "undefine",
     "wait",

@@ -18,7 +18,7 @@ CONTRACT = frozenset(
 _OF_EVERY_OP = CONTRACT | {"const", "on_miss"}
 attributes_of: dict[str, frozenset[str]] = {}
 """For each op whose other keywords are operands."""
-_IN_PLACE = {"fill", "write_slice", "index_copy"}
+IN_PLACE = {"fill", "write_slice", "index_copy"}
 
 # The elementwise ops of several operands, as chains.
 _FORMULAS = {op: f"{op}(a,b)" for op in "add sub mul div pow minimum maximum".split()}
@@ -26,15 +26,26 @@ _FORMULAS |= {"clamp": "clamp(a,b,c)", "fma": "a*b+c", "addcmul": "a+{}*b*c", "a
 _FORMULAS |= {"where": "where(a,b,c)"}
 _COMPARISONS = {"eq", "ne", "gt", "ge", "lt", "le"}
 
-_users_ops: set[str] = set()
+users_ops: set[str] = set()
 
 
 @functools.cache
 def _op(name: str, checks: _native.Checks) -> _native.Op:
     attributes = attributes_of[name] | _OF_EVERY_OP if name in attributes_of else None
-    op = _native.Op(functools.partial(_prepare, name, checks), attributes, name in _IN_PLACE, checks)
+    op = _native.Op(functools.partial(_prepare, name, checks), attributes, name in IN_PLACE, checks)
+    op.name = name
     _plans.ops.add(op)
     return op
+
+
+def _traced_call(op: _native.Op, /, *args: Any, **kwargs: Any) -> Any:
+    """What Dynamo sees in the place of a call."""
+    from skud import torch_ops
+
+    return torch_ops.trace(op.name, args, kwargs)
+
+
+_native.set_traced_call(_traced_call)
 
 
 def op_named(name: str) -> _native.Op:
@@ -42,7 +53,7 @@ def op_named(name: str) -> _native.Op:
 
 
 def users_op_named(name: str) -> _native.Op:
-    _users_ops.add(name)
+    users_ops.add(name)
     return op_named(name)
 
 
@@ -70,7 +81,7 @@ def _declared_elements(name: str) -> list[Element]:
     return [ELEMENTS[word] for word in words if word in ELEMENTS]
 
 
-def _read(
+def read_call(
     name: str, args: tuple[Any, ...], attributes: dict[str, Any]
 ) -> tuple[str, list[Any], dict[str, Any], Callable[[int], Element]]:
     """The op to run, its operands and attributes, and the element of each number among them."""
@@ -95,7 +106,7 @@ def _read(
         raise TypeError(f"{name}: no operand is a tensor")
     if named:
         return name, operands, attributes, lambda i: _number_in_chain(elements, operands[i])
-    if name in _users_ops and any(map(is_number, operands)):
+    if name in users_ops and any(map(is_number, operands)):
         declared = _declared_elements(name)
         return name, operands, attributes, lambda i: declared[i] if i < len(declared) else elements[0]
     is_elementwise = name in _FORMULAS or name in _COMPARISONS
@@ -158,8 +169,12 @@ def _resolving(name: str, /, *args: Any, **kwargs: Any) -> Any:
     from torch.autograd import forward_ad
     from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
-    if get_proxy_mode() is not None or torch.jit.is_tracing():
-        raise BadProblem(f"{name} cannot be traced, since its result would pass for a constant")
+    if torch.jit.is_tracing():
+        raise BadProblem(f"{name} cannot be traced by torch.jit; use torch.export")
+    if get_proxy_mode() is not None or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
+        from skud import torch_ops
+
+        return torch_ops.record(name, args, kwargs)
 
     def resolved(value: Any, is_written: bool) -> Any:
         if isinstance(value, tuple | list):
@@ -167,7 +182,7 @@ def _resolving(name: str, /, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(value, torch.Tensor):
             return value
         if value.requires_grad and torch.is_grad_enabled():
-            raise BadProblem(f"{name} records no gradients; use detach(), torch.no_grad() or torch.compile")
+            raise BadProblem(f"{name} records no gradients; use detach() or torch.no_grad()")
         if forward_ad.unpack_dual(value).tangent is not None:
             raise BadProblem(f"{name} carries no tangents; use detach()")
         if is_written and (value.is_neg() or value.is_conj()):
@@ -175,7 +190,7 @@ def _resolving(name: str, /, *args: Any, **kwargs: Any) -> Any:
         return value.resolve_neg().resolve_conj()
 
     return _op(name, _native.Checks.CHECKED)(
-        *(resolved(value, i == 0 and name in _IN_PLACE) for i, value in enumerate(args)),
+        *(resolved(value, i == 0 and name in IN_PLACE) for i, value in enumerate(args)),
         **{key: resolved(value, key == "out") for key, value in kwargs.items()},
     )
 
@@ -190,7 +205,7 @@ def _prepare(
 ) -> _native.Launch:
     if is_special:
         return delegating(functools.partial(_resolving, name))
-    if name in _users_ops and not all(is_number(x) or describe(x).is_dense for x in flattened(args)):
+    if name in users_ops and not all(is_number(x) or describe(x).is_dense for x in flattened(args)):
         return delegating(functools.partial(_row_major_first, name))
     if name == "quantized_linear" and len(args) > 1 and not any(map(is_number, args[:2])):
         codes = describe(args[1])
@@ -198,7 +213,7 @@ def _prepare(
             return delegating(_joining_nibbles)
     attributes = {key: value for key, value in kwargs.items() if value is not None}
     out = attributes.pop("out", None)
-    launch, outputs = launch_of(*_read(name, args, attributes))
+    launch, outputs = launch_of(*read_call(name, args, attributes))
     for constant in filter(is_constant, flattened([*args, *kwargs.values()])):
         constant.ops.add(_op(name, checks))
     if out is None:

@@ -1,6 +1,7 @@
 """Operands whose values never change, so that what a kernel makes of them is made once."""
 
 import math
+import secrets
 import weakref
 from typing import Any, final
 
@@ -8,6 +9,10 @@ from skud import _library, _native
 from skud._calls import op_named
 from skud._library import CPU
 from skud._tensors import describe
+
+
+by_token: "weakref.WeakValueDictionary[str, Constant]" = weakref.WeakValueDictionary()
+"""A traced graph names each by its token."""
 
 
 def _clear(ops: weakref.WeakSet[_native.Op]) -> None:
@@ -34,6 +39,8 @@ class Constant(_native.Constant):
         self.held = _library.HeldConstant(str(self.operand), given.address, given.gpu)
         self.ops: weakref.WeakSet[_native.Op] = weakref.WeakSet()
         """Those whose launches keep its forms alive."""
+        self.token = secrets.token_hex(16)
+        by_token[self.token] = self
         weakref.finalize(self, _clear, self.ops).atexit = False
 
     @property

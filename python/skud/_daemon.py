@@ -10,6 +10,7 @@ import signal
 import subprocess
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -26,7 +27,11 @@ OWN_ADDRESS: str | None = None
 IDLE_S = 300.0
 _START_S = 30.0
 _MOST_STARTS = 8
+_BAD_REQUEST = 2  # The daemon's exit status, if trying again would not help.
 _MOST_LOG_BYTES = 1 << 20
+
+if os.environ.get("SKUD_PLANS"):  # The daemon runs in another folder, and this process may move too.
+    os.environ["SKUD_PLANS"] = os.path.abspath(os.environ["SKUD_PLANS"])
 
 _lock = threading.Lock()
 _client: Client | None = None
@@ -79,7 +84,7 @@ def _start() -> Client:
     starts = 0
     while time.monotonic() < deadline:
         if _started is None or _started.poll() is not None:
-            if starts == _MOST_STARTS:
+            if starts == _MOST_STARTS or (starts and _started and _started.returncode == _BAD_REQUEST):
                 break
             try:
                 _started = _spawn(log_path)
@@ -121,7 +126,22 @@ def _stopped_for_want_of_a_compiler(client: Client) -> bool:
     return True
 
 
+def _check_serves(client: Client, path: str) -> None:
+    status = _status_of(client)
+    if status and not status["saved_file"]:
+        raise Error(f"SKUD_PLANS names {path}, but the daemon at {status['address']} serves no file")
+    for difference in status.get("saved_differences", []):
+        warnings.warn(difference, RuntimeWarning, stacklevel=1)
+
+
 def _connect() -> Client:
+    client = _find_or_start()
+    if path := os.environ.get("SKUD_PLANS"):
+        _check_serves(client, path)
+    return client
+
+
+def _find_or_start() -> Client:
     if os.environ.get("SKUD_ADDRESS"):
         return Client(None, timeout_s=2)
     with contextlib.suppress(NoDaemon):

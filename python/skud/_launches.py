@@ -9,7 +9,8 @@ from typing import Any, NoReturn
 from skud import _native, _plans
 from skud._errors import BadProblem, from_status
 from skud._frameworks import Framework, package_of
-from skud._library import CPU, LoadedPlan
+from skud._library import CPU
+from skud._profiling import show_in_profiles
 from skud._tensors import BY_SPELLING, ELEMENTS, Element, Operand, describe
 
 _WORKSPACE_ALIGNMENT = 256
@@ -67,16 +68,9 @@ def check_one_stream(op: str, tensors: list[Any]) -> None:
         raise BadProblem(f"{op}: tensors on a GPU must be of one framework, whose stream it runs on")
 
 
-def plan_of(
-    op: str, stated: list[Operand], constants: dict[int, Any], attributes: dict[str, Any], timeout_s: float
-) -> tuple[LoadedPlan, float]:
-    """Gives the plan, bound to the constants among its operands, and when to ask for it again."""
-    if constants:
-        attributes = attributes | {"const": list(constants)}
-    held = _plans.get(problem_text(op, stated, attributes), max(one.gpu for one in stated), timeout_s)
-    return held.loaded.bound_to(
-        [one.held for one in constants.values()]
-    ) if constants else held.loaded, held.due
+def output_of(view: str) -> Operand:
+    name, _, shape = view.partition(":")
+    return Operand(ELEMENTS[name], tuple(int(n) for n in shape.split("x") if n))
 
 
 def launch_of(
@@ -107,16 +101,18 @@ def launch_of(
         framework.scalar_maker(s.element) for s, x in zip(stated, operands, strict=True) if is_number(x)
     ]
     constants = {i: x for i, x in enumerate(operands) if is_constant(x)}
-    plan, due = plan_of(op, stated, constants, attributes, timeout_s)
+    attributes = attributes | {"const": [*constants]} if constants else attributes
+    held = _plans.get(problem_text(op, stated, attributes), gpu, timeout_s)
+    plan = held.loaded.bound_to([one.held for one in constants.values()]) if constants else held.loaded
     launch = _native.Launch()
-    launch.plan, launch.owner, launch.due, launch.scalars = plan.address, plan, due, scalars
+    launch.plan, launch.owner, launch.due, launch.scalars = plan.address, plan, held.due, scalars
     launch.refused = _raise
+    show_in_profiles(launch, [held.loaded])
     framework.join_stream(launch)
     outputs = []
-    for slot, tensor in enumerate(plan.facts["tensors"]):
+    for slot, tensor in enumerate(held.loaded.facts["tensors"]):
         if slot >= len(operands):
-            name, _, shape = tensor["view"].partition(":")
-            outputs.append(Operand(ELEMENTS[name], tuple(int(n) for n in shape.split("x") if n), gpu=gpu))
+            outputs.append(output_of(tensor["view"])._replace(gpu=gpu))
         elif tensor["written"] and stated[slot].is_read_only:
             raise BadProblem(f"{op}: it writes operand {slot}, which is read-only")
         elif stated[slot].is_askew and (tensor["written"] or gpu != CPU):

@@ -6,6 +6,7 @@ They go through ctypes, since Python may end a thread that is inside one, which 
 from __future__ import annotations
 
 import ctypes
+import functools
 import json
 import weakref
 from collections.abc import Callable, Sequence
@@ -25,6 +26,8 @@ _MOST_MILLISECONDS = 2**31 - 1
 _skud = ctypes.CDLL(_native.__file__)  # Which links it.
 _skud.skud_connect_within.argtypes = [c_char_p, c_int, POINTER(c_void_p)]
 _skud.skud_plan_on.argtypes = [c_void_p, c_char_p, c_int, c_int, POINTER(c_void_p)]
+_skud.skud_plans_on.argtypes = [c_void_p, c_void_p, c_size_t, c_int, c_int, c_void_p]
+_skud.skud_plan_is_settled.argtypes = [c_void_p]
 _skud.skud_call.argtypes = [c_void_p, c_char_p, c_char_p, c_int, _Receive, c_void_p]
 _skud.skud_define.argtypes = [c_void_p, c_char_p, POINTER(c_char_p)]
 _skud.skud_gpu_allocate.argtypes = [c_int, c_size_t, POINTER(c_void_p)]
@@ -85,17 +88,25 @@ class HeldConstant:
 
 
 class LoadedPlan:
-    def __init__(self, address: int, facts: Json | None = None) -> None:
+    def __init__(self, address: int) -> None:
         self.address = address
-        self.facts: Json = facts or json.loads(_skud.skud_plan_json(address))
         self.workspace_bytes: int = _skud.skud_plan_workspace_bytes(address)
         weakref.finalize(self, _skud.skud_plan_free, address).atexit = False
+
+    @functools.cached_property
+    def facts(self) -> Json:
+        facts: Json = json.loads(_skud.skud_plan_json(self.address))
+        return facts
+
+    @property
+    def is_settled(self) -> bool:
+        return bool(_skud.skud_plan_is_settled(self.address))
 
     def bound_to(self, constants: Sequence[HeldConstant]) -> LoadedPlan:
         bound = c_void_p()
         addresses = (c_void_p * len(constants))(*(constant.address for constant in constants))
         _check(_skud.skud_bind(self.address, addresses, len(constants), byref(bound)))
-        return LoadedPlan(bound.value or 0, self.facts)
+        return LoadedPlan(bound.value or 0)
 
 
 class _Place(ctypes.Structure):
@@ -133,6 +144,12 @@ class Client:
         plan = c_void_p()
         _check(_skud.skud_plan_on(self._handle, problem.encode(), gpu, _milliseconds(timeout_s), byref(plan)))
         return LoadedPlan(plan.value or 0)
+
+    def load_all(self, problems: Sequence[str], gpu: int, timeout_s: float) -> list[LoadedPlan | None]:
+        count = len(problems)
+        texts, plans = (c_char_p * count)(*map(str.encode, problems)), (c_void_p * count)()
+        _check(_skud.skud_plans_on(self._handle, texts, count, gpu, _milliseconds(timeout_s), plans))
+        return [LoadedPlan(plan) if plan else None for plan in plans]
 
     def define(self, path: bytes) -> str:
         if b"\0" in path:

@@ -9,6 +9,7 @@ def export(
     owner: object, address: int, dtype: tuple[int, int], shape: tuple[int, ...], device: tuple[int, int]
 ) -> Any: ...
 def check_storage(tensor: object) -> None: ...
+def set_traced_call(function: Callable[..., Any]) -> None: ...
 
 class Constant:
     operand: Any  # Its subclass sets these.
@@ -35,9 +36,13 @@ class Launch:
     workspace: Allocation
     stream: Callable[[], int]
     wait: Callable[[], None]
+    profiled: Callable[[Callable[[Callable[[int], None] | None], Any]], Any]
     refused: Callable[..., object]
 
 class Op:
+    name: str  # Python sets these, where it needs them.
+    problems: Callable[..., list[str]]
+
     def __init__(
         self,
         prepare: Callable[[tuple[Any, ...], dict[str, Any], bool, bool], Launch],

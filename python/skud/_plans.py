@@ -1,15 +1,22 @@
 """The plans that this process has loaded, and when to ask whether a winner has replaced one."""
 
+import contextlib
 import math
 import time
 import weakref
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+from tqdm.auto import tqdm
 
 from skud import _daemon, _library, _native
 from skud._errors import Error, NoDaemon, NotTuned, Timeout
 
+T = TypeVar("T")
+
 _MOST_PLANS = 4096
+_MOST_PROBLEMS = 65536
 _FIRST_PAUSE_S = 1.0
 _LONGEST_PAUSE_S = 60.0
 _REFRESH_TIMEOUT_S = 2.0
@@ -30,14 +37,13 @@ class Held:
     pause_s: float
 
     def __post_init__(self) -> None:
-        facts = self.loaded.facts
-        is_default = facts["source"] == "PLAN_SOURCE_DEFAULT"
-        is_settled = facts["variant"] == "nothing" or not (is_default or facts["provisional"])
-        self.due = math.inf if is_settled else time.monotonic() + self.pause_s
+        self.due = math.inf if self.loaded.is_settled else time.monotonic() + self.pause_s
 
 
 _held: dict[_Key, Held] = {}
 _quiet_until = 0.0
+# For each problem that has run, and its GPU: the count of threads, and the daemon's name for the device.
+_seen: dict[tuple[str, int], tuple[int, str]] = {}
 
 ops: weakref.WeakSet[_native.Op] = weakref.WeakSet()
 """All that remember launches of these plans."""
@@ -48,6 +54,7 @@ def forget(name: str) -> None:
     for key in list(_held):
         if key.problem.partition(" ")[0] == name:
             _held.pop(key, None)
+            _seen.pop(key[:2], None)
     for op in list(ops):
         op.clear()
 
@@ -61,26 +68,38 @@ def _is_redefined(old: _library.Json, new: _library.Json) -> bool:
     return bool(is_users and old["environment"]["kernels"] != new["environment"]["kernels"])
 
 
-def _load(key: _Key, timeout_s: float, pause_s: float) -> Held:
+def _stated(problem: str) -> str:
+    return problem if " on_miss=" in problem else f"{problem} on_miss=default"
+
+
+def _ask(use: Callable[[_library.Client], T]) -> T:
     global _quiet_until
-    text = key.problem if " on_miss=" in key.problem else f"{key.problem} on_miss=default"
     try:
-        loaded = _daemon.interruptibly(lambda client: client.load(text, key.gpu, timeout_s))
+        return _daemon.interruptibly(use)
     except (NoDaemon, Timeout):
         _quiet_until = time.monotonic() + QUIET_S
         raise
+
+
+def _keep(key: _Key, loaded: _library.LoadedPlan, pause_s: float) -> Held:
     if (old := _held.get(key)) and _is_redefined(old.loaded.facts, loaded.facts):
         old.due = math.inf  # Another process has, and what this one has run must not change.
         return old
     if len(_held) >= _MOST_PLANS:
         _held.clear()
+    if len(_seen) < _MOST_PROBLEMS:
+        _seen[key[:2]] = key.threads, "cpu" if key.gpu == _library.CPU else loaded.facts["device"]
     held = _held[key] = Held(loaded, pause_s)
     return held
 
 
+def _load(key: _Key, timeout_s: float, pause_s: float) -> Held:
+    return _keep(key, _ask(lambda client: client.load(_stated(key.problem), key.gpu, timeout_s)), pause_s)
+
+
 def _first(key: _Key, timeout_s: float) -> Held:
     """A plan for another count of threads will do, if the daemon gives none for this one."""
-    other = next((held for known, held in list(_held.items()) if known[:2] == key[:2]), None)
+    other = _held.get(key._replace(threads=_seen[key[:2]][0])) if key[:2] in _seen else None
     try:
         if (other or timeout_s < math.inf) and time.monotonic() < _quiet_until:
             raise NoDaemon("the daemon has lately failed to answer")
@@ -111,28 +130,53 @@ def get(problem: str, gpu: int, timeout_s: float = math.inf) -> Held:
         return held
 
 
-def wait(timeout: float | None = None) -> None:
+def fetch(problems: Iterable[str], gpu: int, timeout_s: float) -> None:
+    """Asks in one round trip for those that `get` would have to ask for. It leaves any error to `get`."""
+    now, threads = time.monotonic(), _key("", gpu).threads
+    pauses = {}
+    for key in (_Key(problem, gpu, threads) for problem in problems):
+        if (held := _held.get(key)) is None:
+            pauses[key] = _FIRST_PAUSE_S
+        elif held.due <= now:
+            pauses[key] = min(2 * held.pause_s, _LONGEST_PAUSE_S)
+    if len(pauses) < 2 or now < _quiet_until:
+        return
+    texts = [_stated(key.problem) for key in pauses]
+    timeout_s = _REFRESH_TIMEOUT_S if all(key in _held for key in pauses) else timeout_s
+    with contextlib.suppress(Error):
+        for key, loaded in zip(
+            pauses, _ask(lambda client: client.load_all(texts, gpu, timeout_s)), strict=True
+        ):
+            if loaded is not None:
+                _keep(key, loaded, pauses[key])
+
+
+def _await_winner(key: _Key, held: Held, timeout_s: float) -> None:
+    facts = held.loaded.facts
+    request = {"problem": facts["problem"], "device": facts["device"], "threads": key.threads}
+    _daemon.ask("Plan", request | {"on_miss": "ON_MISS_WAIT"}, timeout_s)
+    if key != _key(key.problem, key.gpu):
+        held.due = 0
+    elif (held := _load(key, 300, _LONGEST_PAUSE_S)).loaded.facts["source"] != "PLAN_SOURCE_DEFAULT":
+        held.due = math.inf  # Even if it is provisional.
+
+
+def wait(timeout: float | None = None, *, progress: bool | None = None) -> None:
     """Waits until all that this process has run is tuned, and the winners are in use.
 
     A key that cannot be tuned, as on a frozen daemon, keeps its default. A CUDA graph keeps what it captured.
-    Raises `Timeout` after `timeout` seconds.
+    Raises `Timeout` after `timeout` seconds. A progress bar is shown on a terminal and in a notebook, unless
+    `progress` says otherwise.
     """
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    unsettled = [(key, held) for key, held in list(_held.items()) if held.due != math.inf]
+    hides = not unsettled or (None if progress is None else not progress)
     try:
-        for key, held in list(_held.items()):
-            if held.due == math.inf:
-                continue
-            facts = held.loaded.facts
-            request = {"problem": facts["problem"], "device": facts["device"]}
-            request |= {"threads": key.threads, "on_miss": "ON_MISS_WAIT"}
-            try:
-                _daemon.ask("Plan", request, max(deadline - time.monotonic(), 0))
-                if key == _key(key.problem, key.gpu):
-                    _load(key, 300, _LONGEST_PAUSE_S)
-                else:
-                    held.due = 0
-            except NotTuned:
-                continue
+        with tqdm(unsettled, desc="tuning", unit="problem", disable=hides) as bar:
+            for key, held in bar:
+                bar.set_postfix_str(key.problem[:40])
+                with contextlib.suppress(NotTuned):
+                    _await_winner(key, held, max(deadline - time.monotonic(), 0))
     finally:
         for op in list(ops):
             op.clear()
@@ -140,4 +184,12 @@ def wait(timeout: float | None = None) -> None:
 
 def workload() -> list[str]:
     """The problems that this process has run, for `tune` or a workload file."""
-    return sorted({key.problem for key in list(_held)})
+    return sorted({problem for problem, _ in list(_seen)})
+
+
+def placed_workload() -> list[_library.Json]:
+    """The same, each with its device and its count of threads."""
+    return [
+        {"problem": problem, "device": device, "threads": threads}
+        for (problem, _), (threads, device) in sorted(_seen.items())
+    ]

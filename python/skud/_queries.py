@@ -12,6 +12,7 @@ from skud import _daemon, _library
 from skud._library import Json
 
 if TYPE_CHECKING:
+    from skud.inductor.comparison import Comparison
     from skud.inductor.report import Report
 
 
@@ -134,13 +135,24 @@ def explain(subject: str | Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
     """For a problem, each candidate's time or why it was rejected, once it is tuned.
 
     For a model and its arguments, what the backend takes, what it leaves and why. It compiles the model and
-    calls it once.
+    calls it once. A model that is already compiled keeps its options.
     """
     if isinstance(subject, str):
         return _explain_problem(subject, *args, **kwargs)
-    from skud.inductor import explain_model
+    from skud.inductor.inspection import explain_model
 
     return explain_model(subject, *args, **kwargs)
+
+
+def compare(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Comparison:
+    """Times a model's forward pass under eager, Inductor and skud, whole and by op.
+
+    Printed, the result is a table. A notebook shows it with a chart, and `.save(path)` writes that page.
+    A model that is already compiled keeps its options.
+    """
+    from skud.inductor.inspection import compare_model
+
+    return compare_model(model, *args, **kwargs)
 
 
 def _explain_problem(problem: str, *, device: str = "") -> Explanation:

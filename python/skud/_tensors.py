@@ -1,6 +1,7 @@
 """Tensors of any framework: how a problem states one."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 from skud import _native
@@ -61,6 +62,14 @@ class Operand(NamedTuple):
     is_read_only: bool = False
     has_table: bool = False
     is_pytorch: bool = False
+
+    @staticmethod
+    def row_major(element: Element, shape: Sequence[int]) -> "Operand":
+        return Operand(element, tuple(shape), tuple(math.prod(shape[d + 1 :]) for d in range(len(shape))))
+
+    def anywhere(self) -> "Operand":
+        """With only what a problem states of it."""
+        return Operand(self.element, self.shape, self.strides, self.address % _STORAGE_ALIGNMENT, self.gpu)
 
     @property
     def is_dense(self) -> bool:

@@ -129,13 +129,20 @@ DeviceInfo WithThreads(DeviceInfo cpu, int threads) {
   return cpu;
 }
 
-std::optional<DeviceInfo> AsModel(const DeviceInfo& device, const std::string& model) {
-  if (device.model == model) return device;
+int ThreadsIn(const std::string& model) {
   const std::string count = model.substr(model.rfind('(') + 1);
   int threads = 0;
-  if (device.is_gpu() || !absl::SimpleAtoi(absl::StripSuffix(count, " threads)"), &threads) ||
-      threads < 1 || threads > AffinityThreads())
-    return std::nullopt;
+  return absl::SimpleAtoi(absl::StripSuffix(count, " threads)"), &threads) ? threads : 0;
+}
+
+std::string WithoutThreads(const std::string& model) {
+  return ThreadsIn(model) > 0 ? model.substr(0, model.rfind(" (")) : model;
+}
+
+std::optional<DeviceInfo> AsModel(const DeviceInfo& device, const std::string& model) {
+  if (device.model == model) return device;
+  const int threads = ThreadsIn(model);
+  if (device.is_gpu() || threads < 1 || threads > AffinityThreads()) return std::nullopt;
   DeviceInfo other = WithThreads(device, threads);
   return other.model == model ? std::optional(other) : std::nullopt;
 }

@@ -20,6 +20,10 @@ std::optional<HostTarget> TargetNamed(absl::string_view isa);
 // The CPU as a caller with so many threads sees it. That is another model, with its own keys.
 DeviceInfo WithThreads(DeviceInfo cpu, int threads);
 
+// The two parts of a CPU's model. A GPU's is all name, and has 0 threads.
+std::string WithoutThreads(const std::string& model);
+int ThreadsIn(const std::string& model);
+
 // The device, or the CPU with another count of threads, whose model is `model`.
 std::optional<DeviceInfo> AsModel(const DeviceInfo& device, const std::string& model);
 

@@ -32,7 +32,16 @@ bool AreGpusHidden() {
   return visible != nullptr && (*visible == '\0' || *visible == '-');
 }
 
-absl::StatusOr<DeviceInfo> Describe(const cu::Api& api, int ordinal) {
+absl::StatusOr<std::string> NvrtcFor(const cu::Api& api, Arch arch) {
+  SKUD_ASSIGN_OR_RETURN(const Nvrtc nvrtc, Nvrtc::Load(api.version));
+  if (!nvrtc.Supports(arch)) {
+    return absl::FailedPreconditionError(absl::StrCat(nvrtc.name(), " does not know ", Name(arch)));
+  }
+  SKUD_RETURN_IF_ERROR(TryOut(nvrtc, arch));
+  return nvrtc.name();
+}
+
+absl::StatusOr<DeviceInfo> Describe(const cu::Api& api, int ordinal, bool needs_nvrtc) {
   cu::Device device = 0;
   std::array<char, 256> name{};
   size_t memory_bytes = 0;
@@ -51,11 +60,9 @@ absl::StatusOr<DeviceInfo> Describe(const cu::Api& api, int ordinal) {
     return absl::FailedPreconditionError(
         "it is not in the default compute mode, so a worker cannot share it with your programs");
   }
-  SKUD_ASSIGN_OR_RETURN(const Nvrtc nvrtc, Nvrtc::Load(api.version));
-  if (!nvrtc.Supports(arch)) {
-    return absl::FailedPreconditionError(absl::StrCat(nvrtc.name(), " does not know ", Name(arch)));
-  }
-  SKUD_RETURN_IF_ERROR(TryOut(nvrtc, arch));
+  const absl::StatusOr<std::string> compiler = NvrtcFor(api, arch);
+  if (needs_nvrtc) SKUD_RETURN_IF_ERROR(compiler.status());
+
   const int sms = attribute(cu::kMultiprocessorCount);
   const double transfers_per_s = 2e3 * attribute(cu::kMemoryClockKhz);
   return DeviceInfo{
@@ -68,12 +75,12 @@ absl::StatusOr<DeviceInfo> Describe(const cu::Api& api, int ordinal) {
       .cache_bytes = attribute(cu::kL2CacheBytes),
       .peak_bytes_per_s = transfers_per_s * attribute(cu::kMemoryBusBits) / 8,
       .driver = absl::StrCat("CUDA ", api.version / 1000, ".", api.version % 1000 / 10),
-      .compiler = nvrtc.name()};
+      .compiler = compiler.value_or("")};
 }
 
 }  // namespace
 
-Inventory FindGpus() {
+Inventory FindGpus(bool needs_nvrtc) {
   Inventory inventory;
   const absl::StatusOr<const cu::Api*> api = cu::LoadApi();
   int count = 0;
@@ -86,7 +93,7 @@ Inventory FindGpus() {
         "lists one, and that this user may open /dev/nvidia*; then restart skud");
   }
   for (int ordinal = 0; ordinal < count; ++ordinal) {
-    absl::StatusOr<DeviceInfo> info = Describe(**api, ordinal);
+    absl::StatusOr<DeviceInfo> info = Describe(**api, ordinal, needs_nvrtc);
     if (info.ok()) {
       inventory.devices.push_back(*std::move(info));
     } else {

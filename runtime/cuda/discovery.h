@@ -7,8 +7,9 @@
 
 namespace skud {
 
-// The GPUs that skud can compile for and share between processes.
-Inventory FindGpus();
+// The GPUs that skud can compile for and share between processes. Unless it `needs_nvrtc`, also
+// those that it cannot compile for, whose `compiler` is empty.
+Inventory FindGpus(bool needs_nvrtc = true);
 
 // As nvidia-smi prints it. A MIG instance has its own.
 absl::StatusOr<std::string> UuidOf(const cu::Api& api, cu::Device device);

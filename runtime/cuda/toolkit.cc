@@ -42,19 +42,25 @@ std::vector<std::string> Folders() {
 
 }  // namespace
 
-void* OpenToolkitLibrary(const char* name, int driver_version) {
-  constexpr int kOldestMajor = 12;
+void* OpenToolkitFile(const std::vector<std::string>& names) {
   const std::vector<std::string> folders = Folders();
   for (const int loaded_only : {RTLD_NOLOAD, 0}) {
-    for (int major = driver_version / 1000; major >= kOldestMajor; --major) {
+    for (const std::string& name : names) {
       for (const std::string& folder : folders) {
-        if (void* library = dlopen(absl::StrCat(folder, "lib", name, ".so.", major).c_str(),
-                                   RTLD_LAZY | loaded_only))
+        if (void* library = dlopen((folder + name).c_str(), RTLD_LAZY | loaded_only))
           return library;
       }
     }
   }
   return nullptr;
+}
+
+void* OpenToolkitLibrary(const char* name, int driver_version) {
+  constexpr int kOldestMajor = 12;
+  std::vector<std::string> names;
+  for (int major = driver_version / 1000; major >= kOldestMajor; --major)
+    names.push_back(absl::StrCat("lib", name, ".so.", major));
+  return OpenToolkitFile(names);
 }
 
 std::string WhereToolkitsAreSought() {

@@ -14,6 +14,7 @@
 #include "runtime/cuda/cublas.h"
 #include "server/daemon/daemon.h"
 #include "server/execute/device_host.h"
+#include "tuner/worker/confinement.h"
 #include "tuner/worker/serve.h"
 
 namespace skud {
@@ -100,6 +101,10 @@ void AddDecisions(CLI::App& app, DaemonOptions& options) {
          "--serve-defaults", [&node] { node.mode = Mode::kFrozenWithDefaults; },
          "When frozen, serve a verified default on a miss")
       ->needs(frozen);
+  app.add_option("--plans", options.plans, "Be frozen, and serve only this file of skud.save")
+      ->type_name("FILE")
+      ->envname("SKUD_PLANS")
+      ->excludes("--db");
   app.add_option("--fleet", node.fleet.url, "Share them through this PostgreSQL")
       ->type_name("URL")
       ->envname("SKUD_FLEET");
@@ -117,6 +122,15 @@ void AddTuning(CLI::App& app, TunerOptions& tuner) {
   AddSeconds(app, "--hang-timeout", tuner.hang_timeout, "When a candidate counts as hung");
   AddSeconds(app, "--idle-timeout", tuner.idle_timeout, "When an unused device is given back");
   AddSeconds(app, "--retry-delay", tuner.retry_delay, "When a disturbed tuning is tried again");
+  tuner.is_idle_unless_awaited = true;
+  app.add_option_function<std::string>(
+         "--background",
+         [&tuner](const std::string& word) { tuner.is_idle_unless_awaited = word == "idle"; },
+         "The priority of tuning that no one waits for")
+      ->type_name("idle|normal")
+      ->check(CLI::IsMember({"idle", "normal"}).description(""))
+      ->envname("SKUD_BACKGROUND")
+      ->default_str("idle");
 }
 
 }  // namespace
@@ -141,6 +155,7 @@ int SkudMain(int argc, char** argv, const Catalog& catalog) {
   std::string binaries;
   CLI::App* const worker = app.add_subcommand("worker")->group("");  // Only a daemon starts one.
   worker->add_flag("--host", is_host);
+  worker->add_flag_callback("--idle", DropToIdlePriority);
   worker->add_option("--binaries", binaries);
   worker->add_option_function<std::string>("--cublas", UseCublasAt);
 

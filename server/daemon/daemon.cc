@@ -48,6 +48,19 @@ void UseEveryCore() {
   sched_setaffinity(0, sizeof(all), all.data());
 }
 
+absl::Status OpenSavedPlans(DaemonOptions& options) {
+  NodeOptions& node = options.node;
+  SKUD_ASSIGN_OR_RETURN(
+      node.saved, SavedPlans::Open(options.plans, FindDevicesByWorker(!node.is_on_demand,
+                                                                      /*needs_nvrtc=*/false)));
+  options.has_own_database = false;
+  node.database.clear();
+  node.fleet.url.clear();
+  node.mode = std::max(node.mode, Mode::kFrozen);
+  node.tuner.reference_cpu = node.saved->inventory().devices.back();
+  return absl::OkStatus();
+}
+
 void KeepHouse(Node& node, const DaemonOptions& options, const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
@@ -131,6 +144,7 @@ absl::Status RunDaemon(const Catalog& catalog, DaemonOptions options,
   umask(077);  // Its files hold users' source and problems.
   if (options.node.is_on_demand) UseEveryCore();
 
+  if (!options.plans.empty()) SKUD_RETURN_IF_ERROR(OpenSavedPlans(options));
   const std::string& url = options.node.fleet.url;
   SKUD_ASSIGN_OR_RETURN(const std::string fleet_server,
                         url.empty() ? "" : DescribePostgresUrl(url));
@@ -139,6 +153,7 @@ absl::Status RunDaemon(const Catalog& catalog, DaemonOptions options,
   if (options.has_own_database) options.node.database = PrepareOwnDatabase(StateFolder());
   SKUD_ASSIGN_OR_RETURN(std::unique_ptr<ResilientStore> store,
                         ResilientStore::Open(options.node.database));
+  if (options.node.saved) SKUD_RETURN_IF_ERROR(store->PutAll(options.node.saved->decisions()));
   if (!url.empty()) LogInfo("joining the fleet at ", fleet_server);
   Node node(catalog, options.node, std::move(store));
   node.address = listener->address();
@@ -158,7 +173,8 @@ absl::Status RunDaemon(const Catalog& catalog, DaemonOptions options,
   const std::unique_ptr<grpc::Service> service = MakeService(node);
   SKUD_RETURN_IF_ERROR(listener->Start(*service));
   LogInfo("skud ", SKUD_VERSION, " is listening on ", listener->address(), ", with decisions in ",
-          options.node.database.empty() ? "memory" : options.node.database,
+          options.node.saved ? options.plans
+                             : (options.node.database.empty() ? "memory" : options.node.database),
           node.is_frozen() ? ", frozen" : "");
   return Serve(node, *listener, options, stop_signals, installation);
 } catch (const std::system_error& error) {

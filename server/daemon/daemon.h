@@ -13,6 +13,7 @@ struct DaemonOptions {
   NodeOptions node;
   std::string metrics_address;  // Empty for none.
   int64_t kernel_cache_bytes = int64_t{1} << 30;
+  std::string plans;              // A saved file, to serve in place of any database or fleet.
   bool has_own_database = false;  // Then that is in the state folder, whatever `node` says.
   absl::Duration exit_when_idle = absl::InfiniteDuration();
 };

@@ -35,6 +35,7 @@ absl::StatusOr<ServedPlan> PlanBuilder::OfDecision(const Task& task, const Decis
   // plan. What came from elsewhere has no driver yet. A pin, or a decision of another environment,
   // says nothing of today's kernels.
   const bool is_current = decision.environment == catalog_.EnvironmentOf(task) &&
+                          decision.key.structure == task.key.structure &&
                           RunsTheSameBinaries(decision, task, *winner);
   const bool is_verified = is_current && decision.driver == CheckedUnder(task);
   Checked checked = is_verified ? Checked::kKey : Checked::kNotAtAll;
@@ -84,6 +85,18 @@ absl::StatusOr<ServedPlan> PlanBuilder::ForLibrary(const Task& task, ServedPlan 
   return served;
 }
 
+absl::Status PlanBuilder::Verify(const Task& task, const Candidate& candidate,
+                                 const Deadline& deadline) {
+  const Task witness = saved_ != nullptr ? saved_->WitnessFor(task, candidate, catalog_) : task;
+  const absl::StatusOr<Trial> trial = Await(tuner_.Verify(witness, candidate), deadline.check);
+  if (saved_ != nullptr && absl::IsNotFound(trial.status())) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "it needs a kernel that is not in ", saved_->path(), ", and ", trial.status().message()));
+  }
+  SKUD_RETURN_IF_ERROR(trial.status());
+  return trial->outcome == Outcome::kTimed ? absl::OkStatus() : RejectionOf(*trial);
+}
+
 absl::Status PlanBuilder::CheckExactShape(const Task& task, const Candidate& candidate,
                                           const Deadline& deadline) {
   const std::string id = VerificationOf(task, candidate, Coverage::kExactShape);
@@ -116,8 +129,7 @@ absl::StatusOr<ServedPlan> PlanBuilder::Serve(const Task& task, const Candidate&
   std::unique_lock lock(mutex_);
   if (!binaries || (checked == Checked::kNotAtAll && verified_.Find(id) == nullptr)) {
     lock.unlock();
-    SKUD_ASSIGN_OR_RETURN(const Trial trial, Await(tuner_.Verify(task, candidate), deadline.check));
-    if (trial.outcome != Outcome::kTimed) return RejectionOf(trial);
+    SKUD_RETURN_IF_ERROR(Verify(task, candidate, deadline));
     binaries = binaries_.FindAll(program);
     if (!binaries)
       return absl::InternalError(

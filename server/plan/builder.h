@@ -7,6 +7,7 @@
 #include "core/base/lru_cache.h"
 #include "core/base/status.h"
 #include "db/resilient_store.h"
+#include "server/saved/saved_plans.h"
 #include "tuner/schedule/tuner.h"
 
 namespace skud {
@@ -34,9 +35,12 @@ struct Deadline {
 // Thread-safe.
 class PlanBuilder {
  public:
-  // The references must outlive it.
-  PlanBuilder(const Catalog& catalog, ResilientStore& store, Tuner& tuner, BinaryCache& binaries)
-      : catalog_(catalog), store_(store), tuner_(tuner), binaries_(binaries) {}
+  // What it is given must outlive it. `saved` is null unless the daemon serves a file.
+  PlanBuilder(const Catalog& catalog, ResilientStore& store, Tuner& tuner, BinaryCache& binaries,
+              const SavedPlans* saved)
+      : catalog_(catalog), store_(store), tuner_(tuner), binaries_(binaries), saved_(saved) {}
+
+  const SavedPlans* saved() const { return saved_; }
 
   absl::StatusOr<ServedPlan> OfDecision(const Task& task, const Decision& decision,
                                         const Deadline& deadline);
@@ -58,6 +62,7 @@ class PlanBuilder {
                            const Candidate& winner) const;
   absl::StatusOr<ServedPlan> Serve(const Task& task, const Candidate& candidate, Checked checked,
                                    const Deadline& deadline);
+  absl::Status Verify(const Task& task, const Candidate& candidate, const Deadline& deadline);
   absl::Status CheckExactShape(const Task& task, const Candidate& candidate,
                                const Deadline& deadline);
 
@@ -65,6 +70,7 @@ class PlanBuilder {
   ResilientStore& store_;
   Tuner& tuner_;
   BinaryCache& binaries_;
+  const SavedPlans* saved_;
 
   std::mutex mutex_;
   LruCache<bool> verified_{1 << 16};  // By group and variant.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/status.h"
+#include "server/plan/miss.h"
 
 namespace skud {
 namespace {
@@ -109,13 +110,21 @@ void PlanLookup::QueueTuning() {
 }
 
 absl::Status PlanLookup::Refuse() {
+  constexpr size_t kMostShown = 500;  // So that the cause is not cut off.
   NoteMiss();
-  return absl::NotFoundError(absl::StrCat(
-      note_, note_.empty() ? "" : ": ", ToString(task_.call.problem), " is not tuned",
-      parts_->mode == Mode::kFrozen
-          ? ", and the daemon is frozen; import a plan set that has it, or start the daemon "
-            "with --serve-defaults"
-          : ""));
+  std::string message = ToString(task_.call.problem).substr(0, kMostShown) + " is not tuned";
+  if (parts_->mode != Mode::kTuning) absl::StrAppend(&message, ": the daemon is frozen");
+  if (!note_.empty()) {
+    absl::StrAppend(&message, ", and ", note_);
+  } else if (parts_->mode != Mode::kTuning) {
+    SKUD_ASSIGN_OR_RETURN(const std::string cause, CauseOfMiss(task_, parts_->stored.store));
+    absl::StrAppend(&message, ", and ", cause);
+  }
+  if (const SavedPlans* const saved = parts_->builder.saved()) {
+    for (const std::string& difference : saved->differences())
+      absl::StrAppend(&message, ". ", difference);
+  }
+  return absl::NotFoundError(message);
 }
 
 absl::Status PlanLookup::AwaitTuning(const Deadline& deadline) {

@@ -6,6 +6,7 @@
 #include "core/base/text.h"
 #include "runtime/cpu/discovery.h"
 #include "runtime/cuda/cublas.h"
+#include "server/plan/miss.h"
 #include "tuner/worker/devices.h"
 
 namespace skud {
@@ -32,7 +33,7 @@ size_t WeightOf(const ServedPlan& served) {
 Planner::Planner(const Parts& parts, Mode mode)
     : definitions_(parts.definitions),
       asked_(parts.asked),
-      builder_(parts.catalog, parts.store, parts.tuner, parts.binaries),
+      builder_(parts.catalog, parts.store, parts.tuner, parts.binaries, parts.saved),
       parts_{{parts.devices, parts.catalog, parts.store, parts.fleet},
              parts.tuner,
              builder_,
@@ -159,7 +160,8 @@ void Planner::NoteMiss(const Task& task) {
     logged_misses_.Put(key, true);
   }
   LogWarning("the daemon is frozen, and has no decision for ", ToString(task.call.problem), " on ",
-             task.device.id);
+             task.device.id, "; it ",
+             CauseOfMiss(task, parts_.stored.store).value_or("cannot tell why"));
 }
 
 void Planner::Count(const ServedPlan& served) {

@@ -28,6 +28,7 @@ class Planner {
     BinaryCache& binaries;
     AskedLog& asked;
     Clock clock;
+    const SavedPlans* saved = nullptr;
   };
 
   struct Counts {

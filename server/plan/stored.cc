@@ -4,6 +4,7 @@
 
 #include "core/base/status.h"
 #include "runtime/cpu/discovery.h"
+#include "server/plan/miss.h"
 #include "tuner/verify/condemnations.h"
 
 namespace skud {
@@ -70,7 +71,8 @@ bool StoredDecisions::WillDo(const Decision& decision) const {
          });
 }
 
-// The newest decision whose winner is still legal.
+// The newest decision whose winner is still legal. Failing that, one for another count of threads
+// or another alignment.
 absl::StatusOr<std::optional<Decision>> StoredDecisions::FindInAnyEnvironment(
     const Task& task) const {
   for (const Key& key : keys_) {
@@ -81,6 +83,12 @@ absl::StatusOr<std::optional<Decision>> StoredDecisions::FindInAnyEnvironment(
              !parts_->catalog.Find(task, decision.variant).ok();
     });
     if (!page.decisions.empty()) return std::ranges::max(page.decisions, {}, &Decision::tuned_at);
+  }
+  SKUD_ASSIGN_OR_RETURN(const std::vector<Relative> relatives, RelativesOf(task, parts_->store));
+  for (const auto& [decision, differences] : relatives) {
+    if (differences.empty() && WillDo(decision) &&
+        parts_->catalog.Find(task, decision.variant).ok())
+      return decision;
   }
   return std::nullopt;
 }

@@ -94,7 +94,11 @@ std::map<std::string, std::pair<Decision, int>> ValidDecisions(Node& node,
       Skip(i, is_usable.status(), response);
       continue;
     }
-    if (!*is_usable && !(node.is_frozen() && node.validator.DeviceFor(decision->key)))
+    const auto is_its_device = [&](const DeviceInfo& device) {
+      return WithoutThreads(device.model) == WithoutThreads(decision->key.device_model);
+    };
+    if (!*is_usable &&
+        !(node.is_frozen() && std::ranges::any_of(node.inventory.devices, is_its_device)))
       response.set_unusable(response.unusable() + 1);
     decision->tuned_at = absl::Now();
     valid[PlaceOf(*decision)] = {*decision, i};

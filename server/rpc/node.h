@@ -23,6 +23,7 @@ struct NodeOptions {
   Clock clock = SteadyNow;
   // It was started by the first of its clients, for them all, and the next will start another.
   bool is_on_demand = false;
+  std::shared_ptr<const SavedPlans> saved;  // If it serves a file, and has no database.
 };
 
 // The parts of a running daemon, in the order in which they rely on each other.
@@ -45,19 +46,22 @@ struct Node {
 
   const Catalog& catalog;
   const NodeOptions options;
-  const Inventory inventory = FindDevicesByWorker(/*share_jobs=*/!options.is_on_demand);
+  const Inventory inventory = options.saved
+                                  ? options.saved->inventory()
+                                  : FindDevicesByWorker(/*share_jobs=*/!options.is_on_demand);
   const std::unique_ptr<ResilientStore> store;
   const Timings timings;
-  BinaryCache binaries{Beside(".kernels")};
+  BinaryCache binaries{options.saved ? options.saved->kernel_folder() : Beside(".kernels")};
   AskedLog asked{Beside(".asked")};
-  Definitions definitions{*store, inventory.devices.back().host};
+  Definitions definitions{*store, inventory.devices.back().host,
+                          options.saved ? options.saved->definitions() : std::vector<OpSource>()};
   const Validator validator{inventory.devices, catalog, definitions, *store};
   Fleet fleet{options.fleet, *store, validator};
   Tuner tuner{inventory.devices,
               options.tuner,
               {catalog, *store, fleet, binaries, options.clock, timings.OfRaces()}};
   Planner planner{{inventory.devices, catalog, definitions, *store, fleet, tuner, binaries, asked,
-                   options.clock},
+                   options.clock, options.saved.get()},
                   options.mode};
   Runs runs{options.clock};
   DevicePool pool{tuner};

@@ -110,6 +110,21 @@ absl::Status GetPlan(Node& node, const v1::PlanRequest& request, const Deadline&
   return absl::OkStatus();
 }
 
+absl::Status PlanAll(Node& node, const v1::PlanAllRequest& request, const Deadline& deadline,
+                     v1::PlanAllResponse& response) {
+  SKUD_ASSIGN_OR_RETURN(const OnMiss on_miss, ReadOnMiss(request.on_miss()));
+  for (const std::string& problem : request.problems()) {
+    v1::Plan& plan = *response.add_plans();
+    if (node.options.clock() > deadline.settle_at) continue;
+    SKUD_RETURN_IF_ERROR(deadline.check());
+    PlanQuery query = WaitingQuery(problem, request);
+    query.on_miss = on_miss;
+    if (const auto served = node.planner.Plan(query, deadline); served.ok())
+      ToProto((*served)->plan, plan);
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Tune(Node& node, const v1::TuneRequest& request, const Deadline& deadline,
                   const Send<v1::TuneResponse>& send) {
   const auto labelled = [&](int i, const auto& result) {

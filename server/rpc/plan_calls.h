@@ -17,6 +17,8 @@ absl::StatusOr<OnMiss> ReadOnMiss(v1::OnMiss on_miss);
 
 absl::Status GetPlan(Node& node, const v1::PlanRequest& request, const Deadline& deadline,
                      v1::PlanResponse& response);
+absl::Status PlanAll(Node& node, const v1::PlanAllRequest& request, const Deadline& deadline,
+                     v1::PlanAllResponse& response);
 absl::Status Tune(Node& node, const v1::TuneRequest& request, const Deadline& deadline,
                   const Send<v1::TuneResponse>& send);
 absl::Status Explain(Node& node, const v1::ProblemRequest& request, const Deadline& deadline,

@@ -15,6 +15,7 @@
 #include "server/rpc/execute_call.h"
 #include "server/rpc/listener.h"
 #include "server/rpc/plan_calls.h"
+#include "server/rpc/save_call.h"
 #include "server/rpc/self_test.h"
 #include "server/rpc/status_calls.h"
 #include "server/rpc/transfers.h"
@@ -76,6 +77,13 @@ class Service final : public v1::Skud::Service {
                     v1::PlanResponse* response) override {
     return Answer(__func__, *context, [&] {
       return skud::GetPlan(node_, Permitted(*context, *request), DeadlineOf(context), *response);
+    });
+  }
+
+  grpc::Status PlanAll(Context* context, const v1::PlanAllRequest* request,
+                       v1::PlanAllResponse* response) override {
+    return Answer(__func__, *context, [&] {
+      return skud::PlanAll(node_, Permitted(*context, *request), DeadlineOf(context), *response);
     });
   }
 
@@ -184,6 +192,13 @@ class Service final : public v1::Skud::Service {
   grpc::Status Import(Context* context, const v1::ImportRequest* request,
                       v1::ImportResponse* response) override {
     return Answer(__func__, *context, [&] { return skud::Import(node_, *request, *response); });
+  }
+
+  grpc::Status Save(Context* context, const v1::SaveRequest* request,
+                    grpc::ServerWriter<v1::SaveResponse>* writer) override {
+    return Answer(__func__, *context, [&] {
+      return skud::Save(node_, Permitted(*context, *request), DeadlineOf(context), Sender(writer));
+    });
   }
 
   grpc::Status GetWorkload(Context* context, const v1::GetWorkloadRequest* /*request*/,

@@ -97,7 +97,8 @@ void DescribeFleet(const Node& node, v1::FleetStatus& fleet) {
 
 std::vector<std::string> WarningsOf(const Node& node) {
   std::vector<std::string> warnings = node.inventory.warnings;
-  for (std::string& warning : node.store->warnings()) warnings.push_back(std::move(warning));
+  if (node.options.saved == nullptr)  // Then it has nothing to keep.
+    std::ranges::move(node.store->warnings(), std::back_inserter(warnings));
   if (const auto warning = node.binaries.warning()) warnings.push_back(*warning);
   if (const absl::Status trouble = node.fleet.trouble(); !trouble.ok())
     warnings.emplace_back(trouble.message());
@@ -114,6 +115,11 @@ absl::Status GetStatus(const Node& node, v1::GetStatusResponse& response) {
   response.set_database(AsUtf8(node.options.database));
   response.set_frozen(node.is_frozen());
   response.set_on_demand(node.options.is_on_demand);
+  if (const SavedPlans* const saved = node.options.saved.get()) {
+    response.set_saved_file(saved->path());
+    response.mutable_saved_differences()->Add(saved->differences().begin(),
+                                              saved->differences().end());
+  }
   response.set_metrics_address(node.metrics_address);
   response.set_uptime_s(absl::ToDoubleSeconds(absl::Now() - node.started));
   response.set_decisions(decisions);

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "absl/strings/str_split.h"
 #include "tests/support/daemon.h"
 
 namespace skud::test {
@@ -165,6 +166,19 @@ TEST_F(Skuctl, DrawsAProgressBarOnlyOnATerminal) {
   const std::string command = Sibling("skuctl") + " tune tril u8:8x8 --address " + daemon_.address;
   EXPECT_THAT(Process({"script", "-qec", command, "/dev/null"}).Wait().out,
               HasSubstr("] 0/1 tril u8:8x8"));
+}
+
+TEST(ListCommand, FitsTheTerminal) {
+  const Daemon daemon;
+  daemon.Tune(
+      "fused f32:64x64 f32:64x64 in=first,second out=first*second+first*first-second*second");
+  const std::string command =
+      "stty cols 72; " + Sibling("skuctl") + " list --address " + daemon.address;
+  const std::string out = Process({"script", "-qec", command, "/dev/null"}).Wait().out;
+  EXPECT_THAT(out, testing::AllOf(HasSubstr("fused f32:64x64"), HasSubstr("…")));
+  for (const absl::string_view line : absl::StrSplit(out, "\r\n"))
+    EXPECT_LE(std::ranges::count_if(line, [](char c) { return (c & 0xC0) != 0x80; }), 72) << line;
+  EXPECT_THAT(daemon.Ctl("list").out, HasSubstr("second*second"));
 }
 
 }  // namespace

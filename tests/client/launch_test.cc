@@ -362,5 +362,25 @@ TEST_F(InProcess, AnEmptyProblemLaunchesNothing) {
   EXPECT_EQ(Launch(PlanOf("flip f32:0 dims=0"), {nullptr, nullptr}), 0);
 }
 
+TEST_F(InProcess, IsAnNvtxRangeUnderAProfiler) {
+  if (testing::UnitTest::GetInstance()->test_to_run_count() > 1)
+    GTEST_SKIP() << "a process looks for a profiler only once";
+  const TempFolder folder;
+  const std::string source = folder.Write("nvtx.cc", R"(#include <stdio.h>
+      static FILE* const log = fopen(LOG, "w");
+      extern "C" int nvtxRangePushA(const char* name) { return fprintf(log, "[%s", name); }
+      extern "C" int nvtxRangePop() { return fputs("]", log), fflush(log); })");
+  ASSERT_EQ(Process({"g++", "-shared", "-fPIC", "-DLOG=\"" + folder / "log" + "\"", source, "-o",
+                     folder / "libnvtx3interop.so.1"})
+                .Wait()
+                .status,
+            0);
+  const PlanHandle plan = PlanOf("neg f32:64");
+  setenv("NVTX_INJECTION64_PATH", "profiler.so", 1);
+  setenv("SKUD_CUDA_PATH", folder.path().c_str(), 1);
+  EXPECT_EQ(Launch(plan, {Counting(64), Counting(64)}), 0);
+  EXPECT_EQ(Slurp(folder / "log"), "[neg f32:64]");
+}
+
 }  // namespace
 }  // namespace skud::test

@@ -11,6 +11,8 @@ import pytest
 
 from skud._programs import FOLDER
 
+os.environ["SKUD_BACKGROUND"] = "normal"  # Other tests would starve an idle tuning.
+
 
 def eventually(condition):
     deadline = time.monotonic() + 60

@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <sched.h>
 
 #include <filesystem>
 #include <fstream>
@@ -141,6 +142,20 @@ TEST(GpuNode, OnDemandAGpuThatNoOneAskedForIsLeftAlone) {
   ASSERT_FALSE(std::filesystem::is_empty(contexts.path()));
   for (const auto& context : std::filesystem::directory_iterator(contexts.path()))
     EXPECT_EQ(context.path().extension(), ".1");
+}
+
+TEST(GpuNode, TuningThatNoOneWaitsForRunsAtIdlePriorityUntilSomeoneDoes) {
+  const Daemon daemon = Emulated({"--background", "idle"}, {"SKUD_EMULATED_START_MS=300"});
+  const auto has_idle_worker = [&] {
+    return std::ranges::any_of(ChildrenOf(daemon.process().pid()), [](pid_t worker) {
+      return sched_getscheduler(worker) == SCHED_IDLE && getsid(worker) == worker &&
+             kill(worker, SIGSTOP) == 0;  // As if it were starved.
+    });
+  };
+  daemon.Ask("plan neg f32:512");
+  EXPECT_TRUE(Eventually(has_idle_worker));
+  EXPECT_NE(daemon.Tune("neg f32:512")["source"], "PLAN_SOURCE_DEFAULT");
+  EXPECT_FALSE(has_idle_worker());
 }
 
 }  // namespace

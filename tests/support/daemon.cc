@@ -33,7 +33,8 @@ Words Daemon::Command() const {
 }
 
 void Daemon::Start() {
-  Words all{"SKUD_FLEET="};  // A developer's own fleet is no place for a test.
+  // A developer's own fleet is no place for a test, and other tests would starve an idle tuning.
+  Words all{"SKUD_FLEET=", "SKUD_BACKGROUND=normal"};
   all.insert(all.end(), settings.begin(), settings.end());
   process_ = std::make_unique<Process>(Command(), all);
   const auto is_listening = [&] { return absl::StrContains(process_->err(), "is listening"); };

@@ -1,6 +1,9 @@
 #include <gmock/gmock.h>
+#include <sched.h>
 
+#include "runtime/cpu/discovery.h"
 #include "tests/support/kernel_checks.h"
+#include "tuner/schedule/host_load.h"
 #include "tuner/schedule/tuning_queue.h"
 #include "tuner/schedule/verification_queue.h"
 #include "tuner/worker/budget.h"
@@ -89,6 +92,51 @@ TEST_F(TuningQueues, RaceAProvisionalWinnerAgainUnlessItIsForgotten) {
   EXPECT_EQ(again->purpose, Purpose::kRemeasure);
   Fail(again, End::kMoot);
   EXPECT_TRUE(queue_.jobs().empty());
+}
+
+TEST_F(TuningQueues, LetAProvisionalWinnerStandAfterASecondDisturbedRace) {
+  Ask(0);
+  Decide(Start(), /*provisional=*/true);
+  now_ += kDelay;
+  queue_.Finish(*Start(), {End::kDecided, Decision{.provisional = true}, true}, now_);
+  Ask(0, Purpose::kRemeasure);
+  EXPECT_EQ(queue_.NextDue(PretendGpu()), absl::InfiniteFuture());
+}
+
+TEST_F(TuningQueues, StopAnIdleJobAsSoonAsSomeoneWaits) {
+  Ask(0);
+  Job* const idle = Start();
+  idle->is_idle = true;
+  const Pending<Decision> waiting = Wait(Numbered(1));
+  EXPECT_TRUE(idle->stop.stop_requested());
+  Fail(idle);
+  for (const int next : {1, 0}) EXPECT_EQ(Start()->task.key, Numbered(next).key);
+}
+
+TEST_F(TuningQueues, KeepOffABusyCpuUnlessSomeoneWaits) {
+  const DeviceInfo cpu = WithThreads(DescribeCpu(), 8);
+  const Task task = TaskOf("neg f32:64", cpu);
+  Ok(queue_.Ask(task, Purpose::kDecide, /*waits=*/false, now_));
+  queue_.set_free_cores(0.5);
+  EXPECT_EQ(queue_.Start(cpu, now_), nullptr);
+  queue_.set_free_cores(2);
+  Decide(queue_.Start(cpu, now_), /*provisional=*/true);
+  now_ += kDelay;
+  EXPECT_EQ(queue_.Start(cpu, now_), nullptr);
+  const Pending<Decision> waiting = Wait(task);
+  queue_.set_free_cores(0);
+  EXPECT_NE(queue_.Start(cpu, now_), nullptr);
+}
+
+TEST(HostLoad, CountsIdleAndNiceTimeAsFree) {
+  const auto stat = [](const char* ticks) {
+    return absl::StrCat("cpu  9 9 9 9 9 9 9\ncpu", sched_getcpu(), " ", ticks, " 0 0 0\nintr 5");
+  };
+  HostLoad load;
+  const absl::Time start;
+  EXPECT_EQ(load.FreeCores(stat("10 10 10 10 0 0 0"), start), 0);
+  EXPECT_EQ(load.FreeCores(stat("20 60 25 35 0 0 0"), start + absl::Seconds(1)), 0.75);
+  EXPECT_EQ(load.FreeCores("", start + absl::Seconds(2)), INFINITY);
 }
 
 TEST_F(TuningQueues, StartAnOverruledJobAfreshOnlyForThoseWhoWait) {

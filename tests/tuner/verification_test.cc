@@ -194,5 +194,15 @@ TEST(Rechecks, GoOnToTheLastElementAndTheGuardBand) {
   EXPECT_THAT(fault_with(400), HasSubstr("wrote outside tensor 2"));
 }
 
+TEST(HarderScenarios, AreAllLegalForTheirVariant) {
+  const Task task =
+      TaskOf("attention f32:1x9x1x64 f32:1x3x512x64 f32:1x3x512x64", FindCpu().devices[0]);
+  const Variant split = Ok(ParseVariant("few/s1-g16"));
+  const auto is_legal = [&](const Task& other) { return Catalog().Find(other, split).ok(); };
+  ASSERT_TRUE(is_legal(task));
+  for (const Scenario& scenario : task.computation->HarderScenarios(task, is_legal))
+    EXPECT_TRUE(is_legal(scenario.task)) << ToString(scenario.task.call.problem);
+}
+
 }  // namespace
 }  // namespace skud::test

@@ -74,7 +74,8 @@ absl::StatusOr<Attempt> RaceAndPublish(const Assignment& job, const AttemptParts
     SKUD_ASSIGN_OR_RETURN(decision, std::move(raced));
   }
   const Decision& measured = *decision;  // NOLINT(bugprone-unchecked-optional-access)
-  if (is_remeasuring && measured.provisional) return Attempt{End::kDecided, *known};
+  if (is_remeasuring && measured.provisional)
+    return Attempt{End::kDecided, *known, /*is_disturbed_again=*/true};
   SKUD_ASSIGN_OR_RETURN(const bool stands, parts.peers.Publish(measured, job.context.stop));
   if (stands) return Attempt{End::kDecided, measured};
   // A claim on a key that has a winner also lapses when a person forgets that.

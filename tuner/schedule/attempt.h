@@ -30,6 +30,7 @@ struct Attempt {
 
   End end;
   absl::StatusOr<Decision> result;  // If there is no decision, why.
+  bool is_disturbed_again = false;  // It raced a provisional winner's key, to no avail.
 };
 
 struct Assignment {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/file.h"
 #include "core/base/text.h"
 #include "tuner/verify/condemnations.h"
 #include "tuner/verify/verification.h"
@@ -124,7 +125,13 @@ void Tuner::DoUpkeep() {
   const auto is_due = [now = parts_.clock()](const TuningQueue::Job& job) {
     return job.state != JobState::kRunning && job.due <= now;
   };
-  if (std::ranges::any_of(tunings_.jobs(), is_due)) NoteChange();
+  const bool is_any_due = std::ranges::any_of(tunings_.jobs(), is_due);
+  if (options_.is_idle_unless_awaited) {
+    tunings_.set_free_cores(
+        is_any_due ? load_.FreeCores(ReadFile("/proc/stat", 1 << 22).value_or(""), parts_.clock())
+                   : 0);
+  }
+  if (is_any_due) NoteChange();
 }
 
 std::vector<JobInfo> Tuner::Jobs(
@@ -183,6 +190,8 @@ void Tuner::Run(TuningQueue::Job& job, WorkerPool& pool, Lock& lock, const Progr
   Assignment assignment{
       job.task, job.purpose, job.unpublished, {BytesForTuning(options_), job.stop.get_token()}};
   assignment.context.is_awaited = job.waiters.count() > 0;
+  assignment.context.is_idle = job.is_idle =
+      options_.is_idle_unless_awaited && job.waiters.count() == 0;
   if (of_long_job) assignment.context.progress = of_long_job;
   assignment.context.pause = [&] {
     Lock again(mutex_);

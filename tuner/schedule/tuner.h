@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "tuner/schedule/host_load.h"
 #include "tuner/schedule/tuning_queue.h"
 #include "tuner/schedule/verification_queue.h"
 
@@ -99,6 +100,7 @@ class Tuner {
   uint64_t changes_ = 0;
   bool is_closed_ = false;
   TuningQueue tunings_{options_.retry_delay};
+  HostLoad load_;
   VerificationQueue verifications_;
   std::atomic<int64_t> finished_ = 0;
 

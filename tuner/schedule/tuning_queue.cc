@@ -18,10 +18,6 @@ bool IsDormant(const Job& job) {
   return job.state == JobState::kResting || job.state == JobState::kCancelled;
 }
 
-bool CanStartOn(const Job& job, const DeviceInfo& device) {
-  return job.state != JobState::kRunning && job.task.CanBeTriedOn(device);
-}
-
 // The higher goes first.
 int PriorityOf(const Job& job) {
   if (job.waiters.count() > 0) return 2;
@@ -41,6 +37,23 @@ absl::Duration TuningQueue::PauseWhileHeld(int times_held) {
   return absl::Milliseconds(std::min(100 << std::min(times_held, 5), 2000));
 }
 
+bool TuningQueue::CanStartOn(const Job& job, const DeviceInfo& device) const {
+  const int cores = job.purpose == Purpose::kRemeasure ? job.task.device.processors : 1;
+  return job.state != JobState::kRunning && job.task.CanBeTriedOn(device) &&
+         (job.waiters.count() > 0 || device.is_gpu() || free_cores_ >= 0.75 * cores);
+}
+
+// A job at idle priority could hold the device for as long as the host is busy.
+void TuningQueue::Hurry(const Task& awaited) {
+  for (Job& job : jobs_) {
+    if (job.state != JobState::kRunning || !job.is_idle || job.halt != Job::Halt::kNone ||
+        job.task.device.is_gpu() != awaited.device.is_gpu())
+      continue;
+    job.halt = Job::Halt::kHurried;
+    job.stop.request_stop();
+  }
+}
+
 absl::StatusOr<Job*> TuningQueue::Ask(const Task& task, Purpose purpose, bool waits,
                                       absl::Time now) {
   auto job = std::ranges::find_if(jobs_, [&](const Job& one) {
@@ -57,6 +70,7 @@ absl::StatusOr<Job*> TuningQueue::Ask(const Task& task, Purpose purpose, bool wa
     if (active >= (waits ? kMaxActive : kMaxActive / 2))
       return absl::ResourceExhaustedError(absl::StrCat(active, " tunings are queued already"));
   }
+  if (waits) Hurry(task);
   if (is_new) job = jobs_.insert(job, {NewJobId(), task, task.work(), purpose});
   if (wakes) {
     job->purpose = purpose;
@@ -100,6 +114,8 @@ void TuningQueue::Finish(Job& job, Attempt attempt, absl::Time now) {
   if (halt == Job::Halt::kRetired) return Erase(job);
   if (halt == Job::Halt::kOverruled)
     return is_awaited ? Move(job, JobState::kQueued, now) : Erase(job);
+  if (halt == Job::Halt::kHurried && attempt.end != End::kDecided)
+    return Move(job, JobState::kQueued, now);
   if (halt == Job::Halt::kCancelled && attempt.end != End::kDecided) {
     job.waiters.Tell(CancelledByHand());
     return MakeDormant(job, JobState::kCancelled, now, absl::InfiniteFuture());
@@ -113,6 +129,7 @@ void TuningQueue::Finish(Job& job, Attempt attempt, absl::Time now) {
 
   const bool is_provisional = attempt.result.ok() && attempt.result->provisional;
   job.waiters.Tell(std::move(attempt.result));
+  if (attempt.is_disturbed_again) job.retries = kMaxRetries;
   if (is_provisional) return Rest(job, Purpose::kRemeasure, why, now);
   if (attempt.end == End::kBusy || attempt.end == End::kFailed)
     return Rest(job, job.purpose, why, now);
@@ -121,10 +138,12 @@ void TuningQueue::Finish(Job& job, Attempt attempt, absl::Time now) {
 
 // While it rests, it holds off the callers who do not wait.
 void TuningQueue::Rest(Job& job, Purpose purpose, const absl::Status& why, absl::Time now) {
-  if (job.retries == kMaxRetries) return Erase(job);
+  if (job.retries == kMaxRetries && purpose != Purpose::kRemeasure) return Erase(job);
   job.purpose = purpose;
   job.note = why.ok() ? "its winner is provisional" : std::string(why.message());
-  MakeDormant(job, JobState::kResting, now, now + retry_delay_ * (1 << job.retries++));
+  MakeDormant(job, JobState::kResting, now,
+              job.retries == kMaxRetries ? absl::InfiniteFuture()
+                                         : now + retry_delay_ * (1 << job.retries++));
 }
 
 void TuningQueue::MakeDormant(Job& job, JobState state, absl::Time now, absl::Time due) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <list>
 #include <optional>
@@ -17,7 +18,8 @@ namespace skud {
 //
 //   a job that is     becomes
 //   queued            running, when a device is free; those that someone waits for go first
-//   running           what Finish says, by how its attempt ended
+//   running           what Finish says, by how its attempt ended; or if it runs at idle priority,
+//                     queued, as soon as someone waits for the device
 //   held              running, after a short pause
 //   resting           running, after the retry delay; or queued, if someone waits for it
 //   cancelled         queued, if someone waits for it
@@ -27,13 +29,14 @@ class TuningQueue {
   static constexpr size_t kMaxActive = 4096;
   // Of those resting or cancelled. Past it, the oldest is dropped.
   static constexpr size_t kMaxDormant = 1024;
-  // After this many, a key is left until someone asks for it again.
+  // After this many, a key is left until someone asks for it again, and a provisional winner
+  // stands. It also stands once a second race has been disturbed.
   static constexpr int kMaxRetries = 5;
   // A job that has run this long lets much smaller ones cut in.
   static constexpr absl::Duration kTurn = absl::Seconds(2);
 
   struct Job {
-    enum class Halt : uint8_t { kNone, kCancelled, kOverruled, kRetired };
+    enum class Halt : uint8_t { kNone, kCancelled, kOverruled, kRetired, kHurried };
 
     uint64_t id;
     Task task;
@@ -51,6 +54,7 @@ class TuningQueue {
     // While it runs.
     std::string device;
     std::stop_source stop{std::nostopstate};
+    bool is_idle = false;
     Halt halt = Halt::kNone;
     std::optional<Decision> unpublished;
     SearchProgress progress;
@@ -69,6 +73,10 @@ class TuningQueue {
   // which the device is running, it is one that may cut into that.
   Job* Start(const DeviceInfo& device, absl::Time now, const Job* long_job = nullptr);
   void Finish(Job& job, Attempt attempt, absl::Time now);
+
+  // A job on the CPU that no one waits for starts only when about one core is free, and a second
+  // race only when all its threads would have one.
+  void set_free_cores(double cores) { free_cores_ = cores; }
 
   // When Start will next give a job, unless something changes.
   absl::Time NextDue(const DeviceInfo& device) const;
@@ -90,11 +98,14 @@ class TuningQueue {
   const std::list<Job>& jobs() const { return jobs_; }
 
  private:
+  bool CanStartOn(const Job& job, const DeviceInfo& device) const;
+  void Hurry(const Task& awaited);
   void Rest(Job& job, Purpose purpose, const absl::Status& why, absl::Time now);
   void MakeDormant(Job& job, JobState state, absl::Time now, absl::Time due);
   void Erase(const Job& job);
 
   absl::Duration retry_delay_;
+  double free_cores_ = INFINITY;
   std::list<Job> jobs_;
 };
 

@@ -1,6 +1,7 @@
 #include "tuner/worker/confinement.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -58,6 +59,15 @@ void Confine(int64_t bytes) {
   limit.rlim_cur = limit.rlim_max = std::min<rlim_t>(limit.rlim_cur, held + bytes);
   setrlimit(RLIMIT_DATA, &limit);
   std::ofstream("/proc/self/oom_score_adj") << 1000;
+}
+
+// Linux may first share the time out among sessions, so that has its own setting. /proc/stat counts
+// a process as nice only by its nice value.
+void DropToIdlePriority() {
+  std::ofstream("/proc/self/autogroup") << 19;
+  setpriority(PRIO_PROCESS, 0, 19);
+  const sched_param none{};
+  sched_setscheduler(0, SCHED_IDLE, &none);
 }
 
 }  // namespace skud

@@ -19,4 +19,8 @@ void EndWithTheParent();
 // It is also the first that Linux ends when memory runs out, and what it prints is dropped.
 void Confine(int64_t bytes);
 
+// From now on this process, and each that it starts, gets only the processor time that others
+// leave. It must have one thread, and a session of its own.
+void DropToIdlePriority();
+
 }  // namespace skud

@@ -12,10 +12,10 @@ namespace {
 // Without its persistence daemon, a driver takes seconds to bring each GPU up.
 constexpr absl::Duration kLongestDiscovery = absl::Minutes(2);
 
-absl::StatusOr<Inventory> AskForGpus() {
+absl::StatusOr<Inventory> AskForGpus(bool needs_nvrtc) {
   SKUD_ASSIGN_OR_RETURN(const auto process, WorkerProcess::Start({}));
   worker::Request request;
-  request.set_find_gpus(true);
+  request.set_find_gpus(needs_nvrtc);
   worker::Reply reply;
   const Exchange exchange = process->Ask(request, reply, {kLongestDiscovery}, {}, [] {});
   if (exchange.end != Exchange::End::kAnswered) return absl::InternalError(exchange.why);
@@ -43,6 +43,7 @@ void ToProto(const DeviceInfo& info, worker::Device& proto) {
   proto.set_vector_registers(info.host.vector_registers);
   proto.set_has_bf16_dot(info.host.has_bf16_dot);
   proto.set_has_int8_dot(info.host.has_int8_dot);
+  proto.set_has_saved_kernels(info.host.has_saved_kernels);
   proto.set_cublas_version(info.cublas.version);
   proto.set_cublas_path(info.cublas.path);
 }
@@ -63,7 +64,8 @@ DeviceInfo FromProto(const worker::Device& proto) {
            proto.vector_bytes(),
            proto.vector_registers(),
            proto.has_bf16_dot(),
-           proto.has_int8_dot()},
+           proto.has_int8_dot(),
+           proto.has_saved_kernels()},
           {proto.cublas_version(), proto.cublas_path()}};
 }
 
@@ -76,9 +78,9 @@ bool WorkersCanLoad(const CallersLibrary& cublas) {
   return reply.cublas_version() == cublas.version;
 }
 
-Inventory FindDevicesByWorker(bool share_jobs) {
+Inventory FindDevicesByWorker(bool share_jobs, bool needs_nvrtc) {
   if (absl::IsNotFound(cu::DriverVersion().status())) return WithTheCpu({});
-  absl::StatusOr<Inventory> gpus = AskForGpus();
+  absl::StatusOr<Inventory> gpus = AskForGpus(needs_nvrtc);
   if (gpus.ok()) {
     for (DeviceInfo& gpu : gpus->devices) gpu.takes_others_jobs = share_jobs;
     return WithTheCpu(*std::move(gpus));

@@ -15,7 +15,7 @@ DeviceInfo FromProto(const worker::Device& proto);
 
 // As FindDevices, but a worker asks the driver, so this process opens no GPU's device file.
 // Unless they `share_jobs`, a GPU runs only the jobs that were asked of it.
-Inventory FindDevicesByWorker(bool share_jobs = true);
+Inventory FindDevicesByWorker(bool share_jobs = true, bool needs_nvrtc = true);
 
 // Whether a worker can load it, and finds the same version.
 bool WorkersCanLoad(const CallersLibrary& cublas);

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/time/time.h"
+#include "core/plan/device_info.h"
 
 namespace skud {
 
@@ -17,6 +19,10 @@ struct TunerOptions {
   absl::Duration idle_timeout = absl::Seconds(10);
   // How long a disturbed or failed tuning waits to be tried again. It doubles each time.
   absl::Duration retry_delay = absl::Minutes(1);
+  // Whether a tuning that no one waits for takes only the processor time that is left over.
+  bool is_idle_unless_awaited = false;
+  // The CPU that references are compiled for, if a saved file has the say.
+  std::optional<DeviceInfo> reference_cpu;
 };
 
 }  // namespace skud

@@ -5,24 +5,32 @@
 namespace skud {
 
 absl::StatusOr<WorkerPool::Worker> WorkerPool::Acquire(bool fresh,
-                                                       const std::optional<std::string>& cublas) {
-  if (const std::lock_guard lock(mutex_);
-      !fresh && !idle_.empty() && (!cublas || *cublas == idle_.back().first->cublas())) {
-    Worker worker = std::move(idle_.back().first);
-    idle_.pop_back();
-    return worker;
+                                                       const std::optional<std::string>& cublas,
+                                                       bool is_idle) {
+  // A new one takes the place of any that are kept, so that a device has no more than its jobs.
+  while (Worker kept = TakeLast(is_idle)) {
+    if (!fresh && (!cublas || *cublas == kept->cublas())) return kept;
   }
-  // The new one takes the place of any that are idle, so that a device has no more than its jobs.
-  EndIdleWorkers(absl::ZeroDuration());
   std::vector<std::string> arguments;
   if (!binary_folder_.empty()) arguments = {"--binaries", binary_folder_};
   SKUD_ASSIGN_OR_RETURN(std::unique_ptr<WorkerProcess> started,
-                        WorkerProcess::Start(arguments, cublas.value_or("")));
+                        WorkerProcess::Start(arguments, cublas.value_or(""), is_idle));
   Note([](Record& record) { ++record.workers; });
   return Worker(started.release(), [this](WorkerProcess* worker) {
     delete worker;
     Note([](Record& record) { --record.workers; });
   });
+}
+
+WorkerPool::Worker WorkerPool::TakeLast(bool is_idle) {
+  const std::lock_guard lock(mutex_);
+  for (size_t i = idle_.size(); i-- > 0;) {
+    if (idle_[i].first->has_idle_priority() != is_idle) continue;
+    Worker worker = std::move(idle_[i].first);
+    idle_.erase(idle_.begin() + static_cast<ptrdiff_t>(i));
+    return worker;
+  }
+  return nullptr;
 }
 
 void WorkerPool::Keep(Worker worker) {

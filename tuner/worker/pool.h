@@ -40,8 +40,10 @@ class WorkerPool {
   DeviceGate& gate() { return gate_; }
 
   // The one that was idle last, unless it must be fresh, or have another cuBLASLt: that at a path,
-  // or for an empty one the daemon's own. The thread must outlive it.
-  absl::StatusOr<Worker> Acquire(bool fresh, const std::optional<std::string>& cublas = {});
+  // or for an empty one the daemon's own. One that runs at idle priority can
+  // never leave it, so those are kept apart. The thread must outlive it.
+  absl::StatusOr<Worker> Acquire(bool fresh, const std::optional<std::string>& cublas = {},
+                                 bool is_idle = false);
   void Keep(Worker worker);
   void EndIdleWorkers(absl::Duration idle);
 
@@ -49,6 +51,8 @@ class WorkerPool {
   Record Note(const std::function<void(Record&)>& change = [](Record&) {});
 
  private:
+  Worker TakeLast(bool is_idle);
+
   const DeviceInfo device_;
   const std::string binary_folder_;
   const Clock clock_;

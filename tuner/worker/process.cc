@@ -79,7 +79,7 @@ Exchange EndOf(Watchdog::Alarm alarm, Watchdog::Limits limits) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
-    const std::vector<std::string>& arguments, const std::string& cublas) {
+    const std::vector<std::string>& arguments, const std::string& cublas, bool is_idle) {
   // Whatever the cause, it is not the request's fault.
   const auto failure = [](int error) {
     return absl::ResourceExhaustedError(
@@ -101,7 +101,9 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
   std::vector<std::string> words{"skud", "worker"};
   words.insert(words.end(), arguments.begin(), arguments.end());
   if (!cublas.empty()) words.insert(words.end(), {"--cublas", cublas});
+  if (is_idle) words.emplace_back("--idle");
   worker->cublas_ = cublas;
+  worker->has_idle_priority_ = is_idle;
   std::vector<char*> argv(words.size() + 1);
   std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
 
@@ -117,7 +119,8 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(
   sigset_t none;
   sigemptyset(&none);
   posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+  posix_spawnattr_setflags(
+      &attributes, POSIX_SPAWN_SETSIGMASK | (is_idle ? POSIX_SPAWN_SETSID : POSIX_SPAWN_SETPGROUP));
   // A worker that is killed cannot remove its compiler's files, so it has a folder that we remove.
   absl::StatusOr<TemporaryFolder> folder = TemporaryFolder::Create("skud-worker");
   std::vector<std::string> passed = SettingsForWorkers();

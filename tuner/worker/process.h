@@ -43,7 +43,8 @@ struct Exchange {
 class WorkerProcess {
  public:
   static absl::StatusOr<std::unique_ptr<WorkerProcess>> Start(
-      const std::vector<std::string>& arguments, const std::string& cublas = "");
+      const std::vector<std::string>& arguments, const std::string& cublas = "",
+      bool is_idle = false);
 
   WorkerProcess() = default;
   WorkerProcess(const WorkerProcess&) = delete;
@@ -57,6 +58,8 @@ class WorkerProcess {
   // The file that it was told to use with --cublas, if any.
   const std::string& cublas() const { return cublas_; }
 
+  bool has_idle_priority() const { return has_idle_priority_; }
+
   // For a worker that speaks another protocol.
   int socket() const { return socket_.get(); }
 
@@ -69,6 +72,7 @@ class WorkerProcess {
   Heartbeat* heartbeat_ = nullptr;
   TemporaryFolder folder_;
   std::string cublas_;
+  bool has_idle_priority_ = false;
 };
 
 // Whether a worker that is started now ends by itself before it can answer.

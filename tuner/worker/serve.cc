@@ -63,7 +63,7 @@ class Worker {
   absl::Status Handle(const worker::Request& request, worker::Reply& reply) try {
     heartbeat_.Begin(Activity::kSettingUp);
     if (request.has_find_gpus()) {
-      const Inventory gpus = FindGpus();
+      const Inventory gpus = FindGpus(request.find_gpus());
       for (const DeviceInfo& gpu : gpus.devices) ToProto(gpu, *reply.add_gpus());
       reply.mutable_warnings()->Add(gpus.warnings.begin(), gpus.warnings.end());
       return absl::OkStatus();
@@ -169,6 +169,7 @@ class Worker {
       if (request.memory_cap_bytes() > 0) Confine(request.memory_cap_bytes());
       StartCompilers(info);
     }
+    if (request.has_reference_cpu()) cpu_ = FromProto(request.reference_cpu());
     SKUD_ASSIGN_OR_RETURN(Task task, TaskOf(request, info));
     SKUD_ASSIGN_OR_RETURN(const std::vector<Candidate> now, Find(task, request.variants()));
     SKUD_ASSIGN_OR_RETURN(const std::vector<Candidate> later, Find(task, request.later()));
@@ -200,6 +201,8 @@ class Worker {
       return absl::OkStatus();
     };
     for (const Recipe& recipe : own) SKUD_RETURN_IF_ERROR(status_of(recipe));
+    for (size_t i = 0; request.wants_binaries() && i < recipes.size(); ++i)
+      AddBinaries(*recipes[i], reply);
 
     const Prepared::Id id(request.problem(), request.wide_index(), request.values(),
                           info.processors, standard.name);
@@ -220,17 +223,19 @@ class Worker {
     return absl::OkStatus();
   }
 
+  void AddBinaries(const Recipe& recipe, worker::Reply& reply) {
+    for (const auto& [binary, source] : recipe.sources) {
+      if (const auto image = binaries_.Find(binary)) (*reply.mutable_binaries())[binary] = *image;
+    }
+  }
+
   absl::Status Check(Checker& checker, const Candidate& candidate, worker::Reply& reply) {
     SKUD_ASSIGN_OR_RETURN(const Verdict verdict, checker.Check(candidate));
     reply.set_fault(verdict.fault);
     reply.set_error(verdict.error);
     reply.set_refusal(verdict.refusal);
-    if (!verdict.is_right()) return absl::OkStatus();
     // The daemon cannot count on the folder: the disk may be full.
-    for (const auto& [binary, image] :
-         binaries_.FindAll(candidate.recipe.program).value_or(Binaries{})) {
-      (*reply.mutable_binaries())[binary] = *image;
-    }
+    if (verdict.is_right()) AddBinaries(candidate.recipe, reply);
     return absl::OkStatus();
   }
 

@@ -106,6 +106,9 @@ worker::Request TrialRunner::RequestFor(const Setup& setup) const {
     file.set_path(path);
     file.set_text(text);
   }
+  if (const std::optional<DeviceInfo>& cpu = parts_.options.reference_cpu; cpu.has_value())
+    ToProto(*cpu, *prepare.mutable_reference_cpu());
+  prepare.set_wants_binaries(context_.used != nullptr);
   prepare.set_own_includes(setup.op->source.own_includes);
   prepare.set_all_includes(setup.op->source.all_includes);
   return request;
@@ -115,7 +118,8 @@ worker::Request TrialRunner::RequestFor(const Setup& setup) const {
 absl::Status TrialRunner::Restore(Setup& setup) {
   while (!setup.is_ready) {
     if (worker_ == nullptr) {
-      SKUD_ASSIGN_OR_RETURN(worker_, parts_.pool.Acquire(needs_fresh_worker_, cublas_));
+      SKUD_ASSIGN_OR_RETURN(worker_,
+                            parts_.pool.Acquire(needs_fresh_worker_, cublas_, context_.is_idle));
       run_by_worker_ = needs_fresh_worker_ ? std::set<std::string>{} : std::set<std::string>{""};
     }
     worker::Request request = RequestFor(setup);
@@ -132,6 +136,8 @@ absl::Status TrialRunner::Restore(Setup& setup) {
     }
     SKUD_RETURN_IF_ERROR(StatusOf(reply));
     for (const auto& entry : reply.unbuilt()) setup.unbuilt[entry.first] = entry.second;
+    for (const auto& entry : reply.binaries())
+      (*context_.used)[entry.first] = std::make_shared<const std::string>(entry.second);
     setup.plain = reply.plain();
     setup.plain_time = absl::Seconds(reply.plain_seconds());
     setup.is_ready = true;
@@ -198,6 +204,8 @@ absl::StatusOr<Trial> TrialRunner::Try(Setup& setup, const std::string& variant,
     spent_ += exchange.spent;
     if (exchange.end == End::kAnswered) return TrialOf(variant, reply);
     const bool is_overdue = exchange.end == End::kCandidateOverdue;
+    // Its threads may only have been starved, so it is judged at the usual priority.
+    if (is_overdue && std::exchange(context_.is_idle, false)) continue;
     if (!is_overdue && exchange.end != End::kFaulted) {
       SKUD_RETURN_IF_ERROR(CountLostWorker(exchange));
       continue;

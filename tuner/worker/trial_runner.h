@@ -40,7 +40,9 @@ class TrialRunner {
     // Called between trials, and while timing waits for the device. It may do other jobs, and says
     // whether anyone is waiting for this one.
     std::function<bool()> pause = [] { return true; };
-    bool is_awaited = true;  // When it begins.
+    bool is_awaited = true;    // When it begins.
+    bool is_idle = false;      // Its workers run at idle priority.
+    Binaries* used = nullptr;  // If it is set, it gets every binary that the job needs.
   };
 
   TrialRunner(const Parts& parts, JobContext context)
@@ -125,7 +127,7 @@ class TrialRunner {
   absl::Duration AllowedOn(const Setup& setup) const;
 
   const Parts parts_;
-  const JobContext context_;
+  JobContext context_;
   Setup subject_{0, context_.budget_bytes};
   Setup probe_{1};
   Setup beside_{2};

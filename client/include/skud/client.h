@@ -131,6 +131,12 @@ class SKUD_API Client {
   Result<LoadedPlan> LoadOn(const Placement& placement, std::string_view problem,
                             const CallOptions& options = {}) const;
 
+  // The same for several problems, in one round trip. Where it gives no plan, LoadOn tells why, or
+  // gets one.
+  Result<std::vector<std::optional<LoadedPlan>>> LoadAllOn(const Placement& placement,
+                                                           const std::vector<std::string>& problems,
+                                                           const CallOptions& options = {}) const;
+
   // The count of threads that LoadForCpu would plan for, on this thread, if it were given 0.
   static int CpuThreads();
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -38,6 +39,10 @@ class SKUD_API Sequence {
   // As LoadedPlan::Launch, with a pointer for each argument and perhaps one for the arena. All
   // pointers are checked before any step runs. A bad index stops it at the step that meets it.
   Status Launch(std::span<void* const> pointers, void* stream) const;
+
+  // The same for a profiler. It launches the steps one by one, and calls `before` ahead of each.
+  Status LaunchInSteps(std::span<void* const> pointers, void* stream,
+                       const std::function<void(size_t step)>& before) const;
 
  private:
   std::shared_ptr<const State> state_;

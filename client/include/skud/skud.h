@@ -54,6 +54,14 @@ SKUD_API int skud_cpu_thread_limit(void);
 SKUD_API int skud_plan_on(skud_client_t* client, const char* problem, int gpu, int timeout_ms,
                           skud_plan_t** plan);
 
+/* The same for `count` problems, in one round trip. Where it leaves a plan null, skud_plan_on tells
+ * why, or gets one. */
+SKUD_API int skud_plans_on(skud_client_t* client, const char* const* problems, size_t count,
+                           int gpu, int timeout_ms, skud_plan_t** plans);
+
+/* 0 if it is a default or provisional, so that a later request may get a better one. */
+SKUD_API int skud_plan_is_settled(const skud_plan_t* plan);
+
 /* Calls any method of skud.v1.Skud that takes one request, such as "Explain". The request and each
  * message of the answer are in protobuf's JSON mapping. A message is valid until `receive` returns,
  * which it does with 0 to go on, or anything else to cancel the call. */
@@ -126,6 +134,11 @@ SKUD_API size_t skud_sequence_workspace_bytes(const skud_sequence_t* sequence);
 /* As skud_launch, with a pointer for each argument and perhaps one for the arena. */
 SKUD_API int skud_sequence_launch(const skud_sequence_t* sequence, void* const* pointers,
                                   size_t count, void* stream);
+/* The same for a profiler. It launches the steps one by one, and calls `before` ahead of each. */
+SKUD_API int skud_sequence_launch_in_steps(const skud_sequence_t* sequence, void* const* pointers,
+                                           size_t count, void* stream,
+                                           void (*before)(size_t step, void* context),
+                                           void* context);
 SKUD_API void skud_sequence_free(skud_sequence_t* sequence);
 
 /* For a framework that lends out neither its allocator nor its stream. `gpu` is as for

@@ -29,7 +29,7 @@ std::vector<Offer> LoopOffers(const Task& task, const Loops& loops) {
            .plain = threads == 1 && side == 0});
     }
   }
-  if (!task.device.has_host_compiler()) return offers;
+  if (!task.device.has_host_kernels()) return offers;
   const bool is_quick = loops.is_quick.value_or(std::ranges::all_of(task.call.tensors, IsSmall));
   for (Offer& offer : offers) {
     offer.prior = Prior::kLastResort;

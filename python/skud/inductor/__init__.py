@@ -1,11 +1,11 @@
 """`torch.compile(model, backend="skud")`: Inductor, with a pass that hands layers and chains to skud."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch._dynamo.callback import callback_handler
 from torch._dynamo.exc import TensorifyScalarRestartAnalysis
+from torch._functorch import config as autograd_config
 from torch._inductor import config, list_mode_options
 from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 
@@ -50,7 +50,7 @@ def _trace_again_frozen() -> None:
     raise TensorifyScalarRestartAnalysis(restart_reason="freezing")
 
 
-def _compile(
+def compile_graph(
     graph: torch.fx.GraphModule, inputs: list[Any], patches: dict[str, Any], report: Report | None = None
 ) -> Any:
     patches = dict(patches)
@@ -65,11 +65,14 @@ def _compile(
         return compile_fx(graph, inputs, config_patches=patches)
     if contract:  # So that a bad value is an error, and not a reason to use PyTorch's kernels.
         _daemon.ask("Describe", {"problem": problem_text("neg f32:0", [], contract)}, _PING_TIMEOUT_S)
-    if patches.get("freezing") and not config.freezing and not torch.is_grad_enabled():
+    freezes = patches.get("freezing", config.freezing) and not torch.is_grad_enabled()
+    is_ahead_of_time = autograd_config.bundled_autograd_cache and autograd_config.force_autograd_cache
+    if freezes and not config.freezing and not is_ahead_of_time:
         _trace_again_frozen()
 
     # Another PyTorch may lack what these import.
     from skud.inductor import invariance
+    from skud.inductor.ahead_of_time import with_embedded_weights
     from skud.inductor.freezing import with_frozen_weights
     from skud.inductor.handover import Settings
     from skud.inductor.hooks import with_hooks
@@ -79,7 +82,15 @@ def _compile(
     settings = Settings(contract, not is_training)
     patches = with_hooks(patches | (invariance.SETTINGS if settings.is_invariant else {}), settings, report)
     decompositions = invariance.decompositions() if settings.is_invariant else None
-    return compile_fx(graph, inputs, with_frozen_weights(compile_fx_inner), patches, decompositions)
+    compile_inner = with_frozen_weights(compile_fx_inner)
+    if freezes and is_ahead_of_time:
+        compile_inner, patches = with_embedded_weights(compile_fx_inner, graph, inputs, patches)
+    return compile_fx(graph, inputs, compile_inner, patches, decompositions)
+
+
+def patches_of(mode: str | None = None, options: dict[str, Any] | None = None, **_: Any) -> dict[str, Any]:
+    patches: dict[str, Any] = list_mode_options(mode or "default")
+    return patches | {key.replace("-", "_"): value for key, value in (options or {}).items()}
 
 
 def backend(
@@ -91,11 +102,4 @@ def backend(
     name: str | None = None,
 ) -> Any:
     """Takes Inductor's `mode` and `options`, and among those "skud.contract"."""
-    patches = {key.replace("-", "_"): value for key, value in (options or {}).items()}
-    return _compile(graph, inputs, list_mode_options(mode or "default") | patches)
-
-
-def explain_model(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
-    report = Report()
-    torch.compile(model, backend=lambda graph, inputs: _compile(graph, inputs, {}, report))(*args, **kwargs)
-    return report
+    return compile_graph(graph, inputs, patches_of(mode, options))

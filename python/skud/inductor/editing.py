@@ -14,7 +14,7 @@ from torch.fx.node import map_arg
 
 from skud.inductor import lowering
 from skud.inductor.kernel import Kernel
-from skud.inductor.nodes import aten, is_view
+from skud.inductor.nodes import aten, is_view, origin_of
 from skud.inductor.program import Program
 
 
@@ -27,11 +27,11 @@ def fake_of(target: Any, args: Any, kwargs: Any = None) -> Any:
         return target(*args, **kwargs)
 
 
-def add(before: Node, target: Any, *args: Any) -> Node:
+def add(before: Node, target: Any, *args: Any, **kwargs: Any) -> Node:
     with before.graph.inserting_before(before):
-        node = before.graph.call_function(target, args)
-    node.meta = {key: value for key, value in before.meta.items() if key in ("custom", "stack_trace")}
-    node.meta["val"] = fake_of(target, args)
+        node = before.graph.call_function(target, args, kwargs)
+    node.meta = origin_of(before)
+    node.meta["val"] = fake_of(target, args, kwargs)
     return node
 
 

@@ -4,7 +4,6 @@ Inductor would rewrite products for MKL and oneDNN as it freezes. So those that 
 from it under other names, until the handover.
 """
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -43,16 +42,18 @@ def _product_of(node: Node) -> Product:
     )
 
 
-def hide(graph: Graph) -> None:
-    may_move = not minds_strides(graph)
+def hide(graph: Graph) -> set[str]:
+    """Gives the reasons why it has left any to Inductor."""
+    may_move, reasons = not minds_strides(graph), set()
     for node in graph.nodes:
-        with contextlib.suppress(Declined):
-            if (
-                node.target in _HIDDEN
-                and not tensor_of(node).is_cuda
-                and (not _product_of(node).window or may_move)
-            ):
+        try:
+            if node.target in _HIDDEN and not tensor_of(node).is_cuda:
+                if _product_of(node).window and not may_move:
+                    raise Declined("an op of the graph depends on strides")
                 node.target = _HIDDEN[node.target]
+        except Declined as reason:
+            reasons.add(str(reason))
+    return reasons
 
 
 def show(graph: Graph) -> None:
@@ -173,12 +174,19 @@ class _Frozen(FrozenGraph):
         self.finish()
 
 
+def freeze_products(module: GraphModule) -> None:
+    """For a graph whose weights are attributes."""
+    if can_hand_over() and any(
+        node.target in _SHOWN or node.target in WITH_CODES for node in module.graph.nodes
+    ):
+        _Frozen(module).run()
+
+
 def with_frozen_weights(compile_inner: Callable[..., Any]) -> Callable[..., Any]:
     def compile_frozen(module: GraphModule, *args: Any, **kwargs: Any) -> Any:
-        has_products = any(node.target in _SHOWN or node.target in WITH_CODES for node in module.graph.nodes)
-        if config.freezing and has_products and can_hand_over():
+        if config.freezing:
             with torch.no_grad(), torch.utils._python_dispatch._disable_current_modes(), torch.device("cpu"):
-                _Frozen(module).run()
+                freeze_products(module)
         return compile_inner(module, *args, **kwargs)
 
     return compile_frozen

@@ -10,7 +10,7 @@ from torch.fx import GraphModule, Node
 
 from skud._constants import Constant
 from skud.inductor import lowering
-from skud.inductor.nodes import aten, readers_of
+from skud.inductor.nodes import aten, origin_of, readers_of
 from skud.inductor.sites import Weights
 from skud.inductor.steps import is_known
 
@@ -67,7 +67,7 @@ class FrozenGraph:
     def call(self, before: Node, target: Any, *args: Any) -> Node:
         with self.graph.inserting_before(before):
             node = self.graph.call_function(target, args)
-        node.meta = {key: value for key, value in before.meta.items() if key in ("custom", "stack_trace")}
+        node.meta = origin_of(before)
         return node
 
     def held(self, before: Node, constant: Constant, like: torch.Tensor, strides: Any = None) -> Node:

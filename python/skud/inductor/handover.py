@@ -16,16 +16,27 @@ from skud._launches import problem_text
 from skud._tensors import Operand
 from skud.inductor import layers, lowering
 from skud.inductor.cost_model import check_pays, images_of
-from skud.inductor.editing import add_call, erase, minds_strides, substitute
+from skud.inductor.editing import add, add_call, erase, minds_strides, substitute
 from skud.inductor.invariance import check_is_invariant, mark_invariant
-from skud.inductor.nodes import PRODUCTS, Declined, aten, base_of, element_named, is_view, name_of
+from skud.inductor.nodes import (
+    PRODUCTS,
+    Declined,
+    aten,
+    base_of,
+    element_named,
+    is_row_major,
+    is_view,
+    module_of,
+    name_of,
+    shape_of,
+)
 from skud.inductor.program import Program, is_wide_image
 from skud.inductor.recomputation import mark_twins
 from skud.inductor.regions import find_regions
 from skud.inductor.report import Report
 from skud.inductor.rotation import take_rotation
 from skud.inductor.sequences import join_calls
-from skud.inductor.sites import operand_of
+from skud.inductor.statement import operand_of
 from skud.inductor.steps import is_known
 from skud.inductor.warming import warm
 
@@ -43,6 +54,8 @@ _PARTS: dict[Any, _Take] = {aten.mean.dim: layers.take_mean_of_images, aten.cat.
 class Settings:
     contract: dict[str, str] = field(default_factory=dict)
     is_inference: bool = True
+    unhidden: set[str] = field(default_factory=set, repr=False)
+    """Why some products were left for Inductor to freeze."""
 
     @property
     def is_invariant(self) -> bool:
@@ -63,7 +76,7 @@ class _Rewrite:
 
     def __init__(self, graph: Graph, settings: Settings) -> None:
         self.graph = graph
-        self.report = Report()
+        self.report, self.unhidden = Report(), settings.unhidden
         self.is_inference, self.is_invariant = settings.is_inference, settings.is_invariant
         # A winner takes its default's place while the model runs, which must then change no bits.
         is_deterministic = torch.are_deterministic_algorithms_enabled()
@@ -72,10 +85,19 @@ class _Rewrite:
     def leave(self, nodes: list[Node], reason: str) -> None:
         names = [name_of(node) for node in nodes if node.target is not operator.getitem]
         if names:
-            self.report.left[" ".join(dict.fromkeys(names)), reason] += 1
+            self.report.leave(" ".join(dict.fromkeys(names)), reason, module_of(nodes[0]))
+
+    def why_unknown(self, node: Node) -> str:
+        if getattr(node.target, "namespace", "") in ("mkl", "mkldnn") and self.unhidden:
+            return ", or ".join(sorted(self.unhidden))
+        return "the backend has no such op"
 
     def run(self) -> None:
-        why_not = "" if self.is_inference else "in training it stays PyTorch's"
+        why_not = (
+            ""
+            if self.is_inference
+            else "gradients are recorded, as in training; for inference use torch.no_grad()"
+        )
         if self.is_invariant:
             mark_invariant(self.graph)
         elif mark_twins(self.graph):
@@ -103,12 +125,14 @@ class _Rewrite:
             if node.op == "call_function" and not (
                 is_judged or is_view(node) or _is_own(node) or _is_size(node)
             ):
-                self.leave([node], "the backend has no such op")
+                self.leave([node], self.why_unknown(node))
         self.take_regions(may_move=not why_not)
         if self.is_invariant:
             check_is_invariant(self.graph, self.report)
         problems = self.count_calls()
         join_calls(self.graph, joins=self.is_inference)
+        if config.fallback_by_default:
+            _spare_the_compiler(self.graph)
         warm(problems)
 
     def take(self, node: Node, take: _Take) -> None:
@@ -116,6 +140,9 @@ class _Rewrite:
             take(node, self.contract)
         except Declined as reason:
             self.leave([node], str(reason))
+        # Its call stands where its epilogue ends, which may be in another module.
+        for call in self.graph.find_nodes(op="call_function", target=lowering.run):
+            call.meta.setdefault("skud_module", module_of(node))
 
     def take_regions(self, may_move: bool) -> None:
         images = images_of(self.graph)
@@ -147,10 +174,21 @@ class _Rewrite:
                 problem = problem_text(
                     call.kernel.op, operands, call.kernel.attributes | {"const": constants or None}
                 )
-                self.report.taken[problem] += 1
+                self.report.take(problem, node.meta.get("skud_module", module_of(node)))
                 if all(isinstance(operand, Operand) for operand in operands):
                     problems[problem, "" if values[0].is_cuda else "cpu"] = None
         return list(problems)
+
+
+def _spare_the_compiler(graph: Graph) -> None:
+    """Inductor is to run all else on PyTorch's kernels. The calls stay direct, and their copies become ops."""
+    for call in graph.find_nodes(op="call_function", target=lowering.run):
+        inputs = list(call.args[0])
+        for i in Program.from_text(call.args[3]).images():
+            if is_wide_image(shape_of(inputs[i])) and not is_row_major(inputs[i]):
+                inputs[i] = add(call, aten.clone.default, inputs[i], memory_format=torch.contiguous_format)
+        call.update_arg(0, inputs)
+        call.meta["custom"] = call.meta.get("custom", {}) | {"compile_with_inductor": {}}
 
 
 def _is_own(node: Node) -> bool:
@@ -173,5 +211,5 @@ def hand_over(graph: Graph, settings: Settings) -> Report:
     elif settings.is_invariant:
         raise BadProblem("batch_invariant=true needs Inductor's Python wrapper")
     else:
-        rewrite.report.left["everything", "skud is called only from Inductor's Python wrapper"] += 1
+        rewrite.report.leave("everything", "skud is called only from Inductor's Python wrapper", "")
     return rewrite.report

@@ -22,7 +22,7 @@ _AwarePass: Any = getattr(custom_graph_pass, "CustomInferenceAwareGraphPass", No
 _BasePass: Any = _AwarePass or CustomGraphPass
 
 
-def _uuid(theirs: list[Any], settings: Settings | None = None) -> Any:
+def _uuid(theirs: list[Any], settings: object = None) -> Any:
     """Inductor caches nothing that has passed through a hook with none."""
     uuids = [each.uuid() if hasattr(each, "uuid") else None for each in theirs]
     if None in uuids:
@@ -56,8 +56,7 @@ class _Pass(_BasePass):
         report = hand_over(graph, self.settings)
         log.info("%s", report)
         if self.report is not None:
-            self.report.taken += report.taken
-            self.report.left += report.left
+            self.report.add(report)
 
 
 class _Hiding(CustomGraphPass):
@@ -65,10 +64,10 @@ class _Hiding(CustomGraphPass):
 
     def __init__(self, theirs: Any, settings: Settings, freezes: bool) -> None:
         self.theirs = flattened([theirs or []])
-        self.settings, self.freezes = settings, freezes
+        self.settings, self.freezes, self.salt = settings, freezes, ""
 
     def uuid(self) -> Any:
-        return _uuid(self.theirs)
+        return _uuid(self.theirs, self.salt)
 
     def __deepcopy__(self, _: object) -> "_Hiding":
         return self
@@ -82,7 +81,7 @@ class _Hiding(CustomGraphPass):
         if self.settings.is_invariant:
             mark_invariant(graph)
         if self.freezes:
-            freezing.hide(graph)
+            self.settings.unhidden.update(freezing.hide(graph))
 
 
 class _Partitioner(CustomPartitionerFn):

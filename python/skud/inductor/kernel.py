@@ -79,12 +79,12 @@ class Kernel:
     outputs: Sequence[tuple[str, Form]]  # Each one's element.
 
     def new_outputs(self, operands: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        shapes = self._shapes_of([operand.shape for operand in operands])
+        shapes = self.shapes_of([operand.shape for operand in operands])
         return [
             operands[0].new_empty(shapes[form], dtype=dtype_of(element)) for element, form in self.outputs
         ]
 
-    def _shapes_of(self, shapes: list[Any]) -> dict[Form, list[Any]]:
+    def shapes_of(self, shapes: list[Any]) -> dict[Form, list[Any]]:
         x = shapes[0]
         if self.op == "gemm":
             return {"whole": [*x[:-1], shapes[1][-1]]}

@@ -4,13 +4,18 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
+import sympy
 import torch
 from torch._inductor import ir
+from torch._inductor.codegen.wrapper import pexpr
 from torch._inductor.lowering import register_lowering
 from torch._inductor.utils import convert_shape_to_inductor
 from torch._inductor.virtualized import V
+from torch.utils._sympy.symbol import SymT, symbol_is_type
 
+from skud._library import CPU
 from skud.inductor.kernel import dequantized, values_of
+from skud.inductor.nodes import element_named
 from skud.inductor.program import Program, is_wide_image
 from skud.inductor.sites import site
 
@@ -114,18 +119,27 @@ class _Call(ir.ExternKernel):
     def should_allocate(self) -> bool:
         return True
 
+    def site_in(self, root: Any) -> str:
+        """What calls it, which it has the module define."""
+        name = self.python_kernel_name
+        if len(self.inputs) > Program.from_text(self.text).inputs:
+            root.add_import_once(f"{name} = {self.text!r}")
+            return f"{self.inputs[-1].codegen_reference()}.skud.site({name})"
+        root.add_import_once("from skud.inductor.sites import site as skud_site")
+        root.add_import_once(f"{name} = skud_site({self.text!r})")
+        return str(name)
+
+    def operands(self) -> list[Any]:
+        return list(self.inputs[: Program.from_text(self.text).inputs])
+
     def codegen(self, wrapper: Any) -> None:
         root = wrapper
         while hasattr(root, "parent_wrapper"):
             root = root.parent_wrapper
-        name, count = self.python_kernel_name, Program.from_text(self.text).inputs
-        arguments = [given.codegen_reference() for given in self.inputs]
-        if len(arguments) > count:
-            root.add_import_once(f"{name} = {self.text!r}")
-            name = f"{arguments.pop()}.skud.site({name})"
-        else:
-            root.add_import_once("from skud.inductor.sites import site as skud_site")
-            root.add_import_once(f"{name} = skud_site({self.text!r})")
+        if root is wrapper and not hasattr(wrapper, "skud_has_fetched"):
+            wrapper.skud_has_fetched = True
+            _write_fetch(wrapper, self.get_device())
+        name, arguments = self.site_in(root), [given.codegen_reference() for given in self.operands()]
         if self.constant_args:
             arguments.append(f"sizes={wrapper.codegen_python_shape_tuple(self.constant_args)}")
         # Inductor does not allocate an output that turns out to have no use.
@@ -136,6 +150,47 @@ class _Call(ir.ExternKernel):
             for output in self.get_outputs()
         ]
         wrapper.writeline(f"{name}({', '.join(arguments)}, out=({', '.join(outputs)}))")
+
+
+def _write_fetch(wrapper: Any, device: torch.device) -> None:
+    """Ahead of a graph's first call, the lines that ask for the plans of them all if its sizes are new."""
+    symbols: set[Any] = set()
+
+    def spelled(numbers: Sequence[Any]) -> str:
+        numbers = [V.graph.sizevars.simplify(sympy.sympify(n)) for n in numbers]
+        symbols.update(*(n.free_symbols for n in numbers))
+        return "(" + "".join(f"{pexpr(n)}, " for n in numbers) + ")"
+
+    def layout_of(x: Any) -> str:
+        layout = x.get_layout()
+        sizes, address = (
+            f"{spelled(layout.size)}, {spelled(layout.stride)}",
+            spelled([layout.offset * x.dtype.itemsize]),
+        )
+        return f"({element_named(x.dtype)!r}, {sizes}, *{address})"
+
+    calls = {}
+    for call in V.graph.operations:
+        if (
+            isinstance(call, _Call)
+            and call.get_device() == device
+            and call.get_name() not in V.graph.removed_buffers
+        ):
+            layouts, sizes = [*map(layout_of, call.operands())], spelled(call.constant_args)
+            inputs = [
+                x.codegen_reference() if x.get_name() in V.graph.graph_inputs else layout
+                for x, layout in zip(call.operands(), layouts, strict=True)
+            ]
+            calls.setdefault(
+                (call.text, sizes, *layouts), f"({call.site_in(wrapper)}, [{', '.join(inputs)}], {sizes})"
+            )
+    if len(calls) < 2 or not symbols or not all(symbol_is_type(symbol, SymT.SIZE) for symbol in symbols):
+        return
+    wrapper.add_import_once("from skud.inductor.sites import Graph as SkudGraph")
+    wrapper.add_import_once("skud_graph = SkudGraph()")
+    gpu = device.index if device.type == "cuda" else CPU
+    sizes = ", ".join(sorted(map(str, symbols)))
+    wrapper.writeline(f"if skud_graph.is_new({sizes}): skud_graph.fetch({gpu}, {', '.join(calls.values())})")
 
 
 @register_lowering(run, type_promotion_kind=None)

@@ -1,6 +1,7 @@
 """Facts about the nodes of a graph that Inductor is about to lower."""
 
 import operator
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -106,3 +107,19 @@ def arguments_of(node: Node) -> dict[str, Any]:
 
 def name_of(node: Node) -> str:
     return str(getattr(node.target, "__name__", node.target)).partition(".")[0]
+
+
+def module_of(node: Node) -> str:
+    """The path of the innermost module that it came from, such as "layers.0.mlp"; or nothing."""
+    paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    words = re.findall(r"\w+", paths[-1] if paths else "")
+    return ".".join(
+        [word for word in words if word not in ("L", "G", "getattr", "_modules", "forward", "__self__")][1:]
+    )
+
+
+def origin_of(node: Node) -> dict[str, Any]:
+    """What a node that takes its place inherits."""
+    return {
+        key: value for key, value in node.meta.items() if key in ("custom", "stack_trace", "nn_module_stack")
+    }

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -13,16 +12,18 @@ import torch
 from skud import _native, _plans
 from skud._constants import Constant
 from skud._errors import BadIndex, Error, from_status
-from skud._launches import delegating, flattened, launch_of, plan_of
-from skud._library import LoadedSequence
+from skud._launches import delegating, flattened, launch_of, problem_text
+from skud._library import CPU, LoadedSequence
+from skud._profiling import show_in_profiles
 from skud._tensors import ELEMENTS, Operand, describe
 from skud.inductor.growth import growing
-from skud.inductor.kernel import Kernel
-from skud.inductor.nodes import element_named
-from skud.inductor.program import Call, Program, Weight
+from skud.inductor.kernel import Kernel, values_of
+from skud.inductor.program import Call, Program
 from skud.inductor.report import warn_once
+from skud.inductor.statement import Statement
 
 _TIMEOUT_S = 30.0
+_MOST_SIZES = 4096
 
 
 def _refused(
@@ -60,61 +61,39 @@ def _kernel_op(kernel: Kernel) -> _native.Op:
     def make_launch(operands: tuple[Any, ...], _: Sequence[int]) -> _native.Launch:
         return launch_of(kernel.op, list(operands), kernel.attributes, timeout_s=_TIMEOUT_S)[0]
 
-    return _op_of(
+    op = _op_of(
         make_launch, None if kernel.attributes.get("batch_invariant") == "true" else kernel.run_in_pytorch
     )
-
-
-def operand_of(value: torch.Tensor) -> Operand:
-    """For a tensor that has no memory, and whose storage will be aligned."""
-    address = int(value.storage_offset()) * value.element_size()
-    element = ELEMENTS[element_named(value.dtype)]
-    return Operand(element, tuple(map(int, value.shape)), tuple(map(int, value.stride())), address)
+    op.problems = lambda inputs, _: [problem_text(kernel.op, inputs, kernel.attributes)]
+    return op
 
 
 class _Sequence:
     """A program on the CPU, over some constants."""
 
     def __init__(self, program: Program, constants: Sequence[Constant]) -> None:
-        self.program, self.bases = program, program.bases()
-        self.constants = {
-            i: constants[base.index] for i, base in enumerate(self.bases) if isinstance(base, Weight)
-        }
+        self.program, self.statement = program, Statement(program, constants)
         self.kernel_ops: dict[str, _native.Op] = {}
 
+    def problems(self, inputs: tuple[Operand, ...], sizes: tuple[int, ...]) -> list[str]:
+        return [call.problem for call in self.statement.calls_for(inputs, sizes)]
+
     def make_launch(self, operands: tuple[Any, ...], sizes: Sequence[int]) -> _native.Launch:
-        program = self.program
-        shapes = [torch.empty(x.shape, dtype=x.dtype, device="meta") for x in operands]
-        values = program.values(shapes, sizes)
-        arguments = {value: i for i, value in enumerate([*range(program.inputs), *program.outputs])}
-
-        def stated(value: int) -> Operand:
-            if value in self.constants:
-                return describe(self.constants[value])
-            return describe(operands[value]) if value < program.inputs else operand_of(values[value])
-
-        def place(value: int) -> tuple[int, int]:
-            base = self.bases[value]
-            if isinstance(base, Weight):
-                return 0, 0
-            offset = values[value].storage_offset() * values[value].element_size()
-            return arguments.get(base, len(arguments) + base), offset
-
+        calls = self.statement.calls_for(tuple(describe(x).anywhere() for x in operands), tuple(sizes))
+        problems = dict.fromkeys(call.problem for call in calls)
+        _plans.fetch(problems, CPU, _TIMEOUT_S)
+        held = {problem: _plans.get(problem, CPU, _TIMEOUT_S) for problem in problems}
+        plans = [held[call.problem].loaded for call in calls]
+        steps = [
+            (plan.bound_to([one.held for one in call.constants]) if call.constants else plan, call.places)
+            for plan, call in zip(plans, calls, strict=True)
+        ]
         launch = _native.Launch()
-        launch.due, steps = math.inf, []
-        for call in program.calls():
-            constants = {
-                i: self.constants[value] for i, value in enumerate(call.operands) if value in self.constants
-            }
-            kernel = call.kernel
-            plan, due = plan_of(
-                kernel.op, [*map(stated, call.operands)], constants, kernel.attributes, _TIMEOUT_S
-            )
-            steps.append((plan, [*map(place, call.operands + call.outputs)]))
-            launch.due = min(launch.due, due)
-        launch.owner = sequence = LoadedSequence(len(arguments), steps)
+        launch.owner = sequence = LoadedSequence(self.statement.arguments, steps)
         launch.plan, launch.is_sequence = sequence.address, True
+        launch.due = min(one.due for one in held.values())
         launch.host_workspace_bytes = sequence.workspace_bytes
+        show_in_profiles(launch, plans)
         return launch
 
     def run_apart(self, *operands: Any, out: Any, sizes: Sequence[int] = ()) -> None:
@@ -124,7 +103,7 @@ class _Sequence:
             key = json.dumps(asdict(call.kernel))
             if key not in self.kernel_ops:
                 self.kernel_ops[key] = _kernel_op(call.kernel)
-            given = [self.constants.get(value, values[value]) for value in call.operands]
+            given = [self.statement.constants.get(value, values[value]) for value in call.operands]
             self.kernel_ops[key](*given, out=[values[value] for value in call.outputs])
 
         with torch.no_grad():
@@ -143,7 +122,9 @@ def _op_for(program: Program, constants: Sequence[Constant]) -> _native.Op:
     if program == Program.of(kernel, program.inputs):
         return _kernel_op(kernel)
     sequence = _Sequence(program, constants)
-    return _op_of(sequence.make_launch, sequence.run_apart)
+    op = _op_of(sequence.make_launch, sequence.run_apart)
+    op.problems = sequence.problems
+    return op
 
 
 @functools.cache
@@ -152,9 +133,46 @@ def site(text: str) -> Callable[..., Any]:
     return _site_of(text, ())
 
 
+class Graph:
+    """Asks for the plans of all a graph's programs at once, when it is called with new sizes."""
+
+    def __init__(self) -> None:
+        self.sizes: set[tuple[int, ...]] = set()
+
+    def is_new(self, *sizes: int) -> bool:
+        if sizes in self.sizes:
+            return False
+        if len(self.sizes) >= _MOST_SIZES:
+            self.sizes.clear()
+        self.sizes.add(sizes)
+        return True
+
+    @staticmethod
+    def fetch(gpu: int, *calls: tuple[Any, Sequence[Any], tuple[int, ...]]) -> None:
+        """Each has its site, inputs and sizes. An input that is yet to be made is its element and layout."""
+
+        def stated(x: Any) -> Operand:
+            return Operand(ELEMENTS[x[0]], *x[1:], gpu) if isinstance(x, tuple) else describe(x)
+
+        problems = [
+            problem
+            for site, inputs, sizes in calls
+            if hasattr(site, "problems")
+            for problem in site.problems(tuple(stated(x).anywhere() for x in inputs), sizes)
+        ]
+        _plans.fetch(dict.fromkeys(problems), gpu, _TIMEOUT_S)
+
+
 class Weights:
     """The constants of a frozen graph. A small tensor carries this through Inductor, and its cache."""
 
     def __init__(self, constants: list[Constant]) -> None:
         self.constants = constants
         self.site = functools.cache(functools.partial(_site_of, constants=constants))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _weights_of, ([*map(values_of, self.constants)],)
+
+
+def _weights_of(tensors: list[torch.Tensor]) -> Weights:
+    return Weights([*map(Constant, tensors)])

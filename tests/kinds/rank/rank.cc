@@ -25,7 +25,7 @@ class RankComputation final : public ComputationOf<Ranking> {
   using ComputationOf::ComputationOf;
 
   std::vector<const Family*> FamiliesOn(const DeviceInfo& device) const override {
-    if (!device.has_host_compiler()) return {};
+    if (!device.has_host_kernels()) return {};
     return {&CpuCountFamily()};
   }
 };

@@ -17,7 +17,7 @@ def compiled(function, patches=None, **options):
     report = Report()
 
     def backend(graph, inputs):
-        return inductor._compile(graph, inputs, patches or {}, report)
+        return inductor.compile_graph(graph, inputs, patches or {}, report)
 
     return torch.compile(function, backend=backend, **options), report
 

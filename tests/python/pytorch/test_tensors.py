@@ -53,19 +53,18 @@ def test_autograd_is_told_of_a_write(write):
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_refuses_to_be_traced_or_to_drop_a_tangent():
+def test_no_tracer_takes_a_result_for_a_constant_and_no_tangent_is_dropped():
     x = torch.ones(4)
     ops.neg(x)
     with forward_ad.dual_level():
         assert_close(ops.neg(x), -x)
         with pytest.raises(ValueError, match="carries no tangents"):
             ops.neg(forward_ad.make_dual(x, x))
-    tracers = [make_fx, lambda f: make_fx(f, pre_dispatch=True)]
+    for pre_dispatch in (False, True):
+        assert_close(make_fx(lambda x: ops.neg(x), pre_dispatch=pre_dispatch)(x)(x + 1), -x - 1)
     if hasattr(torch.jit, "trace"):
-        tracers.append(lambda f: lambda x: torch.jit.trace(f, x))
-    for trace in tracers:
         with pytest.raises(ValueError, match="cannot be traced"):
-            trace(lambda x: ops.neg(x))(x)
+            torch.jit.trace(lambda x: ops.neg(x), x)
     for transform in [torch.func.vmap, torch.func.functionalize, torch.func.jacfwd]:
         with pytest.raises((RuntimeError, ValueError, BufferError)):
             transform(lambda x: ops.neg(x))(x)

@@ -13,7 +13,7 @@ absl::StatusOr<Standard> StandardFor(const Task& task, const Catalog& catalog,
                                      absl::FunctionRef<DeviceInfo()> cpu) {
   if (task.op().reference_program) {
     const DeviceInfo host = cpu();
-    if (!host.has_host_compiler())
+    if (!host.has_host_kernels())
       return Invalid(
           "the reference needs a C++ compiler, and the daemon has none; see skuctl status");
     return Standard{"reference", task.op().reference_program(task, host)};
