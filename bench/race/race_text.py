@@ -16,6 +16,7 @@ from typing import Any
 
 import gguf
 import llama_cpp
+import numpy
 import torch
 import transformers
 from race_cpu import describe_hardware, seconds
@@ -144,11 +145,12 @@ def race(name: str, bits: int, folder: str) -> dict[str, Any]:
         turn(readers[entrant], text)
         skud.wait()
         is_right &= bool(torch.dist(turn(readers[entrant], text)[1], want) < 0.06 * want.norm())
-    memory = torch.ones(1 << 27)
+    skud.ops.sum(memory := numpy.ones(1 << 27, "f4"))  # NumPy asks for huge pages, as skud's constants do.
+    skud.wait()
     turns, rates = [], []
     for _ in range(9):
         turns.append({entrant: turn(read, text)[0] for entrant, read in readers.items()})
-        rates.append(memory.nbytes / seconds([lambda: skud.ops.sum(memory)]))
+        rates.append(memory.nbytes / min(seconds([lambda: skud.ops.sum(memory)]) for _ in range(4)))
     speeds = {
         (who, phase): statistics.median(one[who][phase] for one in turns)
         for who in readers

@@ -99,9 +99,7 @@ def main() -> int:
             queue_tunings()
             time.sleep(1)
         added, counts, waits = zip(*new_lengths(forward, lengths), strict=True)
-        print(
-            f"a new length, {name}: {statistics.median(added):.2f} ms, {statistics.median(waits):.2f} in its trip"
-        )
+        print(f"{name}: {statistics.median(added):.2f} ms, its trip {statistics.median(waits):.2f}")
         figures += [
             (f"a new length, {name}: 1 over its round trips", 1 / max(counts), 1),
             (f"a new length, {name}: 2 ms over its cost", 2 / statistics.median(added), 1),

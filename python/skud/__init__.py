@@ -7,6 +7,8 @@
 The package starts your own daemon when it first needs one, unless $SKUD_ADDRESS names another.
 """
 
+import sys
+
 from skud import ops
 from skud._constants import Constant, constant
 from skud._definitions import Definition, define, definitions, undefine
@@ -16,6 +18,9 @@ from skud._queries import Explanation, Plan, Trial, compare, explain, plan, tune
 from skud._queries import decisions as _decisions
 from skud._saving import save
 from skud.ops import fused
+
+if hasattr(getattr(sys.modules.get("torch"), "library", None), "custom_op"):
+    from skud import torch_ops  # noqa: F401
 
 list = _decisions  # Not in __all__, so that a star import does not hide the built-in.
 

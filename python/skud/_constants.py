@@ -10,7 +10,6 @@ from skud._calls import op_named
 from skud._library import CPU
 from skud._tensors import describe
 
-
 by_token: "weakref.WeakValueDictionary[str, Constant]" = weakref.WeakValueDictionary()
 """A traced graph names each by its token."""
 

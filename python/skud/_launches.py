@@ -44,12 +44,16 @@ def _attribute(name: str, value: Any) -> str:
     return "".join(text.split())
 
 
-def problem_text(op: str, operands: Sequence[Operand], attributes: dict[str, Any]) -> str:
-    stated = [f"{name}={_attribute(name, value)}" for name, value in attributes.items() if value is not None]
+def operand_texts(op: str, operands: Sequence[Operand]) -> list[str]:
     texts = [*map(str, operands)]
     if op == "quantized_linear" and len(operands) > 1 and all(isinstance(x, Operand) for x in operands[:2]):
         texts[1] = operands[1].as_nibbles() if operands[1].holds_nibbles_for(operands[0].shape) else texts[1]
-    return " ".join([op, *texts, *stated])
+    return texts
+
+
+def problem_text(op: str, operands: Sequence[Operand], attributes: dict[str, Any]) -> str:
+    stated = [f"{name}={_attribute(name, value)}" for name, value in attributes.items() if value is not None]
+    return " ".join([op, *operand_texts(op, operands), *stated])
 
 
 def delegating(delegate: Callable[..., object], due: float = math.inf) -> _native.Launch:

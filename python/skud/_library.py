@@ -8,6 +8,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import json
+import struct
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
@@ -109,23 +110,21 @@ class LoadedPlan:
         return LoadedPlan(bound.value or 0)
 
 
-class _Place(ctypes.Structure):
-    _fields_ = [("block", c_int), ("offset_bytes", ctypes.c_ssize_t)]
-
-
-class _Step(ctypes.Structure):
-    _fields_ = [("plan", c_void_p), ("tensors", POINTER(_Place)), ("count", c_size_t)]
+_PLACE, _STEP = "in", "PPN"  # skud_place_t and skud_step_t.
 
 
 class LoadedSequence:
     def __init__(self, arguments: int, steps: Sequence[tuple[LoadedPlan, Sequence[tuple[int, int]]]]) -> None:
         """Each step has a block and an offset in bytes for each of its tensors."""
-        stated = [
-            _Step(plan.address, (_Place * len(places))(*(_Place(*place) for place in places)), len(places))
-            for plan, places in steps
-        ]
+        every = [number for _, places in steps for place in places for number in place]
+        packed = ctypes.create_string_buffer(struct.pack(_PLACE * (len(every) // 2), *every))
+        fields, first = [], ctypes.addressof(packed)
+        for plan, places in steps:
+            fields += [plan.address, first, len(places)]
+            first += len(places) * struct.calcsize(_PLACE)
+        stated = struct.pack(_STEP * len(steps), *fields)
         made = c_void_p()
-        _check(_skud.skud_sequence(arguments, (_Step * len(steps))(*stated), len(steps), byref(made)))
+        _check(_skud.skud_sequence(arguments, stated, len(steps), byref(made)))
         self.address = made.value or 0
         self.workspace_bytes: int = _skud.skud_sequence_workspace_bytes(made)
         weakref.finalize(self, _skud.skud_sequence_free, made).atexit = False

@@ -115,7 +115,10 @@ def _first(key: _Key, timeout_s: float) -> Held:
 
 def get(problem: str, gpu: int, timeout_s: float = math.inf) -> Held:
     """A caller who gives a timeout can do without. A default is asked about less and less often."""
-    key = _key(problem, gpu)
+    return _get(_key(problem, gpu), timeout_s)
+
+
+def _get(key: _Key, timeout_s: float) -> Held:
     held = _held.get(key)
     now = time.monotonic()
     if held is None:
@@ -130,11 +133,10 @@ def get(problem: str, gpu: int, timeout_s: float = math.inf) -> Held:
         return held
 
 
-def fetch(problems: Iterable[str], gpu: int, timeout_s: float) -> None:
+def _fetch(keys: list[_Key], timeout_s: float) -> None:
     """Asks in one round trip for those that `get` would have to ask for. It leaves any error to `get`."""
-    now, threads = time.monotonic(), _key("", gpu).threads
-    pauses = {}
-    for key in (_Key(problem, gpu, threads) for problem in problems):
+    now, pauses = time.monotonic(), {}
+    for key in keys:
         if (held := _held.get(key)) is None:
             pauses[key] = _FIRST_PAUSE_S
         elif held.due <= now:
@@ -145,10 +147,25 @@ def fetch(problems: Iterable[str], gpu: int, timeout_s: float) -> None:
     timeout_s = _REFRESH_TIMEOUT_S if all(key in _held for key in pauses) else timeout_s
     with contextlib.suppress(Error):
         for key, loaded in zip(
-            pauses, _ask(lambda client: client.load_all(texts, gpu, timeout_s)), strict=True
+            pauses, _ask(lambda client: client.load_all(texts, keys[0].gpu, timeout_s)), strict=True
         ):
             if loaded is not None:
                 _keep(key, loaded, pauses[key])
+
+
+def _keys(problems: Iterable[str], gpu: int) -> list[_Key]:
+    threads = _key("", gpu).threads
+    return [_Key(problem, gpu, threads) for problem in dict.fromkeys(problems)]
+
+
+def fetch(problems: Iterable[str], gpu: int, timeout_s: float) -> None:
+    """So that `get` need not ask for them."""
+    _fetch(_keys(problems, gpu), timeout_s)
+
+
+def get_all(problems: Iterable[str], gpu: int, timeout_s: float) -> dict[str, Held]:
+    _fetch(keys := _keys(problems, gpu), timeout_s)
+    return {key.problem: _get(key, timeout_s) for key in keys}
 
 
 def _await_winner(key: _Key, held: Held, timeout_s: float) -> None:

@@ -37,5 +37,5 @@ def show_in_profiles(launch: _native.Launch, plans: Sequence[LoadedPlan]) -> Non
     """A sequence has a plan, and an event, for each step."""
     if launch.is_sequence:
         launch.profiled = functools.partial(_run_steps, plans)
-    elif "torch" in sys.modules:
+    elif sys.modules.get("torch"):
         launch.profiled = functools.partial(_run_plan, plans[0])

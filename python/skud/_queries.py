@@ -152,7 +152,8 @@ def compare(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Comparis
     """
     from skud.inductor.inspection import compare_model
 
-    return compare_model(model, *args, **kwargs)
+    comparison: Comparison = compare_model(model, *args, **kwargs)
+    return comparison
 
 
 def _explain_problem(problem: str, *, device: str = "") -> Explanation:

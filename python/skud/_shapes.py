@@ -15,9 +15,9 @@ from skud._launches import flattened
 Shape = Sequence[Any]
 _Rule = Callable[[list[Shape], dict[str, Any]], Shape]
 
-_LIKE_FIRST = """flip roll contiguize triu tril cast softmax log_softmax rms_norm layer_norm cumsum index_add neg
-    abs reciprocal square sqrt rsqrt exp log sin cos tanh floor ceil round erf relu gelu gelu_tanh silu
-    sigmoid fill write_slice index_copy"""
+_LIKE_FIRST = """flip roll contiguize triu tril cast softmax log_softmax rms_norm layer_norm cumsum
+    index_add neg abs reciprocal square sqrt rsqrt exp log sin cos tanh floor ceil round erf relu gelu
+    gelu_tanh silu sigmoid fill write_slice index_copy"""
 _BROADCAST = "clamp fma addcmul addcdiv where add sub mul div pow minimum maximum eq ne gt ge lt le fused"
 
 

@@ -1,6 +1,6 @@
 """`skud.ops` and `skud.fused` as PyTorch's own ops, for `torch.compile` and `torch.export`.
 
-Tracing imports this by itself. A process that only loads an exported program must import it first.
+Tracing imports this by itself, and so does `import skud` after PyTorch. An exported program needs it.
 """
 
 import ast
@@ -16,6 +16,7 @@ from skud._launches import is_number, output_of, problem_text
 from skud._shapes import BUILT_IN, shapes_of
 from skud._tensors import BY_SPELLING, Operand
 
+_LITERALS, _SEQUENCES = (bool, str), (tuple, list, range)
 _PASSED = "SymInt[] integers, float[] floats"
 
 
@@ -29,7 +30,7 @@ class _Passed(NamedTuple):
 
 def _spelled(value: Any, passed: _Passed) -> str:
     """As a Python literal, in which a pair stands for what is passed, and "..." for what cannot be."""
-    if value is None or isinstance(value, (bool, str)):
+    if value is None or isinstance(value, _LITERALS):
         return repr(value)
     for kind, types, values in [
         ("tensor", torch.Tensor, passed.tensor),
@@ -43,7 +44,7 @@ def _spelled(value: Any, passed: _Passed) -> str:
         return f"('constant', '{value.token}')"
     if isinstance(value, torch.dtype):
         return f"('dtype', '{value}')"
-    if isinstance(value, (tuple, list, range)):
+    if isinstance(value, _SEQUENCES):
         return "[" + ", ".join([_spelled(item, passed) for item in value]) + "]"
     return "..."
 
@@ -152,7 +153,7 @@ def record(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     results = torch.ops.skud.op(call, tensors, integers, floats)
     out = kwargs.get("out")
     if out is not None:
-        targets = [*out] if isinstance(out, (tuple, list)) else [out]
+        targets = [*out] if isinstance(out, _SEQUENCES) else [out]
         if [(x.dtype, x.shape) for x in targets] != [(x.dtype, x.shape) for x in results]:
             raise BadProblem(f"{name}: out does not have the elements and the shapes of the results")
         results = [targets[i].copy_(results[i]) for i in range(len(targets))]

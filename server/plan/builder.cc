@@ -12,6 +12,25 @@ namespace {
 constexpr int64_t kMostBytesToCheckExactly = 256 << 20;
 constexpr double kMostMicrosecondsToCheckExactly = 50'000;
 
+ServedPlan Assembled(const Task& task, const Candidate& candidate, const Environment& environment,
+                     Binaries binaries) {
+  const Program& program = candidate.recipe.program;
+  return ServedPlan{.plan = {.problem = ToString(task.call.problem),
+                             .key = ToString(task.key),
+                             .environment = environment,
+                             .device = task.device.id,
+                             .sku = candidate.sku,
+                             .variant = candidate.name(),
+                             .tensors = task.call.tensors,
+                             .workspace_bytes = candidate.recipe.workspace_bytes,
+                             .steps = program.steps,
+                             .preparations = program.preparations},
+                    .program = program,
+                    .binaries = std::move(binaries),
+                    .work = task.work(),
+                    .runs_confined = task.precautions().runs_confined};
+}
+
 }  // namespace
 
 // As the problem that was measured. A key does not fix all that is compiled in.
@@ -69,6 +88,22 @@ absl::StatusOr<ServedPlan> PlanBuilder::OfDefault(const Task& task, const Deadli
                    deadline);
     if (!absl::IsFailedPrecondition(served.status())) break;
   }
+  return served;
+}
+
+std::optional<ServedPlan> PlanBuilder::Like(const LaunchPlan& earlier, const Task& task) {
+  const absl::StatusOr<Candidate> winner =
+      catalog_.Find(task, ParseVariant(earlier.variant).value_or(Variant()));
+  if (!winner.ok() || task.precautions().checks_each_shape) return std::nullopt;
+  if (const std::lock_guard lock(mutex_); verified_.Find(VerificationOf(task, *winner)) == nullptr)
+    return std::nullopt;
+  std::optional<Binaries> binaries = binaries_.FindAll(winner->recipe.program);
+  if (!binaries) return std::nullopt;
+  ServedPlan served = Assembled(task, *winner, earlier.environment, *std::move(binaries));
+  served.plan.source = earlier.source;
+  served.plan.provisional = earlier.provisional;
+  served.plan.time_us = earlier.time_us;
+  served.plan.bandwidth_share = earlier.bandwidth_share;
   return served;
 }
 
@@ -141,20 +176,7 @@ absl::StatusOr<ServedPlan> PlanBuilder::Serve(const Task& task, const Candidate&
   if (task.precautions().checks_each_shape && checked != Checked::kExactShape)
     SKUD_RETURN_IF_ERROR(CheckExactShape(task, candidate, deadline));
 
-  return ServedPlan{.plan = {.problem = ToString(task.call.problem),
-                             .key = ToString(task.key),
-                             .environment = environment,
-                             .device = task.device.id,
-                             .sku = candidate.sku,
-                             .variant = candidate.name(),
-                             .tensors = task.call.tensors,
-                             .workspace_bytes = candidate.recipe.workspace_bytes,
-                             .steps = program.steps,
-                             .preparations = program.preparations},
-                    .program = program,
-                    .binaries = *std::move(binaries),
-                    .work = task.work(),
-                    .runs_confined = task.precautions().runs_confined};
+  return Assembled(task, candidate, environment, *std::move(binaries));
 }
 
 }  // namespace skud

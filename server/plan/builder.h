@@ -50,6 +50,9 @@ class PlanBuilder {
   // The nearest key's winner, or else the best guess that passes.
   absl::StatusOr<ServedPlan> OfDefault(const Task& task, const Deadline& deadline);
 
+  // The same winner as `earlier` has, for another problem of its key, if that needs no verifying.
+  std::optional<ServedPlan> Like(const LaunchPlan& earlier, const Task& task);
+
   // The plan, or else one that a caller with that version of its library can run.
   absl::StatusOr<ServedPlan> ForLibrary(const Task& task, ServedPlan served,
                                         const std::string& library, const Deadline& deadline);

@@ -23,6 +23,17 @@ std::string MemoKey(const PlanQuery& query) {
                       query.problem);
 }
 
+// Whether its answer depends on nothing but the task's keys.
+bool IsOrdinary(const PlanQuery& query, const Task& task) {
+  return query.variant.empty() && query.library.empty() && !query.force && task.op().sha256.empty();
+}
+
+std::string KeysOf(const Task& task) {
+  std::string text = task.device.cublas.version;
+  for (const Key& key : task.keys()) absl::StrAppend(&text, "\n", ToString(key));
+  return text;
+}
+
 size_t WeightOf(const ServedPlan& served) {
   return 2048 * (1 + served.plan.steps.size()) + 512 * served.plan.tensors.size() +
          2 * served.plan.problem.size();
@@ -64,7 +75,7 @@ bool Planner::TakesLibrary(const CallersLibrary& cublas) const {
   return is_loadable;
 }
 
-absl::StatusOr<Task> Planner::Check(const PlanQuery& query) const {
+absl::StatusOr<Task> Planner::TaskOf(const PlanQuery& query) const {
   SKUD_ASSIGN_OR_RETURN(const DeviceInfo* device, FindDevice(query.device));
   SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(query.problem));
   if (query.threads < 0) return Invalid("a plan cannot be for ", query.threads, " threads");
@@ -76,6 +87,11 @@ absl::StatusOr<Task> Planner::Check(const PlanQuery& query) const {
                                      query.definition));
   if (parts_.stored.catalog.MayCallLibrary(task) && TakesLibrary(query.cublas))
     task.device.cublas = query.cublas;
+  return task;
+}
+
+absl::StatusOr<Task> Planner::Check(const PlanQuery& query) const {
+  SKUD_ASSIGN_OR_RETURN(Task task, TaskOf(query));
   if (query.variant.empty()) {
     SKUD_RETURN_IF_ERROR(parts_.stored.catalog.Candidates(task, /*at_most=*/1).status());
   } else {
@@ -97,6 +113,25 @@ std::shared_ptr<const ServedPlan> Planner::Recall(const PlanQuery& query) {
 void Planner::ForgetAnswers() {
   const std::lock_guard lock(mutex_);
   memos_.Clear();
+  by_key_.Clear();
+}
+
+// A new length of a key that has been served skips the store, and all but its winner's variant.
+std::shared_ptr<const ServedPlan> Planner::LikeEarlier(const PlanQuery& query) {
+  const absl::StatusOr<Task> task = TaskOf(query);
+  if (!task.ok() || !IsOrdinary(query, *task)) return nullptr;
+  std::unique_lock lock(mutex_);
+  const Memo* const memo = by_key_.Find(KeysOf(*task));
+  if (memo == nullptr || !parts_.stored.store.IsCurrent(memo->stamp)) return nullptr;
+  const std::shared_ptr<const ServedPlan> earlier = memo->served;
+  const ResilientStore::Stamp stamp = memo->stamp;
+  lock.unlock();
+  std::optional<ServedPlan> like = builder_.Like(earlier->plan, *task);
+  if (!like) return nullptr;
+  auto served = std::make_shared<const ServedPlan>(*std::move(like));
+  lock.lock();
+  memos_.Put(MemoKey(query), {served, stamp, absl::InfiniteFuture()}, WeightOf(*served));
+  return served;
 }
 
 absl::StatusOr<std::shared_ptr<const ServedPlan>> Planner::Plan(const PlanQuery& query,
@@ -108,8 +143,13 @@ absl::StatusOr<std::shared_ptr<const ServedPlan>> Planner::Plan(const PlanQuery&
       ++misses_;
     return recalled;
   }
+  if (auto like = LikeEarlier(query)) {
+    Count(*like);
+    return like;
+  }
   SKUD_ASSIGN_OR_RETURN(Task task, Check(query));
   const ResilientStore::Stamp stamp = parts_.stored.store.StampOf(task.key);
+  std::string keys = IsOrdinary(query, task) ? KeysOf(task) : "";
   const std::shared_ptr<const Op> op = task.call.op;
   SKUD_ASSIGN_OR_RETURN(PlanLookup lookup, Begin(query, std::move(task), deadline));
   SKUD_ASSIGN_OR_RETURN(Answer answer, Finish(std::move(lookup), deadline));
@@ -124,6 +164,8 @@ absl::StatusOr<std::shared_ptr<const ServedPlan>> Planner::Plan(const PlanQuery&
   const size_t weight = key.size() + WeightOf(*served);
   const std::lock_guard lock(mutex_);
   if (!definitions_.Holds(*op, query.definition)) return served;
+  if (!keys.empty() && answer.decision && served->plan.note.empty())
+    by_key_.Put(std::move(keys), {served, stamp}, weight);
   memos_.Put(
       std::move(key),
       {served, stamp, is_settled ? absl::InfiniteFuture() : parts_.clock() + kUnsettledMemoLife},

@@ -67,6 +67,8 @@ class Planner {
   };
 
   absl::StatusOr<PlanLookup> Begin(const PlanQuery& query, Task task, const Deadline& deadline);
+  absl::StatusOr<Task> TaskOf(const PlanQuery& query) const;
+  std::shared_ptr<const ServedPlan> LikeEarlier(const PlanQuery& query);
   bool TakesLibrary(const CallersLibrary& cublas) const;
   void NoteMiss(const Task& task);
   void Count(const ServedPlan& served);
@@ -81,6 +83,7 @@ class Planner {
 
   std::mutex mutex_;
   LruCache<Memo> memos_{32 << 20};  // By query, weighed in bytes.
+  LruCache<Memo> by_key_{8 << 20};  // The last pin or winner that was served.
   LruCache<bool> logged_misses_{1 << 12};
 
   mutable std::mutex libraries_mutex_;

@@ -1,7 +1,7 @@
 """`freezing` for `aot_compile`, which cannot save what Inductor's own freezing makes.
 
-The graph is compiled as an ordinary one, whose weights have become constants within it. So they are saved with
-it, and its inputs of those names are not read.
+The graph is compiled as an ordinary one, whose weights have become constants within it. So they are saved
+with it, and the inputs that held them are not read.
 """
 
 import secrets

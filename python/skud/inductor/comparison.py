@@ -76,7 +76,8 @@ class Comparison:
 
     def html(self) -> str:
         """A whole page, which needs no other file."""
-        return f'<!doctype html><meta charset="utf-8"><title>Eager, Inductor and skud</title>{self._repr_html_()}\n'
+        head = '<!doctype html><meta charset="utf-8"><title>Eager, Inductor and skud</title>'
+        return f"{head}{self._repr_html_()}\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         Path(path).write_text(self.html(), encoding="utf-8")

@@ -181,7 +181,7 @@ class _Rewrite:
 
 
 def _spare_the_compiler(graph: Graph) -> None:
-    """Inductor is to run all else on PyTorch's kernels. The calls stay direct, and their copies become ops."""
+    """All else is to run on PyTorch's kernels. The calls stay direct, and their copies become ops."""
     for call in graph.find_nodes(op="call_function", target=lowering.run):
         inputs = list(call.args[0])
         for i in Program.from_text(call.args[3]).images():

@@ -1,6 +1,7 @@
 """`skud.explain` and `skud.compare`, for a model that may be compiled already."""
 
 import copy
+import functools
 import inspect
 import re
 import statistics
@@ -52,7 +53,7 @@ def _unwrapped(model: Any) -> tuple[Any, dict[str, Any]]:
 
 
 def _arguments_of(context: Any) -> dict[str, Any]:
-    backend = getattr(context, "callback", None)
+    backend: Any = getattr(context, "callback", None)
     while hasattr(backend, "_torchdynamo_orig_backend"):
         backend = backend._torchdynamo_orig_backend
     return {"options": getattr(backend, "config", None), **getattr(backend, "kwargs", {})}
@@ -136,7 +137,7 @@ def compare_model(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Co
         # With a report it fails, where it would otherwise time Inductor under skud's name.
         "skud": _compiled(model, lambda graph, inputs: compile_graph(graph, inputs, patches, Report())),
     }
-    calls = {name: lambda forward=forward: forward(*args, **kwargs) for name, forward in forwards.items()}
+    calls = {name: functools.partial(forward, *args, **kwargs) for name, forward in forwards.items()}
     with torch._inductor.config.patch(freezing=patches.get("freezing", torch._inductor.config.freezing)):
         for call in calls.values():
             call()

@@ -169,7 +169,7 @@ def _write_fetch(wrapper: Any, device: torch.device) -> None:
         )
         return f"({element_named(x.dtype)!r}, {sizes}, *{address})"
 
-    calls = {}
+    calls: dict[tuple[str, ...], str] = {}
     for call in V.graph.operations:
         if (
             isinstance(call, _Call)

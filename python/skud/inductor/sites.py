@@ -80,9 +80,7 @@ class _Sequence:
 
     def make_launch(self, operands: tuple[Any, ...], sizes: Sequence[int]) -> _native.Launch:
         calls = self.statement.calls_for(tuple(describe(x).anywhere() for x in operands), tuple(sizes))
-        problems = dict.fromkeys(call.problem for call in calls)
-        _plans.fetch(problems, CPU, _TIMEOUT_S)
-        held = {problem: _plans.get(problem, CPU, _TIMEOUT_S) for problem in problems}
+        held = _plans.get_all((call.problem for call in calls), CPU, _TIMEOUT_S)
         plans = [held[call.problem].loaded for call in calls]
         steps = [
             (plan.bound_to([one.held for one in call.constants]) if call.constants else plan, call.places)
@@ -152,7 +150,7 @@ class Graph:
         """Each has its site, inputs and sizes. An input that is yet to be made is its element and layout."""
 
         def stated(x: Any) -> Operand:
-            return Operand(ELEMENTS[x[0]], *x[1:], gpu) if isinstance(x, tuple) else describe(x)
+            return Operand(ELEMENTS[x[0]], *x[1:])._replace(gpu=gpu) if isinstance(x, tuple) else describe(x)
 
         problems = [
             problem
@@ -160,7 +158,7 @@ class Graph:
             if hasattr(site, "problems")
             for problem in site.problems(tuple(stated(x).anywhere() for x in inputs), sizes)
         ]
-        _plans.fetch(dict.fromkeys(problems), gpu, _TIMEOUT_S)
+        _plans.fetch(problems, gpu, _TIMEOUT_S)
 
 
 class Weights:

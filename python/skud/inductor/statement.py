@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from skud._constants import Constant
-from skud._launches import problem_text
+from skud._launches import operand_texts, problem_text
 from skud._tensors import ELEMENTS, Operand
 from skud.inductor.kernel import dtype_of
 from skud.inductor.nodes import element_named
@@ -61,7 +61,14 @@ class Statement:
         self.arguments = len(arguments)
         self._blocks = [0 if isinstance(x, Weight) else arguments.get(x, len(arguments) + x) for x in bases]
         self._kinds = [*map(_kind_of, program.steps)]
+        self._spelled: dict[tuple[str, tuple[int, ...]], list[str]] = {}
         self.calls_for = functools.lru_cache(4)(self._calls_for)
+
+    def _attributes(self, call: Call, kind: str, held: tuple[int, ...]) -> list[str]:
+        if (kind, held) not in self._spelled:
+            attributes = call.kernel.attributes | {"const": held or None}
+            self._spelled[kind, held] = problem_text("", [], attributes).split()
+        return self._spelled[kind, held]
 
     def _calls_for(self, inputs: tuple[Operand, ...], sizes: tuple[int, ...]) -> list[StatedCall]:
         values: list[Any] = [*inputs]
@@ -80,8 +87,12 @@ class Statement:
             if isinstance(step, Call):
                 held = tuple(i for i, value in enumerate(used) if value in self.constants)
                 if (problem := problems.get((key, held))) is None:
-                    attributes = step.kernel.attributes | ({"const": held} if held else {})
-                    problem = problems[key, held] = problem_text(step.kernel.op, key[1:], attributes)
+                    words = [
+                        step.kernel.op,
+                        *operand_texts(step.kernel.op, key[1:]),
+                        *self._attributes(step, kind, held),
+                    ]
+                    problem = problems[key, held] = " ".join(words)
                 places = [
                     (self._blocks[x], values[x].address if x >= len(inputs) else 0)
                     for x in used + step.outputs

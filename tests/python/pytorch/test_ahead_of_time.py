@@ -56,7 +56,8 @@ def test_aot_compile_needs_no_tracing_and_no_compiler(run, freezing):
     options = {{"freezing": {freezing}, "fallback_by_default": True}}
     for _ in range(2):  # No cache may give the second the first's weights.
         model[0].weight.data = torch.randn(16, 8, 3, 3, generator=torch.Generator().manual_seed(_))
-        compiled = torch.compile(forward, backend="skud", fullgraph=True, options=options).aot_compile(((model, x), {{}}))
+        compiled = torch.compile(forward, backend="skud", fullgraph=True, options=options)
+        compiled = compiled.aot_compile(((model, x), {{}}))
         check(compiled)
     compiled.save_compiled_function(file)
     """)

@@ -209,7 +209,7 @@ def test_a_refusal_falls_back_to_pytorch_and_warns_once(monkeypatch, device, dty
         raise Error("no")
 
     monkeypatch.setattr(sites, "launch_of", refuse)
-    monkeypatch.setattr(sites._plans, "get", refuse)
+    monkeypatch.setattr(sites._plans, "_get", refuse)
     monkeypatch.setattr(reporting, "_warned_in", 0)
     sites.site.cache_clear()
     tolerance = 1e-4 if dtype == torch.float32 else 0.1

@@ -198,7 +198,7 @@ def test_pytorch_stands_in_for_a_whole_token(monkeypatch):
     def refuse(*_, **__):
         raise Error("no")
 
-    monkeypatch.setattr(_plans, "get", refuse)
+    monkeypatch.setattr(_plans, "_get", refuse)
     monkeypatch.setattr(reporting, "_warned_in", 0)
     model, token = llama(), torch.tensor([[5]])
     ao.quantize_(model, grouped(mapping_type=ao.MappingType.ASYMMETRIC))

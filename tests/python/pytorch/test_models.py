@@ -145,7 +145,7 @@ def test_a_frozen_model_falls_back_to_pytorch(monkeypatch, model):
     def refuse(*args, **kwargs):
         raise Error("no")
 
-    monkeypatch.setattr(sites._plans, "get", refuse)
+    monkeypatch.setattr(sites._plans, "_get", refuse)
     monkeypatch.setattr(sites, "launch_of", refuse)
     monkeypatch.setattr(reporting, "_warned_in", 0)
     x = torch.randn(2, 3, 12, 16) if model is Images else torch.randn(2, 6, 32)
