@@ -28,7 +28,7 @@ class Skuctl : public testing::Test {
 
 TEST_F(Skuctl, PrintsAlignedTables) {
   EXPECT_THAT(Ctl("ops").out,
-              HasSubstr("\nwhere         ternary_elementwise       4  8 bits or more"));
+              HasSubstr("\nwhere             ternary_elementwise       4  8 bits or more"));
   EXPECT_THAT(Ctl("devices").out, ContainsRegex("\ncpu +.* threads"));
   EXPECT_THAT(Ctl("status").out, HasSubstr("\ndecisions  0\n"));
   EXPECT_THAT(Ctl("variants flip u8:9 dims=0").out,
