@@ -164,11 +164,13 @@ TEST_P(VectorKernels, ConvolveInEveryWay) {
   ExpectShareRight(
       {"conv2d f32:2x19x23x40 f32:50x3x3x40:360x3x1x9 padding=1,1",
        "conv2d f32:1x40x41x3:4920x41x1x1640 f32:24x7x7x3 stride=2,2 padding=3,3 const=1",
-       ("conv2d bf16:1x9x30x66 bf16:34x1x3x33 bf16:34 in=b then=silu(y+b) groups=2 dilation=1,4 "
-        "padding=0,4"),
+       std::string(
+           "conv2d bf16:1x9x30x66 bf16:34x1x3x33 bf16:34 in=b then=silu(y+b) groups=2 dilation=1,4 "
+           "padding=0,4"),
        "conv2d f32:3x9x9x700 f32:20x1x1x700 f32:3x1x1x20 in=s then=y*s stride=2,2",
-       ("conv2d f32:2x9x25x300 f32:300x3x3x1 f32:300 in=b then=clamp(y+b,0,6) groups=300 "
-        "padding=1,1 const=1"),
+       std::string(
+           "conv2d f32:2x9x25x300 f32:300x3x3x1 f32:300 in=b then=clamp(y+b,0,6) groups=300 "
+           "padding=1,1 const=1"),
        "conv2d bf16:1x11x40x21 bf16:21x5x5x1 groups=21 stride=2,2 padding=2,2",
        "conv2d f16:1x1x99x17 f16:17x1x31x1 groups=17 padding=0,15",
        "max_pool2d f32:2x13x11x300 kernel=3,3 stride=2,2 padding=1,1",
@@ -189,8 +191,9 @@ TEST_P(VectorKernels, ConvolveByWinograd) {
 
 TEST_P(VectorKernels, AttendAcrossBlocks) {
   ExpectShareRight(
-      {("attention f32:1x4x150x40:24000x40x160x1 f32:1x2x210x40 f32:1x2x210x20 causal=end "
-        "order=blhe"),
+      {std::string(
+           "attention f32:1x4x150x40:24000x40x160x1 f32:1x2x210x40 f32:1x2x210x20 causal=end "
+           "order=blhe"),
        "attention bf16:2x1x70x64 bf16:2x1x300x64 bf16:2x1x300x64 bool:1x1x70x300 i32:2",
        "attention f16:1x2x40x8 f16:1x2x200x8 f16:1x2x200x256 f16:1x1x1x200 causal=start",
        "attention f32:2x6x1x72 f32:2x2x1000x72 f32:2x2x1000x136 i32:2",
@@ -199,13 +202,14 @@ TEST_P(VectorKernels, AttendAcrossBlocks) {
 }
 
 TEST_P(VectorKernels, MultiplyByCodes) {
-  ExpectShareRight({"quantized_linear f32:1x2080 u4:300x2080 f32:300x65 zero=8 const=1,2 math=i8",
-                    ("quantized_linear bf16:301x1152 u4:290x1152 f16:290x9 f16:290x9 bf16:290 in=b "
-                     "then=gelu(y+b) zero=15 const=1,2,3 math=i8"),
-                    "quantized_linear f32:3x1100 i8:83x1100 f32:83x1 zero=-5 math=i8",
-                    "quantized_linear f16:37x640 u8:70x640 bf16:70x40 zero=128 const=1,2 math=i8",
-                    "quantized_linear f32:1x1056 u4:83x1056 f16:83x33 f32:83x33 zero=3",
-                    "quantized_linear f32:141x600 i8:300x600 f32:300x25 const=1,2"});
+  ExpectShareRight(
+      {"quantized_linear f32:1x2080 u4:300x2080 f32:300x65 zero=8 const=1,2 math=i8",
+       std::string("quantized_linear bf16:301x1152 u4:290x1152 f16:290x9 f16:290x9 bf16:290 in=b "
+                   "then=gelu(y+b) zero=15 const=1,2,3 math=i8"),
+       "quantized_linear f32:3x1100 i8:83x1100 f32:83x1 zero=-5 math=i8",
+       "quantized_linear f16:37x640 u8:70x640 bf16:70x40 zero=128 const=1,2 math=i8",
+       "quantized_linear f32:1x1056 u4:83x1056 f16:83x33 f32:83x33 zero=3",
+       "quantized_linear f32:141x600 i8:300x600 f32:300x25 const=1,2"});
 }
 
 // The checks hold the last row against that row alone, which another kernel serves.
