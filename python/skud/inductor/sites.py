@@ -36,7 +36,11 @@ def _refused(
     stand_in(*operands, **keywords)
 
 
-def _op_of(make_launch: Callable[..., _native.Launch], stand_in: Callable[..., None] | None) -> _native.Op:
+def _op_of(
+    make_launch: Callable[..., _native.Launch],
+    stand_in: Callable[..., None] | None,
+    problems: Callable[..., list[str]],
+) -> _native.Op:
     def prepare(
         operands: tuple[Any, ...], keywords: dict[str, Any], overlaps: bool, _: bool
     ) -> _native.Launch:
@@ -53,6 +57,7 @@ def _op_of(make_launch: Callable[..., _native.Launch], stand_in: Callable[..., N
             return delegating(stand_in, due=time.monotonic() + _plans.QUIET_S)
 
     op = _native.Op(prepare, checks=_native.Checks.NONE)
+    op.problems = problems
     _plans.ops.add(op)
     return op
 
@@ -61,11 +66,10 @@ def _kernel_op(kernel: Kernel) -> _native.Op:
     def make_launch(operands: tuple[Any, ...], _: Sequence[int]) -> _native.Launch:
         return launch_of(kernel.op, list(operands), kernel.attributes, timeout_s=_TIMEOUT_S)[0]
 
-    op = _op_of(
-        make_launch, None if kernel.attributes.get("batch_invariant") == "true" else kernel.run_in_pytorch
+    stand_in = None if kernel.attributes.get("batch_invariant") == "true" else kernel.run_in_pytorch
+    return _op_of(
+        make_launch, stand_in, lambda inputs, _: [problem_text(kernel.op, inputs, kernel.attributes)]
     )
-    op.problems = lambda inputs, _: [problem_text(kernel.op, inputs, kernel.attributes)]
-    return op
 
 
 class _Sequence:
@@ -120,9 +124,7 @@ def _op_for(program: Program, constants: Sequence[Constant]) -> _native.Op:
     if program == Program.of(kernel, program.inputs):
         return _kernel_op(kernel)
     sequence = _Sequence(program, constants)
-    op = _op_of(sequence.make_launch, sequence.run_apart)
-    op.problems = sequence.problems
-    return op
+    return _op_of(sequence.make_launch, sequence.run_apart, sequence.problems)
 
 
 @functools.cache

@@ -43,7 +43,7 @@ def test_agrees_with_eager(monkeypatch, device, name, dtype):
     # PyTorch's samples of addmm are all empty, scaled or with a matrix to add, which must be declined.
     assert bool(report.taken) == (name != "addmm") or (device == "cuda" and "conv" in name), str(report)
 
-    monkeypatch.setattr(sites, "_op_of", lambda _, stand_in: stand_in)
+    monkeypatch.setattr(sites, "_op_of", lambda _, stand_in, problems: stand_in)
     monkeypatch.setattr(sites, "site", sites.site.__wrapped__)
     torch._inductor.codecache.PyCodeCache.cache_clear()
     assert_close(
