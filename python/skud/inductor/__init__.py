@@ -50,6 +50,13 @@ def _trace_again_frozen() -> None:
     raise TensorifyScalarRestartAnalysis(restart_reason="freezing")
 
 
+def _is_ahead_of_time() -> bool:
+    """Whether `aot_compile` is the caller."""
+    return bool(
+        getattr(autograd_config, "force_autograd_cache", False) and autograd_config.bundled_autograd_cache
+    )
+
+
 def compile_graph(
     graph: torch.fx.GraphModule, inputs: list[Any], patches: dict[str, Any], report: Report | None = None
 ) -> Any:
@@ -66,8 +73,7 @@ def compile_graph(
     if contract:  # So that a bad value is an error, and not a reason to use PyTorch's kernels.
         _daemon.ask("Describe", {"problem": problem_text("neg f32:0", [], contract)}, _PING_TIMEOUT_S)
     freezes = patches.get("freezing", config.freezing) and not torch.is_grad_enabled()
-    is_ahead_of_time = autograd_config.bundled_autograd_cache and autograd_config.force_autograd_cache
-    if freezes and not config.freezing and not is_ahead_of_time:
+    if freezes and not config.freezing and not _is_ahead_of_time():
         _trace_again_frozen()
 
     # Another PyTorch may lack what these import.
@@ -83,7 +89,7 @@ def compile_graph(
     patches = with_hooks(patches | (invariance.SETTINGS if settings.is_invariant else {}), settings, report)
     decompositions = invariance.decompositions() if settings.is_invariant else None
     compile_inner = with_frozen_weights(compile_fx_inner)
-    if freezes and is_ahead_of_time:
+    if freezes and _is_ahead_of_time():
         compile_inner, patches = with_embedded_weights(compile_fx_inner, graph, inputs, patches)
     return compile_fx(graph, inputs, compile_inner, patches, decompositions)
 
@@ -102,4 +108,9 @@ def backend(
     name: str | None = None,
 ) -> Any:
     """Takes Inductor's `mode` and `options`, and among those "skud.contract"."""
-    return compile_graph(graph, inputs, patches_of(mode, options))
+    compiled = compile_graph(graph, inputs, patches_of(mode, options))
+    if not _is_ahead_of_time():
+        return compiled
+    from torch._dynamo.aot_compile_types import BundledAOTAutogradSerializableCallable
+
+    return BundledAOTAutogradSerializableCallable(compiled)

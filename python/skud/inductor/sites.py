@@ -47,7 +47,7 @@ def _op_of(
         try:
             if overlaps or not all(describe(output).is_dense for output in flattened([keywords["out"]])):
                 raise Error("an output is not a row-major tensor of its own")
-            launch = make_launch(operands, keywords.get("sizes", ()))
+            launch = make_launch(operands, keywords.get("sizes") or ())
             launch.refused = functools.partial(_refused, stand_in)
             return launch
         except Error as error:
@@ -171,7 +171,8 @@ class Weights:
         self.site = functools.cache(functools.partial(_site_of, constants=constants))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _weights_of, ([*map(values_of, self.constants)],)
+        with torch.utils._python_dispatch._disable_current_modes():  # Inductor may be tracing.
+            return _weights_of, ([*map(values_of, self.constants)],)
 
 
 def _weights_of(tensors: list[torch.Tensor]) -> Weights:
