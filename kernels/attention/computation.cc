@@ -64,13 +64,9 @@ class AttentionComputation final : public ComputationOf<Attention> {
   using ComputationOf::ComputationOf;
 
   std::vector<const Family*> FamiliesOn(const DeviceInfo& device) const override {
-    static constexpr char kSource[] = "kernels/attention/plain.cuh";
-    static const PlainFamily on_gpu(kSource, DeclarePlainAttention, /*is_for_gpu=*/true);
-    static const PlainFamily on_cpu(kSource, DeclarePlainAttention, /*is_for_gpu=*/false,
-                                    {&CpuFewQueriesFamily(), &CpuManyQueriesFamily()});
-    if (device.is_gpu()) return {&on_gpu};
-    if (!device.has_host_kernels()) return {};
-    return {&CpuFewQueriesFamily(), &CpuManyQueriesFamily(), &on_cpu};
+    static const PlainFamilies families("kernels/attention/plain.cuh", DeclarePlainAttention,
+                                        {&CpuFewQueriesFamily(), &CpuManyQueriesFamily()});
+    return families.On(device);
   }
 
   std::vector<Problem> SmallerProblems(const Call& call) const override {

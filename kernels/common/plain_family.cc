@@ -79,4 +79,21 @@ Recipe PlainFamily::Build(const Task& task, const Variant& variant) const {
   return recipe;
 }
 
+PlainFamilies::PlainFamilies(const char* header, PlainFamily::Declare declare,
+                             const std::vector<const Family*>& rivals,
+                             const std::vector<const Family*>& others)
+    : on_gpu_(header, declare, /*is_for_gpu=*/true),
+      on_cpu_(header, declare, /*is_for_gpu=*/false, rivals),
+      vector_families_(rivals) {
+  vector_families_.insert(vector_families_.end(), others.begin(), others.end());
+}
+
+std::vector<const Family*> PlainFamilies::On(const DeviceInfo& device) const {
+  if (device.is_gpu()) return {&on_gpu_};
+  if (!device.has_host_kernels()) return {};
+  std::vector<const Family*> families = vector_families_;
+  families.push_back(&on_cpu_);
+  return families;
+}
+
 }  // namespace skud

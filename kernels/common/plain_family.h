@@ -36,4 +36,20 @@ class PlainFamily final : public Family {
   std::vector<const Family*> rivals_;
 };
 
+// All the families of a computation that has only a plain kernel on a GPU.
+class PlainFamilies {
+ public:
+  // The `others` compete on the CPU as the rivals do, but never have the default.
+  PlainFamilies(const char* header, PlainFamily::Declare declare,
+                const std::vector<const Family*>& rivals = {},
+                const std::vector<const Family*>& others = {});
+
+  std::vector<const Family*> On(const DeviceInfo& device) const;
+
+ private:
+  const PlainFamily on_gpu_;
+  const PlainFamily on_cpu_;
+  std::vector<const Family*> vector_families_;
+};
+
 }  // namespace skud

@@ -87,13 +87,10 @@ class ConvolutionComputation final : public ProductOf<Convolution> {
   using ProductOf::ProductOf;
 
   std::vector<const Family*> FamiliesOn(const DeviceInfo& device) const override {
-    static constexpr char kSource[] = "kernels/convolution/plain.cuh";
-    static const PlainFamily on_gpu(kSource, DeclarePlainConvolution, /*is_for_gpu=*/true);
-    static const PlainFamily on_cpu(kSource, DeclarePlainConvolution, /*is_for_gpu=*/false,
-                                    {&CpuDepthwiseFamily(), &CpuPatchesFamily()});
-    if (device.is_gpu()) return {&on_gpu};
-    if (!device.has_host_kernels()) return {};
-    return {&CpuDepthwiseFamily(), &CpuPatchesFamily(), &CpuWinogradFamily(), &on_cpu};
+    static const PlainFamilies families("kernels/convolution/plain.cuh", DeclarePlainConvolution,
+                                        {&CpuDepthwiseFamily(), &CpuPatchesFamily()},
+                                        {&CpuWinogradFamily()});
+    return families.On(device);
   }
 
   // The groups follow the channels.

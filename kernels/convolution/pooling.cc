@@ -61,13 +61,9 @@ class PoolingComputation final : public ComputationOf<Pooling> {
   using ComputationOf::ComputationOf;
 
   std::vector<const Family*> FamiliesOn(const DeviceInfo& device) const override {
-    static constexpr char kSource[] = "kernels/convolution/plain.cuh";
-    static const PlainFamily on_gpu(kSource, DeclarePlainPooling, /*is_for_gpu=*/true);
-    static const PlainFamily on_cpu(kSource, DeclarePlainPooling, /*is_for_gpu=*/false,
-                                    {&CpuPoolFamily()});
-    if (device.is_gpu()) return {&on_gpu};
-    if (!device.has_host_kernels()) return {};
-    return {&CpuPoolFamily(), &on_cpu};
+    static const PlainFamilies families("kernels/convolution/plain.cuh", DeclarePlainPooling,
+                                        {&CpuPoolFamily()});
+    return families.On(device);
   }
 
   std::vector<Problem> SmallerProblems(const Call& call) const override {

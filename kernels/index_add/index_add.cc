@@ -13,10 +13,7 @@ namespace skud {
 namespace {
 
 absl::Status CheckIndexAdd(AttributeReader& reader, Call& call) {
-  SKUD_ASSIGN_OR_RETURN(const Dims shape, SelectedShape(reader, call));
-  if (call.view(2).shape != shape)
-    return Invalid("the source has shape ", ShapeText(call.view(2).shape), ", not ",
-                   ShapeText(shape));
+  SKUD_RETURN_IF_ERROR(CheckSourceSlices(reader, call));
   call.terms = 1 + call.view(1).elements();
   return AddOutput(call, call.view(0).shape);
 }

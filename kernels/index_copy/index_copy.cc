@@ -9,10 +9,7 @@ namespace skud {
 namespace {
 
 absl::Status CheckIndexCopy(AttributeReader& reader, Call& call) {
-  SKUD_ASSIGN_OR_RETURN(const Dims shape, SelectedShape(reader, call));
-  if (call.view(2).shape != shape)
-    return Invalid("the source has shape ", ShapeText(call.view(2).shape), ", not ",
-                   ShapeText(shape));
+  SKUD_RETURN_IF_ERROR(CheckSourceSlices(reader, call));
   return WriteInPlace(call);
 }
 
@@ -66,12 +63,8 @@ class IndexCopyComputation final : public Computation {
   using Computation::Computation;
 
   std::vector<const Family*> FamiliesOn(const DeviceInfo& device) const override {
-    static constexpr char kSource[] = "kernels/index_copy/plain.cuh";
-    static const PlainFamily on_gpu(kSource, DeclareIndexCopy, /*is_for_gpu=*/true);
-    static const PlainFamily on_cpu(kSource, DeclareIndexCopy, /*is_for_gpu=*/false);
-    if (device.is_gpu()) return {&on_gpu};
-    if (!device.has_host_kernels()) return {};
-    return {&on_cpu};
+    static const PlainFamilies families("kernels/index_copy/plain.cuh", DeclareIndexCopy);
+    return families.On(device);
   }
 };
 

@@ -44,6 +44,17 @@ absl::Status CheckGather(AttributeReader& reader, Call& call) {
   return AddOutput(call, indices);
 }
 
+// The first operand's shape, with as many places along `dim` as there are indices.
+absl::StatusOr<Dims> SelectedShape(AttributeReader& reader, Call& call) {
+  SKUD_ASSIGN_OR_RETURN(call.attributes.dim, reader.Dim("dim", call.view(0).rank()));
+  if (call.view(1).rank() > 1)
+    return Invalid("the indices have rank ", call.view(1).rank(), ", not 1");
+  SKUD_RETURN_IF_ERROR(CheckIndices(call));
+  Dims shape = call.view(0).shape;
+  shape[call.attributes.dim] = call.view(1).elements();
+  return shape;
+}
+
 absl::Status CheckIndexSelect(AttributeReader& reader, Call& call) {
   SKUD_ASSIGN_OR_RETURN(const Dims shape, SelectedShape(reader, call));
   return AddOutput(call, shape);
@@ -107,14 +118,12 @@ Lowered LowerEmbedding(const Call& call) {
 
 }  // namespace
 
-absl::StatusOr<Dims> SelectedShape(AttributeReader& reader, Call& call) {
-  SKUD_ASSIGN_OR_RETURN(call.attributes.dim, reader.Dim("dim", call.view(0).rank()));
-  if (call.view(1).rank() > 1)
-    return Invalid("the indices have rank ", call.view(1).rank(), ", not 1");
-  SKUD_RETURN_IF_ERROR(CheckIndices(call));
-  Dims shape = call.view(0).shape;
-  shape[call.attributes.dim] = call.view(1).elements();
-  return shape;
+absl::Status CheckSourceSlices(AttributeReader& reader, Call& call) {
+  SKUD_ASSIGN_OR_RETURN(const Dims shape, SelectedShape(reader, call));
+  if (call.view(2).shape != shape)
+    return Invalid("the source has shape ", ShapeText(call.view(2).shape), ", not ",
+                   ShapeText(shape));
+  return absl::OkStatus();
 }
 
 std::vector<Op> IndexingOps() {

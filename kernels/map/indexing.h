@@ -6,8 +6,8 @@
 
 namespace skud {
 
-// Checks `dim` and a list of indices, which is the second operand. It gives the first operand's
-// shape, with as many places along `dim` as there are indices.
-absl::StatusOr<Dims> SelectedShape(AttributeReader& reader, Call& call);
+// Checks `dim`, a list of indices, which is the second operand, and that the third has a slice like
+// the first's for each index.
+absl::Status CheckSourceSlices(AttributeReader& reader, Call& call);
 
 }  // namespace skud

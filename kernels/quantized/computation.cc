@@ -28,13 +28,9 @@ class QuantizedComputation final : public ProductOf<Quantized> {
   using ProductOf::ProductOf;
 
   std::vector<const Family*> FamiliesOn(const DeviceInfo& device) const override {
-    static constexpr char kSource[] = "kernels/quantized/plain.cuh";
-    static const PlainFamily on_gpu(kSource, DeclarePlainQuantized, /*is_for_gpu=*/true);
-    static const PlainFamily on_cpu(kSource, DeclarePlainQuantized, /*is_for_gpu=*/false,
-                                    {&CpuCodesFamily()});
-    if (device.is_gpu()) return {&on_gpu};
-    if (!device.has_host_kernels()) return {};
-    return {&CpuCodesFamily(), &on_cpu};
+    static const PlainFamilies families("kernels/quantized/plain.cuh", DeclarePlainQuantized,
+                                        {&CpuCodesFamily()});
+    return families.On(device);
   }
 
   // K shrinks by whole groups, once it is the longest extent.

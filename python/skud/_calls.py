@@ -26,7 +26,7 @@ _FORMULAS |= {"clamp": "clamp(a,b,c)", "fma": "a*b+c", "addcmul": "a+{}*b*c", "a
 _FORMULAS |= {"where": "where(a,b,c)"}
 _COMPARISONS = {"eq", "ne", "gt", "ge", "lt", "le"}
 
-users_ops: set[str] = set()
+_users_ops: set[str] = set()
 
 
 @functools.cache
@@ -53,7 +53,7 @@ def op_named(name: str) -> _native.Op:
 
 
 def users_op_named(name: str) -> _native.Op:
-    users_ops.add(name)
+    _users_ops.add(name)
     return op_named(name)
 
 
@@ -106,7 +106,7 @@ def read_call(
         raise TypeError(f"{name}: no operand is a tensor")
     if named:
         return name, operands, attributes, lambda i: _number_in_chain(elements, operands[i])
-    if name in users_ops and any(map(is_number, operands)):
+    if name in _users_ops and any(map(is_number, operands)):
         declared = _declared_elements(name)
         return name, operands, attributes, lambda i: declared[i] if i < len(declared) else elements[0]
     is_elementwise = name in _FORMULAS or name in _COMPARISONS
@@ -205,7 +205,7 @@ def _prepare(
 ) -> _native.Launch:
     if is_special:
         return delegating(functools.partial(_resolving, name))
-    if name in users_ops and not all(is_number(x) or describe(x).is_dense for x in flattened(args)):
+    if name in _users_ops and not all(is_number(x) or describe(x).is_dense for x in flattened(args)):
         return delegating(functools.partial(_row_major_first, name))
     if name == "quantized_linear" and len(args) > 1 and not any(map(is_number, args[:2])):
         codes = describe(args[1])

@@ -39,6 +39,10 @@ class Held:
     def __post_init__(self) -> None:
         self.due = math.inf if self.loaded.is_settled else time.monotonic() + self.pause_s
 
+    @property
+    def next_pause_s(self) -> float:
+        return min(2 * self.pause_s, _LONGEST_PAUSE_S)
+
 
 _held: dict[_Key, Held] = {}
 _quiet_until = 0.0
@@ -125,7 +129,7 @@ def _get(key: _Key, timeout_s: float) -> Held:
         return _first(key, timeout_s)
     if now < held.due:
         return held
-    held.pause_s = min(2 * held.pause_s, _LONGEST_PAUSE_S)
+    held.pause_s = held.next_pause_s
     held.due = now + held.pause_s
     try:
         return held if now < _quiet_until else _load(key, _REFRESH_TIMEOUT_S, held.pause_s)
@@ -140,7 +144,7 @@ def _fetch(keys: list[_Key], timeout_s: float) -> None:
         if (held := _held.get(key)) is None:
             pauses[key] = _FIRST_PAUSE_S
         elif held.due <= now:
-            pauses[key] = min(2 * held.pause_s, _LONGEST_PAUSE_S)
+            pauses[key] = held.next_pause_s
     if len(pauses) < 2 or now < _quiet_until:
         return
     texts = [_stated(key.problem) for key in pauses]

@@ -90,14 +90,15 @@ absl::StatusOr<Task> Planner::TaskOf(const PlanQuery& query) const {
   return task;
 }
 
+absl::Status Planner::CheckHasVariant(const PlanQuery& query, const Task& task) const {
+  if (query.variant.empty()) return parts_.stored.catalog.Candidates(task, /*at_most=*/1).status();
+  SKUD_ASSIGN_OR_RETURN(const Variant variant, ParseVariant(query.variant));
+  return parts_.stored.catalog.Find(task, variant).status();
+}
+
 absl::StatusOr<Task> Planner::Check(const PlanQuery& query) const {
   SKUD_ASSIGN_OR_RETURN(Task task, TaskOf(query));
-  if (query.variant.empty()) {
-    SKUD_RETURN_IF_ERROR(parts_.stored.catalog.Candidates(task, /*at_most=*/1).status());
-  } else {
-    SKUD_ASSIGN_OR_RETURN(const Variant variant, ParseVariant(query.variant));
-    SKUD_RETURN_IF_ERROR(parts_.stored.catalog.Find(task, variant).status());
-  }
+  SKUD_RETURN_IF_ERROR(CheckHasVariant(query, task));
   return task;
 }
 
@@ -117,16 +118,15 @@ void Planner::ForgetAnswers() {
 }
 
 // A new length of a key that has been served skips the store, and all but its winner's variant.
-std::shared_ptr<const ServedPlan> Planner::LikeEarlier(const PlanQuery& query) {
-  const absl::StatusOr<Task> task = TaskOf(query);
-  if (!task.ok() || !IsOrdinary(query, *task)) return nullptr;
+std::shared_ptr<const ServedPlan> Planner::LikeEarlier(const PlanQuery& query, const Task& task,
+                                                       const std::string& keys) {
   std::unique_lock lock(mutex_);
-  const Memo* const memo = by_key_.Find(KeysOf(*task));
+  const Memo* const memo = by_key_.Find(keys);
   if (memo == nullptr || !parts_.stored.store.IsCurrent(memo->stamp)) return nullptr;
   const std::shared_ptr<const ServedPlan> earlier = memo->served;
   const ResilientStore::Stamp stamp = memo->stamp;
   lock.unlock();
-  std::optional<ServedPlan> like = builder_.Like(earlier->plan, *task);
+  std::optional<ServedPlan> like = builder_.Like(earlier->plan, task);
   if (!like) return nullptr;
   auto served = std::make_shared<const ServedPlan>(*std::move(like));
   lock.lock();
@@ -143,13 +143,14 @@ absl::StatusOr<std::shared_ptr<const ServedPlan>> Planner::Plan(const PlanQuery&
       ++misses_;
     return recalled;
   }
-  if (auto like = LikeEarlier(query)) {
+  SKUD_ASSIGN_OR_RETURN(Task task, TaskOf(query));
+  std::string keys = IsOrdinary(query, task) ? KeysOf(task) : "";
+  if (auto like = keys.empty() ? nullptr : LikeEarlier(query, task, keys)) {
     Count(*like);
     return like;
   }
-  SKUD_ASSIGN_OR_RETURN(Task task, Check(query));
+  SKUD_RETURN_IF_ERROR(CheckHasVariant(query, task));
   const ResilientStore::Stamp stamp = parts_.stored.store.StampOf(task.key);
-  std::string keys = IsOrdinary(query, task) ? KeysOf(task) : "";
   const std::shared_ptr<const Op> op = task.call.op;
   SKUD_ASSIGN_OR_RETURN(PlanLookup lookup, Begin(query, std::move(task), deadline));
   SKUD_ASSIGN_OR_RETURN(Answer answer, Finish(std::move(lookup), deadline));

@@ -68,7 +68,9 @@ class Planner {
 
   absl::StatusOr<PlanLookup> Begin(const PlanQuery& query, Task task, const Deadline& deadline);
   absl::StatusOr<Task> TaskOf(const PlanQuery& query) const;
-  std::shared_ptr<const ServedPlan> LikeEarlier(const PlanQuery& query);
+  absl::Status CheckHasVariant(const PlanQuery& query, const Task& task) const;
+  std::shared_ptr<const ServedPlan> LikeEarlier(const PlanQuery& query, const Task& task,
+                                                const std::string& keys);
   bool TakesLibrary(const CallersLibrary& cublas) const;
   void NoteMiss(const Task& task);
   void Count(const ServedPlan& served);

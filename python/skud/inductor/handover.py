@@ -92,17 +92,19 @@ class _Rewrite:
             return ", or ".join(sorted(self.unhidden))
         return "the backend has no such op"
 
+    def why_layers_stay(self, has_twins: bool) -> str:
+        if minds_strides(self.graph):
+            return "an op of the graph depends on strides"
+        if has_twins:
+            return "a comparison depends on how Inductor orders its loops"
+        if not self.is_inference:
+            return "gradients are recorded, as in training; for inference use torch.no_grad()"
+        return ""
+
     def run(self) -> None:
-        why_not = (
-            ""
-            if self.is_inference
-            else "gradients are recorded, as in training; for inference use torch.no_grad()"
-        )
         if self.is_invariant:
             mark_invariant(self.graph)
-        elif mark_twins(self.graph):
-            why_not = "a comparison depends on how Inductor orders its loops"
-        why_not = "an op of the graph depends on strides" if minds_strides(self.graph) else why_not
+        why_not = self.why_layers_stay(has_twins=not self.is_invariant and mark_twins(self.graph))
         for node in list(self.graph.nodes):
             if node._erased:
                 continue
@@ -142,7 +144,8 @@ class _Rewrite:
             self.leave([node], str(reason))
         # Its call stands where its epilogue ends, which may be in another module.
         for call in self.graph.find_nodes(op="call_function", target=lowering.run):
-            call.meta.setdefault("skud_module", module_of(node))
+            if "skud_module" not in call.meta:
+                call.meta["skud_module"] = module_of(node)
 
     def take_regions(self, may_move: bool) -> None:
         images = images_of(self.graph)
@@ -168,8 +171,9 @@ class _Rewrite:
             program, inputs = Program.from_text(node.args[3]), node.args[0]
             values = program.values([x.meta["val"] for x in inputs], [])
             held = {i for i, x in enumerate(inputs) if base_of(x).target is lowering.weight}
+            images = program.images()
             for call in program.calls():
-                operands = [_operand_text(values[x], x in program.images()) for x in call.operands]
+                operands = [_operand_text(values[x], x in images) for x in call.operands]
                 constants = [i for i, x in enumerate(call.operands) if x in held]
                 problem = problem_text(
                     call.kernel.op, operands, call.kernel.attributes | {"const": constants or None}

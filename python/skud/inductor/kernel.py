@@ -10,6 +10,7 @@ import torch
 from torch.nn import functional
 
 from skud._constants import Constant
+from skud._shapes import BUILT_IN
 from skud._tensors import ELEMENTS
 
 Form = Literal["whole", "rows", "squeezed"]
@@ -60,14 +61,6 @@ def _widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
 
 
-def _slid(image: Sequence[Any], size: Sequence[Any], attributes: dict[str, Any]) -> list[Any]:
-    """The height and the width that a window leaves of images."""
-    how = attributes["stride"], attributes["padding"], attributes.get("dilation", (1, 1))
-    return [
-        (n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, s, p, d in zip(image[1:3], size, *how, strict=True)
-    ]
-
-
 def _channels_first(function: Callable[..., Any], *tensors: torch.Tensor, **options: Any) -> torch.Tensor:
     return function(*(tensor.permute(0, 3, 1, 2) for tensor in tensors), **options).permute(0, 2, 3, 1)
 
@@ -85,20 +78,8 @@ class Kernel:
         ]
 
     def shapes_of(self, shapes: list[Any]) -> dict[Form, list[Any]]:
-        x = shapes[0]
-        if self.op == "gemm":
-            return {"whole": [*x[:-1], shapes[1][-1]]}
-        if self.op == "quantized_linear":
-            return {"whole": [*x[:-1], shapes[1][0]]}
-        if self.op in ("concat", "index_copy"):  # Of a cache.
-            return {"whole": [*x[:2], x[2] + shapes[-1][2], x[3]]}
-        if self.op == "conv2d":
-            return {"whole": [x[0], *_slid(x, shapes[1][1:3], self.attributes), shapes[1][0]]}
-        if self.op == "attention":
-            middle = [x[2], x[1]] if "order" in self.attributes else [x[1], x[2]]
-            return {"whole": [x[0], *middle, shapes[2][3]]}
         if self.op != "fused":
-            return {"whole": [x[0], *_slid(x, self.attributes["kernel"], self.attributes), x[3]]}
+            return {"whole": [*BUILT_IN[self.op](shapes, self.attributes)]}
         whole = list(torch.broadcast_shapes(*shapes))
         dim = self.attributes.get("dim") or 0
         before, after = whole[:dim], whole[dim + 1 :]

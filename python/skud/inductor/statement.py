@@ -44,9 +44,9 @@ def _results_of(step: Call | View, sources: Sequence[Any], sizes: Sequence[int])
 
 
 def _kind_of(step: Step) -> str:
-    return repr(
-        step.kernel if isinstance(step, Call) else replace(step, source=0) if isinstance(step, View) else step
-    )
+    if isinstance(step, Call):
+        return repr(step.kernel)
+    return repr(replace(step, source=0) if isinstance(step, View) else step)
 
 
 class Statement:

@@ -8,7 +8,7 @@ MODEL = """
     from torch._dynamo.utils import counters
     warnings.filterwarnings("error", "skud is using")
     torch.set_grad_enabled(False)
-    torch.manual_seed({seed})
+    torch.manual_seed(0)
     layers = nn.Conv2d(8, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.Flatten(2), nn.Linear(49, 24)
     model, x = nn.Sequential(*layers).eval(), torch.randn(3, 8, 9, 9)
     file = pathlib.Path("{folder}/saved")
@@ -27,11 +27,9 @@ MODEL = """
 def run(shared, tmp_path_factory):
     folder = tmp_path_factory.mktemp("saved")
 
-    def run(code, seed=0, cache=None, **settings):
-        cache = cache or tmp_path_factory.mktemp("cache")
-        return shared.run(
-            MODEL.format(seed=seed, folder=folder) + code, TORCHINDUCTOR_CACHE_DIR=str(cache), **settings
-        )
+    def run(code, **settings):
+        cache = tmp_path_factory.mktemp("cache")
+        return shared.run(MODEL.format(folder=folder) + code, TORCHINDUCTOR_CACHE_DIR=str(cache), **settings)
 
     return run
 
