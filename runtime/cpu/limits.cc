@@ -4,20 +4,26 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <fstream>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_split.h"
-#include "core/base/arithmetic.h"
 
 namespace skud {
 namespace {
 
 namespace fs = std::filesystem;
 
+struct Quota {
+  double cpus;
+  fs::path group;  // Below the mount.
+  bool is_v2;
+};
+
 // With no quota, v2 has "max" and v1 has -1.
-std::optional<int> QuotaIn(const fs::path& folder, bool is_v2) {
+std::optional<double> QuotaIn(const fs::path& folder, bool is_v2) {
   int64_t quota = 0;
   int64_t period = 0;
   if (is_v2) {
@@ -27,7 +33,27 @@ std::optional<int> QuotaIn(const fs::path& folder, bool is_v2) {
     std::ifstream(folder / "cpu.cfs_period_us") >> period;
   }
   if (quota <= 0 || period <= 0) return std::nullopt;
-  return static_cast<int>(std::min<int64_t>(CeilDiv(quota, period), 1 << 20));
+  return static_cast<double>(quota) / static_cast<double>(period);
+}
+
+std::optional<Quota> TightestQuota(const fs::path& root) {
+  std::optional<Quota> least;
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (fields.size() != 3) continue;
+    const std::vector<std::string> controllers = absl::StrSplit(fields[1], ',');
+    const bool is_v2 = fields[1].empty();
+    if (!is_v2 && std::ranges::count(controllers, "cpu") == 0) continue;
+    // A container may have its own group mounted as the root, and still be told the whole path.
+    const fs::path mount = root / (is_v2 ? "sys/fs/cgroup" : "sys/fs/cgroup/cpu");
+    for (fs::path group = fs::path(fields[2]).relative_path();; group = group.parent_path()) {
+      const std::optional<double> cpus = QuotaIn(mount / group, is_v2);
+      if (cpus && (!least || *cpus <= least->cpus)) least = {*cpus, group, is_v2};
+      if (group.empty()) break;
+    }
+  }
+  return least;
 }
 
 }  // namespace
@@ -39,23 +65,24 @@ int AffinityThreads() {
 }
 
 std::optional<int> QuotaThreads(const fs::path& root) {
-  std::optional<int> least;
-  std::ifstream groups(root / "proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3) continue;
-    const std::vector<std::string> controllers = absl::StrSplit(fields[1], ',');
-    const bool is_v2 = fields[1].empty();
-    if (!is_v2 && std::ranges::count(controllers, "cpu") == 0) continue;
-    // A container may have its own group mounted as the root, and still be told the whole path.
-    const fs::path mount = root / (is_v2 ? "sys/fs/cgroup" : "sys/fs/cgroup/cpu");
-    for (fs::path group = fs::path(fields[2]).relative_path();; group = group.parent_path()) {
-      if (const std::optional<int> quota = QuotaIn(mount / group, is_v2))
-        least = std::min(least.value_or(*quota), *quota);
-      if (group.empty()) break;
-    }
+  const std::optional<Quota> quota = TightestQuota(root);
+  if (!quota) return std::nullopt;
+  return static_cast<int>(std::min(std::ceil(quota->cpus), 0x1p20));
+}
+
+absl::Duration QuotaUsed(const fs::path& root) {
+  const std::optional<Quota> quota = TightestQuota(root);
+  if (!quota || quota->cpus >= AffinityThreads()) return absl::ZeroDuration();
+  int64_t used = 0;
+  if (!quota->is_v2) {
+    std::ifstream(root / "sys/fs/cgroup/cpuacct" / quota->group / "cpuacct.usage") >> used;
+    return absl::Nanoseconds(used) / quota->cpus;
   }
-  return least;
+  std::ifstream stat(root / "sys/fs/cgroup" / quota->group / "cpu.stat");
+  for (std::string name; stat >> name >> used;) {
+    if (name == "usage_usec") return absl::Microseconds(used) / quota->cpus;
+  }
+  return absl::ZeroDuration();
 }
 
 int UsableThreads() {

@@ -16,15 +16,19 @@
 namespace skud::test {
 namespace {
 
-// The quota that a machine with these files has.
-std::optional<int> QuotaWith(const std::map<std::string, std::string>& files) {
+using Files = std::map<std::string, std::string>;
+
+// What `read` finds on a machine with these files.
+auto ReadAmong(const Files& files, auto read) {
   const TempFolder root;
   for (const auto& [name, text] : files) {
     std::filesystem::create_directories((root.path() / name).parent_path());
     root.Write(name, text);
   }
-  return QuotaThreads(root.path());
+  return read(root.path());
 }
+
+std::optional<int> QuotaWith(const Files& files) { return ReadAmong(files, QuotaThreads); }
 
 TEST(Quota, IsTheTightestOnTheWayUpRoundedUp) {
   EXPECT_EQ(QuotaWith({{"proc/self/cgroup", "0::/pods/one/job\n"},
@@ -45,6 +49,25 @@ TEST(Quota, IsReadFromAContainersOwnVersionOneMount) {
   };
   EXPECT_EQ(with_quota("50000\n"), 1);
   EXPECT_EQ(with_quota("-1\n"), std::nullopt);
+}
+
+TEST(Quota, IsUsedByAllInTheGroupThatHasIt) {
+  const auto with_max = [](const char* max) {
+    return ReadAmong({{"proc/self/cgroup", "0::/pod/job\n"},
+                      {"sys/fs/cgroup/pod/job/cpu.stat", "usage_usec 1000000\n"},
+                      {"sys/fs/cgroup/pod/cpu.max", max},
+                      {"sys/fs/cgroup/pod/cpu.stat", "usage_usec 3000000\nuser_usec 5\n"}},
+                     QuotaUsed);
+  };
+  EXPECT_EQ(with_max("50000 100000\n"), absl::Seconds(6));
+  EXPECT_EQ(with_max("max 100000\n"), absl::ZeroDuration());
+  EXPECT_EQ(with_max("9000000000 100000\n"), absl::ZeroDuration());
+  EXPECT_EQ(ReadAmong({{"proc/self/cgroup", "4:cpu,cpuacct:/docker/a\n"},
+                       {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", "25000\n"},
+                       {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"},
+                       {"sys/fs/cgroup/cpuacct/cpuacct.usage", "2000000000\n"}},
+                      QuotaUsed),
+            absl::Seconds(8));
 }
 
 TEST(Teams, KeepToTheAffinityMaskAndTheCallersLimit) {

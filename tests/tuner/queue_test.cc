@@ -139,6 +139,18 @@ TEST(HostLoad, CountsIdleAndNiceTimeAsFree) {
   EXPECT_EQ(load.FreeCores("", start + absl::Seconds(2)), INFINITY);
 }
 
+TEST(HostLoad, FindsNoCoreFreeWhileAQuotaIsInUse) {
+  const auto idle_for = [](int ticks) {
+    return absl::StrCat("cpu", sched_getcpu(), " 0 0 0 ", ticks, " 0 0 0 0 0 0");
+  };
+  HostLoad load;
+  const absl::Time start;
+  load.FreeCores(idle_for(100), start, absl::Seconds(50));
+  EXPECT_EQ(load.FreeCores(idle_for(200), start + absl::Seconds(1), absl::Seconds(50.5)), 0);
+  EXPECT_EQ(load.FreeCores(idle_for(300), start + absl::Seconds(2), absl::Seconds(50.6)), 1);
+  EXPECT_EQ(load.FreeCores("", start + absl::Seconds(3), absl::Seconds(51.6)), 0);
+}
+
 TEST_F(TuningQueues, StartAnOverruledJobAfreshOnlyForThoseWhoWait) {
   const Pending<Decision> waiting = Wait(Numbered(0), Purpose::kForce);
   Ask(1);

@@ -15,10 +15,11 @@ namespace {
 
 constexpr absl::Duration kShortestWatch = absl::Milliseconds(250);
 constexpr absl::Duration kLongestWatch = absl::Seconds(2);
+constexpr double kMostQuietShareOfQuota = 0.25;
 
 }  // namespace
 
-double HostLoad::FreeCores(absl::string_view stat, absl::Time now) {
+double HostLoad::FreeCores(absl::string_view stat, absl::Time now, absl::Duration quota_used) {
   if (now - seen_ < kShortestWatch) return free_cores_;
   std::array<cpu_set_t, 8> own{};
   sched_getaffinity(0, sizeof(own), own.data());
@@ -34,9 +35,10 @@ double HostLoad::FreeCores(absl::string_view stat, absl::Time now) {
     free_ticks += fields[2] + fields[4] + fields[5];
     for (int i = 1; i < 8; ++i) all_ticks += fields[i];
   }
-  if (all_ticks <= all_ticks_) {
+  const bool is_quiet = quota_used - quota_used_ <= kMostQuietShareOfQuota * (now - seen_);
+  if (is_quiet && all_ticks <= all_ticks_) {
     free_cores_ = INFINITY;
-  } else if (now - seen_ > kLongestWatch) {
+  } else if (!is_quiet || now - seen_ > kLongestWatch) {
     free_cores_ = 0;
   } else {
     free_cores_ = cores * static_cast<double>(free_ticks - free_ticks_) /
@@ -44,6 +46,7 @@ double HostLoad::FreeCores(absl::string_view stat, absl::Time now) {
   }
   free_ticks_ = free_ticks;
   all_ticks_ = all_ticks;
+  quota_used_ = quota_used;
   seen_ = now;
   return free_cores_;
 }

@@ -4,6 +4,7 @@
 
 #include "core/base/file.h"
 #include "core/base/text.h"
+#include "runtime/cpu/limits.h"
 #include "tuner/verify/condemnations.h"
 #include "tuner/verify/verification.h"
 #include "tuner/worker/budget.h"
@@ -127,9 +128,10 @@ void Tuner::DoUpkeep() {
   };
   const bool is_any_due = std::ranges::any_of(tunings_.jobs(), is_due);
   if (options_.is_idle_unless_awaited) {
-    tunings_.set_free_cores(
-        is_any_due ? load_.FreeCores(ReadFile("/proc/stat", 1 << 22).value_or(""), parts_.clock())
-                   : 0);
+    tunings_.set_free_cores(is_any_due
+                                ? load_.FreeCores(ReadFile("/proc/stat", 1 << 22).value_or(""),
+                                                  parts_.clock(), QuotaUsed())
+                                : 0);
   }
   if (is_any_due) NoteChange();
 }
