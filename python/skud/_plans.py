@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from tqdm.auto import tqdm
 
 from skud import _daemon, _library, _native
-from skud._errors import Error, NoDaemon, NotTuned, Timeout
+from skud._errors import BadProblem, Error, NoDaemon, NotTuned, Timeout
 
 T = TypeVar("T")
 
@@ -210,6 +210,8 @@ def workload() -> list[str]:
 
 def placed_workload() -> list[_library.Json]:
     """The same, each with its device and its count of threads."""
+    if len(_seen) >= _MOST_PROBLEMS:
+        raise BadProblem(f"this process has run {_MOST_PROBLEMS} problems or more, which is too many to save")
     return [
         {"problem": problem, "device": device, "threads": threads}
         for (problem, _), (threads, device) in sorted(_seen.items())

@@ -81,6 +81,20 @@ def test_a_save_that_fails_leaves_the_old_file(own):
     assert old.read_text() == "old" and not list(own.folder.glob(".model*"))
 
 
+def test_a_save_that_would_leave_problems_out_is_refused(own):
+    own.start()
+    code = """
+    import numpy, pytest, skud
+    skud._plans._MOST_PROBLEMS = 2
+    for length in (4, 5, 6):
+        skud.ops.neg(numpy.ones(length))
+    with pytest.raises(skud.BadProblem, match="too many to save"):
+        skud.save("{folder}/model.skud")
+    """
+    own.run(code.format(folder=own.folder))
+    assert not list(own.folder.glob("*model*"))
+
+
 def test_wait_shows_progress_and_then_asks_no_more(own):
     own.start()
     code = """
