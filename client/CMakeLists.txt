@@ -1,7 +1,7 @@
 # The client as objects, since skuctl must not load a second copy of the skud.v1 descriptors.
 add_library(skud_client_objects OBJECT)
 skud_units(skud_client_objects
-  arena.cc buffer.cc call.cc caller.cc client.cc connection.cc constant.cc define.cc direct_call.cc
+  arena.cc autotune.cc buffer.cc call.cc caller.cc client.cc connection.cc constant.cc define.cc direct_call.cc
   execute.cc fork_guard.cc gpu_memory.cc load.cc loaded_plan.cc own_workspace.cc plan.cc sequence.cc
   trust.cc)
 target_include_directories(skud_client_objects PUBLIC include)

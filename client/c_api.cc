@@ -141,6 +141,19 @@ int skud_call(skud_client_t* client, const char* method, const char* request, in
   });
 }
 
+int skud_autotune(skud_client_t* client, const char* request,
+                  const char* (*reply)(const char* response, void* context), void* context) {
+  return Report([&] {
+    if (client == nullptr) return Null("client");
+    if (request == nullptr) return Null("request");
+    if (reply == nullptr) return Null("reply");
+    return client->client.Autotune(request, [&](const std::string& response) {
+      const char* const next = reply(response.c_str(), context);
+      return std::string(next != nullptr ? next : "");
+    });
+  });
+}
+
 int skud_define(skud_client_t* client, const char* toml_path, const char** name) {
   return Report([&] {
     if (client == nullptr) return Null("client");

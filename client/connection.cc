@@ -146,7 +146,12 @@ std::string Connection::MethodAnsweredBy(const google::protobuf::MessageLite& re
 absl::Status Connection::Send(const std::string& method, const std::string& request,
                               Timeout timeout, ReceiveBytes receive) const {
   const std::string path = absl::StrCat("/", v1::Skud::service_full_name(), "/", method);
-  if (IsForkedChild()) return SendDirectly(path, request, timeout, receive);
+  const auto no_reply =
+      [&](const std::string& response) -> absl::StatusOr<std::optional<std::string>> {
+    SKUD_RETURN_IF_ERROR(receive(response));
+    return std::nullopt;
+  };
+  if (IsForkedChild()) return SendDirectly(path, request, timeout, no_reply, /*has_more=*/false);
   grpc::ClientContext context;
   SKUD_RETURN_IF_ERROR(Prepare(context, timeout));
   const grpc::Slice sent(request);
@@ -165,8 +170,38 @@ absl::Status Connection::Send(const std::string& method, const std::string& requ
   return status;
 }
 
+absl::Status Connection::Autotune(const std::string& request, ReplyWithBytes reply) const {
+  const std::string path = absl::StrCat("/", v1::Skud::service_full_name(), "/Autotune");
+  if (IsForkedChild()) return SendDirectly(path, request, kForever, reply, /*has_more=*/true);
+  // If the daemon had gone before it answered at all, the call is made once more.
+  bool may_retry = IsConnected();
+  const absl::Status status = AutotuneOnce(request, [&](const std::string& response) {
+    may_retry = false;
+    return reply(response);
+  });
+  if (!may_retry || !absl::IsUnavailable(status)) return status;
+  AwaitDisconnection();
+  return AutotuneOnce(request, reply);
+}
+
+absl::Status Connection::AutotuneOnce(const std::string& request, ReplyWithBytes reply) const {
+  grpc::ClientContext context;
+  SKUD_RETURN_IF_ERROR(Prepare(context, kForever));
+  const auto stream = stub().Autotune(&context);
+  absl::StatusOr<std::optional<std::string>> next = request;
+  v1::AutotuneRequest sent;
+  for (v1::AutotuneResponse response; next.ok() && next->has_value() &&
+                                      sent.ParseFromString(next->value_or("")) &&
+                                      stream->Write(sent) && stream->Read(&response);)
+    next = reply(response.SerializeAsString());
+  if (!next.ok()) context.TryCancel();
+  absl::Status status = next.status();
+  status.Update(FromGrpc(stream->Finish()));
+  return status;
+}
+
 absl::Status Connection::SendDirectly(const std::string& path, const std::string& request,
-                                      Timeout timeout, ReceiveBytes receive) const {
+                                      Timeout timeout, ReplyWithBytes reply, bool has_more) const {
   if (!SocketPath(address())) return CheckNotForked();
   const std::chrono::milliseconds allowed = std::min(timeout.value_or(options_.timeout), kForever);
   if (allowed.count() <= 0) return absl::DeadlineExceededError("Deadline Exceeded");
@@ -181,8 +216,12 @@ absl::Status Connection::SendDirectly(const std::string& path, const std::string
   }
   SKUD_RETURN_IF_ERROR(socket.status());
   absl::Status own;
-  const absl::Status status = CallDirectly(*socket, path, request, allowed,
-                                           [&](const auto& bytes) { return own = receive(bytes); });
+  const auto noted = [&](const std::string& bytes) {
+    auto next = reply(bytes);
+    own = next.status();
+    return next;
+  };
+  const absl::Status status = CallDirectly(*socket, path, request, allowed, noted, has_more);
   if (!own.ok()) return own;
   return FromGrpc({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())});
 }

@@ -107,6 +107,10 @@ class Connection {
   absl::Status Exchange(const std::string& method, const std::string& request, bool has_caller,
                         Timeout timeout, ReceiveBytes receive) const;
 
+  // An Autotune stream, with encoded messages. It has no deadline, since the daemon would take one
+  // that passed for a crash.
+  absl::Status Autotune(const std::string& request, ReplyWithBytes reply) const;
+
   bool IsConnected() const;
 
  private:
@@ -146,7 +150,8 @@ class Connection {
   absl::Status Send(const std::string& method, const std::string& request, Timeout timeout,
                     ReceiveBytes receive) const;
   absl::Status SendDirectly(const std::string& path, const std::string& request, Timeout timeout,
-                            ReceiveBytes receive) const;
+                            ReplyWithBytes reply, bool has_more) const;
+  absl::Status AutotuneOnce(const std::string& request, ReplyWithBytes reply) const;
   void AwaitDisconnection() const;
 
   ClientOptions options_;

@@ -30,9 +30,12 @@ namespace {
 // A flag for compression, and then the message's length.
 constexpr size_t kPrefixBytes = 5;
 
+constexpr int32_t kOnlyStream = 1;
+
 // What nghttp2's callbacks work on.
 struct Stream {
-  absl::string_view unsent;
+  std::string unsent;
+  bool has_more = false;
   std::string received;
   std::map<std::string, std::string> headers;
   bool is_closed = false;
@@ -91,10 +94,11 @@ void Submit(const Http2Session& session, const std::string& path,
   const nghttp2_data_provider body{.read_callback = [](nghttp2_session*, int32_t, uint8_t* into,
                                                        size_t room, uint32_t* flags,
                                                        nghttp2_data_source*, void* self) {
-    absl::string_view& unsent = Stream::Of(self).unsent;
-    const size_t bytes = unsent.copy(reinterpret_cast<char*>(into), room);
-    unsent.remove_prefix(bytes);
-    if (unsent.empty()) *flags |= NGHTTP2_DATA_FLAG_EOF;
+    Stream& stream = Stream::Of(self);
+    if (stream.unsent.empty()) return ssize_t{NGHTTP2_ERR_DEFERRED};
+    const size_t bytes = stream.unsent.copy(reinterpret_cast<char*>(into), room);
+    stream.unsent.erase(0, bytes);
+    if (stream.unsent.empty() && !stream.has_more) *flags |= NGHTTP2_DATA_FLAG_EOF;
     return static_cast<ssize_t>(bytes);
   }};
   if (nghttp2_submit_settings(session.get(), NGHTTP2_FLAG_NONE, nullptr, 0) != 0 ||
@@ -103,12 +107,21 @@ void Submit(const Http2Session& session, const std::string& path,
     throw std::bad_alloc();
 }
 
-absl::Status HandOverWhole(std::string& received, ReceiveBytes receive) {
+std::string Framed(const std::string& message) {
+  std::string framed = std::string(kPrefixBytes, 0) + message;
+  const uint32_t length = htonl(static_cast<uint32_t>(message.size()));
+  std::memcpy(&framed[1], &length, sizeof(length));
+  return framed;
+}
+
+absl::Status HandOverWhole(Stream& stream, ReplyWithBytes reply) {
+  std::string& received = stream.received;
   while (received.size() >= kPrefixBytes) {
     uint32_t length = 0;
     std::memcpy(&length, &received[1], sizeof(length));
     if (received.size() - kPrefixBytes < ntohl(length)) break;
-    SKUD_RETURN_IF_ERROR(receive(received.substr(kPrefixBytes, ntohl(length))));
+    SKUD_ASSIGN_OR_RETURN(const auto next, reply(received.substr(kPrefixBytes, ntohl(length))));
+    if (next) stream.unsent += Framed(*next);
     received.erase(0, kPrefixBytes + ntohl(length));
   }
   return absl::OkStatus();
@@ -130,18 +143,15 @@ absl::Status StatusOf(Stream& stream) {
 
 absl::Status CallDirectly(const Descriptor& socket, const std::string& path,
                           const std::string& request, std::chrono::milliseconds timeout,
-                          ReceiveBytes receive) {
+                          ReplyWithBytes reply, bool has_more) {
   const absl::Time deadline = SteadyNow() + absl::FromChrono(timeout);
-  std::string framed = std::string(kPrefixBytes, 0) + request;
-  const uint32_t length = htonl(static_cast<uint32_t>(request.size()));
-  std::memcpy(&framed[1], &length, sizeof(length));
-  Stream stream{framed};
+  Stream stream{Framed(request), has_more};
   const Http2Session session = OpenSession(stream);
   Submit(session, path, timeout);
 
   std::string outgoing;
   std::array<uint8_t, 16 << 10> block;
-  while (!stream.is_closed) {
+  while (!stream.is_closed && !stream.headers.contains("grpc-status")) {
     const uint8_t* data = nullptr;
     for (ssize_t bytes = 0; (bytes = nghttp2_session_mem_send(session.get(), &data)) > 0;)
       outgoing.append(reinterpret_cast<const char*>(data), bytes);
@@ -156,7 +166,8 @@ absl::Status CallDirectly(const Descriptor& socket, const std::string& path,
     const ssize_t count = recv(socket.get(), block.data(), block.size(), MSG_DONTWAIT);
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) continue;
     if (count <= 0 || nghttp2_session_mem_recv(session.get(), block.data(), count) < 0) break;
-    SKUD_RETURN_IF_ERROR(HandOverWhole(stream.received, receive));
+    SKUD_RETURN_IF_ERROR(HandOverWhole(stream, reply));
+    if (!stream.unsent.empty()) nghttp2_session_resume_data(session.get(), kOnlyStream);
   }
   return StatusOf(stream);
 }

@@ -40,12 +40,16 @@ std::string Interval(absl::Duration duration) {
   return absl::StrCat(absl::ToInt64Milliseconds(duration), " milliseconds");
 }
 
+std::string StorableDetail(const Trial& trial) {
+  return absl::StrReplaceAll(trial.detail.substr(0, kMaxDetailBytes), {{{"\0", 1}, ""}});
+}
+
 JsonValue RowOf(const Decision& decision, const std::string& node) {
   JsonValue row = ToJsonRow(ColumnsOf(decision));
   row["node"] = node;
   JsonValue& trials = row["trials"] = JsonValue::array();
   for (Trial trial : decision.trials) {
-    trial.detail = absl::StrReplaceAll(trial.detail.substr(0, kMaxDetailBytes), {{{"\0", 1}, ""}});
+    trial.detail = StorableDetail(trial);
     trials.push_back(ToJsonRow(ColumnsOf(trial)));
   }
   return row;
@@ -244,6 +248,18 @@ absl::StatusOr<bool> FleetStore::Publish(const Decision& decision, const std::st
         TABLE lease)sql"),
                    ValuesOf({ToString(decision.key), decision.environment, holder},
                             {JsonOf({&decision, 1}, holder), GroupOf(decision.key)}));
+}
+
+absl::Status FleetStore::Condemn(const Condemnation& condemnation) {
+  const auto& [group, environment, problem, trial] = condemnation;
+  return postgres_
+      .Run(R"sql(
+        INSERT INTO skud_condemned (key_group, kernels, compiler, variant, outcome, detail)
+        VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (key_group, kernels, compiler, variant)
+        DO UPDATE SET outcome = excluded.outcome, detail = excluded.detail)sql",
+           {group, environment.kernels, environment.compiler, trial.variant, NameOf(trial.outcome),
+            StorableDetail(trial)})
+      .status();
 }
 
 absl::Status FleetStore::Pin(const Decision& pin, const std::string& node) {

@@ -78,6 +78,9 @@ class FleetStore {
   // change, unless `holder` has an unexpired lease on it.
   absl::StatusOr<bool> Publish(const Decision& decision, const std::string& holder);
 
+  // It replaces any verdict on that variant.
+  absl::Status Condemn(const Condemnation& condemnation);
+
   // A person's changes. They need no lease, and end any, so that no tuning under way undoes them.
   // Seed stores those of up to a page of distinct decisions that the fleet lacks, or has only as
   // provisional.

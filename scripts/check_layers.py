@@ -15,8 +15,8 @@ LAYERS = """
     kernels/ kernels/ops.
     tuner/worker/ tuner/verify/ tuner/search/ tuner/schedule/ tuner/
     db/ proto/
-    server/definitions. server/saved/ server/fleet/ server/plan/ server/execute/ server/rpc/
-    server/daemon/ server/
+    server/definitions. server/saved/ server/fleet/ server/plan/ server/function/ server/execute/
+    server/rpc/ server/daemon/ server/
     client/ client/cli/ python/
 """.split()
 KINDS = "kernels/"

@@ -58,7 +58,7 @@ skud_units(daemon_test
   server/mishap_test.cc server/outage_test.cc server/planning_test.cc server/precision_test.cc
   server/recovery_test.cc server/saved_test.cc server/stall_test.cc server/storage_test.cc
   server/upgrade_test.cc server/user_checks_test.cc server/user_kernel_test.cc
-  client/binding_test.cc client/cli_test.cc client/client_test.cc client/cpu_launch_test.cc
+  client/autotune_test.cc client/binding_test.cc client/cli_test.cc client/client_test.cc client/cpu_launch_test.cc
   client/plan_sets_test.cc client/unruly_test.cc support/allocations.cc)
 target_link_libraries(daemon_test PRIVATE skud::client skud_db)
 add_executable(unruly_client client/unruly_client.cc)
@@ -73,7 +73,7 @@ add_dependencies(daemon_test unruly_client skud-with-rank)
 
 # With stubs of its own, generated as a user would.
 skud_proto_library(users_stubs ROOT ${PROJECT_SOURCE_DIR}/proto
-  FILES skud/v1/vocabulary.proto skud/v1/plan.proto
+  FILES skud/v1/vocabulary.proto skud/v1/plan.proto skud/v1/function.proto
   SERVICES skud/v1/service.proto)
 add_executable(grpc_test server/grpc_test.cc)
 target_link_libraries(grpc_test PRIVATE users_stubs skud::client skud_db)
@@ -121,7 +121,7 @@ endforeach()
 
 # Those that need PyTorch are run by scripts/test-torch.
 if(SKUD_PYTHON)
-  foreach(name daemon definitions frameworks layers ops queries saving)
+  foreach(name autotune autotune_fleet daemon definitions frameworks layers ops queries saving)
     add_test(NAME python/${name}
              COMMAND ${Python_EXECUTABLE} -B -m pytest ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)
     set_tests_properties(python/${name} PROPERTIES

@@ -56,9 +56,11 @@ def race_steps(name: str) -> Iterator[Step]:
 def python_steps() -> Iterator[Step]:
     yield Step("python", quoted(BENCH / "gpu/build-python", sys.executable, "package"), 20, 180)
     python = f"env PYTHONPATH=$PWD/package {quoted(sys.executable)} -B"
-    for name in ("tensors", "backend"):
+    for name in ("tensors", "backend", "triton"):
         tests = f"-m pytest package/tests/pytorch/test_{name}.py -k 'cuda or stream'"
         yield Step(f"torch.{name}", f"{python} {tests}", 60, 400, after="python")
+    race = f"{python} {quoted(BENCH / 'race/triton_tuning.py')}"
+    yield Step("race.triton", f"with-daemon skud -- {race}", 60, 400, after="python")
     race = f"{python} {quoted(BENCH / 'race/race_models.py')} --device cuda --json models.json"
     yield Step("race.models", f"with-daemon skud -- {race}", 200, 560, after="python")
     report = f"{python} {quoted(BENCH / 'race/report_models.py')} models.json --chart models.svg"

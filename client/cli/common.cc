@@ -10,6 +10,7 @@
 #include "client/cli/terminal.h"
 #include "core/base/file.h"
 #include "core/base/text.h"
+#include "core/plan/function.h"
 #include "core/problem/problem.h"
 #include "db/json_rows.h"
 #include "proto/conversions.h"
@@ -41,7 +42,9 @@ absl::StatusOr<v1::ProblemRequest> ProblemOf(const Invocation& invocation) {
   v1::ProblemRequest request;
   request.set_problem(absl::StrJoin(invocation.words, " "));
   request.set_device(invocation.device);
-  SKUD_RETURN_IF_ERROR(ParseProblem(request.problem()).status());
+  SKUD_RETURN_IF_ERROR(IsFunctionProblem(request.problem())
+                           ? CheckAscii(request.problem())
+                           : ParseProblem(request.problem()).status());
   return request;
 }
 
@@ -107,14 +110,14 @@ void PrintPlan(const v1::Plan& plan) {
   Table table({"", ""});
   table.Add({"problem", Shortened(plan.problem())});
   table.Add({"key", plan.key()});
-  table.Add({"device", plan.device()});
+  if (!plan.device().empty()) table.Add({"device", plan.device()});
   table.Add({"sku", ToString(FromProto(plan.sku()))});
   table.Add({"variant", plan.variant()});
   table.Add({"source", SourceOf(plan)});
   if (plan.time_us() > 0) {
-    table.Add(
-        {"time", absl::StrCat(FormatTime(plan.time_us()), ", ", FormatShare(plan.bandwidth_share()),
-                              " of measured bandwidth")});
+    const std::string share =
+        absl::StrCat(", ", FormatShare(plan.bandwidth_share()), " of measured bandwidth");
+    table.Add({"time", FormatTime(plan.time_us()) + (plan.bandwidth_share() > 0 ? share : "")});
   }
   if (plan.workspace_bytes() > 0) table.Add({"workspace", FormatBytes(plan.workspace_bytes())});
   if (!plan.note().empty()) table.Add({"note", plan.note()});

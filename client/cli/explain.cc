@@ -100,10 +100,14 @@ absl::Status ExplainCommand(const Invocation& invocation) {
     return absl::OkStatus();
   }
 
-  std::cout << absl::StreamFormat(
-      "\nMeasured at %s on %s\nIt must move %s, and a streaming copy moved %.4g GB/s.\n\n",
-      Printable(response->tuned_at()), Printable(Shortened(response->measured_problem())),
-      FormatBytes(response->bytes_moved()), response->bandwidth_bytes_per_s() / 1e9);
+  std::cout << "\nMeasured at " << Printable(response->tuned_at()) << " on "
+            << Printable(Shortened(response->measured_problem())) << "\n";
+  if (response->bytes_moved() > 0) {
+    std::cout << absl::StreamFormat("It must move %s, and a streaming copy moved %.4g GB/s.\n",
+                                    FormatBytes(response->bytes_moved()),
+                                    response->bandwidth_bytes_per_s() / 1e9);
+  }
+  std::cout << "\n";
   std::vector<v1::Trial> timed;
   std::vector<v1::Trial> others;
   for (const v1::Trial& trial : response->trials())

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "core/definition/configurations.h"
 #include "core/definition/toml_value.h"
 #include "core/problem/names.h"
 #include "core/problem/operand.h"
@@ -15,9 +16,6 @@ namespace skud {
 namespace {
 
 using Names = std::vector<std::string>;
-
-// Results in a narrower float are rounded to it, so they may differ by that too.
-constexpr double kUsualTolerance = 1e-5;
 
 absl::Status CheckName(const TomlValue& at, const std::string& name) {
   if (!IsIdentifier(name) || name.size() > Definition::kMaxNameBytes) {
@@ -45,9 +43,12 @@ absl::StatusOr<Definition::Tensor> ParseTensor(absl::string_view text, bool is_o
   const absl::string_view form = absl::StripAsciiWhitespace(text.substr(0, from));
   const size_t bracket = std::min(form.find_first_of("[:("), form.size());
   Definition::Tensor tensor{std::string(form)};
-  SKUD_ASSIGN_OR_RETURN(tensor.element,
-                        ParseElement(absl::StripAsciiWhitespace(form.substr(0, bracket))));
-  if (Bits(tensor.element) < 8) return Invalid("an element must have 8 bits or more");
+  if (const absl::string_view name = absl::StripAsciiWhitespace(form.substr(0, bracket));
+      name != "T") {
+    SKUD_ASSIGN_OR_RETURN(const Element element, ParseElement(name));
+    if (Bits(element) < 8) return Invalid("an element must have 8 bits or more");
+    tensor.element = element;
+  }
   const absl::string_view shape = bracket < form.size() ? form.substr(bracket) : "[]";
   if (shape[0] != '[' || shape.back() != ']')
     return Invalid(Quoted(text), " is not like \"f32[H,W]\"");
@@ -112,26 +113,11 @@ absl::StatusOr<Definition::Source> ReadSource(const TomlValue& value) {
 absl::StatusOr<Space::Parameter> ReadParameter(const std::string& name, const TomlValue& list) {
   SKUD_RETURN_IF_ERROR(CheckName(list, name));
   SKUD_ASSIGN_OR_RETURN(const std::vector<TomlValue> items, list.Items(1, Definition::kMaxValues));
-  std::vector<std::pair<double, std::string>> values;
+  std::vector<std::string> texts;
   for (const TomlValue& item : items) {
-    SKUD_ASSIGN_OR_RETURN(const std::string text, item.Text());
-    double value = 0;
-    if (!absl::SimpleAtod(text, &value)) value = Calculation::ValueOfString(text);
-    if (!IsMacroValue(text) || text.size() > Definition::kMaxNameBytes || !std::isfinite(value))
-      return item.Mistake(Quoted(text), " is not a finite number or one word");
-    if (std::ranges::count(values, value, &decltype(values)::value_type::first) > 0)
-      return item.Mistake(text, " is listed twice");
-    values.emplace_back(value, text);
+    SKUD_ASSIGN_OR_RETURN(texts.emplace_back(), item.Text());
   }
-  const double usual = values[0].first;
-  std::ranges::sort(values);
-  Space::Parameter parameter{name};
-  for (const auto& [value, text] : values) {
-    if (value == usual) parameter.usual = static_cast<uint16_t>(parameter.values.size());
-    parameter.values.push_back(value);
-    parameter.texts.push_back(text);
-  }
-  return parameter;
+  return InContext(list.place(), MakeParameter(name, texts));
 }
 
 absl::StatusOr<std::vector<Calculation>> ReadCalculations(const TomlValue& list, size_t least,
@@ -176,15 +162,30 @@ absl::StatusOr<Definition::Kernel> ReadKernel(const TomlValue& table, bool is_cu
   return kernel;
 }
 
-absl::StatusOr<double> ReadTolerance(const TomlValue& value, const Definition& definition) {
-  double tolerance = kUsualTolerance;
-  if (!value.exists()) {
-    for (const Definition::Tensor& output : definition.outputs) {
-      if (IsFloat(output.element))
-        tolerance = std::max(tolerance, 2 * static_cast<double>(LimitsOf(output.element).epsilon));
-    }
-    return tolerance;
+absl::StatusOr<std::vector<Element>> ReadElements(const TomlValue& list,
+                                                  const Definition& definition) {
+  const auto is_generic = [](const Definition::Tensor& tensor) { return !tensor.element; };
+  const bool is_bound = std::ranges::any_of(definition.operands, is_generic);
+  if (list.exists() && !is_bound) return list.Mistake("no operand is like \"T[N]\"");
+  if (!list.exists() && (is_bound || std::ranges::any_of(definition.outputs, is_generic)))
+    return list.Mistake("it must list what T may be");
+  SKUD_ASSIGN_OR_RETURN(const std::vector<TomlValue> items,
+                        list.Items(is_bound ? 1 : 0, kNames<Element>.size()));
+  std::vector<Element> elements;
+  for (const TomlValue& item : items) {
+    SKUD_ASSIGN_OR_RETURN(const std::string name, item.String());
+    SKUD_ASSIGN_OR_RETURN(const Element element, InContext(item.place(), ParseElement(name)));
+    if (element == Element::kBool || PartOf(element) != element ||
+        Bits(element) < (IsFloat(element) ? 16 : 8))
+      return item.Mistake("T may be an integer of 8 bits or more, or a real float of 16 or more");
+    elements.push_back(element);
   }
+  return elements;
+}
+
+absl::StatusOr<std::optional<double>> ReadTolerance(const TomlValue& value) {
+  if (!value.exists()) return std::nullopt;
+  double tolerance = 0;
   SKUD_ASSIGN_OR_RETURN(const std::string text, value.Text());
   if (absl::SimpleAtod(text, &tolerance) && tolerance >= 0 && tolerance < 1) return tolerance;
   return value.Mistake(Quoted(text), " is not a number from 0 to under 1");
@@ -201,8 +202,8 @@ std::vector<Definition::Source> Definition::sources() const {
 
 absl::StatusOr<Definition> ParseDefinition(const SourceFile& toml) {
   SKUD_ASSIGN_OR_RETURN(const TomlValue root, TomlValue::Parse(toml.path, toml.text));
-  SKUD_RETURN_IF_ERROR(
-      root.CheckKeys({"name", "operands", "outputs", "reference", "tolerance", "cpu", "cuda"}));
+  SKUD_RETURN_IF_ERROR(root.CheckKeys(
+      {"name", "operands", "outputs", "elements", "reference", "tolerance", "cpu", "cuda"}));
   Definition definition;
   SKUD_ASSIGN_OR_RETURN(definition.entry, root["name"].String());
   SKUD_RETURN_IF_ERROR(CheckName(root["name"], definition.entry));
@@ -214,7 +215,8 @@ absl::StatusOr<Definition> ParseDefinition(const SourceFile& toml) {
                         ReadTensors(root["outputs"], false, definition.symbols));
   SKUD_RETURN_IF_ERROR(CheckSymbolsAreBound(root["operands"], definition));
   SKUD_ASSIGN_OR_RETURN(definition.reference, ReadSource(root["reference"]));
-  SKUD_ASSIGN_OR_RETURN(definition.tolerance, ReadTolerance(root["tolerance"], definition));
+  SKUD_ASSIGN_OR_RETURN(definition.elements, ReadElements(root["elements"], definition));
+  SKUD_ASSIGN_OR_RETURN(definition.tolerance, ReadTolerance(root["tolerance"]));
   if (root["cpu"].exists()) {
     SKUD_ASSIGN_OR_RETURN(definition.cpu,
                           ReadKernel(root["cpu"], /*is_cuda=*/false, definition.symbols));
@@ -222,6 +224,11 @@ absl::StatusOr<Definition> ParseDefinition(const SourceFile& toml) {
   if (root["cuda"].exists()) {
     SKUD_ASSIGN_OR_RETURN(definition.cuda,
                           ReadKernel(root["cuda"], /*is_cuda=*/true, definition.symbols));
+  }
+  for (const auto& kernel : {definition.cpu, definition.cuda}) {
+    if (!definition.elements.empty() && kernel &&
+        std::ranges::count(kernel->parameters, "T", &Space::Parameter::name) > 0)
+      return root["elements"].Mistake("T is already a parameter's name");
   }
   if (definition.cpu || definition.cuda) return definition;
   return Invalid(toml.path, ": it needs a [cpu] table, a [cuda] table or both");

@@ -22,7 +22,7 @@ struct Definition {
 
   struct Tensor {
     std::string text;
-    Element element = Element::kF32;
+    std::optional<Element> element;  // Empty for T.
     std::vector<Calculation> shape;
     std::vector<Calculation> range;  // Its least and its greatest value, if stated.
   };
@@ -45,11 +45,12 @@ struct Definition {
   std::string name;   // In lower case, as problems have it.
   std::string entry;  // The name as it is written.
   std::string name_place;
+  std::vector<Element> elements;  // Those that T may be.
   std::vector<std::string> symbols;
   std::vector<Tensor> operands;
   std::vector<Tensor> outputs;
   Source reference;
-  double tolerance = 0;
+  std::optional<double> tolerance;
   std::optional<Kernel> cpu;
   std::optional<Kernel> cuda;
 

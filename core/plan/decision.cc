@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/time/clock.h"
+
 namespace skud {
 
 PlanSource Decision::source() const {
@@ -13,6 +15,20 @@ PlanSource Decision::source() const {
 double Decision::BandwidthShare(double launch_us) const {
   if (launch_us <= 0 || bandwidth_bytes_per_s <= 0) return 0;
   return static_cast<double>(bytes_moved) / (launch_us * 1e-6) / bandwidth_bytes_per_s;
+}
+
+Decision AsPin(Decision raced, Variant variant) {
+  const auto trial = std::ranges::find(raced.trials, variant.name(), &Trial::variant);
+  raced.time_us = trial != raced.trials.end() ? trial->time_us : 0;
+  raced.variant = std::move(variant);
+  raced.environment = AnyEnvironment();
+  raced.provisional = false;
+  raced.measured_here = true;
+  raced.tuned_at = absl::Now();
+  raced.driver.clear();
+  raced.fleet.clear();
+  raced.fleet_revision = 0;
+  return raced;
 }
 
 std::string PlaceOf(const Decision& decision) {

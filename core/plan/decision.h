@@ -92,6 +92,9 @@ struct OpenSearch {
   friend bool operator==(const OpenSearch&, const OpenSearch&) = default;
 };
 
+// A pin of the variant. It keeps the key's race, to show what it costs.
+Decision AsPin(Decision raced, Variant variant);
+
 // Its key and environment as text, which sorts as listings do.
 std::string PlaceOf(const Decision& decision);
 

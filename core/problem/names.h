@@ -39,17 +39,19 @@ inline constexpr std::array kNames<Category>{"shape_layout",
                                              "convolution",
                                              "pooling",
                                              "attention",
-                                             "quantization"};
+                                             "quantization",
+                                             "function"};
 template <>
 inline constexpr std::array kNames<Layout>{"rrr", "rcr"};
 template <>
 inline constexpr std::array kNames<Epilogue>{"identity", "bias", "bias_relu", "bias_gelu",
                                              "bias_silu"};
 template <>
-inline constexpr std::array kNames<Backend>{"bespoke", "cublas", "cpu"};
+inline constexpr std::array kNames<Backend>{"bespoke", "cublas", "cpu", "caller"};
 template <>
-inline constexpr std::array kNames<MathPrecision>{
-    "none", "f16", "bf16", "tf32", "f32", "f64", "i4", "i8", "i16", "i32", "i64", "winograd_f32"};
+inline constexpr std::array kNames<MathPrecision>{"none", "f16",          "bf16",   "tf32", "f32",
+                                                  "f64",  "i4",           "i8",     "i16",  "i32",
+                                                  "i64",  "winograd_f32", "unknown"};
 template <>
 inline constexpr std::array kNames<PlanSource>{"default", "tuned", "cache", "fleet", "pinned"};
 template <>

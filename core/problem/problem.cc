@@ -46,6 +46,11 @@ absl::StatusOr<Problem> ParseProblem(absl::string_view text) {
   const std::vector<std::string> words = SplitWords(text);
   if (words.empty()) return Invalid("the problem is empty; expected OP OPERAND... [name=value]...");
 
+  if (absl::StrContains(words[0], '.'))
+    return Invalid(
+        Quoted(words[0]),
+        " is no op; if it is a function, only a program that calls it can plan or run it");
+
   Problem problem{.op = OpName(words[0])};
   std::set<std::string> seen;
   for (const absl::string_view word : std::span(words).subspan(1)) {

@@ -56,6 +56,7 @@ absl::StatusOr<Arch> ParseArch(absl::string_view name) {
 }
 
 std::string ToString(const PrecisionGuarantee& guarantee) {
+  if (guarantee.math_precision == MathPrecision::kUnknown) return "no guarantee";
   std::string text = "exact";
   if (guarantee.math_precision != MathPrecision::kNone) {
     text = absl::StrCat(Name(guarantee.math_precision), " math, ", Name(guarantee.accumulator),

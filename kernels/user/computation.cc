@@ -18,6 +18,7 @@ Computation::Summary SummaryOf(const Call& call) {
       .structure = "user",
       .key_extents = RoundedUp(SymbolsOf(call)),
       .math = MathElement(PartOf(call.view(call.operand_count()).element))};
+  if (const auto chosen = ChosenElementOf(call)) summary.structure += " T=" + Name(*chosen);
   for (int slot = 0; slot < std::ssize(call.tensors); ++slot) {
     const Operand& view = call.view(slot);
     const int64_t bytes = view.storage_bytes() - view.first_byte();
@@ -27,6 +28,16 @@ Computation::Summary SummaryOf(const Call& call) {
   }
   summary.work = static_cast<double>(summary.least_bytes) / 4;
   return summary;
+}
+
+// Results in a narrower float are rounded to it, so they may differ by that too.
+double UsualTolerance(const Call& call) {
+  double tolerance = 1e-5;
+  for (int slot = call.operand_count(); slot < std::ssize(call.tensors); ++slot) {
+    if (const Element element = call.view(slot).element; IsFloat(element))
+      tolerance = std::max(tolerance, 2 * static_cast<double>(LimitsOf(element).epsilon));
+  }
+  return tolerance;
 }
 
 class UsersComputation final : public Computation {
@@ -75,7 +86,10 @@ class UsersComputation final : public Computation {
   }
 
   Tolerance ToleranceOf(const Call& call, const Comparison& /*comparison*/) const override {
-    return {call.is_bit_stable() ? 0 : UserOpOf(call).definition.tolerance, 0};
+    return {call.is_bit_stable()
+                ? 0
+                : UserOpOf(call).definition.tolerance.value_or(UsualTolerance(call)),
+            0};
   }
 };
 

@@ -82,11 +82,11 @@ class UserKernels final : public Family {
     recipe.guarantee = DeriveGuarantee(task.call.element, task.math(), {});
     recipe.guarantee.deterministic = recipe.guarantee.bit_stable_on_same_hardware =
         kernel.deterministic;
-    const std::string binary =
-        AddUsersSource(recipe, task,
-                       (is_gpu ? CudaSource : HostSource)(user.definition, user.source.files,
-                                                          kernel.source.path, variant),
-                       /*is_exact=*/task.call.is_bit_stable());
+    const std::string binary = AddUsersSource(
+        recipe, task,
+        (is_gpu ? CudaSource : HostSource)(user.definition, user.source.files,
+                                           ChosenElementOf(task.call), kernel.source.path, variant),
+        /*is_exact=*/task.call.is_bit_stable());
     if (is_gpu) {
       GpuKernel launch = LaunchOnGpu(task, point);
       launch.binary = binary;
@@ -109,10 +109,11 @@ const Family& UserFamily() {
 Recipe ReferenceRecipe(Task task, const DeviceInfo& cpu) {
   task.device = cpu;
   Recipe recipe;
-  const std::string binary = AddUsersSource(
-      recipe, task,
-      ReferenceSource(UserOpOf(task.call).definition, UserOpOf(task.call).source.files),
-      /*is_exact=*/true);
+  const std::string binary =
+      AddUsersSource(recipe, task,
+                     ReferenceSource(UserOpOf(task.call).definition,
+                                     UserOpOf(task.call).source.files, ChosenElementOf(task.call)),
+                     /*is_exact=*/true);
   recipe.program.steps = {HostKernel{binary, kUserHostEntry, 1, 0, ArgumentsOf(task.call)}};
   return recipe;
 }

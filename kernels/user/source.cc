@@ -23,6 +23,8 @@ const SourceSet& UserCudaSources() {
   return sources;
 }
 
+constexpr char kElements[] = "kernels/user/element.cuh";
+
 // NVRTC has no standard headers. What a kernel wants of some is built in or in the prelude.
 constexpr char kMath[] = "#include \"kernels/user/cuda/cmath.cuh\"\n";
 constexpr Header kStandardHeaders[] = {
@@ -48,9 +50,12 @@ std::string AsFile(std::string path) {
 }
 
 // The prelude comes before the macros, which may have any names.
-std::string Beginning(const SourceSet& prelude, const SourceFiles& files, const std::string& path,
+std::string Beginning(const SourceSet& prelude, const SourceFiles& files,
+                      std::optional<Element> element, const std::string& path,
                       const Variant& variant) {
   std::string text = absl::StrCat("#include \"", prelude.headers.back().name, "\"\n");
+  if (element)
+    absl::StrAppend(&text, "#include \"", kElements, "\"\nusing T = skud_", Name(*element), ";\n");
   for (const auto& [name, value] : variant.macros)
     absl::StrAppend(&text, "#define ", name, " ", value, "\n");
   return absl::StrCat(text, "#include \"", HeaderName(files, path), "\"\n", AsFile(path));
@@ -84,9 +89,17 @@ std::string HostEnding(const Definition& definition, const std::string& entry, b
 
 }  // namespace
 
-UserHeaders::UserHeaders(const SourceFiles& files, const std::string& fingerprint)
+UserHeaders::UserHeaders(const SourceFiles& files, const std::string& fingerprint,
+                         bool has_elements)
     : host_{fingerprint + UserHostSources().fingerprint, UserHostSources().headers},
       cuda_{fingerprint + UserCudaSources().fingerprint, UserCudaSources().headers} {
+  if (has_elements) {
+    const SourceSet elements = SourcesOf({kElements});
+    for (SourceSet* const set : {&host_, &cuda_}) {
+      set->fingerprint += elements.fingerprint;
+      set->headers.insert(set->headers.end(), elements.headers.begin(), elements.headers.end());
+    }
+  }
   for (const Header& header : kStandardHeaders) cuda_.headers.push_back(header);
   for (const char* name : kToolkitHeaders) {
     cuda_.headers.push_back(
@@ -101,19 +114,22 @@ UserHeaders::UserHeaders(const SourceFiles& files, const std::string& fingerprin
 }
 
 std::string CudaSource(const Definition& definition, const SourceFiles& files,
-                       const std::string& path, const Variant& variant) {
-  return Beginning(UserCudaSources(), files, path, variant) +
+                       std::optional<Element> element, const std::string& path,
+                       const Variant& variant) {
+  return Beginning(UserCudaSources(), files, element, path, variant) +
          SignatureCheck(definition, definition.entry, /*takes_tasks=*/false) + "\n";
 }
 
 std::string HostSource(const Definition& definition, const SourceFiles& files,
-                       const std::string& path, const Variant& variant) {
-  return Beginning(UserHostSources(), files, path, variant) +
+                       std::optional<Element> element, const std::string& path,
+                       const Variant& variant) {
+  return Beginning(UserHostSources(), files, element, path, variant) +
          HostEnding(definition, definition.entry, /*takes_tasks=*/true);
 }
 
-std::string ReferenceSource(const Definition& definition, const SourceFiles& files) {
-  return Beginning(UserHostSources(), files, definition.reference.path, {}) +
+std::string ReferenceSource(const Definition& definition, const SourceFiles& files,
+                            std::optional<Element> element) {
+  return Beginning(UserHostSources(), files, element, definition.reference.path, {}) +
          HostEnding(definition, "reference", /*takes_tasks=*/false);
 }
 

@@ -17,7 +17,7 @@ inline constexpr char kUserHostEntry[] = "skud_user";
 // paths reaches a disk, and keeps its own name and lines in a compiler's messages.
 class UserHeaders {
  public:
-  UserHeaders(const SourceFiles& files, const std::string& fingerprint);
+  UserHeaders(const SourceFiles& files, const std::string& fingerprint, bool has_elements);
   UserHeaders(const UserHeaders&) = delete;
   UserHeaders& operator=(const UserHeaders&) = delete;
 
@@ -31,12 +31,15 @@ class UserHeaders {
   SourceSet cuda_;
 };
 
-// Each has the variant's macros, includes the user's file, and holds its entry to the definition's
-// signature.
+// Each has the variant's macros and any `element` as T, includes the user's file, and holds its
+// entry to the definition's signature.
 std::string CudaSource(const Definition& definition, const SourceFiles& files,
-                       const std::string& path, const Variant& variant);
+                       std::optional<Element> element, const std::string& path,
+                       const Variant& variant);
 std::string HostSource(const Definition& definition, const SourceFiles& files,
-                       const std::string& path, const Variant& variant);
-std::string ReferenceSource(const Definition& definition, const SourceFiles& files);
+                       std::optional<Element> element, const std::string& path,
+                       const Variant& variant);
+std::string ReferenceSource(const Definition& definition, const SourceFiles& files,
+                            std::optional<Element> element);
 
 }  // namespace skud

@@ -46,6 +46,10 @@ bool IsRowMajor(const Operand& view) {
   return true;
 }
 
+Element ElementOf(const Definition::Tensor& stated, const Call& call) {
+  return stated.element.value_or(ChosenElementOf(call).value_or(Element::kF32));
+}
+
 // Each takes its value from the first extent that it stands for.
 absl::Status BindSymbols(Call& call) {
   const Definition& definition = UserOpOf(call).definition;
@@ -53,8 +57,14 @@ absl::Status BindSymbols(Call& call) {
   for (int i = 0; i < call.operand_count(); ++i) {
     const Definition::Tensor& stated = definition.operands[i];
     const Operand& view = call.view(i);
-    if (view.element != stated.element || view.shape.size() != stated.shape.size())
-      return Invalid("operand ", i, " is ", ToString(view), ", but must be ", stated.text);
+    if (view.element != ElementOf(stated, call) || view.shape.size() != stated.shape.size())
+      return Invalid("operand ", i, " is ", ToString(view), ", but must be ", stated.text,
+                     stated.element ? "" : " with T=" + Name(ElementOf(stated, call)));
+    if (!stated.element && std::ranges::count(definition.elements, view.element) == 0) {
+      const auto name = [](std::string* out, Element element) { *out += Name(element); };
+      return Invalid("operand ", i, " is ", ToString(view), ", but T must be ",
+                     absl::StrJoin(definition.elements, " or ", name));
+    }
     if (!IsRowMajor(view))
       return Invalid("operand ", i, " is ", ToString(view),
                      ", but must be row-major; contiguize it first");
@@ -87,15 +97,15 @@ absl::Status CheckOperandsAndAddOutputs(Call& call) {
                      " is ", ShapeText(shape));
     }
     const auto [least, greatest] = RangeOf(call, i);
-    const bool is_range =
-        least <= greatest && Encode(stated.element, least) && Encode(stated.element, greatest);
+    const bool is_range = least <= greatest && Encode(call.view(i).element, least) &&
+                          Encode(call.view(i).element, greatest);
     if (!is_range && call.view(i).elements() > 0)
       return Invalid(stated.text, " cannot range from ", least, " to ", greatest);
     if (!stated.range.empty() && is_range) BoundIndices(call.tensors[i], least, greatest);
   }
   for (const Definition::Tensor& output : definition.outputs) {
     SKUD_ASSIGN_OR_RETURN(Dims shape, ShapeOf(output, SymbolsOf(call)));
-    SKUD_RETURN_IF_ERROR(AddOutput(call, std::move(shape), output.element));
+    SKUD_RETURN_IF_ERROR(AddOutput(call, std::move(shape), ElementOf(output, call)));
   }
   return absl::OkStatus();
 }
@@ -120,7 +130,7 @@ UserOp::UserOp(const OpSource& given, Definition parsed)
          .source = given,
          .sha256 = Sha256Of(given)},
       definition(std::move(parsed)),
-      headers(source.files, sha256 + source.all_includes) {}
+      headers(source.files, sha256 + source.all_includes, !definition.elements.empty()) {}
 
 absl::StatusOr<std::shared_ptr<const UserOp>> UserOp::Make(const OpSource& given) {
   const SourceFiles& files = given.files;
@@ -131,6 +141,14 @@ absl::StatusOr<std::shared_ptr<const UserOp>> UserOp::Make(const OpSource& given
       return Invalid(place, ": ", path, " must be among the sources once");
   }
   return std::make_shared<const UserOp>(given, std::move(definition));
+}
+
+std::optional<Element> ChosenElementOf(const Call& call) {
+  const std::vector<Definition::Tensor>& operands = UserOpOf(call).definition.operands;
+  for (int i = 0; i < std::ssize(operands); ++i) {
+    if (!operands[i].element) return call.view(i).element;
+  }
+  return std::nullopt;
 }
 
 double ValueOf(const Calculation& calculation, const Dims& symbols) {
@@ -158,7 +176,7 @@ absl::StatusOr<Problem> WithSymbols(const Call& call, const Dims& symbols) {
 
 std::pair<double, double> RangeOf(const Call& call, int operand) {
   const Definition::Tensor& stated = UserOpOf(call).definition.operands[operand];
-  const Element element = PartOf(stated.element);
+  const Element element = PartOf(call.view(operand).element);
   if (!stated.range.empty()) {
     const double least = ValueOf(stated.range[0], SymbolsOf(call));
     const double greatest = ValueOf(stated.range[1], SymbolsOf(call));

@@ -28,6 +28,9 @@ struct UserOp : Op {
 inline const UserOp& UserOpOf(const Call& call) { return static_cast<const UserOp&>(*call.op); }
 inline const Dims& SymbolsOf(const Call& call) { return call.extra_as<Dims>(); }
 
+// What T stands for, if the definition has it.
+std::optional<Element> ChosenElementOf(const Call& call);
+
 // With the symbols' values in a call of a user's op.
 double ValueOf(const Calculation& calculation, const Dims& symbols);
 

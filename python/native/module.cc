@@ -111,11 +111,43 @@ auto Export(nb::handle owner, uintptr_t address, std::pair<uint8_t, uint8_t> dty
                                     device.second);
 }
 
+// What tells a Triton kernel's calls apart: each argument's dtype or None, each keyword, and the
+// values at `places`, which are pairs of a position and a name.
+nb::object LaunchFacts(const nb::tuple& positional, const nb::dict& keywords,
+                       const nb::list& places, nb::handle facts_of) {
+  static PyObject* const dtype = PyUnicode_InternFromString("dtype");
+  const size_t count = positional.size() + 2 * keywords.size() + places.size();
+  nb::object facts = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(count)));
+  if (!facts) throw nb::python_error();
+  Py_ssize_t next = 0;
+  const auto add = [&](nb::object fact) {
+    PyTuple_SET_ITEM(facts.ptr(), next++, fact.release().ptr());
+  };
+  const auto add_dtype = [&](nb::handle value) {
+    const bool is_plain =
+        PyLong_Check(value.ptr()) || PyFloat_CheckExact(value.ptr()) || value.is_none();
+    add(is_plain ? nb::none() : nb::getattr(value, dtype, nb::none()));
+  };
+  for (const nb::handle value : positional) add_dtype(value);
+  for (const auto [name, value] : keywords) {
+    add(nb::borrow(name));
+    add_dtype(value);
+  }
+  for (const nb::handle place : places) {
+    const auto position = nb::cast<size_t>(place[0]);
+    const nb::object value =
+        position < positional.size() ? positional[position] : keywords.get(place[1], nb::none());
+    add(PyLong_Check(value.ptr()) ? value : facts_of(value));
+  }
+  return facts;
+}
+
 void Define(nb::module_& module) {
   using namespace nb::literals;
   nb::set_leak_warnings(false);  // Ops live as long as the process.
   module.def("describe", Describe);
   module.def("export", Export);
+  module.def("launch_facts", LaunchFacts);
   module.def("check_storage",
              [](nb::handle tensor) { pytorch::CheckStorage(tensor, View(tensor)); });
   nb::class_<Constant>(module, "Constant").def(nb::init<>());

@@ -17,6 +17,7 @@ from skud._plans import wait, workload
 from skud._queries import Explanation, Plan, Trial, compare, explain, plan, tune
 from skud._queries import decisions as _decisions
 from skud._saving import save
+from skud.autotuning import autotune, patch_triton
 from skud.ops import fused
 
 if hasattr(getattr(sys.modules.get("torch"), "library", None), "custom_op"):
@@ -37,6 +38,7 @@ __all__ = [
     "Plan",
     "Timeout",
     "Trial",
+    "autotune",
     "compare",
     "constant",
     "define",
@@ -44,6 +46,7 @@ __all__ = [
     "explain",
     "fused",
     "ops",
+    "patch_triton",
     "plan",
     "save",
     "tune",

@@ -74,11 +74,16 @@ def _number_in_chain(elements: list[Element], number: float) -> Element:
     return ELEMENTS["f64" if ELEMENTS["f64"] in elements else "f32"]
 
 
-def _declared_elements(name: str) -> list[Element]:
-    """Of the operands of a user's op."""
+def _declared_elements(name: str, operands: list[Any]) -> list[Element]:
+    """Of the operands of a user's op. T is that of the first tensor that is declared so."""
     usage = next((one.usage for one in definitions() if one.name == name), "")
     words = re.findall(r"\w+", re.sub(r"\[.*?\]", " ", usage.partition("->")[0].lower()))
-    return [ELEMENTS[word] for word in words if word in ELEMENTS]
+    chosen = [
+        describe(x).element
+        for x, word in zip(operands, words, strict=False)
+        if word == "t" and not is_number(x)
+    ]
+    return [ELEMENTS.get(word) or (chosen or [ELEMENTS["f32"]])[0] for word in words]
 
 
 def read_call(
@@ -107,7 +112,7 @@ def read_call(
     if named:
         return name, operands, attributes, lambda i: _number_in_chain(elements, operands[i])
     if name in _users_ops and any(map(is_number, operands)):
-        declared = _declared_elements(name)
+        declared = _declared_elements(name, operands)
         return name, operands, attributes, lambda i: declared[i] if i < len(declared) else elements[0]
     is_elementwise = name in _FORMULAS or name in _COMPARISONS
     if is_elementwise and elements[0].is_narrow and len(set(elements)) == 1 and any(map(is_number, operands)):

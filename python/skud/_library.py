@@ -22,6 +22,7 @@ CPU = -1
 """In place of a GPU's ordinal."""
 
 _Receive = ctypes.CFUNCTYPE(c_int, c_char_p, c_void_p)
+_Reply = ctypes.CFUNCTYPE(c_void_p, c_char_p, c_void_p)
 _MOST_MILLISECONDS = 2**31 - 1
 
 _skud = ctypes.CDLL(_native.__file__)  # Which links it.
@@ -30,6 +31,7 @@ _skud.skud_plan_on.argtypes = [c_void_p, c_char_p, c_int, c_int, POINTER(c_void_
 _skud.skud_plans_on.argtypes = [c_void_p, c_void_p, c_size_t, c_int, c_int, c_void_p]
 _skud.skud_plan_is_settled.argtypes = [c_void_p]
 _skud.skud_call.argtypes = [c_void_p, c_char_p, c_char_p, c_int, _Receive, c_void_p]
+_skud.skud_autotune.argtypes = [c_void_p, c_char_p, _Reply, c_void_p]
 _skud.skud_define.argtypes = [c_void_p, c_char_p, POINTER(c_char_p)]
 _skud.skud_gpu_allocate.argtypes = [c_int, c_size_t, POINTER(c_void_p)]
 _skud.skud_gpu_free.argtypes = _skud.skud_gpu_wait.argtypes = [c_int, c_void_p]
@@ -162,3 +164,15 @@ class Client:
         callback = _Receive(lambda text, _: not receive(json.loads(text)))
         text = json.dumps(request).encode()
         _check(_skud.skud_call(self._handle, method.encode(), text, _milliseconds(timeout_s), callback, None))
+
+    def autotune(self, request: Json, reply: Callable[[Json], Json | None]) -> None:
+        """`reply` gives the next request, or None after the last response. It must not raise."""
+        kept: list[Any] = [None]
+
+        def encoded_reply(text: bytes, _: object) -> int | None:
+            if (answer := reply(json.loads(text))) is None:
+                return None
+            kept[0] = ctypes.create_string_buffer(json.dumps(answer).encode())
+            return ctypes.addressof(kept[0])
+
+        _check(_skud.skud_autotune(self._handle, json.dumps(request).encode(), _Reply(encoded_reply), None))

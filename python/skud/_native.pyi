@@ -8,6 +8,12 @@ def describe(
 def export(
     owner: object, address: int, dtype: tuple[int, int], shape: tuple[int, ...], device: tuple[int, int]
 ) -> Any: ...
+def launch_facts(
+    positional: tuple[Any, ...],
+    keywords: dict[str, Any],
+    places: list[tuple[int, str]],
+    facts_of: Callable[[Any], Any],
+) -> tuple[Any, ...]: ...
 def check_storage(tensor: object) -> None: ...
 def set_traced_call(function: Callable[..., Any]) -> None: ...
 
@@ -22,7 +28,13 @@ class Checks(enum.Enum):
     FULL = 2
 
 class Allocation:
-    def __init__(self, dtype: tuple[int, int], shape: tuple[int, ...], make: Callable[[], object] | None, finish: Callable[[Any], object] | None) -> None: ...
+    def __init__(
+        self,
+        dtype: tuple[int, int],
+        shape: tuple[int, ...],
+        make: Callable[[], object] | None,
+        finish: Callable[[Any], object] | None,
+    ) -> None: ...
 
 class Launch:
     due: float

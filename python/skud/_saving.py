@@ -8,6 +8,7 @@ from pathlib import Path
 
 from skud import _daemon, _plans
 from skud._errors import BadProblem
+from skud.autotuning import conversation
 
 
 def save(path: str | os.PathLike[str]) -> None:
@@ -16,14 +17,15 @@ def save(path: str | os.PathLike[str]) -> None:
     With `SKUD_PLANS=path`, a program is served from that file alone, and needs no compiler for skud.
     """
     items = [item | {"label": item["problem"][:100]} for item in _plans.placed_workload()]
-    if not items:
+    functions = list(conversation.decided.values())
+    if not items and not functions:
         raise BadProblem("this process has run nothing on skud; call the model before you save its plans")
     target = Path(path).resolve()
     pending = target.with_name(f".{target.name}.{secrets.token_hex(4)}")
     try:
         with pending.open("xb") as file:
             _plans.wait()
-            for message in _daemon.stream("Save", {"items": items}):
+            for message in _daemon.stream("Save", {"items": items, "functions": functions}):
                 file.write(base64.b64decode(message["part"]))
                 if message["note"]:
                     label = items[message["done"] - 1]["label"]

@@ -115,6 +115,7 @@ absl::Status Serve(Node& node, Listener& listener, const DaemonOptions& options,
   alarm(kLastResortSeconds);
   LogInfo(installation.HasChanged() ? "stopping, since its program has been replaced" : "stopping");
   absl::Status health = HealthOf(node, listener);
+  node.functions.Close();
   listener.Close();
   node.tuner.Close();
   node.buffers.HangUpAll();

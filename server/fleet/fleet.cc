@@ -81,27 +81,54 @@ absl::StatusOr<bool> Fleet::Offer(FleetStore& fleet, const Decision& owed) {
   return true;
 }
 
+Fleet::Subject Fleet::SubjectOf(const Task& task) const {
+  return {{ToString(task.key), validator_.EnvironmentOf(task), holder_},
+          std::bind_front(&Validator::AdoptCondemnations, &validator_, task)};
+}
+
+Fleet::Subject Fleet::SubjectOf(const Key& key, const Environment& environment) const {
+  return {{ToString(key), environment, holder_},
+          std::bind_front(&Validator::AdoptCrashes, &validator_, key, environment)};
+}
+
 bool Fleet::Fetch(const Task& task, absl::Duration timeout) {
-  if (state() == FleetLink::State::kOff) return false;
+  return state() != FleetLink::State::kOff && Fetch(SubjectOf(task), timeout);
+}
+
+bool Fleet::Fetch(const Key& key, const Environment& environment) {
+  return state() != FleetLink::State::kOff && Fetch(SubjectOf(key, environment), options_.timeout);
+}
+
+bool Fleet::Fetch(const Subject& subject, absl::Duration timeout) {
   const auto leases =
-      link_.Call(std::min(timeout, options_.timeout),
-                 [this, task](FleetStore& fleet) { return replica_.Mirror(fleet, task); });
+      link_.Call(std::min(timeout, options_.timeout), [this, subject](FleetStore& fleet) {
+        return replica_.Mirror(fleet, subject.lease.key, subject.adopt);
+      });
   return leases.ok() && std::ranges::any_of(*leases, [&](const FleetStore::Lease& lease) {
-           return lease.holder != holder_ && lease.environment == validator_.EnvironmentOf(task);
+           return lease.holder != holder_ && lease.environment == subject.lease.environment;
          });
 }
 
 bool Fleet::Claim(const Task& task, Progress progress) {
+  return Claim(SubjectOf(task), std::move(progress));
+}
+
+bool Fleet::Claim(const Key& key, const Environment& environment, Progress progress) {
+  return Claim(SubjectOf(key, environment), std::move(progress));
+}
+
+bool Fleet::Claim(const Subject& subject, Progress progress) {
   // A node that cannot take a lease tunes for itself.
   if (state() != FleetLink::State::kUp) return true;
-  const FleetStore::Lease lease{ToString(task.key), validator_.EnvironmentOf(task), holder_};
-  const absl::StatusOr<bool> is_ours =
-      link_.Call(kTimeoutsPerCall * options_.timeout,
-                 [this, task, lease](FleetStore& fleet) -> absl::StatusOr<bool> {
-                   SKUD_ASSIGN_OR_RETURN(const bool taken, fleet.Take(lease, options_.lease));
-                   if (taken) SKUD_RETURN_IF_ERROR(replica_.Mirror(fleet, task).status());
-                   return taken;
-                 });
+  const FleetStore::Lease& lease = subject.lease;
+  const absl::StatusOr<bool> is_ours = link_.Call(
+      kTimeoutsPerCall * options_.timeout,
+      [this, subject](FleetStore& fleet) -> absl::StatusOr<bool> {
+        SKUD_ASSIGN_OR_RETURN(const bool taken, fleet.Take(subject.lease, options_.lease));
+        if (taken)
+          SKUD_RETURN_IF_ERROR(replica_.Mirror(fleet, subject.lease.key, subject.adopt).status());
+        return taken;
+      });
   if (is_ours.value_or(false)) {
     const std::lock_guard lock(mutex_);
     leases_[lease.key] = {lease, std::move(progress)};
@@ -110,9 +137,9 @@ bool Fleet::Claim(const Task& task, Progress progress) {
   return is_ours.value_or(!absl::IsAborted(is_ours.status()));
 }
 
-void Fleet::Release(const Task& task) {
+void Fleet::Release(const Key& key) {
   std::unique_lock lock(mutex_);
-  const auto held = leases_.extract(ToString(task.key));
+  const auto held = leases_.extract(ToString(key));
   lock.unlock();
   if (held.empty()) return;
   link_.Post([lease = held.mapped().lease](const absl::StatusOr<FleetStore*>& fleet) {
@@ -171,6 +198,14 @@ std::vector<absl::Status> Fleet::Seed(std::vector<Decision>& decisions) {
 
 void Fleet::Share(const Key& key) {
   if (state() != FleetLink::State::kOff) replica_.Owe(ToString(key));
+}
+
+void Fleet::Share(const Condemnation& condemnation) {
+  if (state() != FleetLink::State::kUp) return;
+  link_
+      .Call(kTimeoutsPerCall * options_.timeout,
+            [condemnation](FleetStore& fleet) { return fleet.Condemn(condemnation); })
+      .IgnoreError();
 }
 
 void Fleet::NoteWrong(const Decision& decision, const absl::Status& why) {

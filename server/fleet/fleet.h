@@ -27,8 +27,16 @@ class Fleet final : public Peers {
 
   bool Fetch(const Task& task, absl::Duration timeout) override;
   bool Claim(const Task& task, Progress progress) override;
-  void Release(const Task& task) override;
+  void Release(const Task& task) override { Release(task.key); }
   absl::StatusOr<bool> Publish(const Decision& decision, std::stop_token stop) override;
+
+  // The same for a function's key.
+  bool Fetch(const Key& key, const Environment& environment);
+  bool Claim(const Key& key, const Environment& environment, Progress progress);
+  void Release(const Key& key);
+
+  // Tells the fleet at once, if it can be told.
+  void Share(const Condemnation& condemnation);
 
   // Has a key that was written to the store reconciled with the fleet, soon.
   void Share(const Key& key);
@@ -63,6 +71,16 @@ class Fleet final : public Peers {
     int64_t renewed_at = 0;  // The progress then.
   };
 
+  // What is tuned once.
+  struct Subject {
+    FleetStore::Lease lease;
+    Replica::Adopt adopt;
+  };
+
+  Subject SubjectOf(const Task& task) const;
+  Subject SubjectOf(const Key& key, const Environment& environment) const;
+  bool Fetch(const Subject& subject, absl::Duration timeout);
+  bool Claim(const Subject& subject, Progress progress);
   absl::Status Poll(FleetStore& fleet, const FleetStore::State& state);
   absl::StatusOr<bool> Offer(FleetStore& fleet, const Decision& owed);
   bool Holds(const std::string& key) const;

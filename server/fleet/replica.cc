@@ -126,10 +126,10 @@ absl::StatusOr<std::vector<Decision>> Replica::Mirror(FleetStore& fleet, const s
 }
 
 absl::StatusOr<std::vector<FleetStore::Lease>> Replica::Mirror(FleetStore& fleet,
-                                                               const Task& task) {
-  const std::string key = ToString(task.key);
+                                                               const std::string& key,
+                                                               const Adopt& adopt) {
   SKUD_ASSIGN_OR_RETURN(const FleetStore::Found found, fleet.Find(key));
-  const absl::Status adopted = validator_.AdoptCondemnations(task, found.condemned);
+  const absl::Status adopted = adopt(found.condemned);
   if (!adopted.ok()) Skip(GroupOf(key), "", adopted);
   SKUD_ASSIGN_OR_RETURN(const std::vector<Decision> owed, Absorb(key, found));
   if (!owed.empty()) Owe(key);

@@ -34,6 +34,8 @@ class Replica {
   // Tries to publish an owed decision. False if it is owed still.
   using Offer = std::function<absl::StatusOr<bool>(FleetStore&, const Decision&)>;
 
+  using Adopt = std::function<absl::Status(const Validator::Verdicts&)>;
+
   // The references must outlive it.
   Replica(ResilientStore& store, const Validator& validator)
       : store_(store), validator_(validator) {}
@@ -47,8 +49,9 @@ class Replica {
   // Makes the store agree with the fleet on one key, and gives the decisions that are still owed.
   absl::StatusOr<std::vector<Decision>> Mirror(FleetStore& fleet, const std::string& key);
 
-  // The same for a task's key, and it adopts what its group has condemned. Gives the key's leases.
-  absl::StatusOr<std::vector<FleetStore::Lease>> Mirror(FleetStore& fleet, const Task& task);
+  // The same, and `adopt` takes what the key's group has condemned. Gives the key's leases.
+  absl::StatusOr<std::vector<FleetStore::Lease>> Mirror(FleetStore& fleet, const std::string& key,
+                                                        const Adopt& adopt);
 
   // As FleetStore's, and the decision is then in the node's store, as shared, unless `stop` is
   // requested.

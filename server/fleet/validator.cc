@@ -4,6 +4,7 @@
 
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "core/plan/function.h"
 #include "runtime/cpu/discovery.h"
 #include "tuner/verify/condemnations.h"
 
@@ -17,6 +18,13 @@ std::optional<DeviceInfo> Validator::DeviceFor(const Key& key) const {
 }
 
 absl::StatusOr<bool> Validator::Validate(Decision& decision) const {
+  if (decision.key.category == Category::kFunction) {  // Only its callers know what is legal.
+    SKUD_RETURN_IF_ERROR(ParseConfiguration(decision.variant.name()).status());
+    SKUD_ASSIGN_OR_RETURN(
+        const Key key, FunctionKey(decision.problem, decision.key.device_model, decision.key.arch));
+    if (key == decision.key) return true;
+    return Invalid("its key is not that of its problem, ", Quoted(decision.problem));
+  }
   SKUD_ASSIGN_OR_RETURN(Problem problem, ParseProblem(decision.problem));
   const std::optional<DeviceInfo> device = DeviceFor(decision.key);
   if (!device || definitions_.LacksOpOf(decision)) return false;
@@ -36,8 +44,7 @@ absl::StatusOr<bool> Validator::Validate(Decision& decision) const {
   return true;
 }
 
-absl::Status Validator::AdoptCondemnations(
-    const Task& task, const std::vector<std::pair<Environment, Trial>>& elsewhere) const {
+absl::Status Validator::AdoptCondemnations(const Task& task, const Verdicts& elsewhere) const {
   if (elsewhere.empty()) return absl::OkStatus();
   SKUD_ASSIGN_OR_RETURN(CondemnedVariants condemned,
                         CondemnedVariants::For(task, catalog_, store_));
@@ -59,9 +66,21 @@ absl::Status Validator::AdoptCondemnations(
   return absl::OkStatus();
 }
 
+absl::Status Validator::AdoptCrashes(const Key& key, const Environment& environment,
+                                     const Verdicts& elsewhere) const {
+  SKUD_ASSIGN_OR_RETURN(const std::vector<Trial> known, store_.Condemned(key, environment));
+  for (const auto& [where, trial] : elsewhere) {
+    if (where == environment && EndedAProcess(trial) &&
+        std::ranges::count(known, trial.variant, &Trial::variant) == 0)
+      SKUD_RETURN_IF_ERROR(store_.Condemn({GroupOf(key), environment, key.op_name, trial}));
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::vector<Condemnation>> Validator::CondemnationsInForce() const {
   SKUD_ASSIGN_OR_RETURN(std::vector<Condemnation> all, store_.Condemnations());
   std::erase_if(all, [&](const Condemnation& one) {
+    if (IsFunctionProblem(one.problem)) return IsFirstStrike(one.trial);
     const absl::StatusOr<Key> key = ParseKey(one.group + ShapeText({}), /*op=*/0);
     const std::optional<DeviceInfo> device = key.ok() ? DeviceFor(*key) : std::nullopt;
     const absl::StatusOr<Problem> problem = ParseProblem(one.problem);

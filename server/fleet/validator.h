@@ -12,6 +12,8 @@ namespace skud {
 // licence to serve one: it must still be legal for the very problem, and be verified. Thread-safe.
 class Validator {
  public:
+  using Verdicts = std::vector<std::pair<Environment, Trial>>;
+
   // The references must outlive it.
   Validator(const std::vector<DeviceInfo>& devices, const Catalog& catalog,
             const Definitions& definitions, Store& store)
@@ -27,10 +29,13 @@ class Validator {
 
   // Stores what other nodes have condemned for the task's group, unless that would leave the task
   // no candidate, which is InvalidArgument.
-  absl::Status AdoptCondemnations(
-      const Task& task, const std::vector<std::pair<Environment, Trial>>& elsewhere) const;
+  absl::Status AdoptCondemnations(const Task& task, const Verdicts& elsewhere) const;
 
-  // Those in the store that are for this node's devices and environments.
+  // The same for a function's key, of what has ended a process.
+  absl::Status AdoptCrashes(const Key& key, const Environment& environment,
+                            const Verdicts& elsewhere) const;
+
+  // Those in the store that are for this node's devices and environments, or for a function.
   absl::StatusOr<std::vector<Condemnation>> CondemnationsInForce() const;
 
   Environment EnvironmentOf(const Task& task) const { return catalog_.EnvironmentOf(task); }

@@ -6,6 +6,7 @@
 
 #include "core/base/log.h"
 #include "core/base/status.h"
+#include "core/plan/function.h"
 #include "kernels/ops.h"
 #include "proto/conversions.h"
 #include "runtime/cpu/discovery.h"
@@ -20,7 +21,7 @@ absl::StatusOr<Filter> ReadFilter(Node& node, const v1::Filter& proto, bool in_f
   SKUD_ASSIGN_OR_RETURN(Filter filter, FromProto(proto));
   if (!filter.op_name || node.definitions.Find(*filter.op_name) != nullptr) return filter;
   absl::Status built_in = FindOp(*filter.op_name).status();
-  if (built_in.ok()) return filter;
+  if (built_in.ok() || IsFunctionProblem(*filter.op_name)) return filter;
   const Filter of_op{.op_name = filter.op_name};
   SKUD_ASSIGN_OR_RETURN(const Page page,
                         in_fleet ? node.fleet.List(of_op, {}) : node.store->List(of_op, {}));
@@ -53,22 +54,13 @@ absl::StatusOr<std::optional<Decision>> FindPin(Node& node, Task task) {
   return std::nullopt;
 }
 
-// It keeps the key's race, if there has been one, to show what it costs.
 absl::StatusOr<Decision> MakePin(Node& node, const Task& task, const LaunchPlan& plan) {
   SKUD_ASSIGN_OR_RETURN(const auto raced, FindUsable(task, node.catalog, *node.store));
-  Decision pin = raced.value_or(Decision{.key = task.key, .problem = plan.problem});
-  SKUD_ASSIGN_OR_RETURN(pin.variant, ParseVariant(plan.variant));
-  const auto trial = std::ranges::find(pin.trials, plan.variant, &Trial::variant);
-  pin.time_us = trial != pin.trials.end() ? trial->time_us : 0;
-  pin.environment = AnyEnvironment();
+  SKUD_ASSIGN_OR_RETURN(Variant variant, ParseVariant(plan.variant));
+  Decision pin =
+      AsPin(raced.value_or(Decision{.key = task.key, .problem = plan.problem}), std::move(variant));
   pin.sku = plan.sku;
   pin.workspace_bytes = plan.workspace_bytes;
-  pin.provisional = false;
-  pin.measured_here = true;
-  pin.tuned_at = absl::Now();
-  pin.driver.clear();
-  pin.fleet.clear();
-  pin.fleet_revision = 0;
   return pin;
 }
 
@@ -167,6 +159,13 @@ absl::Status Forget(Node& node, const v1::ForgetRequest& request, v1::ForgetResp
   return absl::OkStatus();
 }
 
+absl::Status CheckMayReplace(const Node& node, const Decision& pin, bool for_fleet) {
+  if (pin.fleet.empty() || for_fleet || node.fleet.state() == FleetLink::State::kOff)
+    return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the whole fleet is pinned to ", pin.variant.name(), "; change that with --fleet"));
+}
+
 absl::Status Pin(Node& node, const v1::PinRequest& request, const Deadline& deadline,
                  v1::PinResponse& response) {
   PlanQuery query = QueryOf(request.problem(), request.device(), request.caller());
@@ -176,11 +175,7 @@ absl::Status Pin(Node& node, const v1::PinRequest& request, const Deadline& dead
   const Task task = lookup.task();
   if (task.is_empty()) return Invalid("the problem is empty, so it has no kernel to pin");
   SKUD_ASSIGN_OR_RETURN(const auto old, FindPin(node, task));
-  if (old && !old->fleet.empty() && !request.fleet() &&
-      node.fleet.state() != FleetLink::State::kOff) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "the whole fleet is pinned to ", old->variant.name(), "; change that with --fleet"));
-  }
+  if (old) SKUD_RETURN_IF_ERROR(CheckMayReplace(node, *old, request.fleet()));
   SKUD_ASSIGN_OR_RETURN(const Answer answer, node.planner.Finish(std::move(lookup), deadline));
   const ServedPlan& served = answer.served;
   if (request.variant().empty() && !answer.decision) {

@@ -13,4 +13,7 @@ absl::Status Pin(Node& node, const v1::PinRequest& request, const Deadline& dead
                  v1::PinResponse& response);
 absl::Status Import(Node& node, const v1::ImportRequest& request, v1::ImportResponse& response);
 
+// FailedPrecondition if the pin is the fleet's, and the new one is not.
+absl::Status CheckMayReplace(const Node& node, const Decision& pin, bool for_fleet);
+
 }  // namespace skud

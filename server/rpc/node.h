@@ -7,6 +7,7 @@
 #include "absl/time/clock.h"
 #include "server/execute/buffers.h"
 #include "server/execute/runs.h"
+#include "server/function/functions.h"
 #include "server/plan/asked_log.h"
 #include "server/plan/planner.h"
 #include "server/rpc/metrics.h"
@@ -63,6 +64,7 @@ struct Node {
   Planner planner{{inventory.devices, catalog, definitions, *store, fleet, tuner, binaries, asked,
                    options.clock, options.saved.get()},
                   options.mode};
+  Functions functions{inventory.devices.back(), *store, fleet, options.mode};
   Runs runs{options.clock};
   DevicePool pool{tuner};
   Buffers buffers{pool, options.quota_bytes};

@@ -68,16 +68,6 @@ double FlopsOf(const Decision& decision, const Task& task) {
   return measured.ok() ? measured->computation->summary.flops : 0;
 }
 
-absl::StatusOr<SearchBudget> BudgetOf(const v1::TuneRequest& request) {
-  if (request.trials() < 0 || request.trials() > SearchBudget::kMostTrials)
-    return Invalid("a search makes up to ", SearchBudget::kMostTrials, " trials, not ",
-                   request.trials());
-  const double most_seconds = absl::ToDoubleSeconds(SearchBudget::kMostTime);
-  if (request.seconds() >= 0 && request.seconds() <= most_seconds)
-    return SearchBudget{request.trials(), absl::Seconds(request.seconds())};
-  return Invalid("a search takes up to ", most_seconds, " seconds, not ", request.seconds());
-}
-
 // While its caller waits, it sends `response` with each change in the key's search.
 Deadline Reporting(const Node& node, const Key& key, const Deadline& deadline,
                    v1::TuneResponse response, const Send<v1::TuneResponse>& send) {
@@ -131,7 +121,8 @@ absl::Status Tune(Node& node, const v1::TuneRequest& request, const Deadline& de
     return request.items(i).label().empty() ? result : InContext(request.items(i).label(), result);
   };
   SKUD_RETURN_IF_ERROR(node.planner.FindDevice(request.device()).status());
-  SKUD_ASSIGN_OR_RETURN(const SearchBudget budget, BudgetOf(request));
+  SKUD_ASSIGN_OR_RETURN(const SearchBudget budget,
+                        SearchBudget::Stated(request.trials(), request.seconds()));
   std::vector<PlanQuery> queries;
   std::set<std::string> keys;
   for (int i = 0; i < request.items_size(); ++i) {
@@ -161,6 +152,16 @@ absl::Status Tune(Node& node, const v1::TuneRequest& request, const Deadline& de
   return absl::OkStatus();
 }
 
+void DescribeRace(const Decision& decision, v1::ExplainResponse& response) {
+  response.set_measured_problem(decision.problem);
+  response.set_tuned_at(
+      absl::FormatTime(absl::RFC3339_sec, decision.tuned_at, absl::UTCTimeZone()));
+  response.set_bytes_moved(decision.bytes_moved);
+  response.set_default_time_us(decision.default_time_us);
+  response.set_bandwidth_bytes_per_s(decision.bandwidth_bytes_per_s);
+  for (const Trial& trial : decision.trials) ToProto(decision, trial, *response.add_trials());
+}
+
 absl::Status Explain(Node& node, const v1::ProblemRequest& request, const Deadline& deadline,
                      v1::ExplainResponse& response) {
   SKUD_ASSIGN_OR_RETURN(PlanLookup lookup,
@@ -173,14 +174,8 @@ absl::Status Explain(Node& node, const v1::ProblemRequest& request, const Deadli
   const Decision& decision =
       answer.winner && !answer.winner->trials.empty() ? *answer.winner : *answer.decision;
   if (answer.winner) response.set_winner(answer.winner->variant.name());
-  response.set_measured_problem(decision.problem);
-  response.set_tuned_at(
-      absl::FormatTime(absl::RFC3339_sec, decision.tuned_at, absl::UTCTimeZone()));
-  response.set_bytes_moved(decision.bytes_moved);
-  response.set_default_time_us(decision.default_time_us);
+  DescribeRace(decision, response);
   response.set_flops(FlopsOf(decision, task));
-  response.set_bandwidth_bytes_per_s(decision.bandwidth_bytes_per_s);
-  for (const Trial& trial : decision.trials) ToProto(decision, trial, *response.add_trials());
   return FindExcluded(node, task, decision.time_us, response);
 }
 

@@ -21,6 +21,7 @@ absl::Status PlanAll(Node& node, const v1::PlanAllRequest& request, const Deadli
                      v1::PlanAllResponse& response);
 absl::Status Tune(Node& node, const v1::TuneRequest& request, const Deadline& deadline,
                   const Send<v1::TuneResponse>& send);
+void DescribeRace(const Decision& decision, v1::ExplainResponse& response);
 absl::Status Explain(Node& node, const v1::ProblemRequest& request, const Deadline& deadline,
                      v1::ExplainResponse& response);
 absl::Status GetBinary(Node& node, const v1::GetBinaryRequest& request,

@@ -8,6 +8,7 @@
 
 #include "core/base/status.h"
 #include "core/base/text.h"
+#include "proto/decisions.h"
 #include "server/rpc/queries.h"
 #include "server/saved/alignment.h"
 #include "server/saved/saved_file.h"
@@ -39,6 +40,15 @@ class Saver {
     if (!task.op().sha256.empty() && definitions_.insert(task.op().sha256).second)
       file_.definitions.push_back(task.op().source);
     return answer.served.plan.note;
+  }
+
+  absl::Status AddFunction(const v1::Plan& plan) {
+    SKUD_ASSIGN_OR_RETURN(Decision decision, ReadListedPlan(plan));
+    if (decision.key.category != Category::kFunction)
+      return Invalid(Quoted(plan.problem()), " is no function's");
+    SKUD_RETURN_IF_ERROR(node_.validator.Validate(decision).status());
+    file_.decisions.push_back(std::move(decision));
+    return absl::OkStatus();
   }
 
   SavedFile Finish() && {
@@ -104,7 +114,8 @@ class Saver {
 absl::Status Save(Node& node, const v1::SaveRequest& request, const Deadline& deadline,
                   const Send<v1::SaveResponse>& send) {
   constexpr size_t kPartBytes = 1 << 20;
-  if (request.items().empty()) return Invalid("there is no problem to save");
+  if (request.items().empty() && request.functions().empty())
+    return Invalid("there is no problem to save");
   std::vector<PlanQuery> queries;
   for (const v1::SaveRequest::Item& item : request.items()) {
     PlanQuery& query =
@@ -114,6 +125,7 @@ absl::Status Save(Node& node, const v1::SaveRequest& request, const Deadline& de
     SKUD_RETURN_IF_ERROR(InContext(item.label(), node.planner.Check(query).status()));
   }
   Saver saver(node);
+  for (const v1::Plan& plan : request.functions()) SKUD_RETURN_IF_ERROR(saver.AddFunction(plan));
   v1::SaveResponse response;
   for (int i = 0; i < request.items_size(); ++i) {
     SKUD_ASSIGN_OR_RETURN(*response.mutable_note(),

@@ -8,11 +8,14 @@
 #include <string_view>
 
 #include "core/base/status.h"
+#include "core/plan/function.h"
 #include "proto/release.h"
 #include "proto/schema.h"
+#include "server/rpc/autotune_call.h"
 #include "server/rpc/decision_calls.h"
 #include "server/rpc/definition_calls.h"
 #include "server/rpc/execute_call.h"
+#include "server/rpc/function_calls.h"
 #include "server/rpc/listener.h"
 #include "server/rpc/plan_calls.h"
 #include "server/rpc/save_call.h"
@@ -94,6 +97,19 @@ class Service final : public v1::Skud::Service {
     });
   }
 
+  grpc::Status Autotune(
+      Context* context,
+      grpc::ServerReaderWriter<v1::AutotuneResponse, v1::AutotuneRequest>* stream) override {
+    return Answer(__func__, *context, [&] {
+      return skud::Autotune(node_, DeadlineOf(context),
+                            {[&](v1::AutotuneRequest& request) { return stream->Read(&request); },
+                             [&](const v1::AutotuneResponse& response) {
+                               return stream->Write(response) ? absl::OkStatus() : Gone();
+                             },
+                             [&] { context->TryCancel(); }});
+    });
+  }
+
   grpc::Status GetBinary(Context* context, const v1::GetBinaryRequest* request,
                          v1::GetBinaryResponse* response) override {
     return Answer(__func__, *context, [&] { return skud::GetBinary(node_, *request, *response); });
@@ -155,8 +171,11 @@ class Service final : public v1::Skud::Service {
 
   grpc::Status Describe(Context* context, const v1::ProblemRequest* request,
                         v1::DescribeResponse* response) override {
-    return Answer(__func__, *context,
-                  [&] { return skud::Describe(node_, Permitted(*context, *request), *response); });
+    return Answer(__func__, *context, [&] {
+      if (IsFunctionProblem(request->problem()))
+        return DescribeFunction(node_, *request, *response);
+      return skud::Describe(node_, Permitted(*context, *request), *response);
+    });
   }
 
   grpc::Status Variants(Context* context, const v1::ProblemRequest* request,
@@ -168,6 +187,7 @@ class Service final : public v1::Skud::Service {
   grpc::Status Explain(Context* context, const v1::ProblemRequest* request,
                        v1::ExplainResponse* response) override {
     return Answer(__func__, *context, [&] {
+      if (IsFunctionProblem(request->problem())) return ExplainFunction(node_, *request, *response);
       return skud::Explain(node_, Permitted(*context, *request), DeadlineOf(context), *response);
     });
   }
@@ -185,6 +205,7 @@ class Service final : public v1::Skud::Service {
   grpc::Status Pin(Context* context, const v1::PinRequest* request,
                    v1::PinResponse* response) override {
     return Answer(__func__, *context, [&] {
+      if (IsFunctionProblem(request->problem())) return PinFunction(node_, *request, *response);
       return skud::Pin(node_, Permitted(*context, *request), DeadlineOf(context), *response);
     });
   }

@@ -64,9 +64,9 @@ absl::Status DescribeCondemned(const Node& node, v1::GetStatusResponse& response
 void DescribeWork(const Node& node, v1::GetStatusResponse& response) {
   Tuner::Counts counts = node.tuner.counts();
   response.set_tunings_queued(counts.tunings[JobState::kQueued] + counts.tunings[JobState::kHeld]);
-  response.set_tunings_running(counts.tunings[JobState::kRunning]);
+  response.set_tunings_running(counts.tunings[JobState::kRunning] + node.functions.running());
   response.set_tunings_resting(counts.tunings[JobState::kResting]);
-  response.set_tunings_finished(counts.finished);
+  response.set_tunings_finished(counts.finished + node.functions.finished());
   response.set_verifications(counts.verifications);
   response.set_workers(static_cast<int>(counts.workers));
   response.set_workers_lost(counts.workers_lost);

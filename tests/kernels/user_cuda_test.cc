@@ -42,6 +42,24 @@ TEST_F(UserCuda, TheExamplesAreRightOnBothDevices) {
   }
 }
 
+TEST_F(UserCuda, TakesEachElementThatItLists) {
+  folder_.Write("reference.cc", R"(extern "C" void reference(const T* x, T* y, int64_t n) {
+    for (int64_t i = 0; i < n; ++i) y[i] = 3 * x[i];
+  })");
+  folder_.Write("thrice.cu", R"(extern "C" __global__ void thrice(const T* x, T* y, int64_t n) {
+    const int64_t i = blockIdx.x * 32 + threadIdx.x;
+    if (i < n) y[i] = 3 * x[i];
+  })");
+  daemon_->Ask("define " + folder_.Write("thrice.toml", R"toml(
+    name = "thrice"
+    elements = ["bf16", "f32"]
+    operands = ["T[N]"]
+    outputs = ["T[N]"]
+    reference = "reference.cc"
+    cuda = { source = "thrice.cu", block = 32, grid = "ceil(N / 32)" })toml"));
+  EXPECT_NE(daemon_->Tune("thrice bf16:70")["key"], daemon_->Tune("thrice f32:70")["key"]);
+}
+
 TEST_F(UserCuda, LaunchesAGridOfThreeDimensionsHereAndInTheDaemon) {
   const Client client = Ok(Client::Connect({.address = daemon_->address}));
   Ok(client.Define(WriteTwice(folder_)));

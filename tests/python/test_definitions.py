@@ -41,6 +41,33 @@ def test_defines_calls_replaces_and_removes(tmp_path):
         skud.ops.shift(x, 1.5)
 
 
+def test_defines_from_strings_for_several_elements():
+    head = 'extern "C" void {}(const T* x, const T* by, T* y, long m, long n{}) {{ {} }}'
+    keys = {
+        "name": "offset",
+        "operands": ["T[M,N]", "T"],
+        "outputs": ["T[M,N]"],
+        "elements": ["f16", "f64", "i32"],
+        "reference": head.format("reference", "", BODY.format(0, "m", "+")),
+        "cpu": {
+            "source": head.format("offset", ", long a, long b", BODY.format("a", "b", "+")),
+            "parameters": {"UNUSED": range(1, 3)},
+            "tasks": "M",
+        },
+    }
+    skud.define(**keys)
+    for dtype in ("f2", "f8", "i4"):
+        x = np.arange(12, dtype=dtype).reshape(3, 4)
+        np.testing.assert_array_equal(skud.ops.offset(x, 3), x + 3, strict=True)
+    with pytest.raises(skud.BadProblem, match="T must be f16 or f64 or i32"):
+        skud.ops.offset(x.astype("f4"), 3)
+    with pytest.raises(skud.BadProblem, match="must be T with T=i32"):
+        skud.ops.offset(x, np.ones((), "f8"))
+    with pytest.raises(skud.BadProblem, match="elements: it must list what T may be"):
+        skud.define(**keys | {"elements": None})
+    skud.undefine("offset")
+
+
 def test_names_the_line_of_a_mistake(tmp_path):
     write(tmp_path).write_text(TOML.replace('"M"', '"M +"'))
     with pytest.raises(skud.BadProblem, match="shift.toml:9: cpu.tasks"):

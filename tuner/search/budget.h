@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "absl/time/time.h"
+#include "core/base/status.h"
 
 namespace skud {
 
@@ -14,6 +15,15 @@ struct SearchBudget {
 
   int trials = 0;
   absl::Duration time;
+
+  static absl::StatusOr<SearchBudget> Stated(int trials, double seconds) {
+    if (trials < 0 || trials > kMostTrials)
+      return Invalid("a search makes up to ", kMostTrials, " trials, not ", trials);
+    const double most_seconds = absl::ToDoubleSeconds(kMostTime);
+    if (seconds >= 0 && seconds <= most_seconds)
+      return SearchBudget{trials, absl::Seconds(seconds)};
+    return Invalid("a search takes up to ", most_seconds, " seconds, not ", seconds);
+  }
 
   bool is_stated() const { return trials > 0 || time > absl::ZeroDuration(); }
 

@@ -6,8 +6,6 @@
 #include "core/base/hash.h"
 #include "core/base/status.h"
 #include "kernels/compile/compile_queue.h"
-#include "tuner/search/race.h"
-#include "tuner/search/strategy.h"
 
 namespace skud {
 namespace {
@@ -24,22 +22,13 @@ double TimeOf(const Trial& trial) {
   return trial.outcome == Outcome::kTimed ? trial.time_us : HUGE_VAL;
 }
 
-std::vector<Strategy::Result> ResultsElsewhere(const Exploration& exploration) {
-  std::vector<Strategy::Result> results;
-  for (const Trial& trial : exploration.elsewhere) {
-    if (const absl::StatusOr<Variant> variant = ParseVariant(trial.variant); variant.ok())
-      results.push_back({exploration.space.Nearest(*variant), TimeOf(trial)});
-  }
-  return results;
-}
-
 class Explorer {
  public:
   Explorer(const Exploration& exploration, TrialRunner& runner)
       : plan_(exploration),
         runner_(runner),
         strategy_(exploration.space, Hash64(ToString(exploration.task.key)), exploration.first,
-                  ResultsElsewhere(exploration)),
+                  ResultsOf(exploration.elsewhere, exploration.space)),
         quick_(exploration.task.computation->QuickScenario(exploration.task)) {}
 
   void Learn(const Trial& trial) {
@@ -115,7 +104,7 @@ class Explorer {
     SKUD_ASSIGN_OR_RETURN(Trial trial, Check(variant));
     if (trial.outcome != Outcome::kTimed) return trial;
     Entrant entrant;
-    while (entrant.samples_us.size() < kSamples && trial.time_us <= kClearlySlower * best_us_) {
+    while (WantsASample(entrant, best_us_)) {
       SKUD_ASSIGN_OR_RETURN(Trial sample, runner_.Time(variant));
       if (sample.outcome != Outcome::kTimed) return sample;
       entrant.samples_us.push_back(std::max(sample.time_us, 1e-3));
@@ -135,6 +124,21 @@ class Explorer {
 };
 
 }  // namespace
+
+std::vector<Strategy::Result> ResultsOf(std::span<const Trial> trials, const Space& space) {
+  std::vector<Strategy::Result> results;
+  for (const Trial& trial : trials) {
+    if (const absl::StatusOr<Variant> variant = ParseVariant(trial.variant); variant.ok())
+      results.push_back({space.Nearest(*variant), TimeOf(trial)});
+  }
+  return results;
+}
+
+bool WantsASample(const Entrant& entrant, double best_us) {
+  const std::vector<double>& samples = entrant.samples_us;
+  return samples.empty() ||
+         (samples.size() < kSamples && TypicalTime(samples) <= kClearlySlower * best_us);
+}
 
 absl::Status Explore(const Exploration& exploration, std::span<const Trial> known,
                      TrialRunner& runner) {

@@ -12,41 +12,10 @@
 namespace skud {
 namespace {
 
-// So many of the best that a search has found are raced.
-constexpr size_t kFinalists = 4;
-
 // While nothing has worked, a search makes at least the first of these many trials whatever the
 // time, and at most the second.
 constexpr int kLeastFruitless = 4;
 constexpr int kMostFruitless = 32;
-
-// The trials of the nearest other search of the op on this kind of device: on the
-// same model if there is one, and then at the nearest size.
-std::vector<Trial> TrialsElsewhere(const Task& task, const SearchParts& parts) {
-  using List = std::function<absl::StatusOr<Page>(const Filter&, const PageRequest&)>;
-  const List places[] = {std::bind_front(&Store::List, &parts.store),
-                         std::bind_front(&Peers::List, &parts.peers)};
-  std::vector<std::pair<Decision, const List*>> known;
-  for (const List& list : places) {
-    for (Decision& one : list({.category = task.key.category, .op_name = task.key.op_name}, {})
-                             .value_or(Page())
-                             .decisions) {
-      if (!one.is_pin() && (one.key.arch >= Arch::kSm75) == task.device.is_gpu())
-        known.emplace_back(std::move(one), &list);
-    }
-  }
-  if (known.empty()) return {};
-  const auto& [nearest, list] = *std::ranges::min_element(known, {}, [&](const auto& entry) {
-    const Decision& one = entry.first;
-    return std::tuple(one.key.device_model != task.key.device_model, Distance(one.key, task.key),
-                      absl::UnixEpoch() - one.tuned_at);
-  });
-  const Filter exactly{.key = ToString(nearest.key), .environment = nearest.environment};
-  const Page page = (*list)(exactly, {.with_trials = true}).value_or(Page());
-  // One that was imported has only its winner.
-  if (page.decisions.empty() || page.decisions[0].trials.empty()) return {{nearest.variant.name()}};
-  return page.decisions[0].trials;
-}
 
 double BestTimeOf(const std::vector<Trial>& trials) {
   double best = 0;
@@ -71,7 +40,7 @@ absl::StatusOr<std::vector<Trial>> MakeTrials(const Task& task, const Space& spa
   SKUD_ASSIGN_OR_RETURN(OpenSearch search, parts.store.FindSearch(task.key, environment));
   std::vector<Trial> elsewhere;
   if (std::exchange(search.problem, problem) != problem) elsewhere.swap(search.trials);
-  if (elsewhere.empty()) elsewhere = TrialsElsewhere(task, parts);
+  if (elsewhere.empty()) elsewhere = TrialsElsewhere(task.key, parts.store, parts.peers);
   if (!search.trials.empty())
     LogInfo("resuming the search of ", problem, " after ", search.trials.size(), " trials");
   SKUD_ASSIGN_OR_RETURN(const CondemnedVariants condemned,
@@ -125,6 +94,31 @@ absl::Status RaceFinalists(const Task& task, const std::string& first_guess, Tri
 }
 
 }  // namespace
+
+std::vector<Trial> TrialsElsewhere(const Key& key, Store& store, Peers& peers) {
+  using List = std::function<absl::StatusOr<Page>(const Filter&, const PageRequest&)>;
+  const List places[] = {std::bind_front(&Store::List, &store),
+                         std::bind_front(&Peers::List, &peers)};
+  std::vector<std::pair<Decision, const List*>> known;
+  for (const List& list : places) {
+    for (Decision& one :
+         list({.category = key.category, .op_name = key.op_name}, {}).value_or(Page()).decisions) {
+      if (!one.is_pin() && (one.key.arch >= Arch::kSm75) == (key.arch >= Arch::kSm75))
+        known.emplace_back(std::move(one), &list);
+    }
+  }
+  if (known.empty()) return {};
+  const auto& [nearest, list] = *std::ranges::min_element(known, {}, [&](const auto& entry) {
+    const Decision& one = entry.first;
+    return std::tuple(one.key.device_model != key.device_model, Distance(one.key, key),
+                      absl::UnixEpoch() - one.tuned_at);
+  });
+  const Filter exactly{.key = ToString(nearest.key), .environment = nearest.environment};
+  const Page page = (*list)(exactly, {.with_trials = true}).value_or(Page());
+  // One that was imported has only its winner.
+  if (page.decisions.empty() || page.decisions[0].trials.empty()) return {{nearest.variant.name()}};
+  return page.decisions[0].trials;
+}
 
 absl::StatusOr<Decision> SearchGrid(const Task& task, const Space& grid, const SearchParts& parts,
                                     const SearchLimits& limits) {

@@ -10,4 +10,8 @@ namespace skud {
 absl::StatusOr<Decision> SearchGrid(const Task& task, const Space& grid, const SearchParts& parts,
                                     const SearchLimits& limits);
 
+// The trials of the nearest other search of the op on this kind of device: on the same model if
+// there is one, and then at the nearest size.
+std::vector<Trial> TrialsElsewhere(const Key& key, Store& store, Peers& peers);
+
 }  // namespace skud

@@ -12,6 +12,7 @@
 
 #include "skud/buffer.h"
 #include "skud/export.h"
+#include "skud/function.h"
 #include "skud/plan.h"
 #include "skud/sequence.h"
 #include "skud/status.h"
@@ -161,6 +162,19 @@ class SKUD_API Client {
                                        const std::vector<std::string>& problems,
                                        const CallOptions& options = {},
                                        const Progress& progress = {}) const;
+
+  // The configuration for one key of a function. If no one has tuned the key, and no other process
+  // is doing so, `take` is called for each step, on this thread. An exception from it gives the
+  // tuning up, and is thrown on. A configuration that ends or hangs its process twice is never
+  // asked for again. Each call is an RPC, so keep the answer.
+  Result<FunctionChoice> Autotune(
+      const TunedFunction& function,
+      const std::function<StepResult(FunctionStep, const Configuration&)>& take) const;
+
+  // The same in protobuf's JSON mapping: `reply` gets each AutotuneResponse, and gives the next
+  // AutotuneRequest, or "" after the last.
+  Status Autotune(std::string_view request,
+                  const std::function<std::string(const std::string& response)>& reply) const;
 
   // Adds the op of a TOML file, in place of any of that name. Only the daemon's own user or root
   // may, over a Unix socket. Plans that are loaded already keep the old kernel. This process

@@ -69,6 +69,13 @@ SKUD_API int skud_call(skud_client_t* client, const char* method, const char* re
                        int timeout_ms, int (*receive)(const char* response, void* context),
                        void* context);
 
+/* Tunes a function that runs in this process, over the Autotune stream of skud.v1.Skud, in
+ * protobuf's JSON mapping. `reply` gets each response. It returns the next request, which must stay
+ * valid until it is called again, or null after the last. */
+SKUD_API int skud_autotune(skud_client_t* client, const char* request,
+                           const char* (*reply)(const char* response, void* context),
+                           void* context);
+
 /* Adds the op of a TOML file, in place of any of that name. Only the daemon's own user or root may,
  * over a Unix socket. Unless `name` is null it is set to the op's name, which is valid until this
  * thread defines another. This process goes on getting that op, even if another defines the name.

@@ -34,6 +34,7 @@ enum class Category : uint8_t {
   kPooling = 16,
   kAttention = 17,
   kQuantization = 18,
+  kFunction = 19,  // Those that are tuned in their callers' processes. Numbered as kUser.
 };
 
 // Row- or column-major storage of a GEMM's A, B and result.
@@ -59,7 +60,7 @@ enum class Arch : uint16_t {
   kSm100 = 1000,
 };
 
-enum class Backend : uint8_t { kBespoke = 1, kCublas = 2, kCpu = 3 };
+enum class Backend : uint8_t { kBespoke = 1, kCublas = 2, kCpu = 3, kCaller = 4 };
 
 // The precision inside the multiply.
 enum class MathPrecision : uint8_t {
@@ -75,6 +76,7 @@ enum class MathPrecision : uint8_t {
   kInt32 = 10,
   kInt64 = 11,
   kWinogradF32 = 12,  // Products of Winograd's transforms, with about ten times f32's error.
+  kUnknown = 13,      // That of a caller's function.
 };
 
 struct PrecisionGuarantee {

@@ -1,0 +1,102 @@
+"""What a function's decisions depend on: its source, its callees', and the packages that they call."""
+
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from skud.autotuning.words import digest, word_of
+
+_MOST_FUNCTIONS = 1000
+
+
+def plain_function(function: Any) -> Any:
+    """What lies beneath Triton's, Numba's and functools' wrappers."""
+    for _ in range(16):
+        if isinstance(function, functools.partial):
+            function = function.func
+            continue
+        own = getattr(function, "__dict__", {})
+        inner = next((own[name] for name in ("fn", "py_func", "__wrapped__") if name in own), None)
+        inner = function.__func__ if inspect.ismethod(function) else inner
+        if not callable(inner):
+            break
+        function = inner
+    return function
+
+
+def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _codes(constant)
+
+
+def _text_of(function: types.FunctionType) -> str:
+    try:
+        return inspect.getsource(function)
+    except OSError:  # It was typed at a prompt.
+        return repr(
+            [
+                (
+                    code.co_code,
+                    code.co_names,
+                    [word_of(one) for one in code.co_consts if not inspect.iscode(one)],
+                )
+                for code in _codes(function.__code__)
+            ]
+        )
+
+
+def _named_by(function: types.FunctionType) -> Iterator[Any]:
+    names = list(dict.fromkeys(name for code in _codes(function.__code__) for name in code.co_names))
+    values = [function.__globals__[name] for name in names if name in function.__globals__]
+    for cell in function.__closure__ or ():
+        if cell != types.CellType():
+            values.append(cell.cell_contents)
+    for value in values:
+        yield value
+        if inspect.ismodule(value):
+            yield from (vars(value)[name] for name in names if name in vars(value))
+
+
+def _package_of(value: Any) -> str:
+    module = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
+    return module.partition(".")[0] if isinstance(module, str) else ""
+
+
+def _version_of(package: str) -> str:
+    return str(getattr(sys.modules.get(package), "__dict__", {}).get("__version__", ""))
+
+
+def describe(function: Any) -> tuple[str, dict[str, str]]:
+    """A digest of the source, and the versions of the other packages that it names.
+
+    Global variables are left out, since ranks differ in theirs. Triton's constants are part of the source.
+    """
+    root = plain_function(function)
+    if not inspect.isfunction(root) and inspect.isfunction(type(root).__call__):
+        root = type(root).__call__
+    own = _package_of(root)
+    texts, versions = [], {}
+    pending, seen = [root, type(function)], set[int]()
+    while pending and len(seen) < _MOST_FUNCTIONS:
+        value = pending.pop()
+        if type(value).__name__ == "constexpr":
+            texts.append(word_of(value.value))
+            continue
+        if not callable(value) and not inspect.ismodule(value):
+            continue
+        inner = plain_function(value)
+        if id(inner) in seen:
+            continue
+        seen.add(id(inner))
+        package = _package_of(inner)
+        if package != own and (version := _version_of(package)):
+            versions[package] = version
+        elif inspect.isfunction(inner) and (package == own or package not in sys.stdlib_module_names):
+            texts.append(_text_of(inner))
+            pending += _named_by(inner)
+    return digest("\n".join(texts)), versions

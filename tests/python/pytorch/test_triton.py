@@ -1,0 +1,33 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no GPU.")
+
+
+@pytest.mark.parametrize("device", ["interpreted", pytest.param("cuda", marks=NO_GPU)])
+def test_triton_kernels(device):
+    settings = os.environ | {"TRITON_INTERPRET": str(int(device == "interpreted"))}
+    tests = Path(__file__).with_name("triton_kernels.py")
+    assert subprocess.call([sys.executable, "-B", "-m", "pytest", "-q", tests], env=settings) == 0
+
+
+def test_a_tuned_function_of_tensors_keeps_its_gradients_and_compiles(own):
+    own.start()
+    program = """
+        import torch, skud
+
+        @skud.autotune(space={"way": ["off", "mul", "add"]}, key=["x"])
+        def twice(x, total, way):
+            total[1:] += 1
+            return x + x if way == "add" else x * (2.1 if way == "off" else 2)
+
+        x, total = torch.ones(5, 3, dtype=torch.bfloat16).T.requires_grad_(), torch.zeros(3)
+        torch.compile(lambda x: twice(x, total).sum(), backend="aot_eager")(x).backward()
+        print(x.grad.unique().item(), total.tolist(), len(skud.list(category="function")))
+    """
+    assert own.run(program) == "2.0 [0.0, 1.0, 1.0] 1"
