@@ -15,6 +15,7 @@
 #include "core/base/file.h"
 #include "core/problem/names.h"
 #include "core/problem/workload.h"
+#include "kernels/attention/attention.h"
 #include "kernels/chain/chain.h"
 #include "kernels/family/catalog.h"
 #include "kernels/fold/fold.h"
@@ -72,6 +73,16 @@ int64_t StoreBytesOf(const Task& task) {
   return fold != nullptr && fold->rewrites ? fold->lanes * fold->output.element_bytes() : 0;
 }
 
+// The word that fills each slot, where zeros would hide the work.
+nlohmann::json ContentsOf(const Task& task) {
+  std::vector<int64_t> words(task.slots());
+  if (const Attention* attention = FormOrNull<Attention>(task)) {
+    if (attention->lengths) words[attention->lengths->slot] = attention->keys;
+    if (attention->mask) words[attention->mask->slot] = 0x01010101;
+  }
+  return words;
+}
+
 // In hexadecimal, for tensors that lie far apart.
 absl::StatusOr<std::string> ParametersOf(const GpuKernel& kernel, int slots) {
   SKUD_ASSIGN_OR_RETURN(const auto packed, PackedArguments::Pack(kernel.arguments, slots));
@@ -95,7 +106,8 @@ class Report {
     SKUD_ASSIGN_OR_RETURN(const Task task, MakeTask(std::move(problem), device_));
     SKUD_ASSIGN_OR_RETURN(auto candidates,
                           Catalog().Candidates(task, options_.defaults_only ? 1 : SIZE_MAX));
-    if (options_.first_wave) candidates.resize(FirstWaveOf(candidates));
+    const auto first_wave = static_cast<ptrdiff_t>(FirstWaveOf(candidates));
+    if (options_.first_wave) candidates.resize(first_wave);
     std::vector<Usage> usages;
     std::set<std::set<std::string>> seen;
     for (const Candidate& candidate : candidates) {
@@ -106,7 +118,9 @@ class Report {
         if (!known_.contains(binary)) SKUD_RETURN_IF_ERROR(Compile(binary, source));
         usages.push_back(known_[binary]);
       }
-      if (launches_.is_open()) SKUD_RETURN_IF_ERROR(Dump(line.problem, task, candidate));
+      if (launches_.is_open())
+        SKUD_RETURN_IF_ERROR(
+            Dump(line.problem, task, candidate, &candidate - candidates.data() >= first_wave));
     }
     if (usages.empty()) return absl::OkStatus();
     std::cout << absl::StreamFormat("%9d %9d %11d  %-34s %s\n", usages[0].registers,
@@ -148,7 +162,8 @@ class Report {
     return WriteFile(stem + ".cubin", {output.cubin});
   }
 
-  absl::Status Dump(const std::string& problem, const Task& task, const Candidate& candidate) {
+  absl::Status Dump(const std::string& problem, const Task& task, const Candidate& candidate,
+                    bool is_outsider) {
     nlohmann::json steps = nlohmann::json::array();
     for (const Step& step : candidate.recipe.program.steps) {
       const auto* kernel = std::get_if<GpuKernel>(&step);
@@ -163,7 +178,10 @@ class Report {
     launches_ << nlohmann::json{{"problem", problem},
                                 {"variant", candidate.name()},
                                 {"bytes", task.least_bytes()},
+                                {"is_outsider", is_outsider},
+                                {"flops", task.computation->summary.flops},
                                 {"store_bytes", StoreBytesOf(task)},
+                                {"contents", ContentsOf(task)},
                                 {"steps", steps}}
               << "\n";
     return absl::OkStatus();

@@ -59,6 +59,15 @@ absl::Status CopySpan(const ConstantTensor::State& constant, void* to, const voi
   return SKUD_CU(api, StreamSynchronize, nullptr);
 }
 
+// It has ended on return, so any stream may read what it wrote.
+absl::Status RunNow(const ConstantTensor::State& constant, const Launcher& launcher,
+                    void* const* pointers) {
+  if (constant.gpu == nullptr) return launcher.Launch(pointers, nullptr);
+  const CudaContext::RelaxedScope scope(*constant.gpu);
+  SKUD_RETURN_IF_ERROR(launcher.Launch(pointers, nullptr));
+  return SKUD_CU(constant.gpu->api(), StreamSynchronize, nullptr);
+}
+
 ConstantTensor::State::Form FindForm(ConstantTensor::State& constant, const std::string& name) {
   const ForkLock lock;
   return constant.forms[name].lock();
@@ -86,7 +95,7 @@ absl::StatusOr<ConstantTensor::State::Form> ConstantTensor::State::AsGiven() {
   }
   SKUD_ASSIGN_OR_RETURN(const Form given, RoomFor(*this));
   void* const pointers[] = {given->pointer, source->pointer};
-  SKUD_RETURN_IF_ERROR(source->undo->Launch(pointers, nullptr));
+  SKUD_RETURN_IF_ERROR(RunNow(*this, *source->undo, pointers));
   return AddForm(*this, "", given);
 }
 
@@ -94,9 +103,10 @@ absl::StatusOr<ConstantTensor::State::Form> ConstantTensor::State::PreparedBy(
     const LoadedPreparation& preparation) {
   if (Form form = FindForm(*this, preparation.form)) return form;
   SKUD_ASSIGN_OR_RETURN(const Form given, AsGiven());
-  SKUD_ASSIGN_OR_RETURN(Memory memory, AllocateInHugePages(preparation.bytes));
+  SKUD_ASSIGN_OR_RETURN(Memory memory, gpu != nullptr ? AllocateIn(gpu, preparation.bytes)
+                                                      : AllocateInHugePages(preparation.bytes));
   void* const pointers[] = {given->pointer, memory.get()};
-  SKUD_RETURN_IF_ERROR(preparation.prepare->Launch(pointers, nullptr));
+  SKUD_RETURN_IF_ERROR(RunNow(*this, *preparation.prepare, pointers));
   return AddForm(*this, preparation.form,
                  std::make_shared<ConstantForm>(ConstantForm{std::move(memory), preparation.bytes,
                                                              pointers[1], preparation.undo}));

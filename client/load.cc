@@ -237,7 +237,7 @@ class Loading {
   absl::StatusOr<LoadedPreparation> Load(const v1::Preparation& message,
                                          const LoadedPlan::State& state) {
     SKUD_ASSIGN_OR_RETURN(const Preparation preparation, FromProto(message));
-    if (place_.gpu != nullptr || static_cast<size_t>(preparation.operand) >= state.tensors.size() ||
+    if (static_cast<size_t>(preparation.operand) >= state.tensors.size() ||
         state.preparations.size() == LoadedPlan::State::kMaxPreparations)
       return Invalid("the plan cannot prepare operand ", preparation.operand);
     LoadedPreparation loaded{preparation.operand, preparation.form, preparation.bytes};

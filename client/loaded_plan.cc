@@ -83,6 +83,25 @@ absl::StatusOr<LoadedPlan> BindTo(const LoadedPlan::State& plan,
   return LoadedPlan(state);
 }
 
+// On a GPU the stream keeps the order.
+class InTurn final : public Launcher {
+ public:
+  InTurn(std::vector<HostStage> stages, const LoadedPlan::State& plan)
+      : stages_(std::move(stages)), steps_(plan.steps), preparations_(plan.preparations) {}
+
+  absl::Status Launch(void* const* pointers, void* stream) const override {
+    for (const HostStage& stage : stages_)
+      SKUD_RETURN_IF_ERROR(stage.launcher->Launch(pointers + stage.first_slot, stream));
+    return absl::OkStatus();
+  }
+
+ private:
+  std::vector<HostStage> stages_;
+  // They own the launchers, which a sequence may use after the plan has gone.
+  decltype(LoadedPlan::State::steps) steps_;
+  std::vector<LoadedPreparation> preparations_;
+};
+
 }  // namespace
 
 absl::Status LoadedPlan::State::Finish() {
@@ -97,7 +116,7 @@ absl::Status LoadedPlan::State::Finish() {
       workspace_bytes = RoundUp(workspace_bytes, kWorkspaceAlignment) + preparation.bytes;
     }
     stages.push_back({steps.get(), 0});
-    launcher = JoinOnHost(team, stages);
+    launcher = gpu != nullptr ? std::make_unique<InTurn>(stages, *this) : JoinOnHost(team, stages);
   }
   if (workspace_bytes > 0 && has_own_workspace) {
     SKUD_ASSIGN_OR_RETURN(workspace, OwnWorkspace::Create(gpu, workspace_bytes));

@@ -56,8 +56,7 @@ absl::Status CutSearch(Sqlite& sqlite, const Key& key, const Environment& enviro
 }
 
 absl::Status InsertDecision(Sqlite& sqlite, const Decision& decision) {
-  if (decision.key.category == Category::kUser)
-    SKUD_RETURN_IF_ERROR(CutSearch(sqlite, decision.key, decision.environment, 0));
+  SKUD_RETURN_IF_ERROR(CutSearch(sqlite, decision.key, decision.environment, 0));
   SKUD_RETURN_IF_ERROR(Insert(sqlite, "decisions", ColumnsOf(decision)));
   SKUD_ASSIGN_OR_RETURN(const int64_t id, sqlite.Integer("SELECT last_insert_rowid()"));
   for (const auto& [name, value] : decision.variant.settings()) {

@@ -92,7 +92,7 @@ set_tests_properties(drill/Chaos PROPERTIES ENVIRONMENT SKUD_DRILL_SECONDS=20 RU
 # The tests of CUDA code are built once and linked twice: against the emulation, and against whatever
 # GPU the machine has.
 add_library(cuda_tests OBJECT)
-skud_units(cuda_tests kernels/cuda_numbers_test.cc kernels/cuda_test.cc kernels/user_cuda_test.cc
+skud_units(cuda_tests kernels/cuda_numbers_test.cc kernels/cuda_test.cc kernels/tensor_core_test.cc kernels/user_cuda_test.cc
           tuner/saboteur_test.cc client/launch_test.cc)
 target_link_libraries(cuda_tests PUBLIC test_support skud::client PRIVATE skud_options)
 add_executable(emulated_test)

@@ -1,7 +1,7 @@
 """The registers of many threads, and what sm90's arithmetic instructions do to them.
 
 Integers and predicates are exact, so addresses, loops and branches are as on a GPU. Data is not
-modelled: every float that is computed is 1.
+modelled: every float that is computed is 1, but for a product with zero.
 """
 
 import re
@@ -115,7 +115,12 @@ class Registers:
     def compute(self, one: Instruction) -> None:
         """Raises KeyError for an instruction that it does not know."""
         name, operands = one.name, one.operands
-        if name in SINGLES | DOUBLES:
+        if name == "HMMA":
+            for word in range(4):
+                self.set(operands[0], 0x3F800000, word)
+        elif name == "FMUL" and "RZ" in operands:
+            self.set(operands[0], 0)
+        elif name in SINGLES | DOUBLES:
             is_double = name in DOUBLES or one.modifiers[:1] == ("F64",)
             is_high_half = any(modifier.endswith("64H") for modifier in one.modifiers)
             self.set(operands[0], 0x3FF00000 if is_high_half else 0 if is_double else 0x3F800000)

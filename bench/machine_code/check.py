@@ -16,13 +16,16 @@ from pathlib import Path
 from typing import Any
 
 from listing import Listing, disassemble
-from walk import Counts, count_launch
+from walk import Counts, Operands, count_launch
 
 # For each 16 bytes moved. At full bandwidth an H200 can issue 124, half of them to the integer pipe.
 LIMITS = {"instructions": 90, "integer": 45}
 RECORDED = ("instructions", "integer", "registers", "waits", "sectors", "conflicts")
 LEEWAY = 1.1
 LEAST_WIDE_SHARE = 0.75
+LEAST_WIDELY_LOADED = 0.9  # Masks and the operands of an epilogue are read by the element.
+# With more, for each byte, tensor cores limit a kernel nearly as much as memory does.
+MOST_OPERATIONS_BOUND_BY_MEMORY = 100
 DIVIDING_OPS = {"div", "addcdiv", "reciprocal", "rsqrt", "pow"}
 
 Figures = dict[str, float]
@@ -34,6 +37,7 @@ class Result:
     variant: str
     figures: Figures
     findings: list[str]
+    has_limits: bool
 
 
 def flaws_of(listing: Listing, problem: str) -> list[str]:
@@ -48,14 +52,28 @@ def flaws_of(listing: Listing, problem: str) -> list[str]:
     return flaws
 
 
+def tensor_core_flaws(total: Counts) -> list[str]:
+    flaws = []
+    if not total.multiplies:
+        flaws.append("it multiplies nothing on tensor cores")
+    if total.shared_passes > total.least_shared_passes:
+        flaws.append("its accesses to shared memory have bank conflicts")
+    if total.widely_loaded_bytes < LEAST_WIDELY_LOADED * total.loaded_bytes:
+        flaws.append(
+            f"it reads {total.widely_loaded_bytes / total.loaded_bytes:.0%} of its bytes 16 at a time"
+        )
+    return flaws
+
+
 def examine(folder: Path, launch: dict[str, Any]) -> Result:
     total, findings, wide = Counts(), [], launch["store_bytes"]
+    operands = Operands(wide, launch.get("contents", []))
     for step in launch["steps"]:
         listing = Listing(disassemble(folder / f"{step['binary']}.cubin"))
         findings += flaws_of(listing, launch["problem"])
         parameters = bytes.fromhex(step["parameters"])
         try:
-            total.add(count_launch(listing, step["blocks"], step["threads"], parameters, wide), 1)
+            total.add(count_launch(listing, step["blocks"], step["threads"], parameters, operands), 1)
         except (KeyError, RuntimeError) as error:
             findings.append(f"{step['binary']} cannot be walked: {error!r}")
     if not total.stored_bytes:
@@ -63,6 +81,8 @@ def examine(folder: Path, launch: dict[str, Any]) -> Result:
     if total.widely_stored_bytes < LEAST_WIDE_SHARE * total.stored_bytes:
         share = total.widely_stored_bytes / total.stored_bytes
         findings.append(f"it writes {share:.0%} of its bytes by {8 * wide}-bit stores")
+    if launch["variant"].startswith("mma/"):
+        findings += tensor_core_flaws(total)
     vectors = launch["bytes"] / 16
     figures = {
         "instructions": round(total.instructions / vectors, 1),
@@ -72,7 +92,9 @@ def examine(folder: Path, launch: dict[str, Any]) -> Result:
         "sectors": round(total.sector_bytes / launch["bytes"], 2),
         "conflicts": round(total.shared_passes / total.least_shared_passes, 2) if total.shared_passes else 1,
     }
-    return Result(launch["problem"], launch["variant"], figures, findings)
+    is_bound_by_memory = launch.get("flops", 0) <= MOST_OPERATIONS_BOUND_BY_MEMORY * launch["bytes"]
+    has_limits = is_bound_by_memory and not launch.get("is_outsider")
+    return Result(launch["problem"], launch["variant"], figures, findings, has_limits)
 
 
 def over_limits(figures: Figures) -> list[str]:
@@ -113,7 +135,9 @@ def main() -> int:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--records", type=Path, help="the figures that each default must keep to")
     parser.add_argument("--update", action="store_true", help="write the records afresh")
-    parser.add_argument("--limits", action="store_true", help="the problems are bound by memory")
+    parser.add_argument(
+        "--limits", action="store_true", help="hold the likely winners that memory bounds to the limits"
+    )
     options = parser.parse_args()
     launches = [json.loads(line) for line in (options.folder / "launches.jsonl").read_text().splitlines()]
     with ProcessPoolExecutor() as pool:
@@ -121,7 +145,7 @@ def main() -> int:
     defaults: dict[str, Result] = {}
     for result in results:
         defaults.setdefault(result.problem, result)
-        if options.limits:
+        if options.limits and result.has_limits:
             result.findings += over_limits(result.figures)
     if options.records:
         if options.update:

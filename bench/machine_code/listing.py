@@ -19,6 +19,8 @@ class Instruction:
     @property
     def access_bytes(self) -> int:
         """Of a load or a store."""
+        if self.name == "LDSM":
+            return 16
         sizes = {"128": 16, "64": 8, "U16": 2, "S16": 2, "U8": 1, "S8": 1}
         return next((sizes[modifier] for modifier in self.modifiers if modifier in sizes), 4)
 

@@ -8,8 +8,9 @@ from arithmetic import WARP, Mask, Registers, Words
 from listing import Instruction, Listing
 
 SAMPLED_THREADS = 8192
+FEW_THREADS = 512  # Kernels on tensor cores have long loops, and their blocks are alike.
 MOST_STEPS = 1_000_000
-SHARED_WORDS = 1 << 14
+SHARED_WORDS = 1 << 15
 
 # These go to the integer pipe, which takes a warp every second cycle. Integer multiplications do
 # not, while comparisons, selections and narrowings of floats do.
@@ -18,7 +19,7 @@ INTEGER_PIPE = {
     *("VIMNMX", "VIADDMNMX", "P2R", "R2P", "CS2R", "VOTE", "FSETP", "FSEL", "FMNMX", "F2FP", "I2FP"),
 }
 IDLE = {"NOP", "ACQBULK", "PREEXIT", "WARPSYNC", "YIELD", "MEMBAR", "ERRBAR", "CGAERRBAR", "CCTL"}
-IDLE |= {"UCGABAR_ARV", "UCGABAR_WAIT", "LDL", "STL"}
+IDLE |= {"UCGABAR_ARV", "UCGABAR_WAIT", "LDL", "STL", "LDGDEPBAR", "DEPBAR", "FENCE", "ARRIVES"}
 
 
 @dataclass
@@ -27,8 +28,10 @@ class Counts:
 
     instructions: float = 0
     integer: float = 0
+    multiplies: float = 0  # On tensor cores.
     waits: float = 0  # For loads that were issued since the last wait.
     loaded_bytes: float = 0
+    widely_loaded_bytes: float = 0
     stored_bytes: float = 0
     widely_stored_bytes: float = 0
     sector_bytes: float = 0  # Of the 32-byte sectors that each access of a warp touches.
@@ -46,10 +49,19 @@ def distinct(rows: Words) -> tuple[Words, Mask]:
     return rows, np.diff(rows, axis=1, prepend=-1) != 0
 
 
+@dataclass(frozen=True)
+class Operands:
+    wide: int  # A store of so many bytes is wide.
+    contents: list[int]  # The word that fills each slot.
+
+
 class Walk:
-    def __init__(self, listing: Listing, blocks: Words, threads: int, parameters: bytes, wide: int) -> None:
+    def __init__(
+        self, listing: Listing, blocks: Words, threads: int, parameters: bytes, operands: Operands
+    ) -> None:
         self.listing = listing
-        self.wide = wide
+        self.wide = operands.wide
+        self.contents = np.array([0, *operands.contents, 0])
         self.counts = Counts()
         self.block = np.repeat(np.arange(len(blocks)), threads)
         thread = np.tile(np.arange(threads), len(blocks))
@@ -98,6 +110,7 @@ class Walk:
             issued = WARP * int(warps.sum())
             self.counts.instructions += issued
             self.counts.integer += issued * (one.name in INTEGER_PIPE)
+            self.counts.multiplies += issued * (one.name == "HMMA")
             self.wait_for_loads(one)
         if one.name in ("BSYNC", "BAR"):
             self.held |= r.active
@@ -119,7 +132,11 @@ class Walk:
             self.groups[one.operands[-1]] &= ~r.active
         elif one.name in ("LDG", "STG"):
             self.access_global(one)
-        elif one.name in ("LDS", "STS", "ATOMS"):
+        elif one.name == "LDGSTS":
+            self.copy_to_shared(one)
+        elif one.name == "SYNCS":
+            r.set(one.operands[0], 1)  # No data is modelled, so no barrier need hold a warp.
+        elif one.name in ("LDS", "LDSM", "STS", "ATOMS"):
             self.access_shared(one)
         elif one.name not in IDLE and one.name != "BRA":
             r.compute(one)
@@ -133,11 +150,9 @@ class Walk:
             rest = {name: warps & ~waiting for name, warps in self.in_flight.items()}
             self.in_flight = {name: warps for name, warps in rest.items() if warps.any()}
 
-    def access_global(self, one: Instruction) -> None:
-        """Memory reads as zeros, which are valid indices."""
+    def count_global(self, one: Instruction, address: Words) -> None:
         r = self.registers
         moved = one.access_bytes * int(r.active.sum())
-        address = r.address(one.operands[one.name == "LDG"])
         if (r.active & ((address % one.access_bytes != 0) | (address >> 40 == 0))).any():
             raise RuntimeError(f"{one} has a misaligned or stray address")
         sectors = np.where(r.active, address >> 5, -1).reshape(-1, WARP)
@@ -145,11 +160,29 @@ class Walk:
         if one.name == "STG":
             self.counts.stored_bytes += moved
             self.counts.widely_stored_bytes += moved * (one.access_bytes >= self.wide)
+        else:
+            self.counts.loaded_bytes += moved
+            self.counts.widely_loaded_bytes += moved * (one.access_bytes == 16)
+
+    def copy_to_shared(self, one: Instruction) -> None:
+        """Lanes whose last operand is false write zeros, and read nothing."""
+        r = self.registers
+        to, source, *is_wanted = one.operands
+        self.count_passes(np.where(r.active, r.address(to) // 16, -1).reshape(-1, WARP // 4))
+        if is_wanted:
+            r.active = r.active & (r.get(is_wanted[0]) != 0)
+        self.count_global(one, r.address(source))
+
+    def access_global(self, one: Instruction) -> None:
+        r = self.registers
+        address = r.address(one.operands[one.name == "LDG"])
+        self.count_global(one, address)
+        if one.name == "STG":
             return
-        self.counts.loaded_bytes += moved
+        content = self.contents.take(address >> 40, mode="clip") & (1 << 8 * min(one.access_bytes, 4)) - 1
         warps = np.asarray(r.active.reshape(-1, WARP).any(axis=1))
         for word in range(max(one.access_bytes // 4, 1)):
-            r.set(one.operands[0], 0, word)
+            r.set(one.operands[0], content, word)
             name = r.name(one.operands[0], word)
             self.in_flight[name] = warps | self.in_flight.get(name, warps)
 
@@ -169,7 +202,7 @@ class Walk:
         bits, mask = address % 4 * 8, (1 << 8 * min(one.access_bytes, 4)) - 1
         for word in range(words):
             cells = self.block, address // 4 + word
-            if one.name == "LDS":
+            if one.name != "STS":
                 r.set(one.operands[0], self.shared[cells] >> bits & mask, word)
             else:
                 np.bitwise_and.at(self.shared, cells, np.where(r.active, ~(mask << bits), -1))
@@ -185,10 +218,12 @@ class Walk:
         self.counts.least_shared_passes += int((passes > 0).sum())
 
 
-def count_launch(listing: Listing, blocks: int, threads: int, parameters: bytes, wide: int) -> Counts:
-    """For the whole grid, from one block of each stretch of it. Stores of `wide` bytes are wide."""
-    count = min(blocks, SAMPLED_THREADS // threads)
+def count_launch(
+    listing: Listing, blocks: int, threads: int, parameters: bytes, operands: Operands
+) -> Counts:
+    """For the whole grid, from one block of each stretch of it."""
+    count = min(blocks, (FEW_THREADS if listing.has("HMMA") else SAMPLED_THREADS) // threads)
     sample = ((np.arange(count) + np.arange(count) * 0.618034 % 1) * blocks / count).astype(np.int64)
     total = Counts()
-    total.add(Walk(listing, sample, threads, parameters, wide).run(), blocks / count)
+    total.add(Walk(listing, sample, threads, parameters, operands).run(), blocks / count)
     return total

@@ -1,5 +1,7 @@
 #include "core/problem/contract.h"
 
+#include <algorithm>
+
 #include "core/problem/names.h"
 
 namespace skud {
@@ -120,6 +122,7 @@ PrecisionGuarantee DeriveGuarantee(Element element, std::optional<Element> math,
                                .accumulator = math.value_or(element),
                                .bit_stable_on_same_hardware = true,
                                .deterministic = true};
+  const bool has_own_order = std::ranges::count(types, Type::Semantic(SemanticKind::kPipeline)) > 0;
   for (const Type type : types) {
     if (type.is_atomic() && type.is_float()) {
       guarantee.deterministic = guarantee.bit_stable_on_same_hardware = false;
@@ -133,7 +136,7 @@ PrecisionGuarantee DeriveGuarantee(Element element, std::optional<Element> math,
     // Tensor cores read f32 operands as TF32.
     guarantee.math_precision =
         fragment->element == Element::kF32 ? MathPrecision::kTf32 : PrecisionOf(fragment->element);
-    if (type.is_float() && fragment->element != Element::kF64) {
+    if (type.is_float() && fragment->element != Element::kF64 && !has_own_order) {
       guarantee.bit_stable_on_same_hardware = false;
     }
   }

@@ -43,7 +43,8 @@ std::optional<std::string> BrokenTerm(const Contract& contract, const KernelSku&
 
 // The guarantee of a kernel over `element` that computes in `math` (none: it only moves data) and
 // has these parameters and resources. Float atomics cost it determinism; tensor-core fragments set
-// its precision and, unless they hold integers or f64, cost it bit stability.
+// its precision. They cost it bit stability, unless they hold integers or f64, or a pipeline of the
+// kernel's own feeds them in a known order.
 PrecisionGuarantee DeriveGuarantee(Element element, std::optional<Element> math,
                                    std::span<const Type> types);
 

@@ -39,6 +39,10 @@ const Family& CpuManyQueriesFamily();
 // few/sS-gG: all the queries of a key head at once. With s1, threads share its blocks of keys.
 const Family& CpuFewQueriesFamily();
 
+// mma/cC-kK-sS-wW-dD-bB: chunks of C keys, of which a stage holds K. With s1, each chunk has a
+// block of its own. tensor_core.h has the rest.
+const Family& CudaMmaAttentionFamily();
+
 CheckFunction CheckAttention;
 ReferenceFunction AttentionReference;
 inline const Attention& AttentionOf(const Call& call) { return call.extra_as<Attention>(); }

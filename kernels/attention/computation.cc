@@ -65,7 +65,8 @@ class AttentionComputation final : public ComputationOf<Attention> {
 
   std::vector<const Family*> FamiliesOn(const DeviceInfo& device) const override {
     static const PlainFamilies families("kernels/attention/plain.cuh", DeclarePlainAttention,
-                                        {&CpuFewQueriesFamily(), &CpuManyQueriesFamily()});
+                                        {&CpuFewQueriesFamily(), &CpuManyQueriesFamily()}, {},
+                                        {&CudaMmaAttentionFamily()});
     return families.On(device);
   }
 

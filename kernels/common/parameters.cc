@@ -19,6 +19,13 @@ const char* Spell(bool value) { return value ? "true" : "false"; }
 
 std::string Spell(Type type) {
   const std::optional<Type> inner = type.inner();
+  if (type.matrix()) {
+    constexpr int kWarpBits = 32 * 32;
+    return absl::StrCat("Fragment<", Spell(type.element().value_or(Element::kU8)), ", ",
+                        type.size_bits() / kWarpBits, ">");
+  }
+  if (type.opaque() == OpaqueKind::kBarrier) return "Barrier";
+  if (type.semantic() == SemanticKind::kPipeline) return "Pipeline";
   if (!inner) return Spell(type.element().value_or(Element::kU8));
   switch (type.kind()) {
     case TypeKind::kVector:

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "core/base/arithmetic.h"
 #include "kernels/common/cpu/host_builder.h"
@@ -30,14 +29,15 @@ PlainFamily::PlainFamily(const char* header, Declare declare, bool is_for_gpu,
 
 VariantSpace PlainFamily::SpaceOf(const Task& task) const {
   constexpr double kMostQuickWork = 1 << 20;
-  if (task.device.is_gpu()) return {{{.variant = {name(), {{"t", 128}}}, .plain = true}}};
-  Offer offer{.variant = {name(), {{"g", 16}}}, .plain = true};
+  const bool is_gpu = task.device.is_gpu();
+  Offer offer{.variant = {name(), {{is_gpu ? "t" : "g", is_gpu ? 128 : 16}}}, .plain = true};
   if (std::ranges::any_of(
           rivals_, [&](const Family* rival) { return !rival->SpaceOf(task).seeds.empty(); })) {
     offer.prior = Prior::kLastResort;
-    offer.pruned = "the vector kernels are many times faster";
+    offer.pruned =
+        absl::StrCat(is_gpu ? "tensor cores" : "the vector kernels", " are many times faster");
     offer.listed = !task.call.is_bit_stable();
-    offer.plain = offer.listed && task.work() <= kMostQuickWork;
+    offer.plain = offer.listed && (is_gpu || task.work() <= kMostQuickWork);
   }
   return {{offer}};
 }
@@ -61,16 +61,10 @@ Recipe PlainFamily::Build(const Task& task, const Variant& variant) const {
 
   KernelBuilder kernel(task, *this, variant);
   CopyParameters(parameters, kernel);
-  std::string fields;
-  std::vector<std::string> names;
-  for (const auto& [name, type] : parameters.parameters()) {
-    absl::StrAppend(&fields, "  ", Spell(type), " const& ", name, ";\n");
-    names.push_back(name);
-  }
   kernel.Include(header_);
-  kernel.Define(absl::StrCat(plain.definitions, "struct Arguments {\n", fields, "};\n"));
-  std::string body = absl::Substitute("$0(Arguments{$1}, UnitOfThisThread())", plain.function,
-                                      absl::StrJoin(names, ", "));
+  kernel.Define(plain.definitions);
+  std::string body =
+      absl::Substitute("$0($1, UnitOfThisThread())", plain.function, kernel.AsStruct());
   if (plain.checks_indices)
     body = absl::Substitute("if (!$0) RaiseAlarm($1)", body, kernel.Alarm());
   const std::string units = kernel.Add("units", parameters.index(), {{plain.units}});
@@ -81,15 +75,18 @@ Recipe PlainFamily::Build(const Task& task, const Variant& variant) const {
 
 PlainFamilies::PlainFamilies(const char* header, PlainFamily::Declare declare,
                              const std::vector<const Family*>& rivals,
-                             const std::vector<const Family*>& others)
-    : on_gpu_(header, declare, /*is_for_gpu=*/true),
+                             const std::vector<const Family*>& others,
+                             const std::vector<const Family*>& gpu_rivals)
+    : on_gpu_(header, declare, /*is_for_gpu=*/true, gpu_rivals),
       on_cpu_(header, declare, /*is_for_gpu=*/false, rivals),
-      vector_families_(rivals) {
+      vector_families_(rivals),
+      gpu_families_(gpu_rivals) {
+  gpu_families_.push_back(&on_gpu_);
   vector_families_.insert(vector_families_.end(), others.begin(), others.end());
 }
 
 std::vector<const Family*> PlainFamilies::On(const DeviceInfo& device) const {
-  if (device.is_gpu()) return {&on_gpu_};
+  if (device.is_gpu()) return gpu_families_;
   if (!device.has_host_kernels()) return {};
   std::vector<const Family*> families = vector_families_;
   families.push_back(&on_cpu_);

@@ -17,13 +17,13 @@ struct PlainKernel {
   std::optional<MathPrecision> math_precision;  // If it is not the task's.
 };
 
-// plain/tT on a GPU, and plain/gG on the CPU. There it serves what no vector kernel can, and judges
-// those on small problems.
+// plain/tT on a GPU, and plain/gG on the CPU. It serves what no other kernel can, and judges the
+// others: on the CPU, only on small problems.
 class PlainFamily final : public Family {
  public:
   using Declare = PlainKernel (*)(const Task& task, KernelParameters& parameters);
 
-  // The `rivals` are the CPU's other families for the computation.
+  // The `rivals` are the device's other families for the computation.
   PlainFamily(const char* header, Declare declare, bool is_for_gpu,
               std::vector<const Family*> rivals = {});
 
@@ -36,13 +36,14 @@ class PlainFamily final : public Family {
   std::vector<const Family*> rivals_;
 };
 
-// All the families of a computation that has only a plain kernel on a GPU.
+// All the families of a computation that has a plain kernel.
 class PlainFamilies {
  public:
   // The `others` compete on the CPU as the rivals do, but never have the default.
   PlainFamilies(const char* header, PlainFamily::Declare declare,
                 const std::vector<const Family*>& rivals = {},
-                const std::vector<const Family*>& others = {});
+                const std::vector<const Family*>& others = {},
+                const std::vector<const Family*>& gpu_rivals = {});
 
   std::vector<const Family*> On(const DeviceInfo& device) const;
 
@@ -50,6 +51,7 @@ class PlainFamilies {
   const PlainFamily on_gpu_;
   const PlainFamily on_cpu_;
   std::vector<const Family*> vector_families_;
+  std::vector<const Family*> gpu_families_;
 };
 
 }  // namespace skud

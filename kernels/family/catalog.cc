@@ -58,7 +58,7 @@ std::vector<Catalog::Entry> Catalog::Entries(const Task& task, size_t guesses) c
   for (const Family* family : FamiliesFor(task)) {
     VariantSpace space = family->SpaceOf(task);
     for (Offer& offer : space.seeds) entries.push_back({family, std::move(offer)});
-    if (!space.grid) continue;
+    if (!space.grid || !space.seeds.empty()) continue;
     for (const Point& point : space.grid->Guesses(guesses))
       entries.push_back({family, {space.grid->VariantAt(point)}});
   }

@@ -47,6 +47,7 @@ class Catalog {
 
   // The variants to search among, if they are too many to race.
   std::optional<Space> GridOf(const Task& task) const;
+  bool HasSeeds(const Task& task) const { return !Entries(task, /*guesses=*/0).empty(); }
 
   // Further candidates, which take the device itself to find.
   std::vector<Variant> Discover(const Task& task, Device& device) const;

@@ -36,7 +36,7 @@ struct VariantSpace {
   // More seeds, which only the device can tell of.
   std::function<std::vector<Variant>(Device&)> seeds_from;
   // For a family with too many to race. Each point that it allows is legal, and a guided search
-  // looks among them.
+  // looks among them. If there are seeds too, those are raced first, and only they are listed.
   std::optional<Space> grid;
 };
 

@@ -23,6 +23,9 @@ const Family& CudaSimtFamily();
 // skinny/mM-nN-uU: M x N outputs a warp, U vectors a column in flight.
 const Family& CudaSkinnyFamily();
 
+// mma/...: as tile_product.h has it.
+const Family& CudaMmaGemmFamily();
+
 // Adds one step of a small simt kernel, as part of a larger recipe. It leaves the recipe's
 // guarantee alone.
 void AppendSimt(Recipe& recipe, const Task& task, const Gemm& gemm);

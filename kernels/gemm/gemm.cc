@@ -71,7 +71,8 @@ class GemmComputation final : public ProductOf<Gemm> {
       : ProductOf(gemm, std::move(given), needed), is_prepared_(IsWorthPreparing(call, gemm)) {}
 
   std::vector<const Family*> FamiliesOn(const DeviceInfo& device) const override {
-    if (device.is_gpu()) return {&CudaSkinnyFamily(), &CublasFamily(), &CudaSimtFamily()};
+    if (device.is_gpu())
+      return {&CudaSkinnyFamily(), &CublasFamily(), &CudaMmaGemmFamily(), &CudaSimtFamily()};
     std::vector<const Family*> families;
     if (form.bias || form.then.is_identity()) families.push_back(&GemmLoopFamily());
     if (!device.has_host_kernels()) return families;

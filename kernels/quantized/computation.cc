@@ -29,8 +29,17 @@ class QuantizedComputation final : public ProductOf<Quantized> {
 
   std::vector<const Family*> FamiliesOn(const DeviceInfo& device) const override {
     static const PlainFamilies families("kernels/quantized/plain.cuh", DeclarePlainQuantized,
-                                        {&CpuCodesFamily()});
+                                        {&CpuCodesFamily()}, {}, {&CudaMmaCodesFamily()});
     return families.On(device);
+  }
+
+  // On a GPU, each operand that is no constant needs room in the workspace for its form.
+  absl::StatusOr<std::string> FitOn(const Task& task) const override {
+    std::string constants;
+    for (int slot = 2; task.device.is_gpu() && slot < task.call.own_operands; ++slot) {
+      if (task.call.tensors[slot].is_constant) absl::StrAppend(&constants, " const", slot);
+    }
+    return constants;
   }
 
   // K shrinks by whole groups, once it is the longest extent.

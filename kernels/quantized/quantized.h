@@ -46,6 +46,9 @@ struct Quantized {
 //   d     1 for VNNI's dot products
 const Family& CpuCodesFamily();
 
+// mma/...: as tile_product.h has it.
+const Family& CudaMmaCodesFamily();
+
 CheckFunction CheckQuantized;
 ReferenceFunction QuantizedReference;
 

@@ -49,6 +49,8 @@ inline constexpr int kPointerDeviceOrdinal = 9;
 // Handles up to this stand for a default stream of whichever context is current.
 inline constexpr uintptr_t kStreamPerThread = 2;
 inline constexpr int kProgrammaticStreamSerialization = 6;
+inline constexpr int kMaxDynamicSharedBytes = 8;
+inline constexpr int kUnaskedSharedBytes = 48 << 10;  // A kernel that wants more must set that.
 inline constexpr size_t kMaxParameterBytes = 32764;
 
 struct Uuid {
@@ -99,6 +101,7 @@ struct LaunchConfig {
   X(ModuleLoadData, Module*, const void*)                                                       \
   X(ModuleUnload, Module)                                                                       \
   X(ModuleGetFunction, Function*, Module, const char*)                                          \
+  X(FuncSetAttribute, Function, int, int)                                                       \
   X(LaunchKernelEx, const LaunchConfig*, Function, void**, void**)                              \
   X(StreamCreate, Stream*, unsigned)                                                            \
   X(StreamDestroy, Stream)                                                                      \

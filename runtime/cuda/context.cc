@@ -62,6 +62,10 @@ absl::StatusOr<cu::Function> CudaContext::Load(const GpuKernel& step, const Bina
   cu::Function function = nullptr;
   SKUD_RETURN_IF_ERROR(
       SKUD_CU(api_, ModuleGetFunction, &function, loaded->second, step.entry.c_str()));
+  if (step.shared_bytes() > cu::kUnaskedSharedBytes) {
+    SKUD_RETURN_IF_ERROR(SKUD_CU(api_, FuncSetAttribute, function, cu::kMaxDynamicSharedBytes,
+                                 static_cast<int>(step.shared_bytes())));
+  }
   return function;
 }
 

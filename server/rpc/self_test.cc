@@ -131,6 +131,7 @@ std::vector<std::string> SelfTestProblems() {
           "max_pool2d bf16:2x9x10x12 kernel=3,3 stride=2,2 padding=1,1",
           "quantized_linear f32:19x96 u4:40x96 f16:40x3 zero=8 const=1,2 math=i8",
           "quantized_linear bf16:3x100 i8:40x100 f32:40x2 f32:40x2",
+          "quantized_linear bf16:3x160 u4:40x160 bf16:40x5 bf16:40x5 zero=8 const=1,2,3",
           "index_copy f16:3x40x24 i64:7 f16:3x7x24 dim=1",
           "attention f32:2x4x3x16 f32:2x2x50x16 f32:2x2x50x24 i32:2 causal=end",
           "attention bf16:1x2x20x16 bf16:1x2x50x16 bf16:1x2x50x16 bool:1x1x20x50"};

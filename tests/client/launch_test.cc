@@ -93,6 +93,34 @@ TEST_F(InProcess, AFrameworkNamesItsGpuAndNeedsNoCurrentContext) {
   EXPECT_EQ(Read(out, 4), (Floats{-1, -2, -3, -4}));
 }
 
+TEST_F(InProcess, CodesArePreparedOnceWhenBoundAndAtEachLaunchOtherwise) {
+  const PlanHandle plan = PlanOf("quantized_linear f16:32 u8:2x32 f16:2x1 const=1 on_miss=default");
+  const auto filled = [&](const std::string& bytes) {
+    std::byte* const memory = memory_.emplace_back(Ok(device_->Allocate(64))).get();
+    EXPECT_EQ(device_->Upload(memory, bytes), absl::OkStatus());
+    return memory;
+  };
+  std::string ones;
+  for (int i = 0; i < 32; ++i) ones.append({0, 0x3C});
+  const std::string codes = std::string(32, 1) + std::string(32, 2);
+  const auto expect_right = [&](const PlanHandle& how, void* given) {
+    float* const y = Counting(1);
+    EXPECT_EQ(Launch(how, {filled(ones), given, filled(ones), y}), 0) << skud_last_error();
+    EXPECT_EQ(std::bit_cast<uint32_t>(Read(y, 1)[0]), 0x54005000);  // 32 and 64.
+  };
+  expect_right(plan, filled(codes));
+
+  skud_constant_t* constant = nullptr;
+  skud_plan_t* bound = nullptr;
+  ASSERT_EQ(skud_constant("u8:2x32", filled(codes), 0, &constant), 0) << skud_last_error();
+  ASSERT_EQ(skud_bind(plan.get(), &constant, 1, &bound), 0) << skud_last_error();
+  expect_right({bound, skud_plan_free}, nullptr);
+  std::byte* const restored = filled(ones);
+  EXPECT_EQ(skud_constant_read(constant, restored), 0) << skud_last_error();
+  EXPECT_EQ(Ok(device_->Download(restored, 64)), codes);
+  skud_constant_free(constant);
+}
+
 TEST_F(InProcess, ASequenceRunsOverAConstantOfItsGpu) {
   const PlanHandle add = PlanOf("add f32:4 f32:4 const=1 on_miss=default");
   skud_constant_t* constant = nullptr;

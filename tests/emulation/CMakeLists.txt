@@ -1,6 +1,6 @@
 # Stand-ins for NVIDIA's libraries, under the same sonames. A program that is linked against
 # them finds them already loaded when it asks for the real ones, so all of skud's own CUDA code runs.
-add_library(emulated_driver SHARED block.cc driver.cc)
+add_library(emulated_driver SHARED block.cc copies.cc driver.cc warp.cc)
 set_target_properties(emulated_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 
 add_library(emulated_compiler SHARED compiler.cc)
@@ -41,3 +41,15 @@ target_link_libraries(skud-emulated PRIVATE skud_server saboteurs emulated_gpu s
 add_executable(skud-sabotaged main.cc)
 target_link_libraries(skud-sabotaged PRIVATE skud_server saboteurs skud_options)
 skud_relocatable(skud-sabotaged)
+
+# CuTe's headers come from PyPI, with the Python package's tools, and need some of CUDA's.
+if(SKUD_PYTHON)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import site; print(site.getsitepackages()[0])"
+    OUTPUT_VARIABLE site OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  add_executable(cute_test cute_test.cc warp.cc)
+  target_include_directories(cute_test SYSTEM PRIVATE
+    ${site}/cutlass_library/source/include ${site}/nvidia/cu13/include ${site}/nvidia/cu13/include/cccl)
+  target_compile_options(cute_test PRIVATE -O0)
+  target_link_libraries(cute_test PRIVATE GTest::gtest_main skud_options)
+  add_test(NAME emulated/AgreesWithCute COMMAND cute_test)
+endif()

@@ -325,6 +325,21 @@ Result ModuleGetFunction(Function* function, Module module, const char* name) {
   return *function != nullptr ? kSuccess : kNotFound;
 }
 
+std::map<Function, int> allowed_shared_bytes;
+
+// With the limit of the GPUs that have least.
+Result FuncSetAttribute(Function function, int attribute, int value) {
+  if (attribute != kMaxDynamicSharedBytes || value > 99 << 10) return kInvalidValue;
+  const std::lock_guard lock(mutex);
+  allowed_shared_bytes[function] = value;
+  return kSuccess;
+}
+
+bool AllowsShared(Function function, int bytes) {
+  const std::lock_guard lock(mutex);
+  return bytes <= std::max(allowed_shared_bytes[function], kUnaskedSharedBytes);
+}
+
 Result LaunchKernelEx(const LaunchConfig* config, Function function, void** parameters,
                       void** /*extra*/) {
   const EmulatedIndex grid{config->grid[0], config->grid[1], config->grid[2]};
@@ -333,7 +348,7 @@ Result LaunchKernelEx(const LaunchConfig* config, Function function, void** para
   const unsigned threads = emulation::CountOf(block);
   const unsigned shared_bytes = config->shared_bytes;
   if (blocks == 0 || threads == 0 || threads > 1024 || block.z > 64 ||
-      std::max(grid.y, grid.z) > 65535 || shared_bytes > 48 << 10)
+      std::max(grid.y, grid.z) > 65535 || !AllowsShared(function, static_cast<int>(shared_bytes)))
     return kInvalidValue;
   const bool is_dependent =
       config->attribute_count == 1 && config->attributes[0].id == kProgrammaticStreamSerialization;

@@ -3,6 +3,7 @@
 #define SKUD_EMULATED_KERNEL
 #include "tests/emulation/shim.h"
 // The shim must come first.
+#include "kernels/attention/cuda/few_queries.cuh"
 #include "kernels/attention/plain.cuh"
 #include "kernels/chain/cuda/chain.cuh"
 #include "kernels/common/cuda/compare.cuh"
@@ -10,6 +11,7 @@
 #include "kernels/convolution/plain.cuh"
 #include "kernels/fold/cuda/columns.cuh"
 #include "kernels/fold/cuda/reduce.cuh"
+#include "kernels/gemm/cuda/dense_weights.cuh"
 #include "kernels/gemm/cuda/gemm.cuh"
 #include "kernels/index_add/cuda/index_add.cuh"
 #include "kernels/map/cuda/affine_reader.cuh"
@@ -19,5 +21,6 @@
 #include "kernels/map/cuda/piecewise_reader.cuh"
 #include "kernels/map/cuda/transpose.cuh"
 #include "kernels/map/cuda/unravel_reader.cuh"
+#include "kernels/quantized/cuda/coded_weights.cuh"
 #include "tests/emulation/saboteur.cuh"
 #include "tests/support/twins.cuh"

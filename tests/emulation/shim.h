@@ -13,7 +13,22 @@ struct EmulatedIndex {
 struct EmulatedThread {
   EmulatedIndex thread, block, threads, blocks;
   unsigned char* shared;
-  unsigned barriers;  // That the block has passed.
+};
+
+// Those that all the lanes of a warp make together.
+enum EmulatedInstruction : unsigned char {
+  kEmulatedSync,
+  kEmulatedShuffle,  // Word 0 becomes that of the lane that word 1 names.
+  kEmulatedLoadMatrices,
+  kEmulatedLoadTransposed,  // For these two, four words are a row and then the fragments.
+  kEmulatedMmaF16,
+  kEmulatedMmaBf16,  // For these two, the words are the left fragment and the right one.
+};
+
+// One lane's operands and results.
+struct EmulatedLane {
+  unsigned words[6];
+  float sums[4];
 };
 
 // What a compiled kernel exports, as "<entry>_emulated".
@@ -33,6 +48,14 @@ struct EmulatedImage {
 extern "C" EmulatedThread skud_emulated_thread;
 extern "C" void __syncthreads();
 extern "C" void skud_emulated_sync_cluster();
+extern "C" void skud_emulated_warp(EmulatedInstruction instruction, EmulatedLane* lane);
+// As copies.h has them.
+extern "C" void skud_emulated_copy(void* to, const void* bytes);
+extern "C" void skud_emulated_commit_copies();
+extern "C" void skud_emulated_await_copies(int groups_left);
+extern "C" void skud_emulated_set_up(void* barrier, unsigned arrivals);
+extern "C" void skud_emulated_arrive(void* barrier, bool after_copies);
+extern "C" bool skud_emulated_has_ended(void* barrier, unsigned parity);
 // For the other emulated libraries: does `work` on a stream, and takes this long over it.
 extern "C" int skud_emulated_queue(void* stream, const void* work /* a std::function<void()> */,
                                    double time_us);
@@ -73,14 +96,12 @@ inline unsigned __byte_perm(unsigned x, unsigned y, unsigned selector) {
   return result;
 }
 
-// Emulated with the block's barrier, so all its threads must take part. Two tables take turns, so
-// that one barrier is enough.
+inline void __syncwarp() { skud_emulated_warp(kEmulatedSync, nullptr); }
+
 inline unsigned __shfl_sync(unsigned /*mask*/, unsigned value, int lane) {
-  static unsigned tables[2][1024];
-  const unsigned turn = skud_emulated_thread.barriers % 2;
-  tables[turn][threadIdx.x] = value;
-  __syncthreads();
-  return tables[turn][threadIdx.x / 32 * 32 + lane];
+  EmulatedLane own{{value, static_cast<unsigned>(lane)}, {}};
+  skud_emulated_warp(kEmulatedShuffle, &own);
+  return own.words[0];
 }
 
 inline unsigned __shfl_xor_sync(unsigned mask, unsigned value, int apart) {

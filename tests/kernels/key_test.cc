@@ -97,17 +97,23 @@ TEST(Binaries, AreSharedBetweenLengthsOpsAndElementsOfOneSize) {
   EXPECT_NE(BinariesOf("flip f16:100x4096 dims=0"), BinariesOf("flip f16:100x4096 dims=1"));
 }
 
-// A verdict on one problem is trusted for its whole group, which is sound only if this holds.
+// A verdict on a variant for one problem is trusted for its whole group, which is sound only if
+// this holds.
 TEST(Binaries, AreTheSameThroughoutAGroup) {
   std::map<std::string, std::pair<std::string, std::set<std::string>>> groups;
   int compared = 0;
   for (int seed = 0; seed < 3000; ++seed) {
     const std::string problem = RandomProblem(seed);
-    const std::set<std::string> binaries = BinariesOf(problem);
-    const auto [first, is_new] =
-        groups.try_emplace(GroupOf(TaskOf(problem, PretendGpu()).key), problem, binaries);
-    ASSERT_EQ(first->second.second, binaries) << problem << " and " << first->second.first;
-    compared += is_new ? 0 : 1;
+    const std::string group = GroupOf(TaskOf(problem, PretendGpu()).key);
+    bool is_compared = false;
+    for (const Candidate& candidate : CandidatesOf(problem)) {
+      const std::set<std::string> binaries = skud::BinariesOf(candidate.recipe.program.steps);
+      const auto [first, is_new] = groups.try_emplace(group + candidate.name(), problem, binaries);
+      ASSERT_EQ(first->second.second, binaries)
+          << candidate.name() << " of " << problem << " and " << first->second.first;
+      is_compared |= !is_new;
+    }
+    compared += is_compared ? 1 : 0;
   }
   EXPECT_GT(compared, 300);
 }

@@ -69,6 +69,11 @@ TEST_P(RealCompiler, BuildsEveryFamilyWithNoLocalMemory) {
         "avg_pool2d f32:8x56x56x64 kernel=2,2",
         "attention bf16:2x8x1x64 bf16:2x2x4096x64 bf16:2x2x4096x64 bool:2x1x1x4096 i32:2",
         "quantized_linear bf16:4x4096 u4:4096x4096 f16:4096x32 zero=8",
+        "quantized_linear bf16:64x4096 i8:4096x4096 f32:4096x128 f16:4096x128 const=1,2,3",
+        "attention f16:1x8x1x256 f16:1x1x9999x256 f16:1x1x9999x256 f16:1x1x1x9999 "
+        "batch_invariant=true",
+        "gemm bf16:4096x4096 bf16:4096x4096 batch_invariant=true",
+        "gemm f16:3x4099 f16:4099x999 batch_invariant=true",
         "index_copy bf16:2x8x4096x128 i64:1 bf16:2x8x1x128 dim=2",
         "gemm bf16:1x4096 bf16:4096x14336:1x4096",
         "gemm f16:512x512 f16:512x512 f16:512 epilogue=bias_gelu"}) {

@@ -34,6 +34,7 @@ TEST(CudaAbi, ConstantsMatch) {
       {kPointerDeviceOrdinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL},
       {kStreamPerThread, reinterpret_cast<uintptr_t>(CU_STREAM_PER_THREAD)},
       {kCaptureThreadLocal, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL},
+      {kMaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES},
       {kProgrammaticStreamSerialization, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION}};
   for (const auto& [ours, theirs] : pairs) EXPECT_EQ(ours, theirs);
 }
@@ -79,6 +80,7 @@ TEST(CudaAbi, SignaturesMatch) {
       THEIRS(CtxPushCurrent, 4000),
       THEIRS(CtxPopCurrent, 4000),
       THEIRS(MemGetInfo, 3020),
+      THEIRS(FuncSetAttribute, 9000),
       THEIRS(MemAlloc, 3020),
       THEIRS(MemFree, 3020),
       THEIRS(MemHostAlloc, 2020),

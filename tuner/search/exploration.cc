@@ -128,7 +128,8 @@ class Explorer {
 std::vector<Strategy::Result> ResultsOf(std::span<const Trial> trials, const Space& space) {
   std::vector<Strategy::Result> results;
   for (const Trial& trial : trials) {
-    if (const absl::StatusOr<Variant> variant = ParseVariant(trial.variant); variant.ok())
+    if (const absl::StatusOr<Variant> variant = ParseVariant(trial.variant);
+        variant.ok() && variant->family == space.family)
       results.push_back({space.Nearest(*variant), TimeOf(trial)});
   }
   return results;

@@ -85,7 +85,7 @@ absl::Status RaceFinalists(const Task& task, const std::string& first_guess, Tri
     if ((place < kFinalists || name == first_guess) && std::ranges::count(racing, name) == 0)
       racing.push_back(name);
   }
-  if (racing.size() == before) return absl::OkStatus();
+  if (racing.empty()) return absl::OkStatus();
   SKUD_RETURN_IF_ERROR(runner.Prepare(task, Values::kRandom, racing));
   // A trial that was resumed was checked by another worker, whose binary the daemon lacks.
   for (const std::string& name : std::span(racing).subspan(before))
@@ -118,6 +118,23 @@ std::vector<Trial> TrialsElsewhere(const Key& key, Store& store, Peers& peers) {
   // One that was imported has only its winner.
   if (page.decisions.empty() || page.decisions[0].trials.empty()) return {{nearest.variant.name()}};
   return page.decisions[0].trials;
+}
+
+absl::Status RaceTheBestOfGrid(const Task& task, const Space& grid, const SearchParts& parts,
+                               SearchLimits limits, Contest& contest) {
+  limits.budget = (limits.budget - parts.runner.spent()) / 2;
+  const bool is_worth_it = limits.budget > absl::ZeroDuration() && !contest.IsAtTheLimit();
+  if (!is_worth_it && !limits.observer.budget().is_stated()) return absl::OkStatus();
+  SKUD_ASSIGN_OR_RETURN(std::vector<Trial> trials, MakeTrials(task, grid, parts, limits));
+  for (Trial& trial : trials) {
+    const auto known = std::ranges::find(contest.trials(), trial.variant, &Trial::variant);
+    if (known == contest.trials().end()) {
+      contest.trials().push_back(std::move(trial));
+    } else if (known->outcome == Outcome::kPruned) {
+      *known = std::move(trial);
+    }
+  }
+  return RaceFinalists(task, "", parts.runner, contest);
 }
 
 absl::StatusOr<Decision> SearchGrid(const Task& task, const Space& grid, const SearchParts& parts,

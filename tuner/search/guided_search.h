@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tuner/search/contest.h"
 #include "tuner/search/search.h"
 
 namespace skud {
@@ -13,5 +14,10 @@ absl::StatusOr<Decision> SearchGrid(const Task& task, const Space& grid, const S
 // The trials of the nearest other search of the op on this kind of device: on the same model if
 // there is one, and then at the nearest size.
 std::vector<Trial> TrialsElsewhere(const Key& key, Store& store, Peers& peers);
+
+// For a grid beside seeds that have raced: searches it for half the budget that is left, and has
+// its best join the race.
+absl::Status RaceTheBestOfGrid(const Task& task, const Space& grid, const SearchParts& parts,
+                               SearchLimits limits, Contest& contest);
 
 }  // namespace skud

@@ -8,7 +8,8 @@ namespace skud {
 absl::StatusOr<Decision> Search(const Task& task, const SearchParts& parts,
                                 const SearchLimits& limits) {
   const std::optional<Space> grid = parts.catalog.GridOf(task);
-  return grid ? SearchGrid(task, *grid, parts, limits) : RaceSeeds(task, parts, limits);
+  return grid && !parts.catalog.HasSeeds(task) ? SearchGrid(task, *grid, parts, limits)
+                                               : RaceSeeds(task, parts, limits);
 }
 
 }  // namespace skud

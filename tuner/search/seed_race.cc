@@ -4,6 +4,7 @@
 
 #include "core/base/status.h"
 #include "tuner/search/contest.h"
+#include "tuner/search/guided_search.h"
 #include "tuner/verify/condemnations.h"
 
 namespace skud {
@@ -107,6 +108,8 @@ absl::StatusOr<Decision> RaceSeeds(const Task& task, const SearchParts& parts,
   SKUD_RETURN_IF_ERROR(contest.MeasureBandwidth());
   SKUD_RETURN_IF_ERROR(contest.Race());
   if (!contest.IsAtTheLimit()) SKUD_RETURN_IF_ERROR(race_also(waves.outsiders));
+  if (const auto grid = parts.catalog.GridOf(task); grid)
+    SKUD_RETURN_IF_ERROR(RaceTheBestOfGrid(task, *grid, parts, limits, contest));
   if (contest.entrants().empty()) SKUD_RETURN_IF_ERROR(race_also(waves.last_resorts));
   return contest.Finish(absl::OkStatus);
 }

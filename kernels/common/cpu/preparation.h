@@ -1,30 +1,16 @@
 #pragma once
 
-#include <string>
-
 #include "absl/functional/function_ref.h"
-#include "kernels/common/access.h"
 #include "kernels/common/cpu/host_builder.h"
+#include "kernels/common/preparation.h"
 
 namespace skud {
-
-// Takes so many more elements of a recipe's workspace.
-Access ReserveWorkspace(Recipe& recipe, const Task& task, Element element, int64_t count);
-
-// A layout of an operand that kernels read more quickly than the operand itself.
-struct PreparedForm {
-  std::string name;  // With the operand's view, it must settle every byte.
-  Element element;
-  int64_t count;
-  bool can_be_undone;
-};
 
 // Adds to a recipe the step that makes the form. Its builder already has `operand`, `form` and
 // `undoes`.
 using AppendPreparation = absl::FunctionRef<void(HostBuilder& kernel, Recipe& recipe)>;
 
-// Gives where a recipe's later steps find the form. A constant's is a preparation, and any other's
-// is made in the workspace at each launch.
+// As the one for any device.
 Access PrepareOperand(Recipe& recipe, const Task& task, const Family& family, const Access& operand,
                       const PreparedForm& form, AppendPreparation append);
 

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
+#include "core/base/arithmetic.h"
 #include "core/problem/names.h"
 
 namespace skud {
@@ -60,11 +61,32 @@ std::string KernelBuilder::Alarm() {
 }
 
 std::string KernelBuilder::Shared(const std::string& name, Type item, int length) {
+  if (step_.shared) {  // The launch counts it all in items of the first.
+    const int64_t offset = RoundUp(step_.shared_bytes(), item.alignment());
+    const int64_t unit = step_.shared_bytes() / step_.shared_length;
+    step_.shared_length = static_cast<int>(CeilDiv(offset + item.size_bytes() * length, unit));
+    absl::StrAppend(&locals_, "  auto* ", name, " = reinterpret_cast<",
+                    Resource(Type::DynamicArray(item)), ">(shared + ", offset, ");\n");
+    return name;
+  }
   step_.shared = Type::DynamicArray(item);
   step_.shared_length = length;
   locals_ = absl::Substitute("  SKUD_SHARED(shared);\n  auto* $0 = reinterpret_cast<$1>(shared);\n",
                              name, Spell(*step_.shared));
   return name;
+}
+
+std::string KernelBuilder::Resource(Type type) { return Spell(resources_.emplace_back(type)); }
+
+std::string KernelBuilder::AsStruct() {
+  std::string fields;
+  std::vector<std::string> names;
+  for (const auto& [name, type] : parameters()) {
+    absl::StrAppend(&fields, "  ", Spell(type), " const& ", name, ";\n");
+    names.push_back(name);
+  }
+  Define(absl::StrCat("struct Arguments {\n", fields, "};\n"));
+  return absl::StrCat("Arguments{", absl::StrJoin(names, ", "), "}");
 }
 
 void KernelBuilder::AppendTo(Recipe& recipe, int64_t blocks, int threads, const std::string& body) {
@@ -98,7 +120,7 @@ $5  BeginKernel(releases);
   step_.binary = AddSource(recipe, task_, {std::move(text), &headers_});
   recipe.program.steps.emplace_back(std::move(step_));
 
-  std::vector<Type> types;
+  std::vector<Type> types = resources_;
   for (const Step& step : recipe.program.steps) {
     const auto* kernel = std::get_if<GpuKernel>(&step);
     if (kernel == nullptr) continue;

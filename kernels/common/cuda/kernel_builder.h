@@ -23,8 +23,14 @@ class KernelBuilder : public KernelParameters {
   // The argument for RaiseAlarm.
   std::string Alarm();
 
-  // Declares `length` items of shared memory.
+  // Declares `length` items of shared memory, after any that it has.
   std::string Shared(const std::string& name, Type item, int length);
+
+  // Declares a fragment or a pipeline, which the guarantee then follows from. Gives its spelling.
+  std::string Resource(Type type);
+
+  // Gives the parameters so far as one argument: a struct that has each by its name.
+  std::string AsStruct();
 
   // Lets the assembler use about this many registers a thread. Left alone it aims at occupancy, and
   // may save registers by using one load before it issues the next.
@@ -37,7 +43,7 @@ class KernelBuilder : public KernelParameters {
   void Include(const char* header) { absl::StrAppend(&includes_, "#include \"", header, "\"\n"); }
 
   // Source for the body to use, which follows the headers.
-  void Define(std::string source) { definitions_ = std::move(source); }
+  void Define(const std::string& source) { definitions_ += source; }
 
   // Adds the kernel to a recipe as its next step. `body` is one call of a function from its
   // headers.
@@ -55,6 +61,7 @@ class KernelBuilder : public KernelParameters {
   std::string includes_;
   std::string definitions_;
   std::string locals_;
+  std::vector<Type> resources_;
   int registers_ = 0;
   int cluster_blocks_ = 1;
 };

@@ -5,6 +5,7 @@
 #include "core/base/arithmetic.h"
 #include "kernels/chain/source.h"
 #include "kernels/common/cuda/kernel_builder.h"
+#include "kernels/common/cuda/tensor_core.h"
 #include "kernels/gemm/families.h"
 #include "kernels/gemm/gemm.h"
 
@@ -59,13 +60,17 @@ class SimtKernels final : public Family {
     const Gemm& gemm = task.form<Gemm>();
     const bool is_large =
         static_cast<double>(gemm.batch * gemm.m * gemm.n) * static_cast<double>(gemm.k) > 1e8;
-    const bool is_outclassed = is_large && Bits(gemm.a.element) == 16 && CublasMayServe(task);
+    const bool has_mma = !CudaMmaGemmFamily().SpaceOf(task).seeds.empty();
+    const bool is_outclassed =
+        is_large && Bits(gemm.a.element) == 16 && (has_mma || CublasMayServe(task));
     std::vector<Offer> offers;
     for (const int side : {128, 64, 16}) {
       if (side == 128 && gemm.a.element == Element::kF64)
         continue;  // Its sums would not fit in registers.
       Offer& offer =
           offers.emplace_back(Offer{.variant = {name(), {{"t", side}}}, .plain = side == 64});
+      // Its order is not that of mma.
+      offer.listed = !has_mma || !task.call.is_bit_stable();
       if (side > 16 && Product(TilesOf(gemm, side)) < task.device.processors)
         offer.pruned = "it leaves SMs idle";
       if (is_outclassed) offer.pruned = "tensor cores have many times its peak";
@@ -101,6 +106,8 @@ class SkinnyKernels final : public Family {
           Offer{.variant = {name(), {{"m", rows}, {"n", columns}, {"u", depth}}}});
       if (rows < gemm.m) offer.pruned = "it would read B more than once";
       if (rows >= 2 * gemm.m) offer.pruned = "most of its rows would be empty";
+      if (rows > 4 && HasTensorCores(task))
+        offer.pruned = "tensor cores take so many rows at no cost";
       if (gemm.m <= 4) offer.prior = Prior::kFavourite;
     }
     return {WithLaunchModes(task, std::move(offers))};
