@@ -83,10 +83,10 @@ def _centre(x: Expression, length: Any) -> Expression:
     return ("clamp", ("where", ("lt", ("abs", mean), math.inf), mean, of_scaled), ("min", x), ("max", x))
 
 
-def _variance(x: Expression, length: Any, correction: float | None = None) -> Expression:
-    """As PyTorch's, it is NaN if the differences in the row overflow."""
-    spread = ("sub", ("max", x), ("min", x))
-    centred = ("sub", x, ("add", _centre(x, length), ("sub", spread, spread)))
+def _variance(x: Expression, length: Any, correction: float | None, is_of_norm: bool) -> Expression:
+    """As in PyTorch, a norm's is NaN if the differences in the row overflow. Any other is infinite."""
+    spread, centre = ("sub", ("max", x), ("min", x)), _centre(x, length)
+    centred = ("sub", x, ("add", centre, ("sub", spread, spread)) if is_of_norm else centre)
     if correction == 0:
         return ("mean", ("mul", centred, centred))
     freedom = length - (1 if correction is None else correction)
@@ -192,7 +192,9 @@ def _fold(node: Node) -> Step:
     dim = dims[0] % len(shape)
     first = tree_leaves(fold.meta["val"])[0]
     element = element_named(first.dtype)
-    how = {"correction": given["correction"]} if "correction" in given else {}
+    is_of_norm = "norm" in str(fold.meta.get("original_aten"))
+    is_variance = name_of(fold).startswith("var")
+    how = {"correction": given.get("correction"), "is_of_norm": is_of_norm} if is_variance else {}
     outputs = _FOLDS[fold.target](_read(x, element, first.device), shape[dim], **how)
     keeps_dim = first.dim() == len(shape)
     if node is fold and len(outputs) > 1:

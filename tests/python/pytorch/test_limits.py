@@ -52,6 +52,14 @@ def test_the_inner_steps_of_an_op_are_not_rounded(device):
 
 
 @on_each_device
+def test_a_variance_whose_differences_overflow_is_infinite(device):
+    x = torch.ones(3, 24, device=device)
+    x[:, 3], x[:, 9] = 2.8e38, -0.9e38
+    run, report = compiled(lambda x: x.var(-1))
+    assert run(x).isinf().all() and taken(report) == ["fused"]
+
+
+@on_each_device
 def test_the_mean_beside_a_variance_keeps_an_infinity(device):
     x = torch.tensor([[1.0, 2.0, torch.inf]] * 24, device=device)
     run, report = compiled(lambda x: x + torch.var_mean(x, -1, keepdim=True)[1])
