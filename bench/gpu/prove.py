@@ -56,6 +56,17 @@ def race_steps(name: str) -> Iterator[Step]:
 def python_steps() -> Iterator[Step]:
     yield Step("python", quoted(BENCH / "gpu/build-python", sys.executable, "package"), 20, 180)
     python = f"env PYTHONPATH=$PWD/package {quoted(sys.executable)} -B"
+    race = quoted(BENCH / "race/tensor_cores.py", BENCH / "workloads/tensor_cores.txt")
+    yield Step(
+        "race.tensor_cores",
+        f"with-daemon skud --tuning-budget 12 -- {python} {race}",
+        250,
+        560,
+        after="python",
+    )
+    yield Step(
+        "torch.races", f"{python} -m pytest package/tests/pytorch/test_races.py", 90, 400, after="python"
+    )
     for name in ("tensors", "backend", "triton"):
         tests = f"-m pytest package/tests/pytorch/test_{name}.py -k 'cuda or stream'"
         yield Step(f"torch.{name}", f"{python} {tests}", 60, 400, after="python")

@@ -182,6 +182,13 @@ def _await_winner(key: _Key, held: Held, timeout_s: float) -> None:
         held.due = math.inf  # Even if it is provisional.
 
 
+def await_winner(problem: str, gpu: int, timeout_s: float) -> None:
+    """So that `get` gives it."""
+    key = _key(problem, gpu)
+    if (held := _get(key, timeout_s)).due != math.inf:
+        _await_winner(key, held, timeout_s)
+
+
 def wait(timeout: float | None = None, *, progress: bool | None = None) -> None:
     """Waits until all that this process has run is tuned, and the winners are in use.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -56,6 +57,20 @@ class Codes:
         codes[origins] = torch.stack([packed.flatten() & 15, packed.flatten() >> 4])
         scales, offsets = factors.permute(2, 1, 0)
         return Codes(codes.view(rows, columns), scales, torch.full_like(scales, 8), offsets)
+
+    @staticmethod
+    def of_any_order(
+        multiply: Callable[..., torch.Tensor], packed: torch.Tensor, group: int, factors: torch.Tensor
+    ) -> Codes:
+        """From the operands of _weight_int4pack_mm, which tells its codes if it multiplies the identity."""
+        scales, offsets = factors.permute(2, 1, 0)
+        plain = factors.new_tensor([1, 8]).expand_as(factors).contiguous()
+        terms = torch.arange(group * len(factors), device=packed.device)
+        parts = [
+            multiply((some[:, None] == terms).to(factors.dtype), packed, group, plain).to(torch.uint8)
+            for some in terms.split(512)
+        ]
+        return Codes(torch.cat(parts).T.contiguous(), scales, torch.full_like(scales, 8), offsets)
 
     @staticmethod
     def joined(parts: list[Codes]) -> Codes:

@@ -12,7 +12,8 @@ import torch
 from torch._inductor import config
 from torch.fx import Graph, GraphModule, Node
 
-from skud.inductor.editing import minds_strides
+from skud.inductor import lowering
+from skud.inductor.editing import erase, minds_strides
 from skud.inductor.frozen_codes import WITH_CODES, freeze_codes
 from skud.inductor.frozen_graph import FrozenGraph, constant_of, may_merge
 from skud.inductor.handover import can_hand_over
@@ -57,6 +58,11 @@ def hide(graph: Graph) -> set[str]:
 
 
 def show(graph: Graph) -> None:
+    """Also drops each product that has won no race."""
+    for node in graph.find_nodes(op="call_function", target=lowering.either):
+        ours, theirs = node.args
+        node.replace_all_uses_with(theirs)
+        erase([ours, node])
     for node in graph.nodes:
         node.target = _SHOWN.get(node.target, node.target) if node.op == "call_function" else node.target
 
@@ -179,7 +185,11 @@ def freeze_products(module: GraphModule) -> None:
     if can_hand_over() and any(
         node.target in _SHOWN or node.target in WITH_CODES for node in module.graph.nodes
     ):
-        _Frozen(module).run()
+        values = [getattr(module, node.target, None) for node in module.graph.find_nodes(op="get_attr")]
+        for device in dict.fromkeys(
+            x.device for x in values if torch.is_tensor(x) and (x.is_cpu or x.is_cuda)
+        ):
+            _Frozen(module, device).run()
 
 
 def with_frozen_weights(compile_inner: Callable[..., Any]) -> Callable[..., Any]:

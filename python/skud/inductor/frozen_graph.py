@@ -22,9 +22,10 @@ def constant_of(tensor: torch.Tensor) -> Constant:
     """It lies in the order that the tensor does, with no gaps."""
     order = sorted(range(tensor.dim()), key=lambda d: -tensor.stride(d))
     dense = tensor.detach().permute(order).contiguous()
-    digest = hashlib.sha256((ctypes.c_char * dense.nbytes).from_address(dense.data_ptr())).digest()
+    on_host = dense.cpu()
+    digest = hashlib.sha256((ctypes.c_char * dense.nbytes).from_address(on_host.data_ptr())).digest()
     tensor = dense.permute([order.index(d) for d in range(len(order))])
-    key = tensor.dtype, tensor.shape, tensor.stride(), digest
+    key = tensor.device, tensor.dtype, tensor.shape, tensor.stride(), digest
     return _known.get(key) or _known.setdefault(key, Constant(tensor))
 
 
@@ -41,11 +42,13 @@ def may_merge(product: Node) -> bool:
 
 
 class FrozenGraph:
-    def __init__(self, module: GraphModule) -> None:
-        self.module, self.graph = module, module.graph
+    """As far as those lie on one device."""
+
+    def __init__(self, module: GraphModule, device: torch.device) -> None:
+        self.module, self.graph, self.device = module, module.graph, device
         self.attributes = 0
         self.constants: dict[Constant, int] = {}
-        self.carrier = torch.zeros(64, dtype=torch.uint8)  # Inductor would inline a shorter one.
+        self.carrier = torch.zeros(64, dtype=torch.uint8, device=device)  # Inductor inlines a shorter one.
         self.carried = self.attribute(
             next(node for node in self.graph.nodes if node.op != "placeholder"), self.carrier
         )
@@ -54,10 +57,14 @@ class FrozenGraph:
         if not isinstance(node, Node) or node.op != "get_attr":
             return None
         value: Any = getattr(self.module, node.target, None)
-        return value if type(value) in (torch.Tensor, torch.nn.Parameter) and value.is_cpu else None
+        return (
+            value
+            if type(value) in (torch.Tensor, torch.nn.Parameter) and value.device == self.device
+            else None
+        )
 
     def attribute(self, before: Node, value: torch.Tensor) -> Node:
-        name = f"_frozen_for_skud{self.attributes}"
+        name = f"_frozen_for_skud{self.device.index if self.device.type == 'cuda' else ''}_{self.attributes}"
         self.attributes += 1
         value._is_frozen_param = True  # So Inductor's cache holds neither it nor its digest.
         self.module.register_buffer(name, value)

@@ -43,7 +43,7 @@ from skud.inductor.warming import warm
 _Take = Callable[[Node, dict[str, Any]], None]
 _LAYERS: dict[Any, _Take] = {
     aten.convolution.default: layers.take_convolution,
-    layers.ATTENTION: layers.take_attention,
+    **dict.fromkeys(layers.ATTENTIONS, layers.take_attention),
     **dict.fromkeys(layers.POOLS, layers.take_pooling),
 }
 # These ops are sometimes a layer, or a part of one.

@@ -77,9 +77,9 @@ class _Hiding(CustomGraphPass):
             each(graph)
         if not can_hand_over():
             return
-        find_quantized(graph)
         if self.settings.is_invariant:
             mark_invariant(graph)
+        find_quantized(graph, self.freezes)
         if self.freezes:
             self.settings.unhidden.update(freezing.hide(graph))
 

@@ -8,10 +8,8 @@ from torch.fx import Graph, Node
 from torch.utils._pytree import tree_leaves
 
 from skud._errors import BadProblem
-from skud.inductor.nodes import COMPARISONS, PRODUCTS, is_view, name_of
+from skud.inductor.nodes import COMPARISONS, INVARIANT, PRODUCTS, is_view, name_of
 from skud.inductor.report import Report
-
-_MARK = "skud_is_invariant"
 
 # Attention that Inductor's patterns fuse for one shape might stay apart for another.
 SETTINGS = {"pattern_matcher": False, "emulate_precision_casts": True}
@@ -34,11 +32,11 @@ def decompositions() -> dict[Any, Any]:
 
 def mark_invariant(graph: Graph) -> None:
     for node in graph.nodes:
-        node.meta[_MARK] = True
+        node.meta[INVARIANT] = True
 
 
 def is_invariant(node: Node) -> bool:
-    return _MARK in node.meta
+    return INVARIANT in node.meta
 
 
 def _is_exact(node: Node) -> bool:

@@ -10,6 +10,7 @@ import torch
 from torch.nn import functional
 
 from skud._constants import Constant
+from skud._library import CPU
 from skud._shapes import BUILT_IN
 from skud._tensors import ELEMENTS
 
@@ -31,9 +32,12 @@ def dtype_of(element: str) -> torch.dtype:
 
 def values_of(constant: Constant) -> torch.Tensor:
     operand = constant.operand
+    device = torch.device("cpu") if operand.gpu == CPU else torch.device("cuda", operand.gpu)
     tensor = torch.empty_strided(
-        operand.shape, operand.strides, dtype=dtype_of(operand.element.name), device="cpu"
+        operand.shape, operand.strides, dtype=dtype_of(operand.element.name), device=device
     )
+    if tensor.is_cuda:  # Work on PyTorch's stream may still use that memory.
+        torch.cuda.synchronize(device)
     constant.held.read(tensor.data_ptr())
     return tensor
 

@@ -1,14 +1,17 @@
 """Puts calls of skud in the place of products, pooling and attention. Each raises Declined."""
 
+import functools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.node import map_arg
 
-from skud.inductor import lowering
+from skud.inductor import lowering, races
 from skud.inductor.caches import add_attention
 from skud.inductor.editing import add, add_call, erase, size_of, substitute
 from skud.inductor.epilogues import Epilogue, epilogues_of, is_vector
@@ -22,6 +25,7 @@ from skud.inductor.nodes import (
     element_of,
     has_effects,
     is_row_major,
+    name_of,
     readers_of,
     shape_of,
     tensor_of,
@@ -30,7 +34,11 @@ from skud.inductor.products import Product, check_is_layer, convolution_of, gemm
 
 Contract = dict[str, Any]
 
-ATTENTION = aten._scaled_dot_product_flash_attention_for_cpu.default
+ATTENTIONS = [
+    getattr(aten, f"_scaled_dot_product_{kind}").default
+    for kind in ("flash_attention_for_cpu", "flash_attention", "efficient_attention", "cudnn_attention")
+]
+_MOST_RACED_QUERIES = 64  # Of one key head.
 POOLS = {
     aten.avg_pool2d.default: "avg_pool2d",
     aten.max_pool2d_with_indices.default: "max_pool2d",
@@ -257,11 +265,28 @@ def _as_given(mask: Node) -> Node:
     return mask
 
 
+def _race_attention(node: Node, kernel: Kernel, operands: list[torch.Tensor]) -> None:
+    def rival() -> Callable[[], Any]:
+        args, kwargs = map_arg((node.args, node.kwargs), lambda x: races.example_of(x.meta["val"]))
+        return functools.partial(node.target, *args, **kwargs)
+
+    q, k = operands[:2]
+    if any(x.dim() != 4 for x in operands):
+        raise Declined("on a GPU, its mask must have four dims")
+    races.check_may_race(q.shape[1] // k.shape[1] * q.shape[2], _MOST_RACED_QUERIES, operands)
+    races.check_wins(kernel, operands, name_of(node), rival)
+
+
 def take_attention(node: Node, contract: Contract) -> None:
     given = arguments_of(node)
-    q, k, v, mask = given["query"], given["key"], given["value"], given["attn_mask"]
+    q, k, v, mask = (
+        given["query"],
+        given["key"],
+        given["value"],
+        given.get("attn_mask") or given.get("attn_bias"),
+    )
     result = _only_result(node)
-    check_is_layer(node, [q, k, v] + ([mask] if mask else []))
+    check_is_layer(node, [q, k, v] + ([mask] if mask else []), has_gpu_kernel=True)
     if (
         given["dropout_p"] != 0
         or not isinstance(given["scale"] or 0, int | float)
@@ -273,21 +298,26 @@ def take_attention(node: Node, contract: Contract) -> None:
         or shape_of(q)[0] != shape_of(k)[0]
     ):
         raise Declined("its features are not constants of at most 512, or its batch is broadcast")
+    if given["is_causal"] and races.is_on_gpu(q) and shape_of(q)[2] != shape_of(k)[2]:
+        raise Declined("a GPU's kernels differ in where they align a causal mask")
     unrepeated = [*map(_before_repeating, (k, v))]
     operands = [q, *(unrepeated if shape_of(unrepeated[0])[1] == shape_of(unrepeated[1])[1] else (k, v))]
     operands = [*map(_before_copying, operands)]
-    if mask is not None:
-        operands.append(_as_given(mask))
-        while len(shape_of(operands[3])) < 4:
-            operands[3] = add(result, aten.unsqueeze.default, operands[3], 0)
+    operands += [_as_given(mask)] if mask else []
 
     attributes = contract | ({"causal": "start"} if given["is_causal"] else {})
     attributes |= {} if given["scale"] is None else {"scale": float(given["scale"])}
     if any(user.target is aten.permute.default and user.args[1] == [0, 2, 1, 3] for user in result.users):
         attributes |= {"order": "blhe"}
-    output, updates = add_attention(
-        node, result, Kernel("attention", attributes, [(element_of(q), "whole")]), operands
-    )
+    kernel = Kernel("attention", attributes, [(element_of(q), "whole")])
+    if races.is_on_gpu(q) and not is_invariant(node):
+        _race_attention(node, kernel, [*map(tensor_of, operands)])
+    while mask and len(shape_of(operands[3])) < 4:
+        operands[3] = add(result, aten.unsqueeze.default, operands[3], 0)
+    if races.is_on_gpu(q):
+        output, updates = add_call(result, kernel, operands)[0], list[Node]()
+    else:
+        output, updates = add_attention(node, result, kernel, operands)
     substitute(
         result, add(result, aten.permute.default, output, [0, 2, 1, 3]) if "order" in attributes else output
     )

@@ -31,6 +31,10 @@ _library.define(
     "quantized(Tensor x, Tensor codes, Tensor scales, Tensor? zeros, Tensor? offsets, Tensor? bias, "
     "int zero, bool is_whole) -> Tensor"
 )
+# Such a product beside what it would replace, until a race has chosen.
+_library.define("either(Tensor ours, Tensor theirs) -> Tensor")
+_library.impl("either", lambda _, theirs: theirs.clone(), "CompositeExplicitAutograd")
+either = torch.ops.skud.either.default
 quantized = torch.ops.skud.quantized.default
 run = torch.ops.skud.run.default
 weight = torch.ops.skud.weight.default

@@ -21,6 +21,7 @@ COMPARISONS = {"eq", "ne", "gt", "ge", "lt", "le"}
 PRODUCTS = {aten.mm.default, aten.bmm.default, aten.addmm.default}
 CONVOLUTIONS = {aten.convolution.default, aten.convolution_backward.default}
 LIBRARY_CALLS = {*PRODUCTS, *CONVOLUTIONS, aten.baddbmm.default}
+INVARIANT = "skud_is_invariant"  # A key of a node's meta.
 _MAX_RANK = 8
 _VIEWS = {aten.reshape.default, aten._unsafe_view.default}
 
@@ -121,5 +122,7 @@ def module_of(node: Node) -> str:
 def origin_of(node: Node) -> dict[str, Any]:
     """What a node that takes its place inherits."""
     return {
-        key: value for key, value in node.meta.items() if key in ("custom", "stack_trace", "nn_module_stack")
+        key: value
+        for key, value in node.meta.items()
+        if key in ("custom", "stack_trace", "nn_module_stack", INVARIANT)
     }

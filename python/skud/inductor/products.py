@@ -54,15 +54,16 @@ def gemm_of(node: Node) -> Product:
     return Product(node, node.args[1], node.args[2], node.args[0])
 
 
-def check_is_layer(node: Node, operands: list[Node]) -> None:
+def check_is_layer(node: Node, operands: list[Node], has_gpu_kernel: bool = False) -> None:
     """What convolution, pooling and attention all need. Raises Declined."""
     check_is_free(node)
     elements = {element_of(operand) for operand in operands}
-    if any(tensor_of(operand).is_cuda for operand in operands):
+    is_on_gpu = any(tensor_of(operand).is_cuda for operand in operands)
+    if is_on_gpu and not has_gpu_kernel:
         raise Declined("on a GPU, PyTorch's kernel is faster")
     if len(elements) > 1 or not elements <= {"f16", "bf16", "f32"}:
         raise Declined("its operands are not all f16, bf16 or f32")
-    if elements != {"f32"} and not is_invariant(node) and torch.cpu._is_amx_tile_supported():
+    if elements != {"f32"} and not (is_on_gpu or is_invariant(node)) and torch.cpu._is_amx_tile_supported():
         raise Declined("PyTorch's kernel uses this CPU's matrix unit")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node
 
-from skud.inductor import lowering
+from skud.inductor import lowering, races
 from skud.inductor.editing import add, size_of
 from skud.inductor.nodes import Declined, aten, element_of, shape_of, tensor_of
 
@@ -34,7 +34,7 @@ class _Weight:
                 scales = before.graph.call_function(
                     aten.full.default,
                     ([self.rows, 1], 1.0),
-                    {"dtype": torch.float32, "device": torch.device("cpu")},
+                    {"dtype": torch.float32, "device": tensor_of(self.codes).device},
                 )
             scales.meta["val"] = tensor_of(self.codes).new_empty([self.rows, 1], dtype=torch.float32)
         return [
@@ -94,12 +94,13 @@ def _transposed_weight_of(node: Node) -> _Weight:
     return _weight_of(source.args[0])
 
 
-def _replace(old: Node, x: Node, weight: _Weight, bias: Node | None = None, is_whole: bool = False) -> Node:
-    if tensor_of(x).dtype not in _FLOATS or tensor_of(x).is_cuda:
-        raise Declined("on a GPU, or in f64, it stays PyTorch's")
+def _replace(old: Node, x: Node, weight: _Weight, bias: Node | None = None, is_whole: bool = False) -> None:
+    if tensor_of(x).dtype not in _FLOATS:
+        raise Declined("in f64 it stays PyTorch's")
     new = add(old, lowering.quantized, x, *weight.matrices(old), None, bias, 0, is_whole)
-    old.replace_all_uses_with(new)
-    return new
+    if races.is_raced(old):
+        new = add(old.next, lowering.either, new, old)
+    old.replace_all_uses_with(new, lambda user: user is not new)
 
 
 def _take_product(node: Node) -> None:
@@ -187,11 +188,18 @@ _TAKERS = {
 }
 
 
-def find_quantized(graph: Graph) -> None:
+def _may_take(node: Node, freezes: bool) -> bool:
+    """On a GPU, a weight that had to be laid out at each call could win no race."""
+    return not races.is_on_gpu(node) or (
+        _TAKERS[node.target] is _take_product and (freezes or not races.is_raced(node))
+    )
+
+
+def find_quantized(graph: Graph, freezes: bool) -> None:
     count = len(graph.nodes)
     for node in list(graph.nodes):
         with contextlib.suppress(Declined):
-            if node.target in _TAKERS and not tensor_of(node).is_cuda:
+            if node.target in _TAKERS and _may_take(node, freezes):
                 _TAKERS[node.target](node)
     if len(graph.nodes) > count:
         graph.eliminate_dead_code()

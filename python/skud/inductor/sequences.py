@@ -9,7 +9,7 @@ from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from skud.inductor import lowering
+from skud.inductor import lowering, races
 from skud.inductor.editing import add, erase
 from skud.inductor.nodes import base_of, element_of, has_effects, is_view
 from skud.inductor.program import Call, Program, View, Weight
@@ -34,6 +34,10 @@ def _is_weight(node: Node) -> bool:
     return base_of(node).target is lowering.weight
 
 
+def _is_on_gpu(call: Node) -> bool:
+    return races.is_on_gpu(call.args[0][0])
+
+
 class _Group:
     def __init__(self) -> None:
         self.calls: list[Node] = []
@@ -47,7 +51,7 @@ def _groups_of(graph: Graph, joins: bool) -> Iterator[_Group]:
         waits = any(used in group.after for used in node.all_input_nodes)
         is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
         is_call = node.target is lowering.run
-        is_apart = is_call and (waits or not joins or node.args[0][0].meta["val"].is_cuda)
+        is_apart = is_call and (waits or not joins or any(map(_is_on_gpu, [node, *group.calls[:1]])))
         if group.calls and (is_apart or is_random or has_effects(node) or node.op == "output"):
             yield group
             group, waits = _Group(), False

@@ -18,7 +18,7 @@ from skud._profiling import show_in_profiles
 from skud._tensors import ELEMENTS, Operand, describe
 from skud.inductor.growth import growing
 from skud.inductor.kernel import Kernel, values_of
-from skud.inductor.program import Call, Program
+from skud.inductor.program import Call, Program, Weight
 from skud.inductor.report import warn_once
 from skud.inductor.statement import Statement
 
@@ -62,11 +62,12 @@ def _op_of(
     return op
 
 
-def _kernel_op(kernel: Kernel) -> _native.Op:
+def kernel_op(kernel: Kernel, may_stand_in: bool = True) -> _native.Op:
     def make_launch(operands: tuple[Any, ...], _: Sequence[int]) -> _native.Launch:
         return launch_of(kernel.op, list(operands), kernel.attributes, timeout_s=_TIMEOUT_S)[0]
 
-    stand_in = None if kernel.attributes.get("batch_invariant") == "true" else kernel.run_in_pytorch
+    is_invariant = kernel.attributes.get("batch_invariant") == "true"
+    stand_in = kernel.run_in_pytorch if may_stand_in and not is_invariant else None
     return _op_of(
         make_launch, stand_in, lambda inputs, _: [problem_text(kernel.op, inputs, kernel.attributes)]
     )
@@ -104,7 +105,7 @@ class _Sequence:
         def run(call: Call, values: list[Any]) -> None:
             key = json.dumps(asdict(call.kernel))
             if key not in self.kernel_ops:
-                self.kernel_ops[key] = _kernel_op(call.kernel)
+                self.kernel_ops[key] = kernel_op(call.kernel)
             given = [self.statement.constants.get(value, values[value]) for value in call.operands]
             self.kernel_ops[key](*given, out=[values[value] for value in call.outputs])
 
@@ -114,15 +115,28 @@ class _Sequence:
                 target.copy_(values[value])
 
 
+def over_constants(program: Program, constants: Sequence[Constant]) -> Callable[..., Any]:
+    """For a program of one call, since a GPU has no sequences."""
+    (call,), bases = program.calls(), program.bases()
+    op, sources = kernel_op(call.kernel), [bases[value] for value in call.operands]
+
+    def run(*inputs: Any, out: Any, sizes: object = None) -> None:
+        op(*[constants[x.index] if isinstance(x, Weight) else inputs[x] for x in sources], out=out)
+
+    return run
+
+
 def _site_of(text: str, constants: Sequence[Constant]) -> Callable[..., Any]:
     program = Program.from_text(text)
+    if constants and constants[0].operand.gpu != CPU:
+        return over_constants(program, constants)
     return growing(program, functools.partial(_op_for, constants=constants)) or _op_for(program, constants)
 
 
 def _op_for(program: Program, constants: Sequence[Constant]) -> _native.Op:
     kernel = next(program.calls()).kernel
     if program == Program.of(kernel, program.inputs):
-        return _kernel_op(kernel)
+        return kernel_op(kernel)
     sequence = _Sequence(program, constants)
     return _op_of(sequence.make_launch, sequence.run_apart, sequence.problems)
 
