@@ -175,7 +175,7 @@ absl::Status Connection::Autotune(const std::string& request, ReplyWithBytes rep
   if (IsForkedChild()) return SendDirectly(path, request, kForever, reply, /*has_more=*/true);
   // If the daemon had gone before it answered at all, the call is made once more.
   bool may_retry = IsConnected();
-  const absl::Status status = AutotuneOnce(request, [&](const std::string& response) {
+  absl::Status status = AutotuneOnce(request, [&](const std::string& response) {
     may_retry = false;
     return reply(response);
   });

@@ -28,21 +28,41 @@ class Depthwise {
       const I64 channels = Min(kChunk, a.channels - first);
       const I64 pitch = CeilDiv(channels, kCount) * kCount;
       const I64 whole = a.x_strides[3] == 1 ? channels / kCount * kCount : 0;
+      Place place{a.x + line / height.output * a.x_strides[0], 0, height.size};
+      const I64 row = line % height.output;
+      while (place.first_tap < place.end_tap && height.At(row, place.first_tap) < 0)
+        ++place.first_tap;
+      while (place.first_tap < place.end_tap && height.At(row, place.end_tap - 1) >= height.input)
+        --place.end_tap;
+      place.top = height.At(row, place.first_tap);
+      const auto keep = [&](I64 skipped) SKUD_LAMBDA {
+        return [to = sums + skipped, pitch]() SKUD_LAMBDA {
+          return [=](int pixel, int vector, V sum)
+                     SKUD_LAMBDA { Store(to + pixel * pitch + vector * kCount, sum); };
+        };
+      };
       for (I64 column = 0; column < width.output; column += kPixels) {
-        const Place place{a.x + line / height.output * a.x_strides[0], line % height.output, column,
-                          pitch};
-        const bool is_inside = width.Has(width.At(column, 0)) &&
-                               width.Has(width.At(column + kPixels - 1, width.size - 1));
-        if (is_inside) {
-          Convolve<true, true>(a, place, first, whole, sums);
-        } else {
-          Convolve<false, true>(a, place, first, whole, sums);
+        const Patch patch{line * width.output + column, Min<I64>(kPixels, width.output - column),
+                          first, channels};
+        place.left = width.At(column, 0);
+        const auto convolve = [&](const auto& sink) SKUD_LAMBDA {
+          if (place.left >= 0 && width.At(column + kPixels - 1, width.size - 1) < width.input) {
+            Convolve<true, true>(a, place, first, whole, sink);
+          } else {
+            Convolve<false, true>(a, place, first, whole, sink);
+          }
+        };
+        // A short chain is applied while the sums are in registers.
+        if constexpr (Then::kIsShort && ThenLanes<Then, false>::kCount == kCount) {
+          if (whole == channels && patch.rows == kPixels) {
+            convolve([&]() SKUD_LAMBDA { return TileFinisher<Then>(a, patch.row, first); });
+            continue;
+          }
         }
+        convolve(keep(0));
         if (whole < channels)
-          Convolve<false, false>(a, place, first + whole, channels - whole, sums + whole);
-        FinishPatch<Then>(a, sums, pitch,
-                          {line * width.output + column, Min<I64>(kPixels, width.output - column),
-                           first, channels});
+          Convolve<false, false>(a, place, first + whole, channels - whole, keep(whole));
+        FinishPatch<Then>(a, sums, pitch, patch);
       }
     }
   }
@@ -55,37 +75,41 @@ class Depthwise {
 
   struct Place {
     const T* image;
-    I64 row;  // Of the output.
-    I64 column;
-    I64 pitch;  // Of the sums.
+    I64 first_tap;  // Of the window's rows that lie in the image.
+    I64 end_tap;
+    I64 top = 0;  // The first of those, in the image.
+    I64 left = 0;
   };
 
+  // Its results go to sink()(pixel, vector, result).
   template <bool kIsInside, bool kIsWhole>
   static SKUD_APART void Convolve(const auto& a, const Place& place, I64 first, I64 channels,
-                                  F32* sums) {
+                                  const auto& sink) {
     const Window height = Window::Of(a.height);
     const Window width = Window::Of(a.width);
-    const I64 row_stride = a.x_strides[1];
+    const I64 row_stride = a.x_strides[1] * height.dilation;
+    const I64 taps = kTaps > 0 ? kTaps : width.size;
     const I64 stride = a.x_strides[2];
     const I64 step = kIsWhole ? 1 : a.x_strides[3];
-    const I64 left = width.At(place.column, 0);
     const I64 panel_size = Form::ElementsOf(height.size * width.size);
-    const auto [image, row, column, pitch] = place;
+    const auto [image, first_tap, end_tap, top, left] = place;
+    const T* const corner = image + top * a.x_strides[1] + left * stride;
+    const auto put = sink();
     const T* const all_weights = a.weights;
     for (I64 c = 0; c < channels; c += kCount) {
       const U64 channel = first + c;
       const T* const panel = all_weights + channel / Form::kColumns * panel_size;
       V totals[kPixels] = {};
+      const T* line = corner + channel * step;
       SKUD_ROLLED
-      for (I64 i = 0; i < height.size; ++i) {
-        if (!height.Has(height.At(row, i))) continue;
-        const T* from = image + height.At(row, i) * row_stride + left * stride + channel * step;
+      for (I64 i = first_tap; i < end_tap; ++i, line += row_stride) {
+        const T* from = line;
         const auto load = [&](const T* at) SKUD_LAMBDA {
           return Widened<T>(
               LoadSome<kCount>(at, step, kIsWhole ? kCount : Min<I64>(channels - c, kCount)));
         };
         const auto weight = [&](I64 j) SKUD_LAMBDA {
-          return Form::Read(panel, i * width.size + j, channel % Form::kColumns);
+          return Form::Read(panel, i * taps + j, channel % Form::kColumns);
         };
         if constexpr (kTaps > 0 && kIsWhole) {
           V weights[kTaps];
@@ -115,7 +139,7 @@ class Depthwise {
         }
       }
       SKUD_UNROLLED
-      for (int p = 0; p < kPixels; ++p) Store(sums + p * pitch + c, totals[p]);
+      for (int p = 0; p < kPixels; ++p) put(p, static_cast<int>(c / kCount), totals[p]);
     }
   }
 };

@@ -61,7 +61,7 @@ struct PanelTile {
 
   // The same for one of kMostRows. Its results go instead to sink(sums)(row, vector, result).
   static SKUD_FORCED void MultiplyTile(const Term* const* rows, const Tiling& tiling, I64 tile,
-                                       I64 row, const Stretch& stretch, M* sums, auto sink) {
+                                       I64 row, const Stretch& stretch, M* sums, const auto& sink) {
     Multiply<kMostRows>(rows + row, stretch, AheadOf(tiling, tile, stretch), tiling.share,
                         sums + row * kWidth, sink);
   }
@@ -146,9 +146,10 @@ struct PanelTile {
     }
   }
 
+  // To copy the sink would be to wait for the last tile's stores, which may have missed the cache.
   template <int kRows>
   static SKUD_APART void Multiply(const Term* const* given, const Stretch& stretch, I64 ahead,
-                                  I64 share, M* sums, auto sink) {
+                                  I64 share, M* sums, const auto& sink) {
     const Term* rows[kRows];
     const T* panels[kPanels];
     V tile[kRows][kVectors];

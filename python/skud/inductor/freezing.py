@@ -185,7 +185,9 @@ def freeze_products(module: GraphModule) -> None:
     if can_hand_over() and any(
         node.target in _SHOWN or node.target in WITH_CODES for node in module.graph.nodes
     ):
-        values = [getattr(module, node.target, None) for node in module.graph.find_nodes(op="get_attr")]
+        values: list[Any] = [
+            getattr(module, node.target, None) for node in module.graph.find_nodes(op="get_attr")
+        ]
         for device in dict.fromkeys(
             x.device for x in values if torch.is_tensor(x) and (x.is_cpu or x.is_cuda)
         ):
