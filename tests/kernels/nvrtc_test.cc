@@ -70,8 +70,7 @@ TEST_P(RealCompiler, BuildsEveryFamilyWithNoLocalMemory) {
         "attention bf16:2x8x1x64 bf16:2x2x4096x64 bf16:2x2x4096x64 bool:2x1x1x4096 i32:2",
         "quantized_linear bf16:4x4096 u4:4096x4096 f16:4096x32 zero=8",
         "quantized_linear bf16:64x4096 i8:4096x4096 f32:4096x128 f16:4096x128 const=1,2,3",
-        "attention f16:1x8x1x256 f16:1x1x999x256 f16:1x1x999x256 f16:1x1x1x999 "
-        "batch_invariant=true",
+        "attention f16:1x8x1x256 f16:1x1x999x256 f16:1x1x999x256 f16:1x1x1x1 batch_invariant=true",
         "gemm bf16:4096x4096 bf16:4096x4096 batch_invariant=true",
         "gemm f16:3x4099 f16:4099x999 batch_invariant=true",
         "index_copy bf16:2x8x4096x128 i64:1 bf16:2x8x1x128 dim=2",

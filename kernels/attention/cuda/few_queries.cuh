@@ -270,7 +270,8 @@ SKUD_INLINE void AttendFewQueries(const auto& a, Piece* stages, auto barriers) {
                         sums.Add(queries, stage, first, feature, a.scale,
                                  [&](int i) { return own.BiasOf(a, key + i); });
                       }
-                      if (kShares || (left -= Shape::kKeys) > 0) return;
+                      left -= Shape::kKeys;
+                      if (kShares || left > 0) return;
                       whole.Join(sums.Finish());
                       sums = {};
                       left = a.chunk;
