@@ -84,12 +84,14 @@ class TunedFunction:
         count = len(args)
         facts: tuple[Any, ...] = ()
         for position, name, default in self._places:
-            facts += (facts_of(args[position] if position < count else kwargs.get(name, default)),)
+            value = args[position] if position < count else kwargs.get(name, default)
+            facts += (value if type(value) is int else facts_of(value),)
         settings = self._known.get(facts)
         if settings is None:
             settings = outside_any_compiler(self._choose)(facts, args, kwargs)
         self.best_config = settings
-        return self._function(*args, **kwargs, **settings)
+        function = self._function  # Merging keywords costs as much as a call.
+        return function(*args, **kwargs, **settings) if kwargs else function(*args, **settings)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
