@@ -14,7 +14,6 @@ from conftest import scratch_daemon
 from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
-from torchao import quantization as ao
 
 import skud
 from skud.inductor import races, sites
@@ -59,7 +58,7 @@ def winner(request, monkeypatch):
     def slowed(make):
         def made(*args):
             run = make(*args)
-            return lambda: (time.sleep(0.02), run())
+            return lambda: (time.sleep(0.05), run())
 
         return made
 
@@ -137,6 +136,7 @@ class Packed(nn.Module):
 
 
 def by_rows():
+    ao = pytest.importorskip("torchao.quantization")
     model = nn.Sequential(nn.Linear(640, 48, **HALF), nn.ReLU())
     ao.quantize_(model, ao.Int8WeightOnlyConfig())
     return model
