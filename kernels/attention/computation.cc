@@ -26,14 +26,25 @@ PlainKernel DeclarePlainAttention(const Task& task, KernelParameters& kernel) {
           .checks_indices = attention.lengths.has_value()};
 }
 
-// Stretches that are hidden, that are seen, and that are some of each.
+// Stretches that are hidden, that are seen, and that are some of each. A mask of any size must show
+// enough keys for a check to find errors and for a race to have work.
 std::string MaskPattern(const Operand& mask) {
+  struct Stretch {
+    int length;
+    uint64_t hidden_in_four;
+  };
+  constexpr Stretch kStretches[] = {{19, 1}, {37, 4}, {211, 0}, {181, 1}, {199, 4}};
   const int bytes = Bits(mask.element) / 8;
   std::mt19937_64 random(3);
   std::string pattern;
-  uint64_t hidden_in_four = 1;
-  for (int64_t i = 0; i < std::min(kPatternLength, mask.storage_bytes() / bytes); ++i) {
-    if (random() % 100 == 0) hidden_in_four = std::array{0, 1, 4}[random() % 3];
+  size_t stretch = 0;
+  for (int64_t i = 0, done = 0; i < std::min(kPatternLength, mask.storage_bytes() / bytes);
+       ++i, ++done) {
+    if (done == kStretches[stretch].length) {
+      stretch = (stretch + 1) % std::size(kStretches);
+      done = 0;
+    }
+    const uint64_t hidden_in_four = kStretches[stretch].hidden_in_four;
     const bool is_hidden = random() % 4 < hidden_in_four;
     const double bias = hidden_in_four == 0 ? 0 : static_cast<double>(random() % 33) / 16 - 1;
     const Number value =

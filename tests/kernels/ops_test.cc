@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "absl/strings/substitute.h"
 #include "runtime/cpu/discovery.h"
 #include "tests/support/kernel_checks.h"
 
@@ -213,6 +214,18 @@ TEST(CheckProblem, RefusesWithTheValueNamed) {
     const absl::Status status = MakeTask(Ok(ParseProblem(problem)), PretendGpu()).status();
     EXPECT_TRUE(absl::IsInvalidArgument(status)) << problem;
     EXPECT_THAT(std::string(status.message()), testing::HasSubstr(message));
+  }
+}
+
+TEST(TestInputs, OfAMaskShowManyKeysAndHideSome) {
+  for (const int keys : {8, 32, 128, 512, 4096}) {
+    const Task task = TaskOf(
+        absl::Substitute("attention f32:1x1x1x8 f32:1x1x$0x8 f32:1x1x$0x8 bool:1x1x1x$0", keys),
+        PretendGpu());
+    const std::string mask = task.computation->InputPattern(task.call, 3, Values::kRandom);
+    const auto shown = std::ranges::count(mask, 1);
+    EXPECT_GT(3 * shown, keys);
+    EXPECT_LT(shown, keys);
   }
 }
 
