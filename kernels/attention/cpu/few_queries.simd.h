@@ -65,6 +65,42 @@ class FewQueries {
     F32 total;
   };
 
+  // Asks for the keys and then the values of the next block, a few at a time between other work. A
+  // CPU drops prefetches that come faster than memory answers.
+  class NextBlock {
+   public:
+    SKUD_FORCED NextBlock(const auto& a, Head head, I64 key, I64 keys)
+        : k_(RowOf(a.k, a.k_strides, head.batch, head.first / a.group, key)),
+          v_(RowOf(a.v, a.v_strides, head.batch, head.first / a.group, key)),
+          k_stride_(a.k_strides[2]),
+          v_stride_(a.v_strides[2]),
+          keys_(Min<I64>(keys, kKeys)) {}
+
+    SKUD_FORCED void Ask(I64 rows) {
+      for (const I64 end = Min(done_ + rows, 2 * keys_); done_ < end; ++done_) {
+        if (done_ < keys_) {
+          AskFor<kDepth>(k_ + done_ * k_stride_);
+        } else {
+          AskFor<kWidth>(v_ + (done_ - keys_) * v_stride_);
+        }
+      }
+    }
+
+   private:
+    template <int kFeatures>
+    static SKUD_FORCED void AskFor(const T* row) {
+      SKUD_UNROLLED
+      for (I64 byte = 0; byte < kFeatures * kSize<T>; byte += kLineBytes) Prefetch(row, byte);
+    }
+
+    const T* k_;
+    const T* v_;
+    I64 k_stride_;
+    I64 v_stride_;
+    I64 keys_;
+    I64 done_ = 0;
+  };
+
   struct Memory {
     F32 keys[kKeyPitch][kStrip];
     F32 values[kKeys * kValuePitch + kStrip];
@@ -107,10 +143,20 @@ class FewQueries {
       }
       if (keys == 0) return;
       const T* const values = RowOf(a.v, a.v_strides, head.batch, head.first / a.group, key);
-      Score(a, RowOf(a.k, a.k_strides, head.batch, head.first / a.group, key), values, keys, first,
-            count, memory);
-      for (I64 r = first; r < first + count; ++r) Weigh(memory.weights[r], keys, rows[r]);
-      AddValues(a, values, keys, first, count, memory, rows);
+      // After a head's last keys come the next head's first, which are likely to be as many.
+      const I64 end = StartOf<kKeys>(block + 1, phase);
+      const I64 more = key + keys == end ? sight.EndFor(a.queries - 1) - end : 0;
+      const Head later{head.batch, head.first + a.group};
+      NextBlock next = more > 0 ? NextBlock(a, head, end, more)
+                                : NextBlock(a, later, 0, later.first < a.heads ? key + keys : 0);
+      Score(a, RowOf(a.k, a.k_strides, head.batch, head.first / a.group, key), keys, first, count,
+            memory, next);
+      for (I64 r = first; r < first + count; ++r) {
+        next.Ask(12);
+        Weigh(memory.weights[r], keys, rows[r]);
+      }
+      AddValues(a, values, keys, first, count, memory, rows, next);
+      next.Ask(2 * kKeys);
     };
     ForEachRun(a.group * a.queries, [&](I64 r) SKUD_LAMBDA { return memory.phases[r]; }, attend);
   }
@@ -134,24 +180,18 @@ class FewQueries {
     return Across(ends, [](auto x, auto y) SKUD_LAMBDA { return Higher(x, y); })[0];
   }
 
-  // Meanwhile it prefetches the next keys, and these keys' values.
-  static SKUD_FORCED void Score(const auto& a, const T* k, const T* v, I64 keys, I64 first,
-                                I64 count, Memory& memory) {
+  static SKUD_FORCED void Score(const auto& a, const T* k, I64 keys, I64 first, I64 count,
+                                Memory& memory, NextBlock& next) {
     const I64 stride = a.k_strides[2];
     for (I64 j = 0; j < keys; j += kStrip) {
       const I64 some = Min<I64>(keys - j, kStrip);
-      for (I64 i = j; i < j + some; ++i) {
-        SKUD_UNROLLED
-        for (I64 byte = 0; byte < kDepth * kSize<T>; byte += kLineBytes)
-          Prefetch(k + i * stride, byte + kStrip * stride * kSize<T>);
+      for (int d = 0; d < kDepth; d += kFloats) {
+        next.Ask(CeilDiv(24 * kFloats, kDepth));
+        Packer<T, false>::template Panels<kStrip>(k + j * stride + d * a.k_strides[3],
+                                                  a.k_strides[3], stride, Min(kDepth - d, kFloats),
+                                                  some, memory.keys[d], 0);
       }
-      Packer<T, false>::template Panels<kStrip>(k + j * stride, a.k_strides[3], stride, kDepth,
-                                                some, memory.keys[0], 0);
-      for (I64 i = j; i < j + some; ++i) {
-        SKUD_UNROLLED
-        for (I64 byte = 0; byte < kWidth * kSize<T>; byte += kLineBytes)
-          Prefetch(v + i * a.v_strides[2], byte);
-      }
+      next.Ask(12);
       MultiplyRows<ScoreTile>(memory.query_rows + first, count, memory.keys[0], kDepth,
                               memory.products[0]);
       for (I64 r = 0; r < count; ++r) {
@@ -177,12 +217,13 @@ class FewQueries {
   }
 
   static SKUD_FORCED void AddValues(const auto& a, const T* v, I64 keys, I64 first, I64 count,
-                                    Memory& memory, Row* rows) {
+                                    Memory& memory, Row* rows, NextBlock& next) {
     const bool is_in_place =
         kIsSame<T, F32> && kWidth % kStrip == 0 && a.v_strides[2] == kWidth && a.v_strides[3] == 1;
     if (!is_in_place) CopyFeatures<kWidth>(v, a.v_strides, keys, 0, memory.values);
     const F32* const values = is_in_place ? reinterpret_cast<const F32*>(v) : memory.values;
     for (int e = 0; e < kWidth; e += kStrip) {
+      next.Ask(16);
       MultiplyRows<ValueTile>(memory.weight_rows + first, count, values + e, keys,
                               memory.products[0]);
       for (I64 r = 0; r < count; ++r)
