@@ -86,6 +86,9 @@ std::vector<CodesTile> CodesTilesFor(const Task& task, int64_t rows) {
   const int few = static_cast<int>(std::min<int64_t>(rows, 4));
   const int bytes = task.device.host.vector_bytes;
   if (bytes == 16) return {{std::min(few, 2), 4, rows > 2}};
+  // A few rows wait for memory. Wide vectors keep up with it on one panel, which is one stream.
+  if (bytes == 64 && rows <= 4 && task.form<Quantized>().rounds_x)
+    return {{few, 1, false}, {few, rows == 1 ? 4 : 2, false}};
   // One row's f32 sums need four chains, or each product would wait for the last.
   if (rows == 1) return {{1, 4, false}, {1, 2, false}};
   if (rows <= 4) return {{few, 2, false}};

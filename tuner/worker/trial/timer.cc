@@ -77,8 +77,11 @@ absl::StatusOr<std::vector<Pointers>> Timer::LaunchesOf(const Program& program,
   Prepared& prepared = prepared_[names];
   if (!prepared.launches.empty()) return prepared.launches;
   // In a model a weight comes from memory, and the other operands from the op before.
-  const int64_t copies = std::min({CeilDiv(2 * setup_.task().device.cache_bytes, bytes), kMaxSets,
-                                   1 + setup_.spare_bytes() / kMostForms / bytes, 2 * affordable_});
+  // On the CPU nothing else drives them out of the cache.
+  const DeviceInfo& device = setup_.task().device;
+  const int64_t copies =
+      std::min({CeilDiv(2 * device.cache_bytes, bytes), device.is_gpu() ? kMaxSets : 4 * kMaxSets,
+                1 + setup_.spare_bytes() / kMostForms / bytes, 2 * affordable_});
   std::vector<Pointers> launches(copies, series_[0]);
   for (Pointers& pointers : launches) {
     const Heartbeat::Scope running(setup_.heartbeat(), Activity::kRunningCandidate);
