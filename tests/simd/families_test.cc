@@ -163,7 +163,7 @@ TEST_P(VectorKernels, MultiplyByPreparedWeightsAndFinishWithAnyChain) {
 TEST_P(VectorKernels, ConvolveInEveryWay) {
   ExpectShareRight(
       {"conv2d f32:2x19x23x40 f32:50x3x3x40:360x3x1x9 padding=1,1",
-       "conv2d f32:1x40x41x3:4920x41x1x1640 f32:24x7x7x3 stride=2,2 padding=3,3 const=1",
+       "conv2d f32:2x40x41x3:4920x41x1x1640 f32:24x7x7x3 stride=2,2 padding=3,3 const=1",
        std::string(
            "conv2d bf16:1x9x30x66 bf16:34x1x3x33 bf16:34 in=b then=silu(y+b) groups=2 dilation=1,4 "
            "padding=0,4"),

@@ -21,11 +21,14 @@ class DepthwiseKernels final : public Family {
         convolution.terms() > kMostTermsInAChain)
       return {};
     // Images are most often multiples of 7 wide, and sequences of 8.
-    const Knob pixels{"p",
-                      {{7},
-                       {8, Prior::kGood},
-                       {4, Prior::kGood,
-                        convolution.width.output > 4 ? "its sums would wait for each other" : ""}}};
+    Knob pixels{"p",
+                {{7},
+                 {8, Prior::kGood},
+                 {4, Prior::kGood,
+                  convolution.width.output > 4 ? "its sums would wait for each other" : ""}}};
+    if (task.device.host.vector_registers >= 32)
+      pixels.choices.push_back(
+          {14, Prior::kGood, convolution.width.output > 8 ? "" : "half its sums would be unused"});
     std::vector<Offer> offers = Combinations(name(), {pixels, GrainKnob(task)});
     ChoosePlain(offers);
     return {std::move(offers)};

@@ -87,14 +87,19 @@ class PatchesKernels final : public Family {
                      static_cast<int64_t>(ReachOf(convolution.width, convolution.width.output)),
                      convolution.channels};
     Access padded = ReserveWorkspace(recipe, task, Element::kF32, Product(shape));
+    // A few channels that lie apart stay so, since whole rows are quicker to copy.
+    const bool is_planar = convolution.channels < 16 && !convolution.is_channels_last();
+    const int64_t planes = is_planar ? convolution.channels : 1;
     padded.strides = RowMajorStrides(shape);
+    if (is_planar) padded.strides = {padded.strides[0], shape[2], 1, shape[1] * shape[2]};
     HostBuilder kernel(task, *this, variant);
     DeclareSliding(kernel, convolution);
     kernel.Pointer("padded", padded);
+    kernel.Index("planes", planes);
     kernel.Indices("padded_shape", {shape[1], shape[2]});
     kernel.AppendTo(recipe, {kPaddingSource},
                     absl::Substitute("PadImages<$0>(a, begin, end)", Spell(task.call.element)),
-                    shape[0] * shape[1], 8 * padded.strides[1]);
+                    shape[0] * planes * shape[1], 8 * padded.strides[1]);
     convolution.x = padded;
     convolution.height.padding = convolution.width.padding = 0;
   }
