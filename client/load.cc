@@ -185,7 +185,8 @@ class Loading {
         [&](const v1::PlanRequest& request) { return Call(&Connection::Stub::Plan, request); });
   }
 
-  static absl::StatusOr<std::string> LibraryOf(const Plan& plan) {
+  absl::StatusOr<std::string> LibraryOf(const Plan& plan) const {
+    if (place_.gpu == nullptr) return "";
     SKUD_ASSIGN_OR_RETURN(const std::vector<Step> steps, StepsOf(MessageOf(plan)));
     return LibraryCalledBy(steps);
   }

@@ -109,7 +109,9 @@ absl::StatusOr<Candidate> Catalog::Find(const Task& task, const Variant& variant
   for (const Family* family : FamiliesFor(task)) {
     if (variant.family != family->name()) continue;
     VariantSpace space = family->SpaceOf(task);
-    for (Offer& offer : space.seeds) entries.push_back({family, std::move(offer)});
+    if (const auto seed = std::ranges::find(space.seeds, variant, &Offer::variant);
+        seed != space.seeds.end())
+      entries.push_back({family, std::move(*seed)});
     if (space.is_legal && space.is_legal(variant)) entries.push_back({family, {variant}});
     if (space.grid && space.grid->Find(variant))
       entries.push_back({family, {space.grid->VariantAt(space.grid->Nearest(variant))}});

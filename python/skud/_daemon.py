@@ -1,6 +1,6 @@
 """This process's connection, and starting the user's own daemon when there is none."""
 
-import concurrent.futures
+import _thread
 import contextlib
 import math
 import os
@@ -187,16 +187,18 @@ def interruptibly(use: Callable[[Client], T]) -> T:
     """As `with_client`. The main thread has another make the call, so that Ctrl-C can end its wait."""
     if threading.current_thread() is not threading.main_thread():
         return with_client(use)
-    result: concurrent.futures.Future[T] = concurrent.futures.Future()
+    results: queue.SimpleQueue[T | Exception] = queue.SimpleQueue()
 
     def call() -> None:
         try:
-            result.set_result(with_client(use))
+            results.put(with_client(use))
         except Exception as error:
-            result.set_exception(error)
+            results.put(error)
 
-    threading.Thread(target=call, daemon=True).start()
-    return result.result()
+    _thread.start_new_thread(call, ())  # A Thread's start would add a wait, which a new length pays for.
+    if isinstance(result := results.get(), Exception):
+        raise result
+    return result
 
 
 def stream(method: str, request: Json, timeout_s: float = math.inf) -> Iterator[Json]:

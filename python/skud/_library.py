@@ -112,21 +112,41 @@ class LoadedPlan:
         return LoadedPlan(bound.value or 0)
 
 
+class SequenceLayout:
+    """What a sequence has at any size: for each step, its constants and the block of each of its tensors."""
+
+    def __init__(
+        self, arguments: int, constants: Sequence[Sequence[HeldConstant]], blocks: Sequence[Sequence[int]]
+    ) -> None:
+        self.arguments, self._held = arguments, constants
+        self.constants = [(c_void_p * len(held))(*(one.address for one in held)) for held in constants]
+        self.counts = [*map(len, blocks)]
+        self.places = [number for own in blocks for block in own for number in (block, 0)]
+
+
 _PLACE, _STEP = "in", "PPN"  # skud_place_t and skud_step_t.
 
 
 class LoadedSequence:
-    def __init__(self, arguments: int, steps: Sequence[tuple[LoadedPlan, Sequence[tuple[int, int]]]]) -> None:
-        """Each step has a block and an offset in bytes for each of its tensors."""
-        every = [number for _, places in steps for place in places for number in place]
-        packed = ctypes.create_string_buffer(struct.pack(_PLACE * (len(every) // 2), *every))
-        fields, first = [], ctypes.addressof(packed)
-        for plan, places in steps:
-            fields += [plan.address, first, len(places)]
-            first += len(places) * struct.calcsize(_PLACE)
-        stated = struct.pack(_STEP * len(steps), *fields)
-        made = c_void_p()
-        _check(_skud.skud_sequence(arguments, stated, len(steps), byref(made)))
+    def __init__(self, layout: SequenceLayout, plans: Sequence[LoadedPlan], offsets: Sequence[int]) -> None:
+        """`offsets` are in bytes, for each step's tensors in turn."""
+        places = list(layout.places)
+        places[1::2] = offsets
+        packed = ctypes.create_string_buffer(struct.pack(_PLACE * len(offsets), *places))
+        fields, first, place_bytes = [], ctypes.addressof(packed), struct.calcsize(_PLACE)
+        made, bound = c_void_p(), []
+        try:
+            for plan, constants, count in zip(plans, layout.constants, layout.counts, strict=True):
+                if constants:
+                    _check(_skud.skud_bind(plan.address, constants, len(constants), made))
+                    bound.append(made.value)
+                fields += bound[-1] if constants else plan.address, first, count
+                first += count * place_bytes
+            steps = struct.pack(_STEP * len(plans), *fields)
+            _check(_skud.skud_sequence(layout.arguments, steps, len(plans), made))
+        finally:
+            for address in bound:
+                _skud.skud_plan_free(address)
         self.address = made.value or 0
         self.workspace_bytes: int = _skud.skud_sequence_workspace_bytes(made)
         weakref.finalize(self, _skud.skud_sequence_free, made).atexit = False

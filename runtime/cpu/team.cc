@@ -3,6 +3,9 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <climits>
 #include <memory>
 
 #include "runtime/cpu/limits.h"
@@ -14,6 +17,19 @@ constinit ThreadPool pool;
 
 [[maybe_unused]] const int kWatchingForks =
     pthread_atfork(nullptr, nullptr, [] { std::construct_at(&pool); });
+
+// A quota seldom changes, and reading it takes several files. A forked child may call this, so it
+// has no lock.
+int RecentQuota() {
+  using std::chrono::steady_clock;
+  static constinit std::atomic<int> threads = 0;
+  static constinit std::atomic<steady_clock::time_point> due{};
+  if (const auto now = steady_clock::now(); now >= due.load()) {
+    threads = QuotaThreads().value_or(INT_MAX);
+    due = now + std::chrono::seconds(1);
+  }
+  return threads;
+}
 
 }  // namespace
 
@@ -33,7 +49,7 @@ Team Team::OfThisProcess(int at_most) {
   if (team.openmp_ == nullptr) return Own(capped(UsableThreads()));
   // OpenMP knows the mask from before it bound this thread to one CPU, but it ignores quotas.
   const int threads = std::min(team.openmp_->limit(), team.openmp_->processors());
-  team.size_ = capped(std::min(threads, QuotaThreads().value_or(threads)));
+  team.size_ = capped(std::min(threads, RecentQuota()));
   return team;
 }
 

@@ -16,19 +16,21 @@ auto Rank(const Offer& offer) { return std::pair(!offer.pruned.empty(), offer.pr
 }  // namespace
 
 std::vector<Offer> Combinations(const char* family, const std::vector<Knob>& knobs) {
-  std::vector<Offer> offers{{.variant = {family}, .prior = Prior::kFavourite}};
-  for (const Knob& knob : knobs) {
-    std::vector<Offer> longer;
-    for (const Offer& offer : offers) {
-      for (const Choice& choice : knob.choices) {
-        Offer& next = longer.emplace_back(offer);
-        next.variant.parameters.emplace_back(knob.name, choice.value);
-        const bool are_both_doubtful = std::min(offer.prior, choice.prior) > Prior::kFavourite;
-        next.prior = are_both_doubtful ? Prior::kOutsider : std::max(offer.prior, choice.prior);
-        if (next.pruned.empty()) next.pruned = choice.pruned;
-      }
+  size_t count = 1;
+  for (const Knob& knob : knobs) count *= knob.choices.size();
+  std::vector<Offer> offers(count, {.variant = {family}, .prior = Prior::kFavourite});
+  for (size_t i = 0; i < count; ++i) {
+    Offer& offer = offers[i];
+    offer.variant.parameters.reserve(knobs.size());
+    size_t period = count;
+    for (const Knob& knob : knobs) {
+      period /= knob.choices.size();
+      const Choice& choice = knob.choices[i / period % knob.choices.size()];
+      offer.variant.parameters.emplace_back(knob.name, choice.value);
+      const bool are_both_doubtful = std::min(offer.prior, choice.prior) > Prior::kFavourite;
+      offer.prior = are_both_doubtful ? Prior::kOutsider : std::max(offer.prior, choice.prior);
+      if (offer.pruned.empty()) offer.pruned = choice.pruned;
     }
-    offers = std::move(longer);
   }
   return offers;
 }

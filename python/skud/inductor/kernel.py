@@ -82,9 +82,9 @@ class Kernel:
         ]
 
     def shapes_of(self, shapes: list[Any]) -> dict[Form, list[Any]]:
+        whole = [*BUILT_IN[self.op](shapes, self.attributes)]
         if self.op != "fused":
-            return {"whole": [*BUILT_IN[self.op](shapes, self.attributes)]}
-        whole = list(torch.broadcast_shapes(*shapes))
+            return {"whole": whole}
         dim = self.attributes.get("dim") or 0
         before, after = whole[:dim], whole[dim + 1 :]
         return {"whole": whole, "rows": [*before, 1, *after], "squeezed": before + after}

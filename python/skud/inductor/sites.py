@@ -81,18 +81,17 @@ class _Sequence:
         self.kernel_ops: dict[str, _native.Op] = {}
 
     def problems(self, inputs: tuple[Operand, ...], sizes: tuple[int, ...]) -> list[str]:
-        return [call.problem for call in self.statement.calls_for(inputs, sizes)]
+        return self.statement.stated_for(inputs, sizes).problems
 
     def make_launch(self, operands: tuple[Any, ...], sizes: Sequence[int]) -> _native.Launch:
-        calls = self.statement.calls_for(tuple(describe(x).anywhere() for x in operands), tuple(sizes))
-        held = _plans.get_all((call.problem for call in calls), CPU, _TIMEOUT_S)
-        plans = [held[call.problem].loaded for call in calls]
-        steps = [
-            (plan.bound_to([one.held for one in call.constants]) if call.constants else plan, call.places)
-            for plan, call in zip(plans, calls, strict=True)
-        ]
+        statement = self.statement
+        problems, offsets = statement.stated_for(
+            tuple(describe(x).anywhere() for x in operands), tuple(sizes)
+        )
+        held = _plans.get_all(problems, CPU, _TIMEOUT_S)
+        plans = [held[problem].loaded for problem in problems]
         launch = _native.Launch()
-        launch.owner = sequence = LoadedSequence(self.statement.arguments, steps)
+        launch.owner = sequence = LoadedSequence(statement.layout, plans, offsets)
         launch.plan, launch.is_sequence = sequence.address, True
         launch.due = min(one.due for one in held.values())
         launch.host_workspace_bytes = sequence.workspace_bytes

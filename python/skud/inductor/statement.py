@@ -1,7 +1,8 @@
 """The problems of a program, for given inputs. A new length asks for them, so this must be quick."""
 
 import functools
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,16 +10,16 @@ import torch
 
 from skud._constants import Constant
 from skud._launches import operand_texts, problem_text
+from skud._library import SequenceLayout
 from skud._tensors import ELEMENTS, Operand
 from skud.inductor.kernel import dtype_of
 from skud.inductor.nodes import element_named
-from skud.inductor.program import Call, Program, Step, View, Weight
+from skud.inductor.program import Call, Program, View, Weight
 
 
-class StatedCall(NamedTuple):
-    problem: str
-    constants: list[Constant]
-    places: list[tuple[int, int]]  # Each tensor's block, and its offset in bytes.
+class Stated(NamedTuple):
+    problems: list[str]  # Of each call.
+    offsets: list[int]  # In bytes, of each call's tensors in turn.
 
 
 def operand_of(value: torch.Tensor) -> Operand:
@@ -43,10 +44,28 @@ def _results_of(step: Call | View, sources: Sequence[Any], sizes: Sequence[int])
     return [operand_of(view) if torch.is_tensor(view) else tuple(map(operand_of, view))]
 
 
-def _kind_of(step: Step) -> str:
-    if isinstance(step, Call):
-        return repr(step.kernel)
-    return repr(replace(step, source=0) if isinstance(step, View) else step)
+def _kind_of(step: Call | View) -> str:
+    return repr(step.kernel if isinstance(step, Call) else replace(step, source=0))
+
+
+def _attributes_of(step: Call | View, held: tuple[int, ...]) -> str:
+    """As they follow the operands in a problem."""
+    return (
+        ""
+        if isinstance(step, View)
+        else problem_text("", [], step.kernel.attributes | {"const": held or None})
+    )
+
+
+class _Entry(NamedTuple):
+    """A step that is no weight. Steps of one `kind` give the same for the same operands."""
+
+    kind: int
+    step: Call | View
+    used: Callable[[list[int]], Any]
+    first: int  # Of the values that it gives.
+    end: int
+    attributes: str
 
 
 class Statement:
@@ -58,44 +77,55 @@ class Statement:
             i: constants[base.index] for i, base in enumerate(bases) if isinstance(base, Weight)
         }
         arguments = {value: i for i, value in enumerate([*range(program.inputs), *program.outputs])}
-        self.arguments = len(arguments)
-        self._blocks = [0 if isinstance(x, Weight) else arguments.get(x, len(arguments) + x) for x in bases]
-        self._kinds = [*map(_kind_of, program.steps)]
-        self._spelled: dict[tuple[str, tuple[int, ...]], list[str]] = {}
-        self.calls_for = functools.lru_cache(4)(self._calls_for)
+        blocks = [0 if isinstance(x, Weight) else arguments.get(x, len(arguments) + x) for x in bases]
+        calls = [*program.calls()]
+        self.layout = SequenceLayout(
+            len(arguments),
+            [[self.constants[x].held for x in call.operands if x in self.constants] for call in calls],
+            [[blocks[x] for x in call.operands + call.outputs] for call in calls],
+        )
+        # An input's offset is in its pointer. -1 stands for a value that has none.
+        self._placed = [x if x >= program.inputs else -1 for c in calls for x in c.operands + c.outputs]
+        self._numbers: dict[Any, int] = {Operand(ELEMENTS["u8"]): 0}
+        self._values = [0] * (len(bases) + 1)
+        for value, constant in self.constants.items():
+            self._values[value] = self._numbers.setdefault(constant.operand, len(self._numbers))
+        self._entries = [*self._entries_of(program)]
+        self.stated_for = functools.lru_cache(4)(self._stated_for)
 
-    def _attributes(self, call: Call, kind: str, held: tuple[int, ...]) -> list[str]:
-        if (kind, held) not in self._spelled:
-            attributes = call.kernel.attributes | {"const": held or None}
-            self._spelled[kind, held] = problem_text("", [], attributes).split()
-        return self._spelled[kind, held]
-
-    def _calls_for(self, inputs: tuple[Operand, ...], sizes: tuple[int, ...]) -> list[StatedCall]:
-        values: list[Any] = [*inputs]
-        results: dict[Any, list[Any]] = {}
-        problems: dict[Any, str] = {}
-        calls = []
-        for step, kind in zip(self.program.steps, self._kinds, strict=True):
-            if isinstance(step, Weight):
-                values.append(self.constants[len(values)].operand)
-                continue
-            used = step.operands if isinstance(step, Call) else [step.source]
-            key = kind, *(values[value] for value in used)
-            if (made := results.get(key)) is None:
-                made = results[key] = _results_of(step, key[1:], sizes)
-            values += made
-            if isinstance(step, Call):
+    def _entries_of(self, program: Program) -> Iterator[_Entry]:
+        kinds: dict[tuple[str, tuple[int, ...]], tuple[int, str]] = {}
+        first = program.inputs
+        for step in program.steps:
+            end = first + (len(step.outputs) if isinstance(step, Call) else 1)
+            if not isinstance(step, Weight):
+                used = step.operands if isinstance(step, Call) else [step.source]
                 held = tuple(i for i, value in enumerate(used) if value in self.constants)
-                if (problem := problems.get((key, held))) is None:
-                    words = [
-                        step.kernel.op,
-                        *operand_texts(step.kernel.op, key[1:]),
-                        *self._attributes(step, kind, held),
-                    ]
-                    problem = problems[key, held] = " ".join(words)
-                places = [
-                    (self._blocks[x], values[x].address if x >= len(inputs) else 0)
-                    for x in used + step.outputs
-                ]
-                calls.append(StatedCall(problem, [self.constants[used[i]] for i in held], places))
-        return calls
+                if (name := (_kind_of(step), held)) not in kinds:
+                    kinds[name] = len(kinds), _attributes_of(step, held)
+                kind, attributes = kinds[name]
+                yield _Entry(kind, step, operator.itemgetter(*used, -1), first, end, attributes)
+            first = end
+
+    def _stated_for(self, inputs: tuple[Operand, ...], sizes: tuple[int, ...]) -> Stated:
+        """Each value is the number of its operand, since numbers are quick to look up."""
+        numbers, values, operands = dict(self._numbers), list(self._values), list(self._numbers)
+
+        def number_of(operand: Any) -> int:
+            if (number := numbers.setdefault(operand, len(operands))) == len(operands):
+                operands.append(operand)
+            return number
+
+        values[: len(inputs)] = map(number_of, inputs)
+        known: dict[Any, tuple[list[int], str | None]] = {}
+        problems = []
+        for kind, step, used, first, end, attributes in self._entries:
+            if (found := known.get(key := (kind, used(values)))) is None:
+                sources, problem = [operands[number] for number in key[1][:-1]], None
+                if isinstance(step, Call):
+                    problem = " ".join([step.kernel.op, *operand_texts(step.kernel.op, sources)]) + attributes
+                found = known[key] = [*map(number_of, _results_of(step, sources, sizes))], problem
+            values[first:end], problem = found
+            if problem:
+                problems.append(problem)
+        return Stated(problems, [operands[values[x]].address for x in self._placed])
