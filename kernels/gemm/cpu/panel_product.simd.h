@@ -47,9 +47,10 @@ class PanelProduct {
                                       const Patch& strip) {
     I64 finished = 0;
     for (I64 tile = 0, row = 0; tile < tiling.count; row += tiling.RowsOf(tile++)) {
-      // A few terms would be done before the memory came, so they ask for a later tile's.
-      PrefetchPatch<Then, kWidth>(a, {strip.row + row + (stretch.terms < 64 ? 3 * kRows : 0),
-                                      tiling.RowsOf(tile), strip.column, kWidth});
+      // A few terms would be done before the memory came.
+      if (stretch.terms >= 64)
+        PrefetchPatch<Then, kWidth>(a,
+                                    {strip.row + row, tiling.RowsOf(tile), strip.column, kWidth});
       if constexpr (Then::kIsShort && ThenLanes<Then, false>::kCount == Tile::kCount) {
         if (strip.columns == kWidth && tiling.RowsOf(tile) == kRows) {
           Tile::MultiplyTile(rows, tiling, tile, row, stretch, sums,
