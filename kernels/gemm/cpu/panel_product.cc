@@ -89,8 +89,8 @@ std::vector<TileShape> TilesFor(const Task& task, int64_t rows, int64_t columns)
   }
   if (vectors <= 2) return {{8, static_cast<int>(vectors)}};
   // Wide vectors keep up with memory on one panel, and some CPUs read one stream best.
-  if (rows <= 8) return {{static_cast<int>(rows), 1}, {static_cast<int>(rows), rows == 8 ? 3 : 4}};
-  const bool prefers_three = RoundUp(vectors, 3) * 10 < RoundUp(vectors, 4) * 9;
+  if (rows <= 4) return {{static_cast<int>(rows), 1}, {static_cast<int>(rows), 4}};
+  const bool prefers_three = RoundUp(vectors, 3) * 10 < RoundUp(vectors, 4) * 9 || rows == 8;
   return prefers_three ? std::vector<TileShape>{{8, 3}, {6, 4}}
                        : std::vector<TileShape>{{6, 4}, {8, 3}};
 }
