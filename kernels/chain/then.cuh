@@ -28,10 +28,8 @@ template <typename Then>
 class ThenOperands {
  public:
   SKUD_INLINE ThenOperands(const auto& data, const auto& numbers) {
-    SKUD_UNROLL
-    for (int i = 0; i < Then::kTensors; ++i) data_[i] = data[i];
-    SKUD_UNROLL
-    for (int i = 0; i < kNumbers; ++i) numbers_[i] = numbers[i];
+    Copy<Then::kTensors>(data, data_);
+    Copy<kNumbers>(numbers, numbers_);
   }
 
   template <typename In>
@@ -77,6 +75,15 @@ class ThenOperands {
   // the literals.
   static constexpr int kFirstLiteral = 2 + 4 * Then::kTensors;
   static constexpr int kNumbers = kFirstLiteral + Then::kLiterals;
+
+  // GCC would make a loop a copy through memory, whose loads then wait for all earlier stores.
+  template <int kCount>
+  static SKUD_INLINE void Copy(const auto& from, auto& to) {
+    if constexpr (kCount > 0) {
+      Copy<kCount - 1>(from, to);
+      to[kCount - 1] = from[kCount - 1];
+    }
+  }
 
   struct OneElement {
     template <typename In>

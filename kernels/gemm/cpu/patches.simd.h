@@ -35,9 +35,15 @@ SKUD_APART void FindPatches(const auto& a, const T* x, I64 first, I64 count, con
   const Window height = Window::Of(a.height);
   const Window width = Window::Of(a.width);
   Pixel pixel(height, width, first);
-  for (I64 i = 0; i < count; ++i, pixel.Next(height, width))
-    rows[i] = x + pixel.image * a.x_strides[1] + pixel.row * height.stride * a.x_strides[2] +
-              pixel.column * width.stride * a.x_strides[3];
+  const I64 step = width.stride * a.x_strides[3];
+  for (I64 i = 0; i < count; pixel.Next(height, width)) {
+    const T* patch = x + pixel.image * a.x_strides[1] + pixel.row * height.stride * a.x_strides[2] +
+                     pixel.column * step;
+    const I64 run = Min(count - i, width.output - pixel.column);
+    _Pragma("GCC unroll 4") for (const I64 end = i + run; i < end; ++i, patch += step) rows[i] =
+        patch;
+    pixel.column += run - 1;
+  }
 }
 
 // Calls visit(row, column, channel, done, count) for each run of channels among some terms.
