@@ -28,8 +28,8 @@ template <typename Then>
 class ThenOperands {
  public:
   SKUD_INLINE ThenOperands(const auto& data, const auto& numbers) {
-    Copy<Then::kTensors>(data, data_);
-    Copy<kNumbers>(numbers, numbers_);
+    Copy<0, Then::kTensors>(data, data_);
+    Copy<0, kNumbers>(numbers, numbers_);
   }
 
   template <typename In>
@@ -77,11 +77,13 @@ class ThenOperands {
   static constexpr int kNumbers = kFirstLiteral + Then::kLiterals;
 
   // GCC would make a loop a copy through memory, whose loads then wait for all earlier stores.
-  template <int kCount>
+  template <int kFirst, int kCount>
   static SKUD_INLINE void Copy(const auto& from, auto& to) {
-    if constexpr (kCount > 0) {
-      Copy<kCount - 1>(from, to);
-      to[kCount - 1] = from[kCount - 1];
+    if constexpr (kCount == 1) {
+      to[kFirst] = from[kFirst];
+    } else if constexpr (kCount > 1) {
+      Copy<kFirst, kCount / 2>(from, to);
+      Copy<kFirst + kCount / 2, kCount - kCount / 2>(from, to);
     }
   }
 
