@@ -143,13 +143,36 @@ def _as_floats(before: Node, x: Node) -> Node:
     return add(before, aten.reshape.default, bounds[1], x.args[1]) if x.target in _RESHAPES else bounds[1]
 
 
+def _first_of(node: Any, target: Any, *others: Any, **keywords: Any) -> Any:
+    """The first argument of a node that has just those others. Raises Declined."""
+    if getattr(node, "target", None) is not target or node.args[1:] != others or node.kwargs != keywords:
+        raise Declined("its x is not of signed bytes")
+    return node.args[0]
+
+
+def _unshifted(product: Node) -> tuple[Node, Node]:
+    """With VNNI, torchao adds 128 to x and takes it out of the product. Gives that result, and x."""
+    shifted, weight = product.args
+    widened = _first_of(_first_of(shifted, _CONVERT, torch.uint8), aten.add.Tensor, 128)
+    result = next(iter(product.users), product)
+    excess = result.args[-1]
+    sums = _first_of(excess, aten.mul.Tensor, 128)
+    if (
+        _first_of(result, aten.sub.Tensor, excess) is not product
+        or _first_of(sums, aten.sum.dim_IntList, [0], True, dtype=torch.int32) is not weight
+    ):
+        raise Declined("its x is not of signed bytes")
+    return result, _first_of(widened, _CONVERT, torch.int32)
+
+
 def _take_integer_product(node: Node) -> None:
     """math=i8 keeps an x of bytes as it is."""
-    is_converted = all(user.target is _CONVERT and user.args[1] in _FLOATS for user in node.users)
-    if not is_converted or element_of(node.args[0]) != "i8" or torch.cpu._is_amx_tile_supported():
+    result, x = _unshifted(node) if element_of(node.args[0]) == "u8" else (node, node.args[0])
+    is_converted = all(user.target is _CONVERT and user.args[1] in _FLOATS for user in result.users)
+    if not is_converted or element_of(x) != "i8" or torch.cpu._is_amx_tile_supported():
         raise Declined("its integers are needed, or PyTorch's kernel uses this CPU's matrix unit")
     weight = _transposed_weight_of(node.args[1])
-    _replace(node, _as_floats(node, node.args[0]), weight, is_whole=True)
+    _replace(result, _as_floats(result, x), weight, is_whole=True)
 
 
 def _take_embedding(node: Node) -> None:

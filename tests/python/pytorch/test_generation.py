@@ -79,6 +79,20 @@ def test_takes_what_torchao_leaves(config, dtype, bits, options):
     assert not options or held_bytes() - before <= 48 * 128 * (bits / 8 + 8 / 32)
 
 
+@pytest.mark.parametrize(("added", "removed"), [(128, 128), (128, 127), (129, 128)])
+def test_takes_a_shifted_integer_product_only_if_the_shift_cancels(added, removed):
+    def multiply(x, codes):
+        weight = codes.t()
+        product = torch._int_mm((x.to(torch.int32) + added).to(torch.uint8), weight)
+        return (product - weight.sum(0, keepdim=True, dtype=torch.int32) * removed).float()
+
+    x, codes = (torch.randint(-128, 128, (rows, 64), dtype=torch.int8) for rows in (5, 48))
+    run, report = compiled(multiply, {})
+    assert torch.equal(run(x, codes), multiply(x, codes))
+    is_taken = added == removed and not torch.cpu._is_amx_tile_supported()
+    assert ("quantized_linear" in taken(report)) == is_taken, str(report)
+
+
 def test_takes_pytorchs_packed_nibbles():
     class Packed(nn.Module):
         def __init__(self):
