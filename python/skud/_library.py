@@ -133,7 +133,8 @@ class LoadedSequence:
         places = list(layout.places)
         places[1::2] = offsets
         packed = ctypes.create_string_buffer(struct.pack(_PLACE * len(offsets), *places))
-        fields, first, place_bytes = [], ctypes.addressof(packed), struct.calcsize(_PLACE)
+        fields: list[int | None] = []
+        first, place_bytes = ctypes.addressof(packed), struct.calcsize(_PLACE)
         made, bound = c_void_p(), []
         try:
             for plan, constants, count in zip(plans, layout.constants, layout.counts, strict=True):

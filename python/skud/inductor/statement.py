@@ -112,7 +112,8 @@ class Statement:
         numbers, values, operands = dict(self._numbers), list(self._values), list(self._numbers)
 
         def number_of(operand: Any) -> int:
-            if (number := numbers.setdefault(operand, len(operands))) == len(operands):
+            number: int = numbers.setdefault(operand, len(operands))
+            if number == len(operands):
                 operands.append(operand)
             return number
 
