@@ -118,8 +118,7 @@ class SequenceLayout:
     def __init__(
         self, arguments: int, constants: Sequence[Sequence[HeldConstant]], blocks: Sequence[Sequence[int]]
     ) -> None:
-        self.arguments, self._held = arguments, constants
-        self.constants = [(c_void_p * len(held))(*(one.address for one in held)) for held in constants]
+        self.arguments, self.constants = arguments, constants
         self.counts = [*map(len, blocks)]
         self.places = [number for own in blocks for block in own for number in (block, 0)]
 
@@ -133,21 +132,16 @@ class LoadedSequence:
         places = list(layout.places)
         places[1::2] = offsets
         packed = ctypes.create_string_buffer(struct.pack(_PLACE * len(offsets), *places))
-        fields: list[int | None] = []
-        first, place_bytes = ctypes.addressof(packed), struct.calcsize(_PLACE)
-        made, bound = c_void_p(), []
-        try:
-            for plan, constants, count in zip(plans, layout.constants, layout.counts, strict=True):
-                if constants:
-                    _check(_skud.skud_bind(plan.address, constants, len(constants), made))
-                    bound.append(made.value)
-                fields += bound[-1] if constants else plan.address, first, count
-                first += count * place_bytes
-            steps = struct.pack(_STEP * len(plans), *fields)
-            _check(_skud.skud_sequence(layout.arguments, steps, len(plans), made))
-        finally:
-            for address in bound:
-                _skud.skud_plan_free(address)
+        bound = [
+            plan.bound_to(held) if held else plan for plan, held in zip(plans, layout.constants, strict=True)
+        ]
+        fields, first = [], ctypes.addressof(packed)
+        for plan, count in zip(bound, layout.counts, strict=True):
+            fields += [plan.address, first, count]
+            first += count * struct.calcsize(_PLACE)
+        stated = struct.pack(_STEP * len(plans), *fields)
+        made = c_void_p()
+        _check(_skud.skud_sequence(layout.arguments, stated, len(plans), byref(made)))
         self.address = made.value or 0
         self.workspace_bytes: int = _skud.skud_sequence_workspace_bytes(made)
         weakref.finalize(self, _skud.skud_sequence_free, made).atexit = False
