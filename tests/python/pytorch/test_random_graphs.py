@@ -17,7 +17,8 @@ pytestmark = pytest.mark.filterwarnings("error:skud is using")
 SEEDS = range(*map(int, os.environ.get("SKUD_GRAPH_SEEDS", "0:24").split(":")))
 
 ULPS = 4
-SUMS = {"sum", "mean", "mm", "addmm", "bmm", "convolution"}
+PRODUCTS = {"mm", "addmm", "bmm", "convolution"}
+SUMS = {"sum", "mean", *PRODUCTS}
 RUNNING_MEANS = {"var", "std", "var_mean", "native_layer_norm"}
 # These have one right result. All others may differ in their last bits.
 EXACT = """add sub rsub mul div neg abs relu floor ceil round clamp clamp_min clamp_max hardtanh maximum
@@ -67,6 +68,15 @@ class Jitter(TorchDispatchMode):
         return (result + noise * error).where(result.isfinite(), result).to(result.dtype)
 
 
+class KeepingSubnormals(TorchDispatchMode):
+    """Eager, but with its bf16 products made in f64. AVX-512's bf16 instructions take a subnormal for 0."""
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        if op.overloadpacket.__name__ in PRODUCTS and args[0].dtype == torch.bfloat16:
+            return op(*(x.double() if torch.is_tensor(x) else x for x in args), **(kwargs or {})).bfloat16()
+        return op(*args, **(kwargs or {}))
+
+
 def results_of(function, arguments, trains):
     """Its outputs, and then any gradients."""
     outputs = function(*arguments)
@@ -111,8 +121,10 @@ def first_fault(eager, plain, arguments, wants, gots, tries):
     """Each of `eager` and `plain` gives its results for some arguments."""
     doubts = doubts_of(lambda: eager(arguments), wants, tries)
     exact = eager([x.double() if i < 6 else x for i, x in enumerate(arguments)])
+    with KeepingSubnormals():
+        kept = eager(arguments)
     for i, (got, want, doubt) in enumerate(zip(gots, wants, doubts, strict=True)):
-        is_wrong = distance(got, want) > rounding_of(want) + 4 * doubt
+        is_wrong = distance(got, want).minimum(distance(got, kept[i])) > rounding_of(want) + 4 * doubt
         # Where eager has overflowed, the true value will do too.
         is_wrong &= want.isfinite() | (distance(got, exact[i].to(got.dtype)) > rounding_of(got))
         # Gradients are of one function only if the outputs agree too.
