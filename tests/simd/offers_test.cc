@@ -12,6 +12,7 @@ namespace skud::test {
 namespace {
 
 using testing::Each;
+using testing::HasSubstr;
 using testing::Not;
 using testing::StartsWith;
 
@@ -48,6 +49,13 @@ TEST(CpuOffers, AreTheSameForAllProblemsOfAKey) {
         << problem;
     ASSERT_THAT(names[0], Not(StartsWith("loop"))) << problem;
   }
+}
+
+TEST(CpuOffers, KeepSubnormalsInASmallBf16Product) {
+  for (const char* problem : {"gemm bf16:16x16 bf16:16x16", "gemm bf16:5x32 bf16:32x5 const=1",
+                              "gemm bf16:1x512 bf16:512x512:1024x2"})
+    EXPECT_THAT(NamesOf(problem)[0], HasSubstr("-d0")) << problem;
+  EXPECT_THAT(NamesOf("gemm bf16:64x64 bf16:64x64")[0], HasSubstr("-d1"));
 }
 
 TEST(CpuOffers, IgnoreAlignment) {

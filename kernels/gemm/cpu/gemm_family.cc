@@ -95,9 +95,10 @@ class TilesKernels final : public Family {
     Knob depth{"k", {{256}}};
     if (!is_stable)
       depth.choices.push_back({512, Prior::kGood, gemm.k > 256 ? "" : "K is too short to differ"});
-    Knob dots{"d", {{0}}};
-    if (gemm.a.element == Element::kBf16 && task.device.host.has_bf16_dot && !is_stable)
-      dots.choices = {{1}, {0, Prior::kGood, "dot products do twice the work an instruction"}};
+    // With one row or one column, the time goes into packing.
+    const Knob dots =
+        DotsKnob(task, gemm.a.element,
+                 std::min(gemm.m, gemm.n) == 1 ? Dims{} : Dims{gemm.batch, gemm.m, gemm.n, gemm.k});
     const Knob block{"b", {{256}, {128, Prior::kGood}, {512, Prior::kGood}}};
 
     std::vector<Offer> offers;

@@ -14,6 +14,7 @@ namespace {
 // What a block keeps in the second cache.
 constexpr int64_t kSpanBytes = 192 << 10;
 constexpr int64_t kBlockSumsBytes = 256 << 10;
+constexpr double kLeastDotProducts = 1 << 16;
 
 // Its rows and its units' columns, which give each thread as many units.
 std::pair<int64_t, int64_t> UnitOf(const PanelProduct& product, const Variant& variant,
@@ -115,9 +116,8 @@ std::vector<Offer> PanelOffers(const Task& task, const char* family, const Panel
                    {{128},
                     {64, Prior::kGood, rows > 64 ? "" : "there are too few rows to differ"},
                     {256, Prior::kGood, rows > 128 ? "" : "there are too few rows to differ"}}};
-  Knob dots{"d", {{0}}};
-  if (product.x.element == Element::kBf16 && task.device.host.has_bf16_dot && !is_stable)
-    dots.choices = {{1}, {0, Prior::kGood, "dot products do twice the work an instruction"}};
+  const Knob dots =
+      DotsKnob(task, product.x.element, {product.weights.groups, rows, columns, terms});
   const Knob grain = GrainKnob(
       task, task.least_bytes() +
                 static_cast<int64_t>(std::min(task.computation->summary.flops / 2, 0x1p60)));
@@ -211,6 +211,16 @@ void AppendPanelProduct(Recipe& recipe, const Task& task, const Family& family,
 }
 
 // Like a tensor core, the instruction has its own order and rounding.
+Knob DotsKnob(const Task& task, Element element, const Dims& extents) {
+  if (element != Element::kBf16 || !task.device.host.has_bf16_dot || task.call.is_bit_stable())
+    return {"d", {{0}}};
+  double products = 1;
+  for (const int64_t extent : RoundedUp(extents)) products *= static_cast<double>(extent);
+  if (products < kLeastDotProducts)
+    return {"d", {{0}, {1, Prior::kGood, "it is too small to gain by dot products"}}};
+  return {"d", {{1}, {0, Prior::kGood, "dot products do twice the work an instruction"}}};
+}
+
 PrecisionGuarantee GuaranteeOfDots(const Task& task) {
   const std::array fragments{Type::Matrix({MatrixRole::kA, 1, 1, 2, Element::kBf16}),
                              Type::Matrix({MatrixRole::kAccumulator, 1, 1, 2, Element::kF32})};

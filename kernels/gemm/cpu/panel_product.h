@@ -74,6 +74,10 @@ std::vector<TileShape> TilesFor(const Task& task, int64_t rows, int64_t columns)
 // For a TileLayout, where each weight is used by so many tiles in turn.
 int PrefetchesFor(int64_t tiles, int64_t element_bytes);
 
+// The knob d, for a product with these extents. Dot products take subnormals for zero, so they are
+// pruned where the product is too small to gain by them. PyTorch keeps subnormals there too.
+Knob DotsKnob(const Task& task, Element element, const Dims& extents);
+
 // Of a kernel that uses bf16 dot products.
 PrecisionGuarantee GuaranteeOfDots(const Task& task);
 
