@@ -78,8 +78,9 @@ Result<FunctionChoice> Client::Autotune(
     }
     return request.SerializeAsString();
   };
-  const absl::Status status =
-      state_->connection->Autotune(RequestFor(function).SerializeAsString(), reply);
+  v1::AutotuneRequest first = RequestFor(function);
+  first.mutable_function()->set_cannot_try(!take);
+  const absl::Status status = state_->connection->Autotune(first.SerializeAsString(), reply);
   if (thrown) std::rethrow_exception(thrown);
   if (choice) return *std::move(choice);
   return Publish(status.ok() ? absl::InternalError("the daemon gave no answer") : status);

@@ -44,6 +44,17 @@ absl::StatusOr<FunctionAnswer> DefaultAnswer(const FunctionQuery& query,
                         std::move(note)};
 }
 
+// A disturbed race replaces no winner that is still right. Either way the key is settled, so that
+// the other nodes, which wait for this race, do not each run their own.
+Decision AfterTwoRaces(const Decision& first, Decision second) {
+  if (!std::exchange(second.provisional, false)) return second;
+  const Trial* const again = TrialNamed(second.trials, first.variant.name());
+  if (again == nullptr || again->outcome != Outcome::kTimed) return second;
+  second.variant = first.variant;
+  second.time_us = again->time_us;
+  return second;
+}
+
 }  // namespace
 
 int64_t Functions::running() const {
@@ -73,7 +84,10 @@ absl::StatusOr<Functions::Known> Functions::Read(const FunctionQuery& query) con
   SKUD_ASSIGN_OR_RETURN(known.pin, find(AnyEnvironment()));
   SKUD_ASSIGN_OR_RETURN(const std::optional<Decision> winner, find(query.environment));
   if (!known.pin) {
-    if (winner) known.answer = {*winner, winner->source()};
+    if (!winner) return known;
+    known.answer = {*winner, winner->source()};
+    known.is_settled = !winner->provisional || mode_ != Mode::kTuning || !query.can_try ||
+                       absl::Now() < winner->tuned_at + retry_delay_;
     return known;
   }
   // A pin holds through upgrades, so where it can be checked in this environment, it must be.
@@ -86,6 +100,7 @@ absl::StatusOr<Functions::Known> Functions::Read(const FunctionQuery& query) con
              (winner && winner->variant == known.pin->variant)) {
     known.answer = {*known.pin, PlanSource::kPinned};
   }
+  known.is_settled = known.answer.has_value();
   return known;
 }
 
@@ -112,10 +127,10 @@ absl::StatusOr<FunctionAnswer> Functions::Decide(const FunctionQuery& query,
   std::optional<Decision> unpublished;
   for (;;) {
     SKUD_ASSIGN_OR_RETURN(Known known, Read(query));
-    if (known.answer) return *std::move(known.answer);
+    if (known.answer && known.is_settled) return *std::move(known.answer);
     const bool is_held = fleet_.Fetch(query.key, query.environment);
     SKUD_ASSIGN_OR_RETURN(known, Read(query));
-    if (known.answer) return *std::move(known.answer);
+    if (known.answer && known.is_settled) return *std::move(known.answer);
     if (mode_ != Mode::kTuning || !query.can_try) return Miss(query, known);
     if (!is_held) {
       SKUD_ASSIGN_OR_RETURN(auto answer, TakeATurn(query, caller, unpublished));
@@ -123,8 +138,10 @@ absl::StatusOr<FunctionAnswer> Functions::Decide(const FunctionQuery& query,
     }
     if (is_closed_) return absl::UnavailableError("the daemon is stopping");
     SKUD_RETURN_IF_ERROR(caller.check());
-    if (SteadyNow() > give_up)
+    if (SteadyNow() > give_up) {
+      if (known.answer) return *std::move(known.answer);
       return DefaultAnswer(query, known.condemned, "another process is still tuning it");
+    }
     std::unique_lock lock(mutex_);
     turn_ended_.wait_for(lock, kPollForAWinner);
   }
@@ -144,7 +161,7 @@ absl::StatusOr<std::optional<FunctionAnswer>> Functions::TakeATurn(
   };
   if (!fleet_.Claim(query.key, query.environment, caller.progress)) return std::nullopt;
   SKUD_ASSIGN_OR_RETURN(Known known, Read(query));
-  if (known.answer) return std::move(known.answer);
+  if (known.is_settled) return std::move(known.answer);
   if (!unpublished) {
     SKUD_ASSIGN_OR_RETURN(unpublished, Tune(query, caller, known));
   }
@@ -163,6 +180,7 @@ absl::StatusOr<Decision> Functions::Tune(const FunctionQuery& query, const Funct
                         query.budget,    {usual},
                         known.condemned, TrialsElsewhere(query.key, store_, fleet_)};
   if (known.pin) search.first.push_back(space.Nearest(known.pin->variant));
+  if (known.answer) search.first.push_back(space.Nearest(known.answer->decision.variant));
   // A suspect comes early, so that little is lost if this process goes the same way.
   for (const Trial& trial : known.condemned) {
     const auto variant = ParseVariant(trial.variant.substr(0, trial.variant.find('@')));
@@ -180,11 +198,12 @@ absl::StatusOr<Decision> Functions::Tune(const FunctionQuery& query, const Funct
         absl::StrCat(trial.variant, " ", NameOf(trial.outcome), ": ", trial.detail));
   };
   SKUD_ASSIGN_OR_RETURN(Decision decision, SearchFunction(search, take));
+  if (known.answer) decision = AfterTwoRaces(known.answer->decision, std::move(decision));
   decision.environment = query.environment;
   decision.problem = query.problem;
   decision.tuned_at = absl::FromUnixSeconds(absl::ToUnixSeconds(absl::Now()));
   LogInfo("tuned ", query.problem, " in its caller: ", decision.variant.name(), ", ",
-          FormatTime(decision.time_us));
+          FormatTime(decision.time_us), decision.provisional ? ", provisional" : "");
   ++finished_;
   return decision;
 }

@@ -38,12 +38,14 @@ struct FunctionAnswer {
 };
 
 // Decides the keys of functions. Of all the processes that meet a key at once, on this node or in
-// its fleet, one tunes it and the others wait. Thread-safe.
+// its fleet, one tunes it and the others wait. A provisional winner is raced once more in the same
+// way, by a process that meets its key after `retry_delay`. Thread-safe.
 class Functions {
  public:
   // The references must outlive it.
-  Functions(const DeviceInfo& cpu, ResilientStore& store, Fleet& fleet, Mode mode)
-      : cpu_(cpu), store_(store), fleet_(fleet), mode_(mode) {}
+  Functions(const DeviceInfo& cpu, ResilientStore& store, Fleet& fleet, Mode mode,
+            absl::Duration retry_delay)
+      : cpu_(cpu), store_(store), fleet_(fleet), mode_(mode), retry_delay_(retry_delay) {}
 
   // NotFound for a miss of a frozen node. Aborted if the caller is lost.
   absl::StatusOr<FunctionAnswer> Decide(const FunctionQuery& query, const FunctionCaller& caller);
@@ -60,6 +62,7 @@ class Functions {
     std::vector<Trial> condemned;  // With first strikes.
     std::optional<Decision> pin;   // If it is legal.
     std::optional<FunctionAnswer> answer;
+    bool is_settled = false;  // It has an answer that this caller need not race again.
   };
 
   absl::StatusOr<Known> Read(const FunctionQuery& query) const;
@@ -75,6 +78,7 @@ class Functions {
   ResilientStore& store_;
   Fleet& fleet_;
   const Mode mode_;
+  const absl::Duration retry_delay_;
   std::atomic<bool> is_closed_ = false;
   std::atomic<int64_t> finished_ = 0;
 

@@ -64,7 +64,8 @@ struct Node {
   Planner planner{{inventory.devices, catalog, definitions, *store, fleet, tuner, binaries, asked,
                    options.clock, options.saved.get()},
                   options.mode};
-  Functions functions{inventory.devices.back(), *store, fleet, options.mode};
+  Functions functions{inventory.devices.back(), *store, fleet, options.mode,
+                      options.tuner.retry_delay};
   Runs runs{options.clock};
   DevicePool pool{tuner};
   Buffers buffers{pool, options.quota_bytes};

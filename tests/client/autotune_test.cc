@@ -1,11 +1,13 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <future>
 #include <set>
 #include <stdexcept>
 
 #include "skud/client.h"
 #include "tests/support/daemon.h"
+#include "tests/support/fleet.h"
 #include "tests/support/results.h"
 
 namespace skud::test {
@@ -82,6 +84,60 @@ TEST_F(Autotune, AStoppingDaemonBlamesNoConfiguration) {
     EXPECT_EQ(client_.Autotune(function_, restart).status().code(), StatusCode::kUnavailable);
   }
   EXPECT_TRUE(daemon_.Ask("status")["condemnations"].empty());
+}
+
+class NoisyFunction : public FleetTest {
+ protected:
+  using Take = std::function<StepResult(FunctionStep, const Configuration&)>;
+
+  // In a noisy race, every other sample of a configuration takes twice as long.
+  static Take Racing(const std::string& fastest, bool is_noisy, const std::string& wrong = "") {
+    return [=, samples = std::map<std::string, int>()](auto, const auto& settings) mutable {
+      const std::string& a = settings.at("A");
+      const int slowdown = is_noisy ? 1 + ++samples[a] % 2 : 1;
+      return StepResult{a == wrong ? Verdict::kWrong : Verdict::kRan, 0,
+                        (a == fastest ? 10.0 : 1000.0) * slowdown};
+    };
+  }
+
+  // Such as "2 provisional".
+  static std::string Choice(const Daemon& node, const Take& take) {
+    const FunctionChoice choice =
+        Ok(Ok(Client::Connect({.address = node.address}))
+               .Autotune({.problem = "test.noisy", .parameters = {{"A", {"1", "2", "3"}}}}, take));
+    return choice.configuration.at("A") + (choice.plan.provisional() ? " provisional" : "");
+  }
+
+  Daemon Eager() const { return Join("skud", {"--retry-delay", "0.001"}); }
+};
+
+TEST_F(NoisyFunction, IsRacedAgainOnlyAfterTheDelayByACallerThatCanTry) {
+  const Daemon patient = Join();
+  const Daemon eager = Eager();
+  ASSERT_TRUE(Becomes(patient, "UP") && Becomes(eager, "UP"));
+  EXPECT_EQ(Choice(patient, Racing("2", true)), "2 provisional");
+  EXPECT_EQ(Choice(patient, Racing("3", false)), "2 provisional");
+  EXPECT_EQ(Choice(eager, nullptr), "2 provisional");
+  EXPECT_EQ(Choice(eager, Racing("3", false)), "3");
+  EXPECT_TRUE(Eventually([&] { return Choice(patient, nullptr) == "3"; }));
+}
+
+TEST_F(NoisyFunction, OneOfManyCallersRacesAgainAndASecondNoisyRaceKeepsTheWinner) {
+  const Daemon one = Eager();
+  const Daemon other = Eager();
+  ASSERT_TRUE(Becomes(one, "UP") && Becomes(other, "UP"));
+  EXPECT_EQ(Choice(one, Racing("2", true)), "2 provisional");
+  std::vector<std::future<std::string>> callers;
+  for (const Daemon* node : {&one, &other, &one, &other})
+    callers.push_back(std::async(std::launch::async, Choice, std::cref(*node), Racing("3", true)));
+  for (auto& caller : callers) EXPECT_EQ(caller.get(), "2");
+  EXPECT_EQ(one.Count("tunings_finished") + other.Count("tunings_finished"), 2);
+}
+
+TEST_F(NoisyFunction, AWinnerThatProvesWrongIsReplacedEvenByANoisyRace) {
+  const Daemon node = Eager();
+  EXPECT_EQ(Choice(node, Racing("2", true)), "2 provisional");
+  EXPECT_EQ(Choice(node, Racing("3", true, "2")), "3");
 }
 
 TEST_F(Autotune, RefusesBadFunctionsByName) {

@@ -166,7 +166,8 @@ class SKUD_API Client {
   // The configuration for one key of a function. If no one has tuned the key, and no other process
   // is doing so, `take` is called for each step, on this thread. An exception from it gives the
   // tuning up, and is thrown on. A configuration that ends or hangs its process twice is never
-  // asked for again. Each call is an RPC, so keep the answer.
+  // asked for again. A later call may race a provisional winner once more. With no `take` nothing
+  // is tuned, and a miss gives the default. Each call is an RPC, so keep the answer.
   Result<FunctionChoice> Autotune(
       const TunedFunction& function,
       const std::function<StepResult(FunctionStep, const Configuration&)>& take) const;
