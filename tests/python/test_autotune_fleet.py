@@ -95,3 +95,25 @@ def test_past_its_deadline_a_waiter_runs_the_default(own):
     finally:
         stuck.kill()
         stuck.communicate()
+
+
+NOISY = """
+import collections, os, time, warnings, numpy as np, skud
+
+warnings.simplefilter("error")
+calls = collections.Counter()
+
+@skud.autotune(space={"way": ["usual", "other"]})
+def work(tensors, way):
+    calls[way] += 1
+    time.sleep((0.002 if way == os.environ["FAST"] else 0.05) * (1 + 3 * (calls[way] % 2)))
+
+work([np.zeros(1) for _ in range(int(os.environ["TENSORS"]))])
+print(work.best_config["way"], calls.total() > 1, skud.list(category="function")[0].provisional)
+"""
+
+
+def test_a_caller_that_cannot_race_a_provisional_winner_again_runs_it(own):
+    own.start("--retry-delay", "0.001")
+    runs = [own.run(NOISY, FAST="other", TENSORS=count) for count in ("1", "5000", "1", "1")]
+    assert runs == ["other True True", "other False True", "other True False", "other False False"]

@@ -1,5 +1,6 @@
 """Whether two runs gave the same result."""
 
+import inspect
 import math
 import numbers
 import sys
@@ -7,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from skud.autotuning.copies import is_torch
+from skud.autotuning.holders import attributes_of
+from skud.autotuning.tensors import is_torch
 from skud.autotuning.words import element_of, is_tensor
 
 # They allow for another order of summation, and for a few roundings of the narrower floats.
@@ -23,6 +25,10 @@ class Written:
 
     now: Any
     before: Any
+
+    @property
+    def has_changed(self) -> bool:
+        return self.now is not self.before
 
 
 def usual_tolerance(arguments: Iterable[Any]) -> float:
@@ -85,10 +91,10 @@ def _tensor_error(got: Any, want: Any, before: Any = None) -> tuple[float, float
 
 def _errors(got: Any, want: Any, depth: int = 0) -> Iterator[tuple[float, float | None]]:
     """For each part, its error and its element's tolerance, which is None where it must be exact."""
-    if got is want or depth > _MOST_DEPTH:
+    if got is want or depth > _MOST_DEPTH or inspect.isroutine(got):
         return
     if isinstance(got, Written):
-        if got.now is not got.before or want.now is not want.before:
+        if got.has_changed or want.has_changed:
             yield _tensor_error(got.now, want.now, want.before)
     elif is_tensor(got) and len(got.shape) > 0:
         yield _tensor_error(got, want)
@@ -102,8 +108,8 @@ def _errors(got: Any, want: Any, depth: int = 0) -> Iterator[tuple[float, float 
             yield from _errors(got[name], want[name], depth + 1)
     elif type(got) is not type(want):
         yield math.inf, None
-    elif getattr(got, "__dict__", None) and not isinstance(got, dict):
-        yield from _errors(vars(got), vars(want), depth + 1)
+    elif attributes_of(got) and not isinstance(got, dict):
+        yield from _errors(attributes_of(got), attributes_of(want), depth + 1)
     elif any("__eq__" in vars(kind) for kind in type(got).__mro__[:-1]) and (got == want) is False:
         yield math.inf, None
 

@@ -12,8 +12,9 @@ from skud import _daemon, _plans
 from skud._errors import Error, NoDaemon
 from skud._library import Json
 from skud.autotuning import local_race
-from skud.autotuning.subject import Subject
-from skud.autotuning.trials import CannotTry, DeviceLost, Trials
+from skud.autotuning.subject import CannotTry, Subject, Unsafe
+from skud.autotuning.trials import DeviceLost, Trials
+from skud.autotuning.watch import OWN_THREAD
 
 _USUAL_TRIALS = 100
 _GRACE_S = 60.0
@@ -69,7 +70,7 @@ def _converse(subject: Subject, step: Callable[[str, str], Json]) -> Json:
         except Exception as error:
             responses.put(error)
 
-    caller = threading.Thread(target=call, daemon=True)
+    caller = threading.Thread(target=call, name=OWN_THREAD, daemon=True)
     caller.start()
     last: Json = {}  # It gives the tuning up, so that no configuration is blamed for this process's end.
     try:
@@ -97,6 +98,7 @@ class _Tuning:
     def _step(self, step: str, name: str) -> Json:
         trials = self._trials = self._trials or Trials(self._subject)
         vars(_trying)[self._subject.problem] = name
+        self._outcomes[name] = "OUTCOME_UNSPECIFIED"
         try:
             report = trials.check(name) if step == "STEP_CHECK" else trials.time(name)
         finally:
@@ -136,19 +138,25 @@ class _Tuning:
         return Choice(local_race.race(names, self._step), is_tuned_here=True)
 
     def choose(self) -> Choice:
+        quiet_s = _plans.QUIET_S
         try:
             return self._ask_or_race()
         except DeviceLost as lost:
             raise lost.__cause__ or lost from None
         except CannotTry as error:
-            name, why = self._subject.space.sample(1)[0], f"its arguments cannot be copied ({error})"
+            why = str(error)
+            quiet_s = math.inf if isinstance(error, Unsafe) else quiet_s
         except Error as error:
             # The arguments may be to blame. If so, the caller should get the function's own exception.
             if set(self._outcomes.values()) != {"OUTCOME_UNBUILT"}:
                 raise
-            name, why = next(iter(self._outcomes)), str(error)
+            why = str(error)
+        # The race may have been a second one, in which case there is a winner.
+        choice = _Tuning(replace(self._subject, can_try=False))._ask_or_race()
+        if choice.due == math.inf:
+            return choice
         warnings.warn(f"skud cannot tune {self._subject.problem}: {why}", RuntimeWarning, stacklevel=1)
-        return Choice(name, time.monotonic() + _plans.QUIET_S)
+        return Choice(choice.name, time.monotonic() + quiet_s)
 
 
 class Choices:

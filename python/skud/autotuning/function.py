@@ -15,10 +15,10 @@ from skud._errors import BadProblem
 from skud._library import Json
 from skud.autotuning import source, words
 from skud.autotuning.conversation import Choices
-from skud.autotuning.copies import tensors_in
 from skud.autotuning.machine import machine_of
 from skud.autotuning.space import Listed, Restriction, Settings, space_of
-from skud.autotuning.subject import Arguments, Options, Subject
+from skud.autotuning.subject import Call, Options, Subject
+from skud.autotuning.tensors import tensors_in
 from skud.autotuning.words import facts_of
 
 MOST_CALLS = 1 << 14
@@ -58,6 +58,10 @@ def environment_of(function: Any, configurations: Json, options: Options, runner
 def outside_any_compiler(call: Callable[..., Any]) -> Callable[..., Any]:
     """So that torch.compile traces neither a tuning nor Triton's interpreter."""
     return sys.modules["torch"].compiler.disable(call) if "torch._dynamo" in sys.modules else call
+
+
+def _prepare(settings: Settings, call: Call) -> contextlib.nullcontext[Callable[[], Any]]:
+    return contextlib.nullcontext(lambda: call.function(*call.args, **call.kwargs, **settings))
 
 
 class TunedFunction:
@@ -104,9 +108,6 @@ class TunedFunction:
         runner = f"{platform.python_implementation()} {sys.version_info.major}.{sys.version_info.minor}"
         return environment_of(self._function, self._space.request(), self._options, runner)
 
-    def _prepare(self, settings: Settings, arguments: Arguments) -> contextlib.nullcontext[Callable[[], Any]]:
-        return contextlib.nullcontext(lambda: self._function(*arguments[0], **arguments[1], **settings))
-
     def _subject(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Subject:
         key = [
             words.key_word(name, args[position] if position < len(args) else kwargs.get(name, default))
@@ -119,10 +120,10 @@ class TunedFunction:
             self._environment,
             self._space,
             self._options,
-            (args, kwargs),
+            Call(args, kwargs, self._function, reference),
             machine,
-            self._prepare,
-            reference and (lambda arguments: reference(*arguments[0], **arguments[1])),
+            _prepare,
+            reference and (lambda call: call.reference(*call.args, **call.kwargs)),
             can_try=machine.can_try(),
         )
 

@@ -12,26 +12,30 @@ from skud.autotuning.words import digest, word_of
 _MOST_FUNCTIONS = 1000
 
 
+def wrapped_by(function: Any) -> Any:
+    """None unless it is a wrapper, such as Triton's, Numba's or functools'."""
+    own = getattr(function, "__dict__", {})
+    return next((own[name] for name in ("fn", "py_func", "__wrapped__") if name in own), None)
+
+
 def plain_function(function: Any) -> Any:
-    """What lies beneath Triton's, Numba's and functools' wrappers."""
+    """What lies beneath all its wrappers."""
     for _ in range(16):
         if isinstance(function, functools.partial):
             function = function.func
             continue
-        own = getattr(function, "__dict__", {})
-        inner = next((own[name] for name in ("fn", "py_func", "__wrapped__") if name in own), None)
-        inner = function.__func__ if inspect.ismethod(function) else inner
+        inner = function.__func__ if inspect.ismethod(function) else wrapped_by(function)
         if not callable(inner):
             break
         function = inner
     return function
 
 
-def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
+def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _codes(constant)
+            yield from codes_in(constant)
 
 
 def _text_of(function: types.FunctionType) -> str:
@@ -45,13 +49,13 @@ def _text_of(function: types.FunctionType) -> str:
                     code.co_names,
                     [word_of(one) for one in code.co_consts if not inspect.iscode(one)],
                 )
-                for code in _codes(function.__code__)
+                for code in codes_in(function.__code__)
             ]
         )
 
 
 def _named_by(function: types.FunctionType) -> Iterator[Any]:
-    names = list(dict.fromkeys(name for code in _codes(function.__code__) for name in code.co_names))
+    names = list(dict.fromkeys(name for code in codes_in(function.__code__) for name in code.co_names))
     values = [function.__globals__[name] for name in names if name in function.__globals__]
     for cell in function.__closure__ or ():
         if cell != types.CellType():
@@ -62,12 +66,12 @@ def _named_by(function: types.FunctionType) -> Iterator[Any]:
             yield from (vars(value)[name] for name in names if name in vars(value))
 
 
-def _package_of(value: Any) -> str:
+def package_of(value: Any) -> str:
     module = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
     return module.partition(".")[0] if isinstance(module, str) else ""
 
 
-def _version_of(package: str) -> str:
+def version_of(package: str) -> str:
     return str(getattr(sys.modules.get(package), "__dict__", {}).get("__version__", ""))
 
 
@@ -79,7 +83,7 @@ def describe(function: Any) -> tuple[str, dict[str, str]]:
     root = plain_function(function)
     if not inspect.isfunction(root) and inspect.isfunction(type(root).__call__):
         root = type(root).__call__
-    own = _package_of(root)
+    own = package_of(root)
     texts, versions = [], {}
     pending, seen = [root, type(function)], set[int]()
     while pending and len(seen) < _MOST_FUNCTIONS:
@@ -93,8 +97,8 @@ def describe(function: Any) -> tuple[str, dict[str, str]]:
         if id(inner) in seen:
             continue
         seen.add(id(inner))
-        package = _package_of(inner)
-        if package != own and (version := _version_of(package)):
+        package = package_of(inner)
+        if package != own and (version := version_of(package)):
             versions[package] = version
         elif inspect.isfunction(inner) and (package == own or package not in sys.stdlib_module_names):
             texts.append(_text_of(inner))

@@ -10,7 +10,24 @@ from skud._library import Json
 from skud.autotuning.machine import Cpu
 from skud.autotuning.space import Space
 
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+class CannotTry(Exception):
+    """No trial can run just now. It says why."""
+
+
+class Unsafe(CannotTry):
+    """Trials would change what is the caller's."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """The caller's own, or one on copies."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    function: Any = None
+    """None for a kernel, which reaches nothing but through its arguments."""
+    reference: Any = None
 
 
 @dataclass(frozen=True)
@@ -34,11 +51,11 @@ class Subject:
     environment: Json
     space: Space
     options: Options
-    arguments: Arguments
+    call: Call
     machine: Cpu
-    prepare: Callable[[Any, Arguments], contextlib.AbstractContextManager[Callable[[], Any]]]
-    """Makes a configuration ready to run on some arguments, and gives what runs it."""
-    reference: Callable[[Arguments], Any] | None = None
+    prepare: Callable[[Any, Call], contextlib.AbstractContextManager[Callable[[], Any]]]
+    """Makes a configuration ready for a call, and gives what runs it."""
+    reference: Callable[[Call], Any] | None = None
     takes_pointers: bool = False
     can_try: bool = True
     benchmark: Callable[[Callable[[], Any]], float] | None = None

@@ -1,25 +1,25 @@
-"""Checks and times one call's configurations, on copies of its arguments."""
+"""Checks and times one call's configurations, on copies of what it can reach."""
 
 import contextlib
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from skud._library import Json
 from skud.autotuning import agreement
 from skud.autotuning.agreement import Written
-from skud.autotuning.copies import Block, Copies, is_float, snapshot, tensors_in
-from skud.autotuning.subject import Arguments, Subject
+from skud.autotuning.block import Block
+from skud.autotuning.copies import Copies
+from skud.autotuning.subject import Call, CannotTry, Subject
+from skud.autotuning.tensors import is_float, snapshot, tensors_in
+from skud.autotuning.watch import Watch
 
 # Each holds a copy of all that was written.
 _MOST_RESULTS = 4
+_MOST_PROBES = 32
 
-Runner = Callable[[Arguments], contextlib.AbstractContextManager[Callable[[], Any]]]
-
-
-class CannotTry(Exception):
-    """The arguments cannot be copied."""
+Runner = Callable[[Call], contextlib.AbstractContextManager[Callable[[], Any]]]
 
 
 class DeviceLost(Exception):
@@ -30,7 +30,8 @@ class DeviceLost(Exception):
 class Result:
     returned: Any
     arguments: Any
-    blocks: list[Written]
+    blocks: dict[Block, Written]
+    rebound: dict[Any, Any]
 
 
 def _summary(error: BaseException) -> str:
@@ -44,74 +45,104 @@ class Trials:
     def __init__(self, subject: Subject) -> None:
         self._subject, self._machine = subject, subject.machine
         try:
-            self._copies = Copies(*subject.arguments, subject.takes_pointers)
+            self._copies = Copies(subject.call, subject.takes_pointers)
+            self._watch = Watch(self._copies.reach)
+        except CannotTry:
+            raise
         except Exception as error:
-            raise CannotTry(_summary(error)) from error
+            raise CannotTry(f"its arguments cannot be copied ({_summary(error)})") from error
         self.restore_randomness = self._machine.random_state()
         self._usual_tolerance = agreement.usual_tolerance(self._copies.tensors)
         self._written: set[Block] = set()
         self._has_probed = False
+        self._depends_on_variables = False
         self._right: Result | None = None
         self._results: dict[int, Result] = {}
         self._votes: list[int] = []
 
     def _runner(self, name: str) -> Runner:
-        return lambda arguments: self._subject.prepare(self._subject.space.find(name), arguments)
+        return lambda call: self._subject.prepare(self._subject.space.find(name), call)
 
     def _run(self, runner: Runner) -> Result:
-        for block in self._copies.blocks:
+        copies = self._copies
+        for block in copies.blocks:
             block.reset()
-        arguments = self._copies.arguments()
+        copies.renew()
+        call = copies.call()
         self.restore_randomness()
-        with runner(arguments) as launch:
+        with runner(call) as launch:
             returned = launch()
             self._machine.finish(returned)
-            blocks = []
-            for block in self._copies.blocks:
+            blocks, rebound = {}, snapshot(copies.rebound())
+            for block in copies.blocks:
                 start = block.start
-                blocks.append(Written(snapshot(block.now) if block.has_changed() else start, start))
-                if blocks[-1].now is not start:
+                blocks[block] = Written(snapshot(block.now) if block.has_changed() else start, start)
+                if blocks[block].has_changed:
                     self._written.add(block)
             if self._subject.takes_pointers:
-                given = self._copies.written() if returned is None and self._subject.reference else returned
-                return Result(snapshot(given), None, blocks)
-            return Result(snapshot(returned), arguments, blocks)
+                given = copies.written() if returned is None and self._subject.reference else returned
+                return Result(snapshot(given), None, blocks, rebound)
+            return Result(snapshot(returned), (call.args, call.kwargs), blocks, rebound)
 
     def _compare(self, got: Any, want: Any) -> tuple[bool, float]:
         return agreement.compare(got, want, self._subject.options.tolerance, self._usual_tolerance)
 
-    def _poison_outputs(self, runner: Runner) -> None:
+    def _probe(self, runner: Runner) -> None:
+        usual = self._run(runner)
+        self._depends_on_variables = bool(self._copies.reach.changed()) and not self._repeats(runner, usual)
+        self._poison_outputs(runner, usual)
+        self._has_probed = True
+
+    def _repeats(self, runner: Runner, usual: Result) -> bool:
+        """It does if what it has changed of the caller's is only a log or a cache."""
+        before = snapshot(self._copies.reach.new_tensors())
+        again = self._run(runner)
+        after = self._copies.reach.new_tensors()
+        return self._compare((again, {place: after.get(place) for place in before}), (usual, before))[0]
+
+    def _poison_outputs(self, runner: Runner, usual: Result) -> None:
         """An output often holds the last call's result, which would hide a configuration that skips some.
 
         So each block that is written, and that makes no difference to the result, gets other values.
         """
-        usual = self._run(runner)
+        floats = [block for block in self._copies.blocks if is_float(block.now)]
+        floats.sort(key=self._written.__contains__)
+        step = 1 + len(floats) // _MOST_PROBES
         outputs = []
-        for place, block in enumerate(self._copies.blocks):
-            if not is_float(block.now):
-                continue
-            block.poison()
+        for group in (floats[first : first + step] for first in range(0, len(floats), step)):
+            for block in group:
+                block.poison()
             with contextlib.suppress(Exception):
                 probe = self._run(runner)
-                now, before = probe.blocks[place].now, probe.blocks[place].before
-                if now is not before:
-                    skipped = now == before
+                written = [block for block in group if probe.blocks[block].has_changed]
+                for block in written:
+                    now = probe.blocks[block].now
+                    skipped = now == probe.blocks[block].before
                     now[skipped] = block.original[skipped]
-                    if self._compare(probe.blocks, usual.blocks)[0]:
-                        outputs.append(block)
-            block.cure()
+                for block in set(group).difference(written):
+                    probe.blocks[block] = usual.blocks[block]
+                if written and self._compare(probe.blocks, usual.blocks)[0]:
+                    outputs += written
+            for block in group:
+                block.cure()
         for block in outputs:
             block.poison()
-        self._has_probed = True
 
-    def _against_reference(self, result: Result, reference: Callable[[Arguments], Any]) -> Json:
+    def _against_reference(self, result: Result, reference: Callable[[Call], Any]) -> Json:
         if self._right is None:
-            self._right = self._run(lambda arguments: contextlib.nullcontext(lambda: reference(arguments)))
+            self._right = self._run(lambda call: contextlib.nullcontext(lambda: reference(call)))
         right = self._right
+        # A global that the reference leaves alone is the function's scratch memory.
+        blocks = {
+            block: result.blocks[block] if block in self._copies.named and not one.has_changed else one
+            for block, one in right.blocks.items()
+        }
         if not self._subject.takes_pointers:
-            agrees, error = self._compare(result, right)
-        elif any(block.now is not block.before for block in right.blocks):
-            agrees, error = self._compare(result.blocks, right.blocks)
+            agrees, error = self._compare(
+                result, replace(right, blocks=blocks, rebound=result.rebound | right.rebound)
+            )
+        elif any(one.has_changed for one in blocks.values()):
+            agrees, error = self._compare(result.blocks, blocks)
         else:  # It has returned what the kernel writes.
             agrees, error = self._compare(result.returned, tensors_in(right.returned))
         if agrees:
@@ -140,10 +171,14 @@ class Trials:
         return {"outcome": "OUTCOME_UNBUILT", "detail": _summary(error)}
 
     def check(self, name: str) -> Json:
-        runner = self._runner(name)
+        report = self._check(self._runner(name))
+        self._watch.verify(self._depends_on_variables)
+        return report
+
+    def _check(self, runner: Runner) -> Json:
         try:
             if not self._has_probed:
-                self._poison_outputs(runner)
+                self._probe(runner)
             result = self._run(runner)
         except Exception as error:
             return self._failure(error)
@@ -160,7 +195,7 @@ class Trials:
         def launches() -> Iterator[Callable[[], Any]]:
             for block in self._written:
                 block.restore()
-            with runner(self._copies.arguments()) as launch:
+            with runner(self._copies.call()) as launch:
                 yield launch
 
         def whole_run() -> None:

@@ -23,7 +23,7 @@ from skud.autotuning.conversation import Choice, Choices
 from skud.autotuning.function import MOST_CALLS, environment_of, outside_any_compiler
 from skud.autotuning.machine import Cpu, TorchGpu
 from skud.autotuning.space import MOST_LISTED, Listed, Restriction, Settings, legal, points_of, values_of
-from skud.autotuning.subject import Arguments, Options, Subject
+from skud.autotuning.subject import Call, Options, Subject
 from skud.autotuning.words import facts_of
 
 _LAUNCH_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
@@ -71,9 +71,9 @@ class _Tuner:
         return environment_of(self._kernel.base_fn, self._all.request(), self._options, _compiler())
 
     @contextlib.contextmanager
-    def _prepare(self, config: Config, arguments: Arguments) -> Iterator[Callable[[], None]]:
+    def _prepare(self, config: Config, call: Call) -> Iterator[Callable[[], None]]:
         """Trials run on copies, so `restore_value` has nothing to do."""
-        kernel, (args, kwargs) = self._kernel, arguments
+        kernel, args, kwargs = self._kernel, call.args, call.kwargs
         settings = _settings_of(config)
         named = dict(zip(kernel.arg_names, args, strict=False)) | kwargs | settings
 
@@ -96,10 +96,9 @@ class _Tuner:
             if kernel.user_defined_post_hook:
                 kernel.post_hook(named, exception=failure)
 
-    def _run_reference(self, arguments: Arguments) -> Any:
+    def _run_reference(self, call: Call) -> Any:
         """It gets the kernel's arguments, but of the keywords only those that it names."""
-        reference: Any = self._options.reference
-        args, kwargs = arguments
+        reference, args, kwargs = call.reference, call.args, call.kwargs
         wanted = inspect.signature(reference).parameters
         takes_any = any(one.kind == one.VAR_KEYWORD for one in wanted.values())
         named = dict(zip(self._kernel.arg_names, args, strict=False)) | kwargs
@@ -134,7 +133,7 @@ class _Tuner:
             self._environment,
             legal,
             self._options,
-            (args, kwargs),
+            Call(args, kwargs, reference=self._options.reference),
             machine,
             self._prepare,
             self._run_reference if self._options.reference else None,

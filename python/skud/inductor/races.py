@@ -20,7 +20,7 @@ from skud.autotuning import words
 from skud.autotuning.conversation import Choices
 from skud.autotuning.machine import machine_of
 from skud.autotuning.space import Listed
-from skud.autotuning.subject import Options, Subject
+from skud.autotuning.subject import Call, Options, Subject
 from skud.inductor.invariance import is_invariant
 from skud.inductor.kernel import Kernel
 from skud.inductor.nodes import Declined
@@ -98,7 +98,7 @@ def check_wins(kernel: Kernel, operands: list[Any], rival_name: str, rival: Entr
         release = _daemon.ask("Ping", {}, _TUNING_TIMEOUT_S)["release"]
         environment = {"kernels": words.digest(release), "compiler": f"torch {torch.__version__}"}
         subject = Subject(
-            name, environment, _SIDES, Options(), ((), {}), machine, prepare, can_try=machine.can_try()
+            name, environment, _SIDES, Options(), Call((), {}), machine, prepare, can_try=machine.can_try()
         )
         with torch.no_grad(), torch.utils._python_dispatch._disable_current_modes():
             winner = _SIDES.find(_choices.choose(subject).name)["side"]

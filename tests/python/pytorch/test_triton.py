@@ -31,3 +31,25 @@ def test_a_tuned_function_of_tensors_keeps_its_gradients_and_compiles(own):
         print(x.grad.unique().item(), total.tolist(), len(skud.list(category="function")))
     """
     assert own.run(program) == "2.0 [0.0, 1.0, 1.0] 1"
+
+
+def test_a_global_model_sees_one_call_and_may_be_compiled_in_a_trial(own):
+    own.start()
+    program = """
+        import torch, skud
+
+        model, shift = torch.nn.Sequential(torch.nn.BatchNorm1d(3)), torch.ones(3)
+
+        def shifted(x):
+            return x + shift
+
+        @skud.autotune(space={"backend": ["eager", "aot_eager"]})
+        def step(x, backend):
+            return model(torch.compile(shifted, backend=backend)(x))
+
+        step(torch.ones(5, 3)).sum().backward()
+        norm, (plan,) = model[0], skud.list(category="function")
+        print(norm.num_batches_tracked.item(), f"{norm.running_mean[0]:.2f}", norm.bias.grad.tolist())
+        print(*(trial.outcome for trial in skud.explain(plan.problem).trials))
+    """
+    assert own.run(program) == "1 0.20 [5.0, 5.0, 5.0]\ntimed timed"

@@ -97,6 +97,20 @@ def test_in_place_the_data_sees_one_call_and_the_majority_is_right():
     assert (x == 2).all() and outcomes_of(kernel, 80)[OFF] == "wrong"
 
 
+def test_a_table_of_pointers_leads_to_copies_that_are_checked():
+    @skud.autotune(configs(OFF, SLOW, RIGHT), ["n"])
+    @triton.jit
+    def grouped(table, n, BLOCK: tl.constexpr, WAY: tl.constexpr):
+        x = tl.load(table + tl.program_id(1)).to(tl.pointer_type(tl.float32))
+        scale(x, x, n, BLOCK, WAY)
+
+    whole = torch.ones(2, 40, device=DEVICE)
+    tensors = [whole[1], torch.ones(40, device=DEVICE)]
+    grouped[1, 2](torch.tensor([one.data_ptr() for one in tensors], device=DEVICE), 40)
+    assert all((one == 2).all() for one in tensors) and (whole[0] == 1).all()
+    assert outcomes_of(grouped, 40) == {OFF: "wrong", SLOW: "timed", RIGHT: "timed"}
+
+
 def test_hooks_pruning_and_heuristics_act_as_under_triton():
     def made_with(autotune):
         log = []

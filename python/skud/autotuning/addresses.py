@@ -1,0 +1,144 @@
+"""Integers that are the addresses of tensors, as in a grouped GEMM's table of pointers."""
+
+import bisect
+import contextlib
+import functools
+import gc
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from skud.autotuning.subject import Unsafe
+from skud.autotuning.tensors import LOWEST_ADDRESS, address_of, is_copyable, is_numpy, is_torch, span_of
+from skud.autotuning.words import element_of
+
+# A GPU's memory lies here, and so does the CPU's, but for the heap of some builds of Python. That is lower,
+# where a count or an index may fall by chance.
+_HIGH = range(1 << 32, 1 << 57)
+_ALIGNMENT = 16
+_SAMPLE = 1024
+
+
+class _Spans:
+    """Of memory. One that lies within another is left out."""
+
+    def __init__(self, spans: Iterable[tuple[int, int, Any]]) -> None:
+        self._spans: list[tuple[int, int, Any]] = []
+        for span in sorted(spans, key=lambda span: (span[0], -span[1])):
+            if not self._spans or span[1] > self._spans[-1][1]:
+                self._spans.append(span)
+
+    def at(self, address: int) -> Any:
+        place = bisect.bisect_right(self._spans, address, key=lambda span: span[0]) - 1
+        return self._spans[place][2] if place >= 0 and address < self._spans[place][1] else None
+
+
+def _whole(tensor: Any) -> Any:
+    """One that covers all the memory that this is a view of."""
+    while is_numpy(tensor) and is_numpy(tensor.base):
+        tensor = tensor.base
+    if span_of(tensor, is_whole=True) == span_of(tensor, is_whole=False):
+        return tensor
+    return tensor.detach().new_empty(0).set_(tensor.untyped_storage())
+
+
+def _large_entries(table: Any) -> tuple[Any, Any]:
+    """It as signed integers, and a mask of those that could be addresses."""
+    signed = table.view(sys.modules["torch"].int64 if is_torch(table) else "int64")
+    return signed, signed >= LOWEST_ADDRESS
+
+
+def _all_tensors() -> list[Any]:
+    """The collector lists NumPy's only by what refers to them."""
+    found = gc.get_objects()
+    held = [one for one in gc.get_referents(*found) if not gc.is_tracked(one)]
+    found += held + gc.get_referents(*held)
+    kinds = {kind for kind in set(map(type, found)) if kind.__name__ in ("Tensor", "Parameter", "ndarray")}
+    return [one for one in found if type(one) in kinds and is_copyable(one)]
+
+
+class Addresses:
+    """Those among some values, or in their tensors. It raises Unsafe for a table that leads to no tensor."""
+
+    def __init__(self, values: list[Any]) -> None:
+        self._given = list(filter(is_copyable, values))
+        self._starts: set[int] = set()
+        self._targets: dict[int, Any] = {}
+        self.tables: list[Any] = []
+        # Any other address that stands alone is a handle, such as a stream's.
+        self._numbers = [
+            one for one in values if type(one) is int and self._is_memory(one) and self._follow([one])
+        ]
+        seen: set[int] = set()
+        while pending := [one for one in (*self._given, *self.targets) if id(one) not in seen]:
+            seen.update(map(id, pending))
+            self.tables += [
+                one for one in pending if element_of(one) in ("i64", "u64") and self._is_table(one)
+            ]
+
+    @property
+    def targets(self) -> list[Any]:
+        """The tensors that they lead to."""
+        return list({id(one): one for one in self._targets.values()}.values())
+
+    def redirect(self, copies: dict[int, Any]) -> dict[int, Any]:
+        """Has the tables' copies lead to the targets' copies. It gives the other addresses' likewise."""
+        moved = {
+            address: address - address_of(target) + address_of(copies.get(id(target), target))
+            for address, target in self._targets.items()
+        }
+        for table in self.tables:
+            signed, is_large = _large_entries(copies[id(table)])
+            entries = [moved.get(entry, entry) for entry in signed[is_large].tolist()]
+            signed[is_large] = signed.new_tensor(entries) if is_torch(signed) else entries
+        return {id(number): moved[number] for number in self._numbers}
+
+    @functools.cached_property
+    def _mapped(self) -> _Spans:
+        lines = (line.split() for line in Path("/proc/self/maps").read_bytes().splitlines())
+        spans = (span.split(b"-") for span, rights, *_ in lines if rights[:2] != b"r-")
+        return _Spans((int(low, 16), int(high, 16), True) for low, high in spans)
+
+    @functools.cached_property
+    def _live(self) -> _Spans:
+        spans = []
+        # Of several views of a storage, the first says what its elements are.
+        for tensor in (*self._given, *sorted(_all_tensors(), key=lambda one: -one.itemsize)):
+            with contextlib.suppress(RuntimeError):  # Some of PyTorch's have no storage.
+                if 0 not in tensor.shape:
+                    whole = _whole(tensor)
+                    spans.append((*span_of(whole, is_whole=True), whole))
+                    self._starts |= {address_of(tensor), address_of(whole)}
+        return _Spans(spans)
+
+    def _is_memory(self, number: int) -> bool:
+        return bool(self._mapped.at(number)) or (number in _HIGH and self._live.at(number) is not None)
+
+    def _follow(self, addresses: list[int]) -> bool:
+        """Notes their targets, if each has one and that is no accident."""
+        targets = {address: self._live.at(address) for address in addresses}
+        if any(target is None for target in targets.values()):
+            return False
+        if max(addresses) not in _HIGH and self._starts.isdisjoint(addresses):
+            return False
+        self._targets |= targets
+        return True
+
+    def _is_table(self, tensor: Any) -> bool:
+        signed, is_large = _large_entries(tensor)
+        large = signed[is_large]
+        sample = large[:: 1 + len(large) // _SAMPLE].tolist()
+        # A table may hold sizes too. Among many hashes, a few look like addresses.
+        if not sample or 4 * sum(map(self._is_memory, sample)) < len(sample):
+            return False
+        if max(sample) not in _HIGH and any(
+            one % _ALIGNMENT and self._live.at(one) is None for one in sample
+        ):
+            return False
+        addresses = list(filter(self._is_memory, large.tolist()))
+        if self._follow(addresses):
+            return True
+        if max(addresses) in _HIGH or not any(one % _ALIGNMENT for one in addresses):
+            raise Unsafe("a table of pointers leads to memory that is no tensor's, so trials cannot copy it")
+        return False

@@ -1,0 +1,234 @@
+"""The caller's data sees one call of a tuned function, however the function reaches it."""
+
+import contextlib
+import ctypes
+import dataclasses
+import functools
+import mmap
+import threading
+import time
+import types
+
+import numpy as np
+import pytest
+from test_autotune import daemon, outcomes_of, pause_unless  # noqa: F401
+
+import skud
+
+pytestmark = pytest.mark.filterwarnings("error:skud cannot tune")
+
+WAYS = {"way": ["slow", "off", "fast"]}
+TOTAL = np.zeros(4)
+STEP = 0
+
+
+def step_of(way):
+    """The wrong way is as quick as the right one."""
+    pause_unless(way != "slow")
+    return 2 if way == "off" else 1
+
+
+def at(address, count=4, element=ctypes.c_double):
+    return np.ctypeslib.as_array((element * count).from_address(int(address)))
+
+
+def add_to_total(step):
+    TOTAL[:] += step
+
+
+@dataclasses.dataclass(slots=True)
+class Account:
+    total: np.ndarray
+
+    def add(self, step):
+        self.total += step
+
+
+def rebind_total(step):
+    global TOTAL
+    TOTAL = TOTAL + step
+
+
+def through_a_module():
+    module = types.ModuleType("ledger")
+    module.total = TOTAL
+    return lambda step: np.add(module.total, step, out=module.total)
+
+
+def through_a_cycle():
+    state = types.SimpleNamespace(parts={"all": [(TOTAL[:2], TOTAL[2:])]})
+    state.parts["state"] = state
+    return lambda step: [np.add(half, step, out=half) for half in state.parts["all"][0]]
+
+
+ROUTES = {
+    "global": lambda: add_to_total,
+    "rebound": lambda: rebind_total,
+    "module": through_a_module,
+    "cycle": through_a_cycle,
+    "method": lambda: Account(TOTAL).add,
+    "partial": lambda: functools.partial(np.add, TOTAL, out=TOTAL),
+    "default": lambda: lambda step, total=TOTAL: np.add(total, step, out=total),
+    "address": lambda: functools.partial(lambda address, step: at(address).__iadd__(step), TOTAL.ctypes.data),
+}
+
+
+@pytest.mark.parametrize("as_argument", [False, True])
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_tensor_that_is_no_argument_sees_one_right_call(route, as_argument):
+    TOTAL[:] = 0
+    add = ROUTES[route]()
+
+    def closing(case, way):
+        add(step_of(way))
+
+    def given(case, add, way):
+        add(step_of(way))
+
+    tuned = skud.autotune(space=WAYS, key=["case"])(given if as_argument else closing)
+    tuned(route, *[add] * as_argument)
+    assert TOTAL.tolist() == [1] * 4 and tuned.best_config == {"way": "fast"}
+
+
+def test_a_reference_runs_on_copies_too_and_need_not_fill_scratch_memory():
+    total, scratch = np.zeros(4), np.zeros(4)
+
+    @skud.autotune(space={"way": ["off", "slow", "fast"]}, reference=lambda: total.__iadd__(1)[0])
+    def staged(way):
+        scratch[:] = len(way)
+        return total.__iadd__(step_of(way))[0]
+
+    assert staged() == 1 and total.tolist() == [1] * 4
+    assert outcomes_of("staged") == dict(off="wrong", slow="timed", fast="timed")
+
+
+def test_a_generator_of_its_own_is_drawn_from_once():
+    generator = np.random.default_rng(3)
+    tuned = skud.autotune(space=WAYS)(lambda way: generator.random() * step_of(way))
+    assert [tuned(), tuned()] == np.random.default_rng(3).random(2).tolist()
+    assert tuned.best_config == {"way": "fast"}
+
+
+def test_another_threads_writes_are_not_lost():
+    total, lock, stop, added = np.zeros(4), threading.Lock(), threading.Event(), []
+
+    def add(step):
+        with lock:
+            total[:] += step
+
+    def keep_adding():
+        while not stop.wait(0.001):
+            added.append(add(1))
+
+    thread = threading.Thread(target=keep_adding)
+    thread.start()
+    try:
+        skud.autotune(space={"step": [1, 1.0001, 1.0002]}, tolerance=1)(lambda step: add(int(step)))()
+    finally:
+        stop.set()
+        thread.join()
+    assert added and total.tolist() == [len(added) + 1] * 4
+
+
+@pytest.mark.parametrize("count", [4, 1 << 23])  # malloc takes them from different places.
+def test_tables_of_pointers_lead_to_copies(count):
+    tensors = [np.zeros(count, "i1") for _ in range(2)]
+    inner = [np.array([tensors[0].ctypes.data, 3, tensors[1].ctypes.data + 1, 2], "u8")]
+    outer = np.array([inner[0].ctypes.data])
+    outer.flags.writeable = False
+
+    @skud.autotune(space=WAYS, key=["count"])
+    def grouped(table, count, way):
+        for address, length in at(table[0], 4, ctypes.c_int64).reshape(2, 2):
+            at(address, length, ctypes.c_int8)[:] += step_of(way)
+
+    grouped(outer, count)
+    assert [one[:4].tolist() for one in tensors] == [[1, 1, 1, 0], [0, 1, 1, 0]]
+    assert grouped.best_config == {"way": "fast"} and outer[0] == inner[0].ctypes.data
+
+
+def test_indices_and_hashes_are_not_taken_for_pointers():
+    near = np.zeros(100_000)
+    hashes = np.random.default_rng(0).integers(1 << 62, size=1000)
+    hashes[5] = near.ctypes.data
+    for case, numbers in enumerate([hashes, np.arange(0, 1 << 31, 4099)]):
+        want = int(numbers.sum())
+
+        @skud.autotune(space=WAYS, key=["case"], reference=lambda case, numbers, want=str(want): int(want))
+        def summed(case, numbers, way):
+            return int(numbers.sum()) * step_of(way)
+
+        assert summed(case, numbers) == want and summed.best_config == {"way": "fast"}
+
+
+def test_a_table_that_leads_to_no_tensor_is_refused():
+    memory = mmap.mmap(-1, 32)
+    table = np.array([ctypes.addressof(ctypes.c_char.from_buffer(memory))])
+
+    @skud.autotune(space=WAYS)
+    def raw(table, way):
+        at(table[0])[:] += 1
+
+    with pytest.warns(RuntimeWarning, match="a table of pointers leads to memory that is no tensor's"):
+        raw(table)
+    raw(table)
+    assert np.frombuffer(memory).tolist() == [2] * 4
+
+
+def test_a_variable_that_the_result_depends_on_is_put_back_and_named():
+    @skud.autotune(space=WAYS)
+    def stepping(way):
+        global STEP
+        STEP += 1
+        return STEP
+
+    with pytest.warns(RuntimeWarning, match="it changes STEP"):
+        assert [stepping(), stepping()] == [1, 2]
+
+
+def test_a_total_that_is_made_on_demand_sees_one_call_and_a_cache_is_no_obstacle():
+    totals, cache = {}, {}
+
+    @skud.autotune(space=WAYS)
+    def summing(way):
+        totals.setdefault("all", np.zeros(4))[:] += 1
+
+    @skud.autotune(space=WAYS)
+    def caching(way):
+        return cache.setdefault(way, np.ones(4)) * step_of(way)
+
+    with pytest.warns(RuntimeWarning, match="it changes totals"):
+        summing()
+    assert totals["all"].tolist() == caching().tolist() == [1] * 4 and caching.best_config == {"way": "fast"}
+
+
+@pytest.mark.parametrize("is_alone", [True, False])
+def test_a_tensor_of_a_class_is_named_and_put_back_unless_another_thread_may_have_written_it(is_alone):
+    class Ledger:
+        balance = np.zeros(4)
+
+        @skud.autotune(space=WAYS)
+        def credit(self, way):
+            self.balance[:] += 1
+            time.sleep(0.02)
+
+    def keep_busy():
+        while not is_alone and not stop.wait(0.001):
+            pass
+        waiting.set()
+        stop.wait()
+
+    stop, waiting = threading.Event(), threading.Event()
+    with contextlib.ExitStack() as stack:
+        thread = threading.Thread(target=keep_busy)
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(stop.set)
+        if is_alone:
+            waiting.wait()
+            with pytest.warns(RuntimeWarning, match="it changes balance"):
+                Ledger().credit()
+            assert Ledger.balance.tolist() == [1] * 4
+        else:
+            with pytest.raises(skud.Error, match="it changes balance.*nothing was put back"):
+                Ledger().credit()
