@@ -147,6 +147,18 @@ def test_tables_of_pointers_lead_to_copies(count):
     assert grouped.best_config == {"way": "fast"} and outer[0] == inner[0].ctypes.data
 
 
+def test_an_address_as_an_argument_leads_to_a_copy_and_a_handle_stays():
+    tensors, handle = [np.zeros(4)], object()
+
+    @skud.autotune(space=WAYS)
+    def bare(address, other, way):
+        assert other == id(handle)
+        at(address)[:] += step_of(way)
+
+    bare(tensors[0].ctypes.data, id(handle))
+    assert tensors[0].tolist() == [1] * 4 and bare.best_config == {"way": "fast"}
+
+
 def test_indices_and_hashes_are_not_taken_for_pointers():
     near = np.zeros(100_000)
     hashes = np.random.default_rng(0).integers(1 << 62, size=1000)

@@ -94,6 +94,8 @@ class Copies:
         }
 
         def copied(value: Any) -> Any:
+            if id(value) in made:  # From Python 3.14 on, deepcopy does not look an integer up.
+                return made[id(value)]
             if id(value) in self._holders:
                 return copy.deepcopy(value, made)
             try:
