@@ -5,6 +5,7 @@ SKUD_GRAPH_SEEDS, as FIRST:END, says which graphs to try.
 
 import functools
 import os
+import random
 
 import pytest
 import torch
@@ -69,10 +70,14 @@ class Jitter(TorchDispatchMode):
 
 
 class KeepingSubnormals(TorchDispatchMode):
-    """Eager, but with its bf16 products made in f64. AVX-512's bf16 instructions take a subnormal for 0."""
+    """Eager, but with some bf16 products made in f64. AVX-512's bf16 instructions take a subnormal for 0."""
+
+    def __init__(self, seed):
+        super().__init__()
+        self.keeps = functools.partial(random.Random(seed).choice, [True, seed == 0])
 
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        if op.overloadpacket.__name__ in PRODUCTS and args[0].dtype == torch.bfloat16:
+        if op.overloadpacket.__name__ in PRODUCTS and args[0].dtype == torch.bfloat16 and self.keeps():
             return op(*(x.double() if torch.is_tensor(x) else x for x in args), **(kwargs or {})).bfloat16()
         return op(*args, **(kwargs or {}))
 
@@ -121,10 +126,13 @@ def first_fault(eager, plain, arguments, wants, gots, tries):
     """Each of `eager` and `plain` gives its results for some arguments."""
     doubts = doubts_of(lambda: eager(arguments), wants, tries)
     exact = eager([x.double() if i < 6 else x for i, x in enumerate(arguments)])
-    with KeepingSubnormals():
-        kept = eager(arguments)
+    rights = [wants]
+    for seed in range(4 * tries):
+        with KeepingSubnormals(seed):
+            rights.append(eager(arguments))
     for i, (got, want, doubt) in enumerate(zip(gots, wants, doubts, strict=True)):
-        is_wrong = distance(got, want).minimum(distance(got, kept[i])) > rounding_of(want) + 4 * doubt
+        nearest = torch.stack([distance(got, right[i]) for right in rights]).amin(0)
+        is_wrong = nearest > rounding_of(want) + 4 * doubt
         # Where eager has overflowed, the true value will do too.
         is_wrong &= want.isfinite() | (distance(got, exact[i].to(got.dtype)) > rounding_of(got))
         # Gradients are of one function only if the outputs agree too.
