@@ -115,6 +115,11 @@ SKUD_FORCED Vec<U16, kLanes<V>> UpperHalves(V v) {
     SKUD_X86_ASM("vpermw %1, %2, %g0" : "=v"(out) : "v"(v),
                  "v"(2 * Iota<Vec<U16, 2 * kLanes<V>>>() + 1));
     return out;
+  } else if constexpr (kSize<V> == 32 && kHasAvx2) {
+    Vec<U64, 4> halves;  // Each 16 bytes has its own in its first word.
+    SKUD_X86_ASM("vpshufb %2, %1, %0" : "=x"(halves) : "x"(v),
+                 "x"(Splat<Vec<U64, 4>>(0x0F0E0B0A07060302)));
+    return BitCast<Vec<U16, 8>>(__builtin_shufflevector(halves, halves, 0, 2));
   } else {
     return Convert<U16>(v >> 16);
   }

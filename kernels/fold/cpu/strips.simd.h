@@ -64,6 +64,7 @@ class TurnedStrip : public Length<kFixed> {
   static constexpr int kCount = kLanes<V>;
   static constexpr int kGroup = 16 / kSize<Lane<V>>;  // It reads and writes whole groups.
   static constexpr I64 kLongest = 32;
+  static constexpr bool kIsFixed = kFixed > 0;
 
   // It is the block of folds.simd.h.
   static constexpr I64 first = 0;  // NOLINT(readability-identifier-naming)
@@ -212,6 +213,7 @@ class FlatStrip : public Length<0> {
   static constexpr int kCount = kLanes<V>;
   static constexpr int kGroup = 1;
   static constexpr I64 kLongest = 256;
+  static constexpr bool kIsFixed = false;
 
   SKUD_FORCED void Read(const T* x, I64 pitch) {
     x_ = x;
@@ -353,6 +355,7 @@ SKUD_FORCED void FoldStrips(const Arguments& a, I64 begin, I64 end) {
   using T = typename F::Element;
   constexpr int kCount = kLanes<V>;
   constexpr I64 kRoom = kCount * Strip::kLongest + kCount;
+  constexpr I64 kRunRows = 4 * kCount;
   Strip strip(a.length);
   const I64 length = strip.count;
   const I64 pitch = a.across[1];
@@ -372,6 +375,16 @@ SKUD_FORCED void FoldStrips(const Arguments& a, I64 begin, I64 end) {
   const I64 out_pitch = a.across[0];
   const I64 ahead = a.ahead;
   const T* const last_whole = a.in + (a.reach - reads);
+  // Of the strip that has been read. Only a reduction heeds `to_step` and `rows`.
+  const auto finish = [&](auto* to, I64 to_step, I64 rows) SKUD_LAMBDA {
+    if constexpr (F::kKind == FoldKind::kReduction) {
+      StoreResults(to, to_step, F::Finish(strip.Fold(), length), rows);
+    } else if constexpr (F::kKind == FoldKind::kScan) {
+      strip.Scan(to);
+    } else {
+      strip.Rewrite(F::Prepare(strip.Fold(), length, a.eps), parameters[0], parameters[1], to);
+    }
+  };
   const auto fold = [&](const T* x, auto* out, I64 rows) SKUD_LAMBDA {
     if (ahead != 0) {
       SKUD_ROLLED
@@ -387,14 +400,10 @@ SKUD_FORCED void FoldStrips(const Arguments& a, I64 begin, I64 end) {
     }
     strip.Read(is_whole ? x : padded, is_whole ? pitch : length);
     if constexpr (F::kKind == FoldKind::kReduction) {
-      StoreResults(out, out_pitch, F::Finish(strip.Fold(), length), rows);
+      finish(out, out_pitch, rows);
     } else {
       T* const to = staging.For(out, rows * length);
-      if constexpr (F::kKind == FoldKind::kScan) {
-        strip.Scan(to);
-      } else {
-        strip.Rewrite(F::Prepare(strip.Fold(), length, a.eps), parameters[0], parameters[1], to);
-      }
+      finish(to, 1, rows);
       if (is_dense) return;
       staging.Withdraw(rows * length);
       for (I64 i = 0; i < length; ++i) {
@@ -406,8 +415,30 @@ SKUD_FORCED void FoldStrips(const Arguments& a, I64 begin, I64 end) {
     const T* const x = a.in + at.position(1);
     auto* const out = a.out + at.position(0);
     const I64 last = Min((first + strips) * kCount, a.rows);
+    I64 row = first * kCount;
+    // With rows of one or two, a strip is so little work that the tests above would be most of it.
+    if constexpr (Strip::kIsFixed) {
+      constexpr I64 kOutPitch = F::kKind == FoldKind::kReduction ? 1 : Strip::count;
+      const bool is_run = pitch == length && out_pitch == kOutPitch && (step == 1 || length == 1);
+      SKUD_ROLLED
+      for (; is_run && last - row >= kRunRows && x + (row + kRunRows) * length <= last_whole;
+           row += kRunRows) {
+        SKUD_ROLLED
+        for (I64 byte = 0; byte < kRunRows * length * kSize<T>; byte += kLineBytes)
+          Prefetch(x + row * length, ahead + byte);
+        auto* to = out + row * kOutPitch;
+        if constexpr (F::kKind != FoldKind::kReduction) {
+          if (a.streams != 0) to = staging.For(to, kRunRows * length);
+        }
+        SKUD_UNROLLED
+        for (I64 r = 0; r < kRunRows; r += kCount) {
+          strip.Read(x + (row + r) * length, length);
+          finish(to + r * kOutPitch, 1, kCount);
+        }
+      }
+    }
     SKUD_ROLLED
-    for (I64 row = first * kCount; row < last; row += kCount)
+    for (; row < last; row += kCount)
       fold(x + row * pitch, out + row * out_pitch, Min<I64>(last - row, kCount));
   });
 }
