@@ -117,7 +117,7 @@ TEST_P(VectorKernels, TakeShortRowsManyAtOnce) {
   ExpectShareRight({"sum f32:999x1 dims=1",
                     "softmax f32:999x1 dim=1",
                     "mean bf16:1024x2 dims=1",
-                    "argmax f32:999x2 dims=1",
+                    "argmax f32:999x2 dim=1",
                     "cumsum f32:999x2 dim=1",
                     "rms_norm f16:999x2:3x1 f16:2",
                     "log_softmax bf16:999x2 dim=1",

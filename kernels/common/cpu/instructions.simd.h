@@ -116,10 +116,11 @@ SKUD_FORCED Vec<U16, kLanes<V>> UpperHalves(V v) {
                  "v"(2 * Iota<Vec<U16, 2 * kLanes<V>>>() + 1));
     return out;
   } else if constexpr (kSize<V> == 32 && kHasAvx2) {
-    Vec<U64, 4> halves;  // Each 16 bytes has its own in its first word.
+    using Words = Vec<U64, kLanes<V> / 2>;
+    Words halves;  // Each 16 bytes has its own in its first word.
     SKUD_X86_ASM("vpshufb %2, %1, %0" : "=x"(halves) : "x"(v),
-                 "x"(Splat<Vec<U64, 4>>(0x0F0E0B0A07060302)));
-    return BitCast<Vec<U16, 8>>(__builtin_shufflevector(halves, halves, 0, 2));
+                 "x"(Splat<Words>(0x0F0E0B0A07060302)));
+    return BitCast<Vec<U16, kLanes<V>>>(__builtin_shufflevector(halves, halves, 0, 2));
   } else {
     return Convert<U16>(v >> 16);
   }
