@@ -210,7 +210,6 @@ void AppendPanelProduct(Recipe& recipe, const Task& task, const Family& family,
   if (variant.Get("d") != 0) recipe.guarantee = GuaranteeOfDots(task);
 }
 
-// Like a tensor core, the instruction has its own order and rounding.
 Knob DotsKnob(const Task& task, Element element, const Dims& extents) {
   if (element != Element::kBf16 || !task.device.host.has_bf16_dot || task.call.is_bit_stable())
     return {"d", {{0}}};
@@ -221,6 +220,7 @@ Knob DotsKnob(const Task& task, Element element, const Dims& extents) {
   return {"d", {{1}, {0, Prior::kGood, "dot products do twice the work an instruction"}}};
 }
 
+// Like a tensor core, the instruction has its own order and rounding.
 PrecisionGuarantee GuaranteeOfDots(const Task& task) {
   const std::array fragments{Type::Matrix({MatrixRole::kA, 1, 1, 2, Element::kBf16}),
                              Type::Matrix({MatrixRole::kAccumulator, 1, 1, 2, Element::kF32})};

@@ -10,7 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from skud.autotuning.subject import Unsafe
-from skud.autotuning.tensors import LOWEST_ADDRESS, address_of, is_copyable, is_numpy, is_torch, span_of
+from skud.autotuning.tensors import (
+    LOWEST_ADDRESS,
+    address_of,
+    distinct,
+    is_copyable,
+    is_numpy,
+    is_torch,
+    span_of,
+)
 from skud.autotuning.words import element_of
 
 # A GPU's memory lies here, and so does the CPU's, but for the heap of some builds of Python. That is lower,
@@ -80,7 +88,7 @@ class Addresses:
     @property
     def targets(self) -> list[Any]:
         """The tensors that they lead to."""
-        return list({id(one): one for one in self._targets.values()}.values())
+        return distinct(self._targets.values())
 
     def redirect(self, copies: dict[int, Any]) -> dict[int, Any]:
         """Has the tables' copies lead to the targets' copies. It gives the other addresses' likewise."""

@@ -9,7 +9,7 @@ from skud.autotuning.addresses import Addresses
 from skud.autotuning.block import Block
 from skud.autotuning.reach import Reach
 from skud.autotuning.subject import Call, Unsafe
-from skud.autotuning.tensors import is_copyable, is_torch, is_writable, span_of, values_in
+from skud.autotuning.tensors import distinct, is_copyable, is_torch, is_writable, span_of, values_in
 
 _MOST_TENSORS = 4096
 _CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
@@ -34,10 +34,6 @@ def blocks_of(tensors: list[Any], is_whole: bool = False) -> list[Block]:
     return [Block(*group) for group in groups]
 
 
-def _distinct(values: list[Any]) -> list[Any]:
-    return list({id(one): one for one in values}.values())
-
-
 class Copies:
     """Tensors that share memory still do. A kernel takes pointers, and so may reach all of a storage."""
 
@@ -48,10 +44,10 @@ class Copies:
         kinds = set() if takes_pointers else set(map(type, given))
         self.reach = Reach([call.function, call.reference, *self._callbacks], kinds)
         addresses = Addresses([*given, *self.reach.data])
-        self.tensors = _distinct([*filter(is_copyable, given), *addresses.targets])
+        self.tensors = distinct([*filter(is_copyable, given), *addresses.targets])
         """Those of the arguments, and then those that addresses lead to."""
-        every = _distinct([*self.tensors, *filter(is_copyable, self.reach.data)])
-        self.blocks = blocks_of(_distinct([*filter(is_writable, every), *addresses.tables]), takes_pointers)
+        every = distinct([*self.tensors, *filter(is_copyable, self.reach.data)])
+        self.blocks = blocks_of(distinct([*filter(is_writable, every), *addresses.tables]), takes_pointers)
         self._made = {id(one): one for one in self.tensors}
         for block in self.blocks:
             self._made |= block.copies

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from skud.autotuning.holders import attributes_of
@@ -75,6 +75,10 @@ def values_in(value: Any, in_any_object: bool = True) -> list[Any]:
 
 def tensors_in(value: Any) -> list[Any]:
     return list(filter(is_copyable, values_in(value)))
+
+
+def distinct(values: Iterable[Any]) -> list[Any]:
+    return list({id(one): one for one in values}.values())
 
 
 def snapshot(value: Any) -> Any:

@@ -90,7 +90,8 @@ class Trials:
     def _probe(self, runner: Runner) -> None:
         usual = self._run(runner)
         self._depends_on_variables = bool(self._copies.reach.changed()) and not self._repeats(runner, usual)
-        self._poison_outputs(runner, usual)
+        if not self._depends_on_variables:
+            self._poison_outputs(runner, usual)
         self._has_probed = True
 
     def _repeats(self, runner: Runner, usual: Result) -> bool:
