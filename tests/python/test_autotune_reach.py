@@ -5,6 +5,7 @@ import ctypes
 import dataclasses
 import functools
 import mmap
+import sys
 import threading
 import time
 import types
@@ -196,6 +197,21 @@ def test_a_variable_that_the_result_depends_on_is_put_back_and_named():
 
     with pytest.warns(RuntimeWarning, match="it changes STEP"):
         assert [stepping(), stepping()] == [1, 2]
+
+
+def test_a_tensor_of_a_module_that_the_function_imports_is_put_back_and_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "savings", types.ModuleType("savings"))
+    sys.modules["savings"].total = np.zeros(4)
+
+    @skud.autotune(space=WAYS)
+    def importing(way):
+        import savings
+
+        savings.total[:] += 1
+
+    with pytest.warns(RuntimeWarning, match="it changes total"):
+        importing()
+    assert sys.modules["savings"].total.tolist() == [1] * 4
 
 
 def test_a_total_that_is_made_on_demand_sees_one_call_and_a_cache_is_no_obstacle():

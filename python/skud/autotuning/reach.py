@@ -133,6 +133,10 @@ class Reach:
     def _walk(self) -> None:
         self.data, self.fixed = [], []
         pending = collections.deque((getattr(one, "__name__", "self"), one, True) for one in self._roots)
+        # An import inside a function gives the real module, and never a copy.
+        pending += (
+            (name, sys.modules[name], False) for name in sorted(self._attributes & sys.modules.keys())
+        )
         seen = set()
         while pending:
             name, value, is_free = pending.popleft()
