@@ -20,6 +20,7 @@ from agenda import FAILED, LEFT, TIMED_OUT, Agenda, Step
 BENCH = Path(__file__).resolve().parent.parent
 BUNDLE = BENCH.parent.parent
 SMALL = "'permute bf16:32x4x32x128 dims=0,2,1,3'"
+PYTHON = f"env PYTHONPATH=$PWD/package {shlex.quote(sys.executable)} -B"
 SLOW_TESTS = "Long|Length|Random"
 
 
@@ -42,7 +43,7 @@ def test_step(name: str, program: str = "gpu_test", tool: str = "", usual_s: flo
     """One test a process, since a fault spoils the context. With no GPU they would all skip, and pass."""
     sanitizer = f"compute-sanitizer --tool {tool} --error-exitcode 1 " if tool else ""
     command = f"{sanitizer}{program} --gtest_filter={name} | awk '1; /there is no GPU/ {{ exit 1 }}'"
-    return Step(f"{tool or 'test'}.{name.replace('/', '_')}", command, usual_s, 300)
+    return Step(f"{tool or 'test'}.{name.replace('/', '_')}", command, usual_s, 300, shares=True)
 
 
 def race_steps(name: str) -> Iterator[Step]:
@@ -53,28 +54,23 @@ def race_steps(name: str) -> Iterator[Step]:
     yield Step(f"chart.{name}", f"{report} {name}.json --chart {name}.svg", 3, 60, after=f"race.{name}")
 
 
-def python_steps() -> Iterator[Step]:
-    yield Step("python", quoted(BENCH / "gpu/build-python", sys.executable, "package"), 20, 180)
-    python = f"env PYTHONPATH=$PWD/package {quoted(sys.executable)} -B"
-    race = quoted(BENCH / "race/tensor_cores.py", BENCH / "workloads/tensor_cores.txt")
-    yield Step(
-        "race.tensor_cores",
-        f"with-daemon skud --tuning-budget 12 -- {python} {race}",
-        250,
-        560,
-        after="python",
-    )
-    yield Step(
-        "torch.races", f"{python} -m pytest package/tests/pytorch/test_races.py", 90, 400, after="python"
-    )
-    for name in ("tensors", "backend", "triton"):
-        tests = f"-m pytest package/tests/pytorch/test_{name}.py -k 'cuda or stream'"
-        yield Step(f"torch.{name}", f"{python} {tests}", 60, 400, after="python")
-    race = f"{python} {quoted(BENCH / 'race/triton_tuning.py')}"
-    yield Step("race.triton", f"with-daemon skud -- {race}", 60, 400, after="python")
-    race = f"{python} {quoted(BENCH / 'race/race_models.py')} --device cuda --json models.json"
+def torch_test_steps() -> Iterator[Step]:
+    pytest = f"{PYTHON} -m pytest -p no:cacheprovider"
+    for name in ("backend", "opinfo", "random_graphs", "limits", "tensors", "triton"):
+        tests = f"package/tests/pytorch/test_{name}.py -k 'cuda or stream'"
+        yield Step(f"torch.{name}", f"{pytest} {tests}", 30, 400, after="python", shares=True)
+
+
+def torch_race_steps() -> Iterator[Step]:
+    race = f"{PYTHON} {quoted(BENCH / 'race/tensor_cores.py', BENCH / 'workloads/tensor_cores.txt')}"
+    yield Step("race.tensor_cores", f"with-daemon skud --tuning-budget 12 -- {race}", 60, 560, after="python")
+    tests = f"{PYTHON} -m pytest package/tests/pytorch/test_races.py"
+    yield Step("torch.races", tests, 30, 400, after="python")
+    race = f"{PYTHON} {quoted(BENCH / 'race/triton_tuning.py')}"
+    yield Step("race.triton", f"with-daemon skud -- {race}", 30, 400, after="python")
+    race = f"{PYTHON} {quoted(BENCH / 'race/race_models.py')} --device cuda --json models.json"
     yield Step("race.models", f"with-daemon skud -- {race}", 200, 560, after="python")
-    report = f"{python} {quoted(BENCH / 'race/report_models.py')} models.json --chart models.svg"
+    report = f"{PYTHON} {quoted(BENCH / 'race/report_models.py')} models.json --chart models.svg"
     yield Step("chart.models", report, 3, 60, after="race.models")
 
 
@@ -86,23 +82,19 @@ def after_restart(program: str) -> Step:
 
 def steps() -> Iterator[Step]:
     tests = tests_of("gpu_test")
-    quick = [name for name in tests if not re.search(SLOW_TESTS, name)]
-    kernels = [name for name in quick if name.startswith("Cuda")]
+    kernels = [name for name in tests if name.startswith("Cuda") and not re.search(SLOW_TESTS, name)]
     yield Step("devices", "nvidia-smi && with-daemon skud -- skuctl status", 1, 120)
-    yield Step("selftest", "with-daemon skud -- skuctl selftest --device cuda:0", 20, 300)
-    yield from map(test_step, kernels)
-    yield from race_steps("layout")
-    yield from race_steps("compute")
-    yield from (test_step(name) for name in quick if name not in kernels)
-    yield from (test_step(name, tool="memcheck", usual_s=10) for name in kernels)
-    yield from race_steps("fused")
-    yield from race_steps("decode")
-    yield from race_steps("gemm")
-    yield from python_steps()
-    yield from (test_step(name, tool="racecheck", usual_s=10) for name in kernels)
+    yield Step("python", quoted(BENCH / "gpu/build-python", sys.executable, "package"), 20, 180, shares=True)
+    yield Step("selftest", "with-daemon skud -- skuctl selftest --device cuda:0", 20, 300, shares=True)
+    yield from torch_test_steps()
+    yield from map(test_step, tests)
+    for name in ("layout", "compute", "fused", "decode", "gemm"):
+        yield from race_steps(name)
+    yield from torch_race_steps()
     yield from map(after_restart, ("plan_latency", "launch_cost"))
     yield Step("idle", f"with-daemon skud --idle-timeout 1 -- {quoted(BENCH / 'gpu/idle')}", 5, 60)
-    yield from (test_step(name, usual_s=20) for name in tests if name not in quick)
+    for tool in ("memcheck", "racecheck"):
+        yield from (test_step(name, tool=tool, usual_s=10) for name in kernels)
     yield from (test_step(name, "large_test", usual_s=20) for name in tests_of("large_test") if "Gpu" in name)
     yield Step(
         "steadiness", f"with-daemon skud -- steadiness {quoted(BENCH / 'workloads/layout.txt')}", 120, 560
@@ -115,10 +107,13 @@ def main() -> int:
     parser.add_argument("--budget", type=float, default=1500, metavar="SECONDS", help="for this run; 1500")
     parser.add_argument("--only", type=re.compile, default="", metavar="REGEX", help="the steps to consider")
     parser.add_argument("--retry", action="store_true", help="run the steps that failed again")
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="tests at once")
     options = parser.parse_args()
+    if options.jobs < 1:
+        parser.error("--jobs must be at least 1")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(2))
     os.environ["PATH"] = f"{BUNDLE / 'bin'}:{os.environ['PATH']}"
-    agenda = Agenda(options.out.resolve(), options.budget, options.retry)
+    agenda = Agenda(options.out.resolve(), options.budget, options.retry, options.jobs)
     chosen = [step for step in steps() if options.only.search(step.name)]
     if not chosen:
         parser.error("no step matches --only")

@@ -37,6 +37,17 @@ class Agendas(unittest.TestCase):
         steps = [Step("cut", "sleep 600", 0, 600)]
         self.assertEqual(Agenda(self.folder, GRACE_S + 0.3, False).run(steps), [LEFT])
 
+    def test_runs_steps_that_share_at_once_and_any_other_alone(self) -> None:
+        meet = "touch {}; until [ -e {} ]; do sleep 0.01; done; sleep 0.2; echo x >>ended"
+        both_ended = "[ $(wc -l <ended) = 2 ]"
+        steps = [
+            Step("first", meet.format("a", "b") + "; touch made", 0, 60, shares=True),
+            Step("reader", "test -e made", 0, 60, after="first", shares=True),
+            Step("second", meet.format("b", "a"), 0, 60, shares=True),
+            Step("alone", both_ended, 0, 60),
+        ]
+        self.assertEqual(Agenda(self.folder, 600, False, jobs=4).run(steps), [PASSED] * 4)
+
 
 if __name__ == "__main__":
     unittest.main()
