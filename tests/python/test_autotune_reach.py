@@ -1,5 +1,7 @@
 """The caller's data sees one call of a tuned function, however the function reaches it."""
 
+import array
+import collections
 import contextlib
 import ctypes
 import dataclasses
@@ -21,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("error:skud cannot tune")
 WAYS = {"way": ["slow", "off", "fast"]}
 TOTAL = np.zeros(4)
 STEP = 0
+LOSS = 0.0
 
 
 def step_of(way):
@@ -199,9 +202,9 @@ def test_a_variable_that_the_result_depends_on_is_put_back_and_named():
         assert [stepping(), stepping()] == [1, 2]
 
 
-def test_a_tensor_of_a_module_that_the_function_imports_is_put_back_and_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "savings", types.ModuleType("savings"))
-    sys.modules["savings"].total = np.zeros(4)
+def test_a_tensor_of_a_module_that_the_function_imports_is_put_back_and_named(monkeypatch, tmp_path):
+    (tmp_path / "savings.py").write_text("import numpy\ntotal = numpy.zeros(4)\n")
+    monkeypatch.syspath_prepend(tmp_path)
 
     @skud.autotune(space=WAYS)
     def importing(way):
@@ -211,7 +214,7 @@ def test_a_tensor_of_a_module_that_the_function_imports_is_put_back_and_named(mo
 
     with pytest.warns(RuntimeWarning, match="it changes total"):
         importing()
-    assert sys.modules["savings"].total.tolist() == [1] * 4
+    assert sys.modules.pop("savings").total.tolist() == [1] * 4
 
 
 def test_a_total_that_is_made_on_demand_sees_one_call_and_a_cache_is_no_obstacle():
@@ -225,8 +228,7 @@ def test_a_total_that_is_made_on_demand_sees_one_call_and_a_cache_is_no_obstacle
     def caching(way):
         return cache.setdefault(way, np.ones(4)) * step_of(way)
 
-    with pytest.warns(RuntimeWarning, match="it changes totals"):
-        summing()
+    summing()
     assert totals["all"].tolist() == caching().tolist() == [1] * 4 and caching.best_config == {"way": "fast"}
 
 
@@ -260,3 +262,205 @@ def test_a_tensor_of_a_class_is_named_and_put_back_unless_another_thread_may_hav
         else:
             with pytest.raises(skud.Error, match="it changes balance.*nothing was put back"):
                 Ledger().credit()
+
+
+def global_total():
+    global LOSS
+    LOSS = 0.0
+
+    def add(value):
+        global LOSS
+        LOSS += value
+
+    return add, lambda: LOSS
+
+
+def closed_total():
+    total = 0
+
+    def add(value):
+        nonlocal total
+        total += int(value)
+
+    return add, lambda: total
+
+
+def keyed_total(totals):
+    def add(value):
+        totals["loss"] += value
+
+    return add, lambda: totals["loss"]
+
+
+def new_attribute():
+    meter = types.SimpleNamespace()
+    return lambda value: setattr(meter, "loss", getattr(meter, "loss", 0) + value), lambda: meter.loss
+
+
+def history(values):
+    return lambda value: values.append(value), lambda: sum(values)
+
+
+def seen_values():
+    seen = set()
+    return lambda value: seen.add(value), lambda: sum(seen)
+
+
+TOTALS = {
+    "global": global_total,
+    "closure": closed_total,
+    "dict": lambda: keyed_total({"loss": 0.0}),
+    "defaultdict": lambda: keyed_total(collections.defaultdict(float)),
+    "counter": lambda: keyed_total(collections.Counter()),
+    "attribute": new_attribute,
+    "list": lambda: history([]),
+    "deque": lambda: history(collections.deque([0.0], maxlen=3)),
+}
+
+
+@contextlib.contextmanager
+def beside_a_thread(work):
+    def repeat():
+        while not stop.wait(0.001):
+            work()
+
+    stop, thread = threading.Event(), threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+@pytest.mark.parametrize("is_alone", [True, False])
+@pytest.mark.parametrize("kind", TOTALS)
+def test_a_total_of_plain_numbers_sees_one_right_call(kind, is_alone):
+    add, read = TOTALS[kind]()
+
+    @skud.autotune(space=WAYS, key=["case"])
+    def accumulating(case, x, way):
+        add(float(x.sum()) * step_of(way))
+
+    with contextlib.nullcontext() if is_alone else beside_a_thread(lambda: None):
+        accumulating(f"{kind}{is_alone}", np.full(4, 2.0))
+    assert read() == 8 and accumulating.best_config == {"way": "fast"}
+
+
+def test_sets_buffers_flags_and_a_class_see_one_call():
+    class Meter:
+        loss = 0.0
+
+    (see, seen), values, state = seen_values(), array.array("d"), {"highest": 0.0, "overflowed": False}
+
+    @skud.autotune(space=WAYS)
+    def metered(x, way):
+        result = x.max() * step_of(way)
+        see(float(result))
+        values.append(result)
+        Meter.loss += float(result)
+        state.update(highest=max(state["highest"], result), overflowed=state["overflowed"] or result > 3)
+        return result
+
+    assert metered(np.full(4, 2.0)) == seen() == sum(values) == Meter.loss == 2
+    assert state == {"highest": 2, "overflowed": False} and metered.best_config == {"way": "fast"}
+
+
+def test_a_count_a_log_and_a_cache_of_kernels_show_trials_and_a_time_judges_none():
+    calls, log, kernels, built, spent = [0], [], {}, [], {"seconds": 0.0, "tiles": 0}
+
+    @skud.autotune(space=WAYS)
+    def logging(way):
+        began = time.perf_counter()
+        calls[0] += 1
+        log.append(f"trying {way}")
+        if way not in kernels:
+            built.append(way)
+            kernels[way] = functools.partial(step_of, way)
+        result = kernels[way]()
+        spent.update(seconds=spent["seconds"] + time.perf_counter() - began, tiles=spent["tiles"] + len(way))
+        return result
+
+    assert logging() == 1 and logging.best_config == {"way": "fast"}
+    assert calls[0] == len(log) > 4 and sorted(built) == sorted(WAYS["way"]) and spent["tiles"] == 4
+
+
+def test_a_total_that_looks_like_a_setting_at_first_sees_one_call():
+    totals = {"items": 0}
+
+    @skud.autotune(space={"block": [64, 32]})
+    def counting(x, block):
+        totals["items"] += x.size
+
+    counting(np.ones(64))
+    assert totals == {"items": 64}
+
+
+def test_what_another_thread_adds_to_a_total_is_kept():
+    totals, added = {"ours": 0.0, "theirs": 0.0}, []
+
+    def add():
+        totals["theirs"] += 0.5
+        added.append(0.5)
+
+    @skud.autotune(space=WAYS)
+    def reading(way):
+        return step_of(way) * len(totals)
+
+    @skud.autotune(space=WAYS)
+    def writing(way):
+        totals["ours"] += 2.5 * step_of(way)
+
+    @skud.autotune(space=WAYS)
+    def clashing(way):
+        totals["theirs"] += 2.0
+        time.sleep(0.05)
+
+    with beside_a_thread(add):
+        assert reading() == 2
+        writing()
+    assert totals == {"ours": 2.5, "theirs": sum(added)} and writing.best_config == {"way": "fast"}
+    with beside_a_thread(add), pytest.raises(skud.Error, match="it changes totals.*nothing was put back"):
+        clashing()
+
+
+def test_a_tensor_that_only_a_cache_holds_sees_one_call():
+    @functools.lru_cache(4)
+    def buffer_of(count):
+        return np.zeros(count)
+
+    @skud.autotune(space=WAYS)
+    def cached(way):
+        buffer_of(4)[:] += step_of(way)
+        return buffer_of(4).sum()
+
+    assert cached() == 4 and buffer_of(4).tolist() == [1] * 4 and cached.best_config == {"way": "fast"}
+
+
+def test_an_argument_that_holds_a_lock_sees_one_call():
+    class Meter:
+        def __init__(self):
+            self.lock, self.loss, self.values = threading.Lock(), 0.0, np.zeros(4)
+
+        @skud.autotune(space=WAYS)
+        def add(self, value, way):
+            with self.lock:
+                self.loss += value * step_of(way)
+                self.values += step_of(way)
+
+    meter = Meter()
+    meter.add(2.5)
+    assert meter.loss == 2.5 and meter.values.tolist() == [1] * 4 and Meter.add.best_config == {"way": "fast"}
+
+
+def test_an_iterator_that_cannot_be_copied_loses_no_item(tmp_path):
+    (tmp_path / "numbers").write_text("1\n2\n")
+    batches = (number for number in range(9))
+    summed = skud.autotune(space=WAYS, key=["case"])(lambda case, items, way: sum(map(int, items)))
+    with pytest.warns(RuntimeWarning, match="would use up the iterator batches"):
+        assert skud.autotune(space=WAYS)(lambda way: next(batches))() == 0
+    with pytest.warns(RuntimeWarning, match="would use up"):
+        assert summed("generator", batches) == 36
+    with pytest.warns(RuntimeWarning, match="would use up"), (tmp_path / "numbers").open() as file:
+        assert summed("file", file) == 3
+    assert summed("list", iter([1, 2])) == 3

@@ -13,8 +13,8 @@ from skud._errors import Error, NoDaemon
 from skud._library import Json
 from skud.autotuning import local_race
 from skud.autotuning.subject import CannotTry, Subject, Unsafe
+from skud.autotuning.threads import OWN_THREAD
 from skud.autotuning.trials import DeviceLost, Trials
-from skud.autotuning.watch import OWN_THREAD
 
 _USUAL_TRIALS = 100
 _GRACE_S = 60.0

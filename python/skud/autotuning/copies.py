@@ -9,7 +9,15 @@ from skud.autotuning.addresses import Addresses
 from skud.autotuning.block import Block
 from skud.autotuning.reach import Reach
 from skud.autotuning.subject import Call, Unsafe
-from skud.autotuning.tensors import distinct, is_copyable, is_torch, is_writable, span_of, values_in
+from skud.autotuning.tensors import (
+    distinct,
+    is_copyable,
+    is_torch,
+    is_writable,
+    span_of,
+    tensors_in,
+    values_in,
+)
 
 _MOST_TENSORS = 4096
 _CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
@@ -34,15 +42,26 @@ def blocks_of(tensors: list[Any], is_whole: bool = False) -> list[Block]:
     return [Block(*group) for group in groups]
 
 
+def _resists_copying(argument: Any) -> bool:
+    try:
+        copy.deepcopy(argument, {id(one): one for one in tensors_in(argument)})
+    except (TypeError, RuntimeError, copy.Error):
+        return True
+    return False
+
+
 class Copies:
     """Tensors that share memory still do. A kernel takes pointers, and so may reach all of a storage."""
 
     def __init__(self, call: Call, takes_pointers: bool) -> None:
         self._call, self._takes_pointers = call, takes_pointers
         given = values_in((call.args, call.kwargs), not takes_pointers)
-        self._callbacks = [one for one in given if isinstance(one, _CALLBACKS) and not takes_pointers]
+        # These are followed as globals are.
+        self._followed = [one for one in given if isinstance(one, _CALLBACKS) and not takes_pointers]
+        if not takes_pointers:
+            self._followed += filter(_resists_copying, (*call.args, *call.kwargs.values()))
         kinds = set() if takes_pointers else set(map(type, given))
-        self.reach = Reach([call.function, call.reference, *self._callbacks], kinds)
+        self.reach = Reach([call.function, call.reference, *self._followed], kinds)
         addresses = Addresses([*given, *self.reach.data])
         self.tensors = distinct([*filter(is_copyable, given), *addresses.targets])
         """Those of the arguments, and then those that addresses lead to."""
@@ -75,6 +94,10 @@ class Copies:
         """The functions' variables are again as the caller left them."""
         self._reached = self.reach.copied(self._made)
 
+    def of_holder(self, holder: int) -> Any:
+        """By its id, the copy that runs have of a container, a cell or a namespace. None if they share it."""
+        return self._reached.get(holder)
+
     def rebound(self) -> dict[Any, Any]:
         """What runs have put in place of the tensors of those variables."""
         return self.reach.rebound(self._reached)
@@ -82,11 +105,9 @@ class Copies:
     def call(self) -> Call:
         """Over the same tensors each time. Any other argument is copied afresh, if it can be."""
         call = self._call
-        function, reference, *callbacks = (
-            self._reached.get(id(one), one) for one in (call.function, call.reference, *self._callbacks)
-        )
+        function, reference = (self._reached.get(id(one), one) for one in (call.function, call.reference))
         made = self._made | {
-            id(old): new for old, new in zip(self._callbacks, callbacks, strict=True) if new is not old
+            key: self._reached[key] for key in map(id, self._followed) if key in self._reached
         }
 
         def copied(value: Any) -> Any:

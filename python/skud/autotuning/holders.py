@@ -12,7 +12,7 @@ from typing import Any
 Parts = dict[Any, Any]
 """What one holds, by key, position or attribute."""
 
-DICTS = (dict, collections.OrderedDict, collections.defaultdict)
+DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 LISTS = (list, collections.deque)
 ABSENT = object()
 
@@ -25,6 +25,8 @@ def part_of(holder: Any, key: Any) -> Any:
     with contextlib.suppress(LookupError, AttributeError, ValueError):
         if isinstance(holder, dict):
             return dict.get(holder, key, ABSENT)
+        if isinstance(holder, set):
+            return key if key in holder else ABSENT
         return holder[key] if type(key) is int else object.__getattribute__(holder, key)
     return ABSENT
 
@@ -51,11 +53,18 @@ def fill(holder: Any, old: Parts, new: Parts) -> None:
     elif isinstance(holder, dict):
         for key in old.keys() - new.keys():
             del holder[key]
+        for key, value in new.items():
+            holder[key] = value
+    elif isinstance(holder, set):
+        holder -= old.keys() - new.keys()
         holder.update(new)
     else:
+        base: Any = type if inspect.isclass(holder) else object
+        for key in old.keys() - new.keys() - {"__class__"}:
+            base.__delattr__(holder, key)
         for key, value in new.items():
             if old.get(key, ABSENT) is not value:
-                (type if inspect.isclass(holder) else object).__setattr__(holder, key, value)
+                base.__setattr__(holder, key, value)
 
 
 def _fresh(code: types.CodeType) -> types.CodeType:
@@ -70,7 +79,7 @@ def shell_of(value: Any) -> Any:
     kind = type(value)
     if issubclass(kind, tuple | types.MethodType | functools.partial | types.FunctionType):
         return None
-    if kind in DICTS or kind in LISTS:
+    if kind in (*DICTS, *LISTS, set):
         return copy.copy(value)
     if kind is types.CellType:
         return types.CellType()

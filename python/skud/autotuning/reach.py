@@ -4,17 +4,23 @@ Trials get copies of the functions, whose variables lead to copies of those tens
 tensor is shared with the caller, so caches stay warm.
 """
 
+import array
 import collections
+import contextlib
 import copy
 import dis
 import functools
 import inspect
+import io
+import itertools
 import sys
 import types
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from skud.autotuning import source
+from skud.autotuning.caches import CACHE, CopyingCache
 from skud.autotuning.holders import (
     ABSENT,
     DICTS,
@@ -27,6 +33,7 @@ from skud.autotuning.holders import (
     shell_of,
     slots_of,
 )
+from skud.autotuning.subject import Unsafe
 from skud.autotuning.tensors import is_copyable, is_inert, is_writable, tensors_in
 
 _FRAMEWORKS = ("skud", "torch", "numpy")
@@ -42,8 +49,10 @@ _WRAPPERS = {
 
 
 def _is_copied_whole(value: Any) -> bool:
-    """CuPy's arrays, and generators of random numbers."""
+    """Python's buffers, CuPy's arrays, and generators of random numbers."""
     kind = type(value)
+    if kind in (bytearray, array.array):
+        return True
     is_known = source.package_of(kind) in ("random", "numpy", "torch", "cupy")
     return (
         is_known
@@ -52,13 +61,35 @@ def _is_copied_whole(value: Any) -> bool:
     )
 
 
+def _is_used_up(value: Any) -> bool:
+    """An iterator that no copy can stand in for, and whose items would be lost."""
+    kind = type(value)
+    if issubclass(kind, io.IOBase):
+        return not value.closed and not value.writable()
+    return hasattr(kind, "__next__") and kind not in (itertools.count, itertools.cycle, itertools.repeat)
+
+
 @functools.lru_cache(4096)
-def _names_in(code: types.CodeType) -> tuple[set[str], set[str]]:
-    """Its globals, and all that may be attributes."""
+def _names_in(code: types.CodeType) -> tuple[set[str], set[str], list[tuple[Any, ...]]]:
+    """Its globals, all that may be attributes, and each import's level, names and module."""
     codes = list(source.codes_in(code))
-    steps = (step for one in codes for step in dis.get_instructions(one))
+    steps = [step for one in codes for step in dis.get_instructions(one) if step.opname != "EXTENDED_ARG"]
+    imports = [
+        tuple(one.argval for one in steps[at - 2 : at + 1])
+        for at, step in enumerate(steps)
+        if step.opname == "IMPORT_NAME"
+    ]
     words = (word for one in codes for word in (*one.co_names, *one.co_consts) if isinstance(word, str))
-    return {step.argval for step in steps if step.opname.endswith("_GLOBAL")}, set(words)
+    return {step.argval for step in steps if step.opname.endswith("_GLOBAL")}, set(words), imports
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    holder: Any
+    then: Parts
+    now: Parts
+    keys: list[Any]
 
 
 class Reach:
@@ -69,12 +100,17 @@ class Reach:
         self._names: dict[int, set[str]] = {}  # Of a namespace, only these count.
         self._nodes: dict[int, tuple[str, Any, Parts]] = {}
         self._holders: dict[int, set[int]] = collections.defaultdict(set)
+        self._imported: dict[str, Any] = {}
+        self._caches: list[Any] = []
+        self._shared: set[int] = set()  # The holders that cannot be copied.
+        self.private: set[int] = set()
+        """The ids of holders that trials get copies of, though they lead to no tensor."""
         self.data: list[Any] = []
         """Tensors, and integers that may be addresses."""
         self.fixed: list[tuple[str, Any]] = []
         """By name, the tensors that are reached through what cannot be copied, such as a class."""
         count = -1
-        while count != (count := len(self._attributes) + sum(map(len, self._names.values()))):
+        while count != (count := sum(map(len, (self._attributes, self._imported, *self._names.values())))):
             self._walk()
         self._whole = list(filter(_is_copied_whole, self.data))
 
@@ -88,11 +124,13 @@ class Reach:
         """Those that may matter, and whether a copy of it can have others."""
         kind = type(value)
         if id(value) in self._names:
-            return {name: value[name] for name in sorted(self._names[id(value)]) if name in value}, True
+            return {name: value[name] for name in sorted(self._names[id(value)] & value.keys())}, True
         if issubclass(kind, dict):
             return dict(dict.items(value)), kind in DICTS  # A subclass may make values on demand.
         if issubclass(kind, (tuple, *LISTS)):
             return dict(enumerate(value)), kind in (tuple, *LISTS) or hasattr(kind, "_fields")
+        if kind is set:
+            return {one: one for one in list(value)}, True
         if kind in _WRAPPERS:
             return parts_named(value, _WRAPPERS[kind]), True
         if kind is types.FunctionType and self._is_own(value.__globals__.get("__name__", "")):
@@ -102,9 +140,15 @@ class Reach:
         return self._parts_of_object(value)
 
     def _parts_of_function(self, function: types.FunctionType) -> Parts:
-        names, attributes = _names_in(function.__code__)
+        names, attributes, imports = _names_in(function.__code__)
         self._names.setdefault(id(function.__globals__), set()).update(names)
         self._attributes |= attributes
+        for level, wanted, name in imports:
+            # A module that a trial was first to import would have no earlier state to go back to.
+            if level or self._is_own(name):
+                with contextlib.suppress(Exception):
+                    module = __import__(name, function.__globals__, None, wanted or (), level)
+                    self._imported[module.__name__] = module
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         return cells | parts_named(function, ("__globals__", "__defaults__", "__kwdefaults__", "__dict__"))
 
@@ -126,17 +170,17 @@ class Reach:
             tensors = {name: one for name, one in attributes.items() if is_copyable(one) and not is_module}
             return tensors | {"__wrapped__": source.wrapped_by(value) if callable(value) else None}, False
         if "__dict__" in parts and not is_model:
-            self._names.setdefault(id(attributes), set()).update(self._attributes & attributes.keys())
+            self._names.setdefault(id(attributes), set()).update(self._attributes)
         is_plain = inspect.getattr_static(kind, "__new__") is object.__new__ and not hasattr(kind, "__del__")
         return parts | {"__class__": kind}, is_plain or kind in (types.ModuleType, types.SimpleNamespace)
 
     def _walk(self) -> None:
-        self.data, self.fixed = [], []
-        pending = collections.deque((getattr(one, "__name__", "self"), one, True) for one in self._roots)
-        # An import inside a function gives the real module, and never a copy.
-        pending += (
-            (name, sys.modules[name], False) for name in sorted(self._attributes & sys.modules.keys())
+        self.data, self.fixed, self._caches = [], [], []
+        pending = collections.deque(
+            (getattr(one, "__name__", type(one).__name__), one, True) for one in self._roots
         )
+        # An import inside a function gives the real module, and never a copy.
+        pending += ((name, module, False) for name, module in self._imported.items())
         seen = set()
         while pending:
             name, value, is_free = pending.popleft()
@@ -149,8 +193,14 @@ class Reach:
                 elif is_copyable(value) and is_writable(value):
                     self.fixed.append((name, value))
                 continue
+            if _is_used_up(value):
+                raise Unsafe(f"trials would use up the iterator {name}")
             parts, can_copy = self._parts_of(value)
             self._nodes[id(value)] = name, value, parts
+            if not can_copy:
+                self._shared.add(id(value))
+            if is_free and type(value) is CACHE and self._is_own(value.__module__ or "functools"):
+                self._caches.append(value)
             for key, part in parts.items():
                 if not is_inert(part):
                     is_name = isinstance(key, str) and key[:2] != "__" and key != "cell_contents"
@@ -162,8 +212,9 @@ class Reach:
         """By id, a copy of each thing that leads to one of `copies`."""
         made = {id(one): new for one in self.data if (new := copies.get(id(one), one)) is not one}
         made |= {id(one): copy.deepcopy(one) for one in self._whole}
-        holders: set[int] = set()
-        pending = list(made)
+        made |= {id(one): CopyingCache(one) for one in self._caches}
+        holders = self.private - self._shared
+        pending = [*made, *holders]
         while pending:
             found = self._holders[pending.pop()] - holders
             holders |= found
@@ -175,7 +226,7 @@ class Reach:
             kind, parts = type(value), self._nodes[id(value)][2]
             if (shell := shell_of(value)) is not None:
                 made[id(value)] = shell
-                old = parts if isinstance(value, dict) else {"__class__": kind}
+                old = self._parts_of(value)[0] if isinstance(value, dict | set) else {"__class__": kind}
                 fill(shell, old, {clone(key): clone(part) for key, part in parts.items()})
                 return shell
             built = built_like(value, {key: clone(part) for key, part in parts.items()})
@@ -197,30 +248,32 @@ class Reach:
         )
         return {place: value for place, value, given in now if value is not given or not is_copyable(given)}
 
-    def _changes(self) -> list[tuple[str, Any, Parts, Parts]]:
-        changes = []
-        for name, value, then in self._nodes.values():
-            now = self._parts_of(value)[0]
-            keys = [
-                key for key in then.keys() | now.keys() if then.get(key, ABSENT) is not now.get(key, ABSENT)
-            ]
-            if keys:
-                changes.append((keys[0] if id(value) in self._names else name, value, now, then))
-        return changes
+    def is_in_code(self, text: str) -> bool:
+        return text in self._attributes
 
-    def changed(self) -> list[str]:
-        """The names of the caller's variables and containers that hold other things than at first."""
-        return [name for name, *_ in self._changes()]
+    def parts(self) -> dict[int, Parts]:
+        """By its id, what each of the caller's containers, cells and namespaces holds now."""
+        return {key: self._parts_of(value)[0] for key, (_, value, _) in self._nodes.items()}
+
+    def changes(self, since: dict[int, Parts] | None = None) -> list[Change]:
+        """Since the start, or since those parts were taken."""
+        changes = []
+        for holder, now in self.parts().items():
+            name, value, first = self._nodes[holder]
+            then = since[holder] if since else first
+            keys = [key for key in then | now if then.get(key, ABSENT) is not now.get(key, ABSENT)]
+            if keys:
+                changes.append(Change(keys[0] if holder in self._names else name, value, then, now, keys))
+        return changes
 
     def new_tensors(self) -> dict[Any, list[Any]]:
         """Those that the caller's variables and containers have gained, by their places."""
         return {
-            (id(value), key): tensors_in(part)
-            for _, value, now, then in self._changes()
-            for key, part in now.items()
-            if part is not then.get(key)
+            (id(change.holder), key): tensors_in(change.now.get(key))
+            for change in self.changes()
+            for key in change.keys
         }
 
     def put_back(self) -> None:
-        for _, value, now, then in self._changes():
-            fill(value, now, then)
+        for change in self.changes():
+            fill(change.holder, change.now, change.then)

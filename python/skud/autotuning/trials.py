@@ -13,6 +13,7 @@ from skud.autotuning.block import Block
 from skud.autotuning.copies import Copies
 from skud.autotuning.subject import Call, CannotTry, Subject
 from skud.autotuning.tensors import is_float, snapshot, tensors_in
+from skud.autotuning.totals import Totals, steady_places
 from skud.autotuning.watch import Watch
 
 # Each holds a copy of all that was written.
@@ -47,6 +48,7 @@ class Trials:
         try:
             self._copies = Copies(subject.call, subject.takes_pointers)
             self._watch = Watch(self._copies.reach)
+            self._totals = Totals(self._copies)
         except CannotTry:
             raise
         except Exception as error:
@@ -54,6 +56,8 @@ class Trials:
         self.restore_randomness = self._machine.random_state()
         self._usual_tolerance = agreement.usual_tolerance(self._copies.tensors)
         self._written: set[Block] = set()
+        self._runs = 0
+        self._compared: set[Any] = set()  # The places of totals that are part of a result.
         self._has_probed = False
         self._depends_on_variables = False
         self._right: Result | None = None
@@ -70,10 +74,14 @@ class Trials:
         copies.renew()
         call = copies.call()
         self.restore_randomness()
+        self._runs += 1
         with runner(call) as launch:
             returned = launch()
             self._machine.finish(returned)
             blocks, rebound = {}, snapshot(copies.rebound())
+            rebound |= {
+                place: one for place, one in self._totals.results().items() if place in self._compared
+            }
             for block in copies.blocks:
                 start = block.start
                 blocks[block] = Written(snapshot(block.now) if block.has_changed() else start, start)
@@ -89,7 +97,11 @@ class Trials:
 
     def _probe(self, runner: Runner) -> None:
         usual = self._run(runner)
-        self._depends_on_variables = bool(self._copies.reach.changed()) and not self._repeats(runner, usual)
+        if totals := self._totals.results():
+            has_no_other = self._run(runner).returned is None and not self._written
+            self._compared = steady_places(totals, self._totals.results(), with_integers=has_no_other)
+            usual = self._run(runner)
+        self._depends_on_variables = bool(self._copies.reach.changes()) and not self._repeats(runner, usual)
         if not self._depends_on_variables:
             self._poison_outputs(runner, usual)
         self._has_probed = True
@@ -172,9 +184,29 @@ class Trials:
         return {"outcome": "OUTCOME_UNBUILT", "detail": _summary(error)}
 
     def check(self, name: str) -> Json:
-        report = self._check(self._runner(name))
+        runner = self._runner(name)
+        report = None if self._has_probed else self._guarded(name, lambda: self._try(runner))
+        return report or self._guarded(name, lambda: self._check(runner))
+
+    def _guarded(self, name: str, step: Callable[[], Json]) -> Json:
+        self._runs = 0
+        report = step()
         self._watch.verify(self._depends_on_variables)
+        self._settle(name, self._runs)
         return report
+
+    def _settle(self, name: str, runs: float) -> None:
+        settings = self._subject.space.find(name)
+        values = list(settings.values()) if isinstance(settings, dict) else []
+        self._totals.settle(values, runs, lambda: self._run(self._runner(name)))
+
+    def _try(self, runner: Runner) -> Json:
+        """A single run, which shows what else needs copying. It reports only a failure."""
+        try:
+            self._run(runner)
+        except Exception as error:
+            return self._failure(error)
+        return {}
 
     def _check(self, runner: Runner) -> Json:
         try:
@@ -205,9 +237,9 @@ class Trials:
 
         own = self._subject.benchmark
         try:
-            return {
-                "outcome": "OUTCOME_TIMED",
-                "time_us": own(whole_run) if own else self._machine.sample_us(launches),
-            }
+            time_us = own(whole_run) if own else self._machine.sample_us(launches)
+            report = {"outcome": "OUTCOME_TIMED", "time_us": time_us}
         except Exception as error:
-            return self._failure(error)
+            report = self._failure(error)
+        self._settle(name, math.inf)
+        return report
