@@ -15,9 +15,10 @@ from skud._errors import BadProblem
 from skud._library import Json
 from skud.autotuning import source, words
 from skud.autotuning.conversation import Choices
-from skud.autotuning.machine import machine_of
+from skud.autotuning.machine import Cpu, machine_of, uses_a_gpu
+from skud.autotuning.reach import Reach
 from skud.autotuning.space import Listed, Restriction, Settings, space_of
-from skud.autotuning.subject import Call, Options, Subject
+from skud.autotuning.subject import Call, Options, Subject, Unsafe
 from skud.autotuning.tensors import tensors_in
 from skud.autotuning.words import facts_of
 
@@ -114,6 +115,9 @@ class TunedFunction:
             for position, name, default in self._places
         ]
         machine = machine_of([*args, *kwargs.values(), *tensors_in((args, kwargs))])
+        if type(machine) is Cpu and uses_a_gpu() and not tensors_in((args, kwargs)):
+            with contextlib.suppress(Unsafe):  # Its trials say so.
+                machine = machine_of(Reach([self._function, None], ()).data)
         reference = self._options.reference
         return Subject(
             " ".join([words.name_of(source.plain_function(self._function)), *key]),

@@ -10,6 +10,7 @@ from typing import Any
 
 from skud import _library
 from skud._library import Json
+from skud.autotuning.tensors import tensors_in
 
 Launches = Callable[[], contextlib.AbstractContextManager[Callable[[], Any]]]
 """Each call makes one run ready. Only what it then gives is timed."""
@@ -29,6 +30,8 @@ class Cpu:
         """Waits for its work. It raises if the device is lost."""
         if hasattr(result, "block_until_ready"):
             result.block_until_ready()
+        elif uses_a_gpu() and type(machine := machine_of(tensors_in(result))) is not Cpu:
+            machine.finish()
 
     def sample_us(self, launches: Launches) -> float:
         times: list[float] = []
@@ -115,6 +118,11 @@ class TorchGpu(Cpu):
         yield from super().generators()
         generator = self._torch.cuda.default_generators[self._index]
         yield generator.get_state, generator.set_state
+
+
+def uses_a_gpu() -> bool:
+    torch = sys.modules.get("torch")
+    return "cupy" in sys.modules or (torch is not None and torch.cuda.is_initialized())
 
 
 def machine_of(values: Iterable[Any]) -> Cpu:

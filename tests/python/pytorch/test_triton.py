@@ -53,3 +53,30 @@ def test_a_global_model_sees_one_call_and_may_be_compiled_in_a_trial(own):
         print(*(trial.outcome for trial in skud.explain(plan.problem).trials))
     """
     assert own.run(program) == "1 0.20 [5.0, 5.0, 5.0]\ntimed timed"
+
+
+@NO_GPU
+def test_a_function_with_no_tensor_as_an_argument_is_timed_to_the_end_of_its_cuda_work(own):
+    own.start()
+    program = """
+        import time, torch, skud
+
+        total = torch.zeros(4, device="cuda")
+
+        def work(way):
+            torch.cuda._sleep(20_000_000) if way == "queues" else time.sleep(0.001)
+
+        @skud.autotune(space={"way": ["queues", "waits"]})
+        def named(way):
+            work(way)
+            total.add_(1)
+
+        @skud.autotune(space={"way": ["queues", "waits"]})
+        def made(way):
+            work(way)
+            return torch.ones(4, device="cuda")
+
+        named(), made()
+        print(named.best_config["way"], made.best_config["way"], total.sum().item())
+    """
+    assert own.run(program) == "waits waits 4.0"
