@@ -10,6 +10,7 @@ import contextlib
 import copy
 import dis
 import functools
+import importlib.util
 import inspect
 import io
 import itertools
@@ -70,14 +71,12 @@ def _is_used_up(value: Any) -> bool:
 
 
 @functools.lru_cache(4096)
-def _names_in(code: types.CodeType) -> tuple[set[str], set[str], list[tuple[Any, ...]]]:
-    """Its globals, all that may be attributes, and each import's level, names and module."""
+def _names_in(code: types.CodeType) -> tuple[set[str], set[str], list[tuple[int, str]]]:
+    """Its globals, all that may be attributes, and each import's level and module."""
     codes = list(source.codes_in(code))
     steps = [step for one in codes for step in dis.get_instructions(one) if step.opname != "EXTENDED_ARG"]
     imports = [
-        tuple(one.argval for one in steps[at - 2 : at + 1])
-        for at, step in enumerate(steps)
-        if step.opname == "IMPORT_NAME"
+        (steps[at - 2].argval, step.argval) for at, step in enumerate(steps) if step.opname == "IMPORT_NAME"
     ]
     words = (word for one in codes for word in (*one.co_names, *one.co_consts) if isinstance(word, str))
     return {step.argval for step in steps if step.opname.endswith("_GLOBAL")}, set(words), imports
@@ -143,14 +142,21 @@ class Reach:
         names, attributes, imports = _names_in(function.__code__)
         self._names.setdefault(id(function.__globals__), set()).update(names)
         self._attributes |= attributes
-        for level, wanted, name in imports:
-            # A module that a trial was first to import would have no earlier state to go back to.
-            if level or self._is_own(name):
-                with contextlib.suppress(Exception):
-                    module = __import__(name, function.__globals__, None, wanted or (), level)
-                    self._imported[module.__name__] = module
+        for level, name in imports:
+            with contextlib.suppress(Exception):
+                self._note_import(
+                    importlib.util.resolve_name("." * level + name, function.__globals__.get("__package__"))
+                )
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         return cells | parts_named(function, ("__globals__", "__defaults__", "__kwdefaults__", "__dict__"))
+
+    def _note_import(self, name: str) -> None:
+        """A script that a trial was first to import would have no earlier state to go back to."""
+        if self._is_own(name):
+            spec = None if name in sys.modules else importlib.util.find_spec(name.partition(".")[0])
+            if spec and "-packages" not in str(spec.origin):
+                importlib.import_module(name)
+            self._imported[name] = sys.modules[name]
 
     def _parts_of_class(self, kind: type) -> Parts:
         if not self._is_own(source.package_of(kind)):
