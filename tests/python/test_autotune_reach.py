@@ -7,6 +7,7 @@ import ctypes
 import dataclasses
 import functools
 import mmap
+import queue
 import sys
 import threading
 import time
@@ -46,6 +47,12 @@ class Account:
 
     def add(self, step):
         self.total += step
+
+
+@dataclasses.dataclass
+class Meter:
+    loss: float = 0.0
+    steps: int = 0
 
 
 def rebind_total(step):
@@ -368,11 +375,13 @@ def test_sets_buffers_flags_and_a_class_see_one_call():
 
 def test_a_count_a_log_and_a_cache_of_kernels_show_trials_and_a_time_judges_none():
     calls, log, kernels, built, spent = [0], [], {}, [], {"seconds": 0.0, "tiles": 0}
+    marks = []
 
     @skud.autotune(space=WAYS)
     def logging(way):
         began = time.perf_counter()
         calls[0] += 1
+        marks.append(None)
         log.append(f"trying {way}")
         if way not in kernels:
             built.append(way)
@@ -382,7 +391,32 @@ def test_a_count_a_log_and_a_cache_of_kernels_show_trials_and_a_time_judges_none
         return result
 
     assert logging() == 1 and logging.best_config == {"way": "fast"}
-    assert calls[0] == len(log) > 4 and sorted(built) == sorted(WAYS["way"]) and spent["tiles"] == 4
+    assert (
+        calls[0] == len(marks) == len(log) > 4
+        and sorted(built) == sorted(WAYS["way"])
+        and spent["tiles"] == 4
+    )
+
+
+def test_counts_that_follow_the_data_see_one_call():
+    histogram, hits, meter, correct, found = collections.Counter(), [], Meter(), 0, 0
+
+    @skud.autotune(space=WAYS)
+    def scoring(x, way):
+        nonlocal correct, found
+        best = int(x.argmax())
+        histogram[best] += 1
+        correct += int(best == 2)
+        if best:
+            found += 1
+        hits.append(int(best == 2))
+        meter.steps += 1
+        meter.loss += 0.5
+        scoring.total += 0.5
+
+    scoring.total = 0.0
+    scoring(np.arange(3.0))
+    assert (histogram, hits, meter, correct, found, scoring.total) == ({2: 1}, [1], Meter(0.5, 1), 1, 1, 0.5)
 
 
 def test_a_total_that_looks_like_a_setting_at_first_sees_one_call():
@@ -399,13 +433,17 @@ def test_a_total_that_looks_like_a_setting_at_first_sees_one_call():
 def test_what_another_thread_adds_to_a_total_is_kept():
     totals, added = {"ours": 0.0, "theirs": 0.0}, []
 
+    class Load:
+        level = 1.0
+
     def add():
         totals["theirs"] += 0.5
+        Load.level += 0.5
         added.append(0.5)
 
     @skud.autotune(space=WAYS)
     def reading(way):
-        return step_of(way) * len(totals)
+        return step_of(way) * len(totals) * (Load.level > 0)
 
     @skud.autotune(space=WAYS)
     def writing(way):
@@ -457,10 +495,14 @@ def test_an_iterator_that_cannot_be_copied_loses_no_item(tmp_path):
     (tmp_path / "numbers").write_text("1\n2\n")
     batches = (number for number in range(9))
     summed = skud.autotune(space=WAYS, key=["case"])(lambda case, items, way: sum(map(int, items)))
-    with pytest.warns(RuntimeWarning, match="would use up the iterator batches"):
+    with pytest.warns(RuntimeWarning, match="would use up batches"):
         assert skud.autotune(space=WAYS)(lambda way: next(batches))() == 0
     with pytest.warns(RuntimeWarning, match="would use up"):
         assert summed("generator", batches) == 36
     with pytest.warns(RuntimeWarning, match="would use up"), (tmp_path / "numbers").open() as file:
         assert summed("file", file) == 3
+    waiting = queue.Queue()
+    waiting.put(5)
+    with pytest.warns(RuntimeWarning, match="would use up waiting"):
+        assert skud.autotune(space=WAYS)(lambda way: waiting.get_nowait())() == 5
     assert summed("list", iter([1, 2])) == 3

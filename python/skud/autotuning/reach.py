@@ -8,12 +8,12 @@ import array
 import collections
 import contextlib
 import copy
-import dis
 import functools
 import importlib.util
 import inspect
 import io
 import itertools
+import queue
 import sys
 import types
 from collections.abc import Iterable
@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from skud.autotuning import source
+from skud.autotuning.bytecode import names_in
 from skud.autotuning.caches import CACHE, CopyingCache
 from skud.autotuning.holders import (
     ABSENT,
@@ -63,23 +64,13 @@ def _is_copied_whole(value: Any) -> bool:
 
 
 def _is_used_up(value: Any) -> bool:
-    """An iterator that no copy can stand in for, and whose items would be lost."""
+    """No copy can stand in for it, and its items would be lost or repeated."""
     kind = type(value)
+    if issubclass(kind, queue.Queue | queue.SimpleQueue):
+        return True
     if issubclass(kind, io.IOBase):
         return not value.closed and not value.writable()
     return hasattr(kind, "__next__") and kind not in (itertools.count, itertools.cycle, itertools.repeat)
-
-
-@functools.lru_cache(4096)
-def _names_in(code: types.CodeType) -> tuple[set[str], set[str], list[tuple[int, str]]]:
-    """Its globals, all that may be attributes, and each import's level and module."""
-    codes = list(source.codes_in(code))
-    steps = [step for one in codes for step in dis.get_instructions(one) if step.opname != "EXTENDED_ARG"]
-    imports = [
-        (steps[at - 2].argval, step.argval) for at, step in enumerate(steps) if step.opname == "IMPORT_NAME"
-    ]
-    words = (word for one in codes for word in (*one.co_names, *one.co_consts) if isinstance(word, str))
-    return {step.argval for step in steps if step.opname.endswith("_GLOBAL")}, set(words), imports
 
 
 @dataclass(frozen=True)
@@ -89,6 +80,8 @@ class Change:
     then: Parts
     now: Parts
     keys: list[Any]
+    is_of_variables: bool
+    """And not of a container's entries."""
 
 
 class Reach:
@@ -102,6 +95,9 @@ class Reach:
         self._imported: dict[str, Any] = {}
         self._caches: list[Any] = []
         self._shared: set[int] = set()  # The holders that cannot be copied.
+        self.assigned: set[str] = set()
+        self.counts: set[Any] = set()
+        self.marks: set[str] = set()
         self.private: set[int] = set()
         """The ids of holders that trials get copies of, though they lead to no tensor."""
         self.data: list[Any] = []
@@ -109,7 +105,9 @@ class Reach:
         self.fixed: list[tuple[str, Any]] = []
         """By name, the tensors that are reached through what cannot be copied, such as a class."""
         count = -1
-        while count != (count := sum(map(len, (self._attributes, self._imported, *self._names.values())))):
+        while count != (
+            count := sum(map(len, (self._attributes, self.assigned, self._imported, *self._names.values())))
+        ):
             self._walk()
         self._whole = list(filter(_is_copied_whole, self.data))
 
@@ -139,14 +137,15 @@ class Reach:
         return self._parts_of_object(value)
 
     def _parts_of_function(self, function: types.FunctionType) -> Parts:
-        names, attributes, imports = _names_in(function.__code__)
-        self._names.setdefault(id(function.__globals__), set()).update(names)
-        self._attributes |= attributes
-        for level, name in imports:
+        names = names_in(function.__code__)
+        self._names.setdefault(id(function.__globals__), set()).update(names.globals)
+        self._attributes |= names.attributes
+        self.assigned |= names.assigned
+        self.counts |= names.counts
+        self.marks |= names.marks
+        for name in names.imports:
             with contextlib.suppress(Exception):
-                self._note_import(
-                    importlib.util.resolve_name("." * level + name, function.__globals__.get("__package__"))
-                )
+                self._note_import(importlib.util.resolve_name(name, function.__globals__.get("__package__")))
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         return cells | parts_named(function, ("__globals__", "__defaults__", "__kwdefaults__", "__dict__"))
 
@@ -173,8 +172,12 @@ class Reach:
         attributes = parts.get("__dict__", {})
         is_model = hasattr(kind, "state_dict")  # PyTorch's own code reads all of a module or an optimiser.
         if not (is_model or kind is types.SimpleNamespace or self._is_own(package)):
-            tensors = {name: one for name, one in attributes.items() if is_copyable(one) and not is_module}
-            return tensors | {"__wrapped__": source.wrapped_by(value) if callable(value) else None}, False
+            watched = {
+                name: one
+                for name, one in ({} if is_module else attributes).items()
+                if is_copyable(one) or (type(one) in (int, float) and name in self.assigned)
+            }
+            return watched | {"__wrapped__": source.wrapped_by(value) if callable(value) else None}, False
         if "__dict__" in parts and not is_model:
             self._names.setdefault(id(attributes), set()).update(self._attributes)
         is_plain = inspect.getattr_static(kind, "__new__") is object.__new__ and not hasattr(kind, "__del__")
@@ -200,7 +203,7 @@ class Reach:
                     self.fixed.append((name, value))
                 continue
             if _is_used_up(value):
-                raise Unsafe(f"trials would use up the iterator {name}")
+                raise Unsafe(f"trials would use up {name}, which they cannot copy")
             parts, can_copy = self._parts_of(value)
             self._nodes[id(value)] = name, value, parts
             if not can_copy:
@@ -254,9 +257,6 @@ class Reach:
         )
         return {place: value for place, value, given in now if value is not given or not is_copyable(given)}
 
-    def is_in_code(self, text: str) -> bool:
-        return text in self._attributes
-
     def parts(self) -> dict[int, Parts]:
         """By its id, what each of the caller's containers, cells and namespaces holds now."""
         return {key: self._parts_of(value)[0] for key, (_, value, _) in self._nodes.items()}
@@ -269,7 +269,9 @@ class Reach:
             then = since[holder] if since else first
             keys = [key for key in then | now if then.get(key, ABSENT) is not now.get(key, ABSENT)]
             if keys:
-                changes.append(Change(keys[0] if holder in self._names else name, value, then, now, keys))
+                is_of_variables = holder in self._names or not isinstance(value, (dict, set, *LISTS))
+                name = keys[0] if is_of_variables and keys != ["cell_contents"] else name
+                changes.append(Change(name, value, then, now, keys, is_of_variables))
         return changes
 
     def new_tensors(self) -> dict[Any, list[Any]]:

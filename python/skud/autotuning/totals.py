@@ -43,6 +43,11 @@ def _is_same(one: Any, other: Any) -> bool:
     return agreement.compare(one, other, 0, 0)[0]
 
 
+def _rise_of(change: Change, key: Any) -> int:
+    old, new = change.then.get(key), change.now.get(key)
+    return int(new - (old or 0)) if type(new) is int and (old is None or type(old) is int) else 0
+
+
 def steady_places(first: Parts, second: Parts, with_integers: bool) -> set[Any]:
     """Those by which configurations may be judged. A time differs by run, and a count by tile."""
     kinds = numbers.Number if with_integers else float | complex
@@ -71,20 +76,35 @@ class Totals:
             if id(change.holder) not in self._of_others
             if (keys := [key for key in change.keys if not self._is_note(change, key, settings, runs)])
         ]
-        if work_of_other_threads() != self._work:
+        is_alone = work_of_other_threads() == self._work
+        if not is_alone:
             self._first = self._last
             found = self._own_among(found, run_again)
         for change, keys in found:
-            holder, first = change.holder, self._first[id(change.holder)]
-            self._places |= {(id(holder), key): first.get(key, ABSENT) for key in keys}
-            if isinstance(holder, LISTS):
-                fill(holder, change.now, first)
-            else:
-                fill(holder, *({key: one[key] for key in keys if key in one} for one in (change.now, first)))
-            self._reach.private.add(id(holder))
+            first = self._first[id(change.holder)]
+            self._places |= {(id(change.holder), key): first.get(key, ABSENT) for key in keys}
+            self._put_back(change, keys)
+            self._reach.private.add(id(change.holder))
         if found:
             self._copies.renew()
+            # A count beside a total is copied with it, so it would be left at neither one call nor all.
+            for change in self._reach.changes(self._first):
+                if self._copies.of_holder(id(change.holder)) is not None:
+                    keys = [key for key in change.keys if is_alone or _rise_of(change, key) == runs]
+                    self._put_back(change, [key for key in keys if is_alone or self._is_count(change, key)])
         self._work, self._last = work, self._reach.parts()
+
+    def _put_back(self, change: Change, keys: list[Any]) -> None:
+        first = self._first[id(change.holder)]
+        if not isinstance(change.holder, LISTS):
+            fill(
+                change.holder, *({key: one[key] for key in keys if key in one} for one in (change.now, first))
+            )
+        elif keys:
+            fill(change.holder, change.now, first)
+
+    def _is_count(self, change: Change, key: Any) -> bool:
+        return (change.name if key == "cell_contents" else key) in self._reach.counts
 
     def results(self) -> Parts:
         """What the last run has left in the copies of those places."""
@@ -96,15 +116,15 @@ class Totals:
         """It tells of the call, and not of its data."""
         old, new = change.then.get(key, ABSENT), change.now.get(key, ABSENT)
         is_fresh = old is ABSENT or old is None
-        if type(new) is int and (is_fresh or type(old) is int):
-            if 0 < new - (0 if is_fresh else old) <= runs:
-                return True
+        names_setting = isinstance(change.holder, dict) and _mentions(key, settings)
+        if 0 < _rise_of(change, key) <= runs and (names_setting or self._is_count(change, key)):
+            return True
         if new is ABSENT or _mentions(new, settings):
             return new is not ABSENT
         if isinstance(change.holder, LISTS) and old is ABSENT:
-            return new is None or new is True or (isinstance(new, str) and self._reach.is_in_code(new))
+            return change.name in self._reach.marks
         has_data = any(isinstance(one, numbers.Number | str) or is_copyable(one) for one in _leaves(new))
-        return is_fresh and (not has_data or (type(change.holder) is dict and _mentions(key, settings)))
+        return is_fresh and (not has_data or names_setting)
 
     def _own_among(
         self, found: list[tuple[Change, list[Any]]], run_again: Callable[[], Any]
@@ -121,8 +141,8 @@ class Totals:
         own = []
         for (change, keys), start in zip(found, before, strict=True):
             end = self._copy_of(change, keys)
-            if start is None or end is None:  # What is set only once may stay.
-                if all(change.then.get(key) is None for key in keys) and not isinstance(change.holder, LISTS):
+            if start is None or end is None:
+                if self._may_stay(change, keys):
                     continue
                 raise cannot_put_back(f"it changes {change.name}, which trials can copy only as an argument")
             changed = [key for key in keys if not _is_same(end[key], start[key])]
@@ -136,6 +156,13 @@ class Totals:
         self._reach.private = private
         self._copies.renew()
         return own
+
+    def _may_stay(self, change: Change, keys: list[Any]) -> bool:
+        """If it is set for the first time, or is a variable to which the functions never assign."""
+        is_foreign = change.is_of_variables and self._reach.assigned.isdisjoint(keys)
+        return is_foreign or (
+            not isinstance(change.holder, LISTS) and all(change.then.get(key) is None for key in keys)
+        )
 
     def _copy_of(self, change: Change, keys: list[Any]) -> Parts | None:
         copy = self._copies.of_holder(id(change.holder))
