@@ -398,6 +398,19 @@ def test_a_count_a_log_and_a_cache_of_kernels_show_trials_and_a_time_judges_none
     )
 
 
+def test_a_time_that_two_runs_agree_on_judges_none():
+    clock, spent = types.SimpleNamespace(monotonic=len), {"seconds": 0.0}
+
+    @skud.autotune(space={"way": ["slow", "slower", "quick"]})
+    def timing(way):
+        pause_unless(way == "quick")
+        spent["seconds"] += clock.monotonic(way) / 8
+        return 1
+
+    timing()
+    assert timing.best_config == {"way": "quick"} and spent == {"seconds": 5 / 8}
+
+
 def test_counts_that_follow_the_data_see_one_call():
     histogram, hits, meter, correct, found = collections.Counter(), [], Meter(), 0, 0
 

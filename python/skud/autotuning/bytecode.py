@@ -2,6 +2,8 @@
 
 import dis
 import functools
+import itertools
+import re
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +12,9 @@ from typing import Any
 from skud.autotuning import source
 
 _CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
+_CLOCK = re.compile(
+    r"(perf_counter|monotonic|process_time|thread_time)(_ns)?|time_ns|default_timer|elapsed_time|now"
+)
 _FETCHING = ("COPY", "DUP_TOP", "DUP_TOP_TWO", "BINARY_SUBSCR", "BINARY_OP")
 
 
@@ -26,6 +31,7 @@ class Names:
     """The variables, attributes and constant keys that every call raises by a literal 1."""
     marks: set[str]
     """The lists to which every call appends a constant."""
+    reads_clock: bool
 
 
 def _steps_of(code: types.CodeType) -> list[dis.Instruction]:
@@ -42,12 +48,23 @@ def _sure_constants(steps: list[dis.Instruction]) -> Iterator[int]:
             yield at
 
 
+def _reads_clock(steps: list[dis.Instruction]) -> bool:
+    """`time` is the module only where another of its names follows."""
+    for step, after in itertools.pairwise(steps):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD"):
+            is_module = after.opname in ("LOAD_ATTR", "LOAD_METHOD")
+            if _CLOCK.fullmatch(step.argval) or (step.argval == "time" and not is_module):
+                return True
+    return False
+
+
 @functools.lru_cache(4096)
 def names_in(code: types.CodeType) -> Names:
     codes = list(source.codes_in(code))
     words = (word for one in codes for word in (*one.co_names, *one.co_consts) if isinstance(word, str))
-    names = Names(set(), set(words), set(), [], set(), set())
-    for steps in map(_steps_of, codes):
+    listings = list(map(_steps_of, codes))
+    names = Names(set(), set(words), set(), [], set(), set(), any(map(_reads_clock, listings)))
+    for steps in listings:
         for at, step in enumerate(steps):
             if step.opname in ("STORE_GLOBAL", "STORE_ATTR"):
                 names.assigned.add(step.argval)

@@ -98,6 +98,7 @@ class Reach:
         self.assigned: set[str] = set()
         self.counts: set[Any] = set()
         self.marks: set[str] = set()
+        self.reads_clock = False
         self.private: set[int] = set()
         """The ids of holders that trials get copies of, though they lead to no tensor."""
         self.data: list[Any] = []
@@ -143,6 +144,7 @@ class Reach:
         self.assigned |= names.assigned
         self.counts |= names.counts
         self.marks |= names.marks
+        self.reads_clock |= names.reads_clock
         for name in names.imports:
             with contextlib.suppress(Exception):
                 self._note_import(importlib.util.resolve_name(name, function.__globals__.get("__package__")))

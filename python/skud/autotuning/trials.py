@@ -19,6 +19,7 @@ from skud.autotuning.watch import Watch
 # Each holds a copy of all that was written.
 _MOST_RESULTS = 4
 _MOST_PROBES = 32
+_RUNS_WITH_A_CLOCK = 32
 
 Runner = Callable[[Call], contextlib.AbstractContextManager[Callable[[], Any]]]
 
@@ -97,14 +98,26 @@ class Trials:
 
     def _probe(self, runner: Runner) -> None:
         usual = self._run(runner)
-        if totals := self._totals.results():
-            has_no_other = self._run(runner).returned is None and not self._written
-            self._compared = steady_places(totals, self._totals.results(), with_integers=has_no_other)
+        if self._totals.results():
+            self._choose_totals(runner, has_no_other=usual.returned is None and not self._written)
             usual = self._run(runner)
         self._depends_on_variables = bool(self._copies.reach.changes()) and not self._repeats(runner, usual)
         if not self._depends_on_variables:
             self._poison_outputs(runner, usual)
         self._has_probed = True
+
+    def _choose_totals(self, runner: Runner, has_no_other: bool) -> None:
+        """A clock's tick is coarse enough for two runs to agree on a time, which must judge nothing."""
+        reads_clock = self._copies.reach.reads_clock
+        if reads_clock and not has_no_other:
+            return
+        totals = self._totals.results()
+        for _ in range(_RUNS_WITH_A_CLOCK if reads_clock else 1):
+            self._run(runner)
+            steady = steady_places(totals, self._totals.results(), with_integers=has_no_other)
+            if not (totals := {place: totals[place] for place in steady}):
+                break
+        self._compared = set(totals)
 
     def _repeats(self, runner: Runner, usual: Result) -> bool:
         """It does if what it has changed of the caller's is only a log or a cache."""
