@@ -114,8 +114,9 @@ class TunedFunction:
             words.key_word(name, args[position] if position < len(args) else kwargs.get(name, default))
             for position, name, default in self._places
         ]
-        machine = machine_of([*args, *kwargs.values(), *tensors_in((args, kwargs))])
-        if type(machine) is Cpu and uses_a_gpu() and not tensors_in((args, kwargs)):
+        tensors = tensors_in((args, kwargs))
+        machine = machine_of([*args, *kwargs.values(), *tensors])
+        if type(machine) is Cpu and uses_a_gpu() and not tensors:
             with contextlib.suppress(Unsafe):  # Its trials say so.
                 machine = machine_of(Reach([self._function, None], ()).data)
         reference = self._options.reference

@@ -1,7 +1,7 @@
 """What functions reach by name: through their globals, closures and defaults, and those of their callees.
 
 Trials get copies of the functions, whose variables lead to copies of those tensors. All that leads to no
-tensor is shared with the caller, so caches stay warm.
+tensor or total is shared with the caller, so caches of kernels stay warm.
 """
 
 import array
@@ -181,7 +181,7 @@ class Reach:
             }
             return watched | {"__wrapped__": source.wrapped_by(value) if callable(value) else None}, False
         if "__dict__" in parts and not is_model:
-            self._names.setdefault(id(attributes), set()).update(self._attributes)
+            self._names[id(attributes)] = self._attributes
         is_plain = inspect.getattr_static(kind, "__new__") is object.__new__ and not hasattr(kind, "__del__")
         return parts | {"__class__": kind}, is_plain or kind in (types.ModuleType, types.SimpleNamespace)
 

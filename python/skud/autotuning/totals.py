@@ -70,9 +70,10 @@ class Totals:
     def settle(self, settings: list[Any], runs: float, run_again: Callable[[], Any]) -> None:
         """Puts back what the last `runs` runs of one configuration have changed."""
         work = work_of_other_threads()
+        changes = self._reach.changes(self._last)
         found = [
             (change, keys)
-            for change in self._reach.changes(self._last)
+            for change in changes
             if id(change.holder) not in self._of_others
             if (keys := [key for key in change.keys if not self._is_note(change, key, settings, runs)])
         ]
@@ -92,7 +93,9 @@ class Totals:
                 if self._copies.of_holder(id(change.holder)) is not None:
                     keys = [key for key in change.keys if is_alone or _rise_of(change, key) == runs]
                     self._put_back(change, [key for key in keys if is_alone or self._is_count(change, key)])
-        self._work, self._last = work, self._reach.parts()
+        self._work = work
+        if changes:
+            self._last = self._reach.parts()
 
     def _put_back(self, change: Change, keys: list[Any]) -> None:
         first = self._first[id(change.holder)]
