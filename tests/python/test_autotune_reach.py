@@ -519,3 +519,17 @@ def test_an_iterator_that_cannot_be_copied_loses_no_item(tmp_path):
     with pytest.warns(RuntimeWarning, match="would use up waiting"):
         assert skud.autotune(space=WAYS)(lambda way: waiting.get_nowait())() == 5
     assert summed("list", iter([1, 2])) == 3
+
+
+def test_a_cached_result_that_cannot_be_copied_sees_one_call():
+    @functools.cache
+    def locked_total():
+        return threading.Lock(), np.zeros(4)
+
+    @skud.autotune(space=WAYS)
+    def locking(way):
+        locked_total()[1][:] += 1
+
+    with pytest.warns(RuntimeWarning, match="cannot pickle"):
+        locking()
+    assert locked_total()[1].tolist() == [1] * 4

@@ -1,6 +1,5 @@
 """A stand-in for a function under lru_cache, whose results may be tensors that its callers write."""
 
-import contextlib
 import copy
 import functools
 from typing import Any
@@ -11,7 +10,10 @@ CACHE = type(functools.cache(id))
 
 
 class CopyingCache:
-    """It fills the real cache, and gives one copy of each result that holds a tensor."""
+    """It fills the real cache, and gives one copy of each result that holds a tensor.
+
+    A result that cannot be copied fails the trial, which has then not touched it.
+    """
 
     def __init__(self, cache: Any) -> None:
         self._cache = cache
@@ -20,9 +22,7 @@ class CopyingCache:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         result = self._cache(*args, **kwargs)
         if id(result) not in self._copies:
-            self._copies[id(result)] = result, result
-            with contextlib.suppress(TypeError, RuntimeError, copy.Error):  # Such as what holds a lock.
-                self._copies[id(result)] = result, copy.deepcopy(result) if tensors_in(result) else result
+            self._copies[id(result)] = result, copy.deepcopy(result) if tensors_in(result) else result
         return self._copies[id(result)][1]
 
     def __getattr__(self, name: str) -> Any:
