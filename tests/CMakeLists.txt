@@ -121,7 +121,8 @@ endforeach()
 
 # Those that need PyTorch are run by scripts/test-torch.
 if(SKUD_PYTHON)
-  foreach(name autotune autotune_fleet autotune_reach daemon definitions frameworks layers ops queries saving)
+  foreach(name autotune autotune_fleet autotune_reach autotune_state daemon definitions frameworks layers ops
+                queries saving)
     add_test(NAME python/${name}
              COMMAND ${Python_EXECUTABLE} -B -m pytest ${CMAKE_CURRENT_SOURCE_DIR}/python/test_${name}.py)
     set_tests_properties(python/${name} PROPERTIES

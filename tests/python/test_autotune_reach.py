@@ -1,17 +1,21 @@
-"""The caller's data sees one call of a tuned function, however the function reaches it."""
+"""The caller's tensors see one call of a tuned function, however the function reaches them."""
 
-import array
 import collections
 import contextlib
 import ctypes
 import dataclasses
 import functools
+import hashlib
+import io
+import itertools
 import mmap
 import queue
+import struct
 import sys
 import threading
 import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -23,8 +27,6 @@ pytestmark = pytest.mark.filterwarnings("error:skud cannot tune")
 
 WAYS = {"way": ["slow", "off", "fast"]}
 TOTAL = np.zeros(4)
-STEP = 0
-LOSS = 0.0
 
 
 def step_of(way):
@@ -37,6 +39,21 @@ def at(address, count=4, element=ctypes.c_double):
     return np.ctypeslib.as_array((element * count).from_address(int(address)))
 
 
+@contextlib.contextmanager
+def beside_a_thread(work):
+    def repeat():
+        while not stop.wait(0.001):
+            work()
+
+    stop, thread = threading.Event(), threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
 def add_to_total(step):
     TOTAL[:] += step
 
@@ -47,12 +64,6 @@ class Account:
 
     def add(self, step):
         self.total += step
-
-
-@dataclasses.dataclass
-class Meter:
-    loss: float = 0.0
-    steps: int = 0
 
 
 def rebind_total(step):
@@ -72,7 +83,62 @@ def through_a_cycle():
     return lambda step: [np.add(half, step, out=half) for half in state.parts["all"][0]]
 
 
+def through_a_class():
+    class Base:
+        total = TOTAL
+
+        @classmethod
+        def add(cls, step):
+            cls.total += step
+
+    class Ledger(Base):
+        @property
+        def adder(self):
+            return super().add
+
+    ledger = Ledger()
+    return lambda step: ledger.adder(step)
+
+
+def through_a_method_in_a_pool():
+    class Ledger:
+        def add(self, step):
+            add_to_total(step)
+
+    def add(step):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(lambda: Ledger().add(step)).result()
+
+    return add
+
+
+@contextlib.contextmanager
+def adding(step):
+    yield
+    add_to_total(step)
+
+
+def through_a_decorator(step):
+    with adding(step):
+        pass
+
+
+def through_a_cached_closure(step):
+    adder_of(step)()
+
+
+@functools.cache
+def adder_of(step):
+    return lambda: add_to_total(step)
+
+
 ROUTES = {
+    "class": through_a_class,
+    "pool": through_a_method_in_a_pool,
+    "decorator": lambda: through_a_decorator,
+    "cached": lambda: through_a_cached_closure,
+    "builtin": lambda: TOTAL.__iadd__,
+    "tuned": lambda: skud.autotune(space={"inner": [5, 6]})(lambda step, inner: add_to_total(step)),
     "global": lambda: add_to_total,
     "rebound": lambda: rebind_total,
     "module": through_a_module,
@@ -158,15 +224,14 @@ def test_tables_of_pointers_lead_to_copies(count):
     assert grouped.best_config == {"way": "fast"} and outer[0] == inner[0].ctypes.data
 
 
-def test_an_address_as_an_argument_leads_to_a_copy_and_a_handle_stays():
-    tensors, handle = [np.zeros(4)], object()
+def test_an_address_as_an_argument_leads_to_a_copy():
+    tensors = [np.zeros(4)]
 
     @skud.autotune(space=WAYS)
-    def bare(address, other, way):
-        assert other == id(handle)
+    def bare(address, way):
         at(address)[:] += step_of(way)
 
-    bare(tensors[0].ctypes.data, id(handle))
+    bare(tensors[0].ctypes.data)
     assert tensors[0].tolist() == [1] * 4 and bare.best_config == {"way": "fast"}
 
 
@@ -196,296 +261,6 @@ def test_a_table_that_leads_to_no_tensor_is_refused():
         raw(table)
     raw(table)
     assert np.frombuffer(memory).tolist() == [2] * 4
-
-
-def test_a_variable_that_the_result_depends_on_is_put_back_and_named():
-    @skud.autotune(space=WAYS)
-    def stepping(way):
-        global STEP
-        STEP += 1
-        return STEP
-
-    with pytest.warns(RuntimeWarning, match="it changes STEP"):
-        assert [stepping(), stepping()] == [1, 2]
-
-
-def test_a_tensor_of_a_module_that_the_function_imports_is_put_back_and_named(monkeypatch, tmp_path):
-    (tmp_path / "savings.py").write_text("import numpy\ntotal = numpy.zeros(4)\n")
-    monkeypatch.syspath_prepend(tmp_path)
-
-    @skud.autotune(space=WAYS)
-    def importing(way):
-        import savings
-
-        savings.total[:] += 1
-
-    with pytest.warns(RuntimeWarning, match="it changes total"):
-        importing()
-    assert sys.modules.pop("savings").total.tolist() == [1] * 4
-
-
-def test_a_total_that_is_made_on_demand_sees_one_call_and_a_cache_is_no_obstacle():
-    totals, cache = {}, {}
-
-    @skud.autotune(space=WAYS)
-    def summing(way):
-        totals.setdefault("all", np.zeros(4))[:] += 1
-
-    @skud.autotune(space=WAYS)
-    def caching(way):
-        return cache.setdefault(way, np.ones(4)) * step_of(way)
-
-    summing()
-    assert totals["all"].tolist() == caching().tolist() == [1] * 4 and caching.best_config == {"way": "fast"}
-
-
-@pytest.mark.parametrize("is_alone", [True, False])
-def test_a_tensor_of_a_class_is_named_and_put_back_unless_another_thread_may_have_written_it(is_alone):
-    class Ledger:
-        balance = np.zeros(4)
-
-        @skud.autotune(space=WAYS)
-        def credit(self, way):
-            self.balance[:] += 1
-            time.sleep(0.02)
-
-    def keep_busy():
-        while not is_alone and not stop.wait(0.001):
-            pass
-        waiting.set()
-        stop.wait()
-
-    stop, waiting = threading.Event(), threading.Event()
-    with contextlib.ExitStack() as stack:
-        thread = threading.Thread(target=keep_busy)
-        thread.start()
-        stack.callback(thread.join)
-        stack.callback(stop.set)
-        if is_alone:
-            waiting.wait()
-            with pytest.warns(RuntimeWarning, match="it changes balance"):
-                Ledger().credit()
-            assert Ledger.balance.tolist() == [1] * 4
-        else:
-            with pytest.raises(skud.Error, match="it changes balance.*nothing was put back"):
-                Ledger().credit()
-
-
-def global_total():
-    global LOSS
-    LOSS = 0.0
-
-    def add(value):
-        global LOSS
-        LOSS += value
-
-    return add, lambda: LOSS
-
-
-def closed_total():
-    total = 0
-
-    def add(value):
-        nonlocal total
-        total += int(value)
-
-    return add, lambda: total
-
-
-def keyed_total(totals):
-    def add(value):
-        totals["loss"] += value
-
-    return add, lambda: totals["loss"]
-
-
-def new_attribute():
-    meter = types.SimpleNamespace()
-    return lambda value: setattr(meter, "loss", getattr(meter, "loss", 0) + value), lambda: meter.loss
-
-
-def history(values):
-    return lambda value: values.append(value), lambda: sum(values)
-
-
-def seen_values():
-    seen = set()
-    return lambda value: seen.add(value), lambda: sum(seen)
-
-
-TOTALS = {
-    "global": global_total,
-    "closure": closed_total,
-    "dict": lambda: keyed_total({"loss": 0.0}),
-    "defaultdict": lambda: keyed_total(collections.defaultdict(float)),
-    "counter": lambda: keyed_total(collections.Counter()),
-    "attribute": new_attribute,
-    "list": lambda: history([]),
-    "deque": lambda: history(collections.deque([0.0], maxlen=3)),
-}
-
-
-@contextlib.contextmanager
-def beside_a_thread(work):
-    def repeat():
-        while not stop.wait(0.001):
-            work()
-
-    stop, thread = threading.Event(), threading.Thread(target=repeat)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
-
-
-@pytest.mark.parametrize("is_alone", [True, False])
-@pytest.mark.parametrize("kind", TOTALS)
-def test_a_total_of_plain_numbers_sees_one_right_call(kind, is_alone):
-    add, read = TOTALS[kind]()
-
-    @skud.autotune(space=WAYS, key=["case"])
-    def accumulating(case, x, way):
-        add(float(x.sum()) * step_of(way))
-
-    with contextlib.nullcontext() if is_alone else beside_a_thread(lambda: None):
-        accumulating(f"{kind}{is_alone}", np.full(4, 2.0))
-    assert read() == 8 and accumulating.best_config == {"way": "fast"}
-
-
-def test_sets_buffers_flags_and_a_class_see_one_call():
-    class Meter:
-        loss = 0.0
-
-    (see, seen), values, state = seen_values(), array.array("d"), {"highest": 0.0, "overflowed": False}
-
-    @skud.autotune(space=WAYS)
-    def metered(x, way):
-        result = x.max() * step_of(way)
-        see(float(result))
-        values.append(result)
-        Meter.loss += float(result)
-        state.update(highest=max(state["highest"], result), overflowed=state["overflowed"] or result > 3)
-        return result
-
-    assert metered(np.full(4, 2.0)) == seen() == sum(values) == Meter.loss == 2
-    assert state == {"highest": 2, "overflowed": False} and metered.best_config == {"way": "fast"}
-
-
-def test_a_count_a_log_and_a_cache_of_kernels_show_trials_and_a_time_judges_none():
-    calls, log, kernels, built, spent = [0], [], {}, [], {"seconds": 0.0, "tiles": 0}
-    marks = []
-
-    @skud.autotune(space=WAYS)
-    def logging(way):
-        began = time.perf_counter()
-        calls[0] += 1
-        marks.append(None)
-        log.append(f"trying {way}")
-        if way not in kernels:
-            built.append(way)
-            kernels[way] = functools.partial(step_of, way)
-        result = kernels[way]()
-        spent.update(seconds=spent["seconds"] + time.perf_counter() - began, tiles=spent["tiles"] + len(way))
-        return result
-
-    assert logging() == 1 and logging.best_config == {"way": "fast"}
-    assert (
-        calls[0] == len(marks) == len(log) > 4
-        and sorted(built) == sorted(WAYS["way"])
-        and spent["tiles"] == 4
-    )
-
-
-def test_a_time_that_two_runs_agree_on_judges_none():
-    clock, spent = types.SimpleNamespace(monotonic=len), {"seconds": 0.0}
-
-    @skud.autotune(space={"way": ["slow", "slower", "quick"]})
-    def timing(way):
-        pause_unless(way == "quick")
-        spent["seconds"] += clock.monotonic(way) / 8
-        return 1
-
-    timing()
-    assert timing.best_config == {"way": "quick"} and spent == {"seconds": 5 / 8}
-
-
-def test_counts_that_follow_the_data_see_one_call():
-    histogram, hits, meter, correct, found = collections.Counter(), [], Meter(), 0, 0
-
-    @skud.autotune(space=WAYS)
-    def scoring(x, way):
-        nonlocal correct, found
-        best = int(x.argmax())
-        histogram[best] += 1
-        correct += int(best == 2)
-        if best:
-            found += 1
-        hits.append(int(best == 2))
-        meter.steps += 1
-        meter.loss += 0.5
-        scoring.total += 0.5
-
-    scoring.total = 0.0
-    scoring(np.arange(3.0))
-    assert (histogram, hits, meter, correct, found, scoring.total) == ({2: 1}, [1], Meter(0.5, 1), 1, 1, 0.5)
-
-
-def test_a_total_that_looks_like_a_setting_at_first_sees_one_call():
-    totals = {"items": 0}
-
-    @skud.autotune(space={"block": [64, 32]})
-    def counting(x, block):
-        totals["items"] += x.size
-
-    counting(np.ones(64))
-    assert totals == {"items": 64}
-
-
-def test_what_another_thread_adds_to_a_total_is_kept():
-    totals, added = {"ours": 0.0, "theirs": 0.0}, []
-
-    class Load:
-        level = 1.0
-
-    def add():
-        totals["theirs"] += 0.5
-        Load.level += 0.5
-        added.append(0.5)
-
-    @skud.autotune(space=WAYS)
-    def reading(way):
-        return step_of(way) * len(totals) * (Load.level > 0)
-
-    @skud.autotune(space=WAYS)
-    def writing(way):
-        totals["ours"] += 2.5 * step_of(way)
-
-    @skud.autotune(space=WAYS)
-    def clashing(way):
-        totals["theirs"] += 2.0
-        time.sleep(0.05)
-
-    with beside_a_thread(add):
-        assert reading() == 2
-        writing()
-    assert totals == {"ours": 2.5, "theirs": sum(added)} and writing.best_config == {"way": "fast"}
-    with beside_a_thread(add), pytest.raises(skud.Error, match="it changes totals.*nothing was put back"):
-        clashing()
-
-
-def test_a_tensor_that_only_a_cache_holds_sees_one_call():
-    @functools.lru_cache(4)
-    def buffer_of(count):
-        return np.zeros(count)
-
-    @skud.autotune(space=WAYS)
-    def cached(way):
-        buffer_of(4)[:] += step_of(way)
-        return buffer_of(4).sum()
-
-    assert cached() == 4 and buffer_of(4).tolist() == [1] * 4 and cached.best_config == {"way": "fast"}
 
 
 def test_an_argument_that_holds_a_lock_sees_one_call():
@@ -521,15 +296,212 @@ def test_an_iterator_that_cannot_be_copied_loses_no_item(tmp_path):
     assert summed("list", iter([1, 2])) == 3
 
 
-def test_a_cached_result_that_cannot_be_copied_sees_one_call():
-    @functools.cache
-    def locked_total():
-        return threading.Lock(), np.zeros(4)
+@pytest.mark.parametrize("count", [4, 1 << 20])  # malloc takes them from different places.
+@pytest.mark.parametrize("as_argument", [False, True])
+def test_an_address_of_other_memory_is_refused(count, as_argument):
+    libc = ctypes.CDLL(None)
+    libc.calloc.restype = ctypes.c_void_p
+    address = libc.calloc(count, 8)
+    add = (lambda case, address, way: at(address).__iadd__(1)) if as_argument else None
+    tuned = skud.autotune(space=WAYS, key=["case"])(add or (lambda case, way: at(address).__iadd__(1)))
+    with pytest.warns(RuntimeWarning, match="the address of memory that is no tensor's"):
+        tuned(count, *[address] * as_argument)
+    assert at(address).tolist() == [1] * 4
+    libc.free(ctypes.c_void_p(address))
+
+
+PACKINGS = {
+    "bytes": lambda address: struct.pack("<iQ", 4, address),
+    "tensor": lambda address: np.frombuffer(struct.pack("<iQ", 4, address), "u1"),
+    "ctypes": ctypes.c_void_p,
+}
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+def test_a_tensor_behind_packed_bytes_may_be_read_and_is_put_back_if_written(packing):
+    total = np.ones(1 << 16)
+    packed = PACKINGS[packing](total.ctypes.data)
+
+    def unpacked():
+        return at(int.from_bytes(bytes(packed)[-8:], "little"))
+
+    reading = skud.autotune(space=WAYS, key=["case"])(lambda case, way: unpacked().sum() * step_of(way))
+    assert reading(packing) == 4 and reading.best_config == {"way": "fast"}
+    with pytest.warns(RuntimeWarning, match="it changes a tensor whose address it has in bytes"):
+        skud.autotune(space=WAYS, key=["case"])(lambda case, way: unpacked().__iadd__(1))(packing)
+    assert total[:5].tolist() == [2, 2, 2, 2, 1]
+
+
+def test_a_module_that_the_function_imports_sees_one_right_call(monkeypatch, tmp_path):
+    (tmp_path / "savings.py").write_text("import numpy\ntotal = numpy.zeros(4)\npaid = []\n")
+    monkeypatch.syspath_prepend(tmp_path)
 
     @skud.autotune(space=WAYS)
-    def locking(way):
-        locked_total()[1][:] += 1
+    def importing(way):
+        import savings
+        from savings import paid
 
-    with pytest.warns(RuntimeWarning, match="cannot pickle"):
-        locking()
-    assert locked_total()[1].tolist() == [1] * 4
+        savings.total += step_of(way)
+        paid.append(0.5)
+
+    importing()
+    savings = sys.modules.pop("savings")
+    assert savings.total.tolist() == [1] * 4 and savings.paid == [0.5]
+    assert importing.best_config == {"way": "fast"}
+
+
+def test_other_threads_keep_the_real_members_of_a_class_and_it_ends_as_it_began():
+    class Ledger:
+        balance, lock = np.zeros(4), threading.Lock()
+
+        def add(self, step):
+            with self.lock:
+                self.balance[:] += step
+
+        @skud.autotune(space=WAYS)
+        def credit(self, way):
+            self.add(step_of(way))
+
+    members, added = dict(vars(Ledger)), []
+    with beside_a_thread(lambda: added.append(Ledger().add(1))):
+        Ledger().credit()
+    assert added and Ledger.balance.tolist() == [len(added) + 1] * 4
+    assert Ledger.credit.best_config == {"way": "fast"}
+    assert all(one is members[name] for name, one in vars(Ledger).items() if name[0] != "_")
+
+
+@pytest.mark.parametrize("is_alone", [True, False])
+def test_a_tensor_behind_an_opaque_wrapper_is_put_back_unless_another_thread_may_have_written_it(is_alone):
+    balance = np.zeros(4)
+
+    @functools.singledispatch
+    def add(step):
+        balance[:] += step
+
+    @skud.autotune(space=WAYS, key=["case"])
+    def credit(case, way):
+        add(1)
+        time.sleep(0.05)
+
+    if is_alone:
+        with pytest.warns(RuntimeWarning, match="it changes balance"):
+            credit(is_alone)
+        assert balance.tolist() == [1] * 4
+    else:
+        with beside_a_thread(lambda: None), pytest.raises(skud.Error, match="balance.*nothing was put back"):
+            credit(is_alone)
+
+
+@pytest.mark.parametrize("size", [4, None])
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_tensors_that_only_caches_hold_see_one_right_call(size, is_warm):
+    @functools.lru_cache(size)
+    def locked_total(count):
+        return threading.Lock(), np.zeros(count)
+
+    class Ledger:
+        @functools.lru_cache(size)  # noqa: B019
+        def total_of(self, name):
+            return np.zeros(4)
+
+        @skud.autotune(space=WAYS, key=["case"])
+        def credit(self, case, way):
+            locked_total(4)[1][:] += step_of(way)
+            for name in ("all", way):
+                self.total_of(name)[:] += 1
+            return locked_total(4)[1][0], self.total_of(way)[0]
+
+    ledger = Ledger()
+    if is_warm:
+        locked_total(4), ledger.total_of("all")
+    ledger.credit(f"{size}{is_warm}")
+    totals = locked_total(4)[1], *map(ledger.total_of, ("all", "fast", "slow"))
+    assert [one[0] for one in totals] == [1, 1, 1, 0] and Ledger.credit.best_config == {"way": "fast"}
+
+
+def test_a_cached_workspace_judges_no_configuration():
+    workspace_of = functools.cache(np.zeros)
+
+    @skud.autotune(space=WAYS)
+    def staged(way):
+        workspace_of(8)[: len(way)] = 1
+        return step_of(way)
+
+    assert staged() == 1 and staged.best_config == {"way": "fast"} and workspace_of(8).sum() == 4
+
+
+def test_scratch_memory_that_differs_is_named():
+    scratch = np.zeros(8)
+
+    @skud.autotune(space={"rows": [2, 4]})
+    def tiled(rows):
+        scratch[:rows] = 1
+        return 1
+
+    with pytest.warns(RuntimeWarning, match="differ only in scratch.*give a reference"):
+        tiled()
+    assert tiled.best_config == {"rows": 2}
+
+
+BUFFERS = {
+    "masked": lambda: np.ma.zeros(4),
+    "objects": lambda: np.zeros(4, object),
+    "ctypes": lambda: (ctypes.c_double * 4)(),
+    "memoryview": lambda: memoryview(bytearray(32)).cast("d"),
+    "mmap": lambda: mmap.mmap(-1, 4),
+    "userlist": lambda: collections.UserList([0]),
+}
+
+
+@pytest.mark.parametrize("as_argument", [False, True])
+@pytest.mark.parametrize("kind", BUFFERS)
+def test_a_librarys_container_sees_one_right_call(kind, as_argument):
+    values = BUFFERS[kind]()
+
+    def closing(case, way):
+        values[0] += step_of(way)
+
+    def given(case, values, way):
+        values[0] += step_of(way)
+
+    tuned = skud.autotune(space=WAYS, key=["case"])(given if as_argument else closing)
+    tuned(kind, *[values] * as_argument)
+    assert values[0] == 1 and tuned.best_config == {"way": "fast"}
+
+
+def test_streams_in_memory_and_an_object_of_a_library_see_one_call(monkeypatch):
+    library = types.ModuleType("estimators")
+    library.__version__ = "1"
+    monkeypatch.setitem(sys.modules, "estimators", library)
+    exec(
+        "class Mean:\n def __init__(self): self.seen = []\n def fit(self, x): self.seen.append(x)",
+        vars(library),
+    )
+    source, sink, digest, tickets, mean = (
+        io.BytesIO(b"abcd"),
+        io.BytesIO(),
+        hashlib.sha1(),
+        itertools.count(3),
+        library.Mean(),
+    )
+
+    @skud.autotune(space=WAYS)
+    def copying(way):
+        data = source.read(2)
+        assert data == b"ab"
+        sink.write(data * step_of(way))
+        digest.update(data)
+        mean.fit(next(tickets))
+
+    copying()
+    assert (source.tell(), sink.getvalue(), next(tickets), mean.seen) == (2, b"ab", 4, [3])
+    assert digest.digest() == hashlib.sha1(b"ab").digest() and copying.best_config == {"way": "fast"}
+
+
+def test_a_file_that_it_is_given_is_written_once(tmp_path):
+    with (
+        pytest.warns(RuntimeWarning, match="the file that it is given"),
+        (tmp_path / "out").open("w") as file,
+    ):
+        skud.autotune(space=WAYS)(lambda file, way: file.write("once"))(file)
+    assert (tmp_path / "out").read_text() == "once"

@@ -2,13 +2,16 @@
 
 import bisect
 import contextlib
+import ctypes
 import functools
 import gc
 import sys
+import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from skud.autotuning import wholes
 from skud.autotuning.subject import Unsafe
 from skud.autotuning.tensors import (
     LOWEST_ADDRESS,
@@ -24,6 +27,8 @@ from skud.autotuning.words import element_of
 # A GPU's memory lies here, and so does the CPU's, but for the heap of some builds of Python. That is lower,
 # where a count or an index may fall by chance.
 _HIGH = range(1 << 32, 1 << 57)
+_BEYOND_ANY_COUNT = 1 << 44
+_MOST_PACKED_BYTES = 4096
 _ALIGNMENT = 16
 _SAMPLE = 1024
 
@@ -58,26 +63,55 @@ def _large_entries(table: Any) -> tuple[Any, Any]:
 
 
 def _all_tensors() -> list[Any]:
-    """The collector lists NumPy's only by what refers to them."""
-    found = gc.get_objects()
+    """The collector lists NumPy's only by what refers to them, and no running function's variables."""
+    frames = [frame for frame, _ in traceback.walk_stack(None) if frame.f_globals is not globals()]
+    found = [*gc.get_objects(), *(one for frame in frames for one in frame.f_locals.values())]
     held = [one for one in gc.get_referents(*found) if not gc.is_tracked(one)]
     found += held + gc.get_referents(*held)
     kinds = {kind for kind in set(map(type, found)) if kind.__name__ in ("Tensor", "Parameter", "ndarray")}
     return [one for one in found if type(one) in kinds and is_copyable(one)]
 
 
-class Addresses:
-    """Those among some values, or in their tensors. It raises Unsafe for a table that leads to no tensor."""
+def _words_in(value: Any) -> list[int]:
+    """Each eight bytes in a row, if it could be a small structure."""
+    if is_copyable(value):
+        is_raw = element_of(value) in ("u8", "i8") or getattr(value.dtype, "names", None)
+        if not is_raw or value.nbytes > _MOST_PACKED_BYTES:
+            return []
+        value = (
+            value.tobytes()
+            if is_numpy(value)
+            else bytes(value.reshape(-1).view(sys.modules["torch"].uint8).tolist())
+        )
+    elif not (isinstance(value, bytes | bytearray) or wholes.is_of_ctypes(value)):
+        return []
+    data = bytes(value) if memoryview(value).nbytes <= _MOST_PACKED_BYTES else b""
+    return [int.from_bytes(data[at : at + 8], "little") for at in range(len(data) - 7)]
 
-    def __init__(self, values: list[Any]) -> None:
+
+def _current_streams() -> set[int]:
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    streams = {torch.cuda.current_stream().cuda_stream} if torch and torch.cuda.is_initialized() else set()
+    return streams | ({cupy.cuda.get_current_stream().ptr} if cupy else set())
+
+
+class Addresses:
+    """Those among some values, or in their tensors. It raises Unsafe for one that leads to no tensor.
+
+    An integer that is no argument may be a thread's or an object's number, unless the function calls C.
+    """
+
+    def __init__(self, values: list[Any], arguments: list[Any], calls_c: bool) -> None:
         self._given = list(filter(is_copyable, values))
         self._starts: set[int] = set()
         self._targets: dict[int, Any] = {}
         self.tables: list[Any] = []
-        # Any other address that stands alone is a handle, such as a stream's.
-        self._numbers = [
-            one for one in values if type(one) is int and self._is_memory(one) and self._follow([one])
-        ]
+        numbers = [one for one in values if type(one) is int and self._is_memory(one)]
+        self._numbers = [one for one in numbers if self._follow([one])]
+        given = [one for one in arguments if type(one) is int]
+        self._refuse_unknown([one for one in numbers if calls_c or one in given], calls_c)
+        self.packed = distinct(one for value in values for one in self._unpack(value, calls_c))
+        """The tensors that addresses in bytes lead to. They stay where they are."""
         seen: set[int] = set()
         while pending := [one for one in (*self._given, *self.targets) if id(one) not in seen]:
             seen.update(map(id, pending))
@@ -105,8 +139,8 @@ class Addresses:
     @functools.cached_property
     def _mapped(self) -> _Spans:
         lines = (line.split() for line in Path("/proc/self/maps").read_bytes().splitlines())
-        spans = (span.split(b"-") for span, rights, *_ in lines if rights[:2] != b"r-")
-        return _Spans((int(low, 16), int(high, 16), True) for low, high in spans)
+        spans = ((span.split(b"-"), rights) for span, rights, *_ in lines if rights[:2] != b"r-")
+        return _Spans((int(low, 16), int(high, 16), rights) for (low, high), rights in spans)
 
     @functools.cached_property
     def _live(self) -> _Spans:
@@ -122,6 +156,33 @@ class Addresses:
 
     def _is_memory(self, number: int) -> bool:
         return bool(self._mapped.at(number)) or (number in _HIGH and self._live.at(number) is not None)
+
+    def _is_from_malloc(self, address: int) -> bool:
+        """glibc has a block's size before it, and marks it as in use in the next one's."""
+
+        def header(block: int) -> int:
+            is_readable = block % _ALIGNMENT == 0 and self._mapped.at(block - 8) == b"rw-p"
+            return ctypes.c_uint64.from_address(block - 8).value if is_readable else 0
+
+        size = header(address) & ~7
+        return size >= 32 and header(address + size) & 9 == 1 and 32 < header(address + size) < 1 << 32
+
+    def _refuse_unknown(self, addresses: list[int], calls_c: bool) -> None:
+        for address in addresses:
+            is_sure = address >= _BEYOND_ANY_COUNT or (calls_c and self._is_from_malloc(address))
+            if is_sure and self._live.at(address) is None and address not in _current_streams():
+                raise Unsafe("it has the address of memory that is no tensor's, so trials cannot copy it")
+
+    def _unpack(self, value: Any, calls_c: bool) -> list[Any]:
+        addresses = [one for one in _words_in(value) if one >= LOWEST_ADDRESS and self._mapped.at(one)]
+        is_pointer = wholes.is_of_ctypes(value)
+        self._refuse_unknown(addresses, calls_c)
+        targets = ((address, self._live.at(address)) for address in addresses)
+        return [
+            target
+            for address, target in targets
+            if target is not None and (is_pointer or address in _HIGH or address in self._starts)
+        ]
 
     def _follow(self, addresses: list[int]) -> bool:
         """Notes their targets, if each has one and that is no accident."""

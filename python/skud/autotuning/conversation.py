@@ -140,7 +140,11 @@ class _Tuning:
     def choose(self) -> Choice:
         quiet_s = _plans.QUIET_S
         try:
-            return self._ask_or_race()
+            try:
+                return self._ask_or_race()
+            finally:
+                if self._trials:
+                    self._trials.close()
         except DeviceLost as lost:
             raise lost.__cause__ or lost from None
         except CannotTry as error:

@@ -2,13 +2,17 @@
 
 import copy
 import functools
-import types
+import inspect
+import io
+import sys
 from typing import Any
 
+from skud.autotuning import source
 from skud.autotuning.addresses import Addresses
 from skud.autotuning.block import Block
-from skud.autotuning.reach import Reach
-from skud.autotuning.subject import Call, Unsafe
+from skud.autotuning.clones import Clones
+from skud.autotuning.reach import Reach, Route
+from skud.autotuning.subject import Call, CannotTry, Unsafe
 from skud.autotuning.tensors import (
     distinct,
     is_copyable,
@@ -18,9 +22,9 @@ from skud.autotuning.tensors import (
     tensors_in,
     values_in,
 )
+from skud.autotuning.threads import rivals
 
 _MOST_TENSORS = 4096
-_CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
 
 
 def blocks_of(tensors: list[Any], is_whole: bool = False) -> list[Block]:
@@ -42,10 +46,15 @@ def blocks_of(tensors: list[Any], is_whole: bool = False) -> list[Block]:
     return [Block(*group) for group in groups]
 
 
+def _is_callback(value: Any) -> bool:
+    is_wrapper = callable(value) and source.wrapped_by(value) is not None
+    return is_wrapper or inspect.isroutine(value) or isinstance(value, type | functools.partial)
+
+
 def _resists_copying(argument: Any) -> bool:
     try:
         copy.deepcopy(argument, {id(one): one for one in tensors_in(argument)})
-    except (TypeError, RuntimeError, copy.Error):
+    except (TypeError, ValueError, RuntimeError, copy.Error):
         return True
     return False
 
@@ -55,14 +64,23 @@ class Copies:
 
     def __init__(self, call: Call, takes_pointers: bool) -> None:
         self._call, self._takes_pointers = call, takes_pointers
-        given = values_in((call.args, call.kwargs), not takes_pointers)
+        arguments = [*call.args, *call.kwargs.values()]
+        given = self._given = values_in(arguments, not takes_pointers)
         # These are followed as globals are.
-        self._followed = [one for one in given if isinstance(one, _CALLBACKS) and not takes_pointers]
+        self._followed = [] if takes_pointers else list(filter(_is_callback, given))
         if not takes_pointers:
-            self._followed += filter(_resists_copying, (*call.args, *call.kwargs.values()))
+            self._followed += filter(_resists_copying, arguments)
+        self._uncopied = set(map(id, self._followed))
+        if any(isinstance(one, io.IOBase) and one not in (sys.stdout, sys.stderr) for one in self._followed):
+            raise Unsafe("trials would use up or write the file that it is given")
         kinds = set() if takes_pointers else set(map(type, given))
         self.reach = Reach([call.function, call.reference, *self._followed], kinds)
-        addresses = Addresses([*given, *self.reach.data])
+        has_rivals = bool(rivals(self.reach.is_own))
+        if has_rivals and self.reach.contested:
+            name = self.reach.contested[0]
+            raise CannotTry(f"it updates {name}, which trials cannot copy, and other threads may do so too")
+        addresses = Addresses([*given, *self.reach.data], arguments, self.reach.calls_c)
+        self.packed = addresses.packed
         self.tensors = distinct([*filter(is_copyable, given), *addresses.targets])
         """Those of the arguments, and then those that addresses lead to."""
         every = distinct([*self.tensors, *filter(is_copyable, self.reach.data)])
@@ -71,54 +89,45 @@ class Copies:
         for block in self.blocks:
             self._made |= block.copies
         self._made |= addresses.redirect(self._made)
-        for block in self.blocks:
-            if any(id(table) in block.copies for table in addresses.tables):
-                block.keep()
         stated = set(map(id, self.tensors))
         self.named = {block for block in self.blocks if stated.isdisjoint(block.copies)}
         """The blocks that only a global or a closure leads to."""
+        free = {id(one) for one in self.reach.data if self.reach.is_reached(one, Route.FREE)}
+        self.cached = {block for block in self.named if free.isdisjoint(block.copies)}
+        """Of those, the ones that only lru_cache keeps."""
+        for block in self.blocks:
+            # Another thread's writes must not make the configurations disagree, or agree.
+            if (has_rivals and block in self.named) or any(
+                id(one) in block.copies for one in addresses.tables
+            ):
+                block.keep()
         self._holders = {
             id(argument)
-            for argument in (*call.args, *call.kwargs.values())
+            for argument in arguments
             if any(id(one) in self._made for one in values_in(argument, not takes_pointers))
         }
-        self.renew()
-        self.call()
+        self.clones = Clones(self.reach, self._made, has_rivals)
+
+    def name_of(self, block: Block) -> str:
+        return next(self.reach.data_names[key] for key in block.copies if key in self.reach.data_names)
 
     def written(self) -> list[Any]:
         """The copies that have changed, in the arguments' order."""
         changed = {key for block in self.blocks if block.has_changed() for key in block.copies}
         return [self._made[id(one)] for one in self.tensors if id(one) in changed]
 
-    def renew(self) -> None:
-        """The functions' variables are again as the caller left them."""
-        self._reached = self.reach.copied(self._made)
-
-    def of_holder(self, holder: int) -> Any:
-        """By its id, the copy that runs have of a container, a cell or a namespace. None if they share it."""
-        return self._reached.get(holder)
-
-    def rebound(self) -> dict[Any, Any]:
-        """What runs have put in place of the tensors of those variables."""
-        return self.reach.rebound(self._reached)
-
     def call(self) -> Call:
         """Over the same tensors each time. Any other argument is copied afresh, if it can be."""
-        call = self._call
-        function, reference = (self._reached.get(id(one), one) for one in (call.function, call.reference))
-        made = self._made | {
-            key: self._reached[key] for key in map(id, self._followed) if key in self._reached
-        }
+        call, clones = self._call, self.clones
+        made = self._made | {key: clones.made[key] for key in map(id, self._followed) if key in clones.made}
 
         def copied(value: Any) -> Any:
             if id(value) in made:  # From Python 3.14 on, deepcopy does not look an integer up.
                 return made[id(value)]
-            if id(value) in self._holders:
-                return copy.deepcopy(value, made)
-            try:
-                return value if self._takes_pointers else copy.deepcopy(value, made)
-            except (TypeError, RuntimeError, copy.Error):
+            if self._takes_pointers and id(value) not in self._holders:
                 return value
+            return value if id(value) in self._uncopied else copy.deepcopy(value, made)
 
-        kwargs = {name: copied(one) for name, one in call.kwargs.items()}
-        return Call(tuple(map(copied, call.args)), kwargs, function, reference)
+        args, kwargs = tuple(map(copied, call.args)), {name: copied(one) for name, one in call.kwargs.items()}
+        clones.arguments = {id(made[id(one)]): one for one in self._given if id(one) in made}
+        return Call(args, kwargs, clones.copy_of(call.function), clones.copy_of(call.reference))

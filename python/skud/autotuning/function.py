@@ -17,7 +17,7 @@ from skud.autotuning import source, words
 from skud.autotuning.conversation import Choices
 from skud.autotuning.machine import Cpu, machine_of, uses_a_gpu
 from skud.autotuning.reach import Reach
-from skud.autotuning.space import Listed, Restriction, Settings, space_of
+from skud.autotuning.space import Listed, Restriction, Settings, Space, space_of
 from skud.autotuning.subject import Call, Options, Subject, Unsafe
 from skud.autotuning.tensors import tensors_in
 from skud.autotuning.words import facts_of
@@ -56,6 +56,11 @@ def environment_of(function: Any, configurations: Json, options: Options, runner
     }
 
 
+def _environment_of(function: Any, space: Space, options: Options) -> Json:
+    runner = f"{platform.python_implementation()} {sys.version_info.major}.{sys.version_info.minor}"
+    return environment_of(function, space.request(), options, runner)
+
+
 def outside_any_compiler(call: Callable[..., Any]) -> Callable[..., Any]:
     """So that torch.compile traces neither a tuning nor Triton's interpreter."""
     return sys.modules["torch"].compiler.disable(call) if "torch._dynamo" in sys.modules else call
@@ -84,6 +89,10 @@ class TunedFunction:
         self._places = _places(function, key)
         self._choices = Choices()
         self._known: dict[tuple[Any, ...], Settings] = {}
+        # The trials of a caller have a copy of this object, in which `_function` is a copy too.
+        self._environment = functools.cache(
+            functools.partial(_environment_of, function, self._space, options)
+        )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         count = len(args)
@@ -104,11 +113,6 @@ class TunedFunction:
     def __reduce__(self) -> str:
         return str(self.__dict__["__qualname__"])
 
-    @functools.cached_property
-    def _environment(self) -> Json:
-        runner = f"{platform.python_implementation()} {sys.version_info.major}.{sys.version_info.minor}"
-        return environment_of(self._function, self._space.request(), self._options, runner)
-
     def _subject(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Subject:
         key = [
             words.key_word(name, args[position] if position < len(args) else kwargs.get(name, default))
@@ -122,7 +126,7 @@ class TunedFunction:
         reference = self._options.reference
         return Subject(
             " ".join([words.name_of(source.plain_function(self._function)), *key]),
-            self._environment,
+            self._environment(),
             self._space,
             self._options,
             Call(args, kwargs, self._function, reference),

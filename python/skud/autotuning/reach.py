@@ -1,13 +1,11 @@
-"""What functions reach by name: through their globals, closures and defaults, and those of their callees.
+"""What functions reach by name: through their globals, closures and defaults, and those of their callees."""
 
-Trials get copies of the functions, whose variables lead to copies of those tensors. All that leads to no
-tensor or total is shared with the caller, so caches of kernels stay warm.
-"""
-
-import array
+import argparse
 import collections
 import contextlib
+import contextvars
 import copy
+import enum
 import functools
 import importlib.util
 import inspect
@@ -15,275 +13,349 @@ import io
 import itertools
 import queue
 import sys
+import threading
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from skud.autotuning import source
-from skud.autotuning.bytecode import names_in
-from skud.autotuning.caches import CACHE, CopyingCache
+from skud.autotuning import source, wholes
+from skud.autotuning.bytecode import ANY_CLASS, names_in
+from skud.autotuning.caches import CACHE, results_in
 from skud.autotuning.holders import (
-    ABSENT,
+    CONTAINERS,
     DICTS,
     LISTS,
+    WRAPPERS,
     Parts,
-    built_like,
-    fill,
+    cells_of,
     part_of,
     parts_named,
-    shell_of,
     slots_of,
 )
+from skud.autotuning.members import member_here
 from skud.autotuning.subject import Unsafe
 from skud.autotuning.tensors import is_copyable, is_inert, is_writable, tensors_in
 
 _FRAMEWORKS = ("skud", "torch", "numpy")
-_WRAPPERS = {
-    types.MethodType: ("__func__", "__self__"),
-    functools.partial: ("func", "args", "keywords"),
-    staticmethod: ("__func__",),
-    classmethod: ("__func__",),
-    property: ("fget", "fset"),
-    functools.cached_property: ("func",),
-    types.CellType: ("cell_contents",),
-}
+_BRIDGES_TO_C = ("ctypes", "cffi", "_cffi_backend")
+_BAGS = (types.SimpleNamespace, argparse.Namespace)
 
 
-def _is_copied_whole(value: Any) -> bool:
-    """Python's buffers, CuPy's arrays, and generators of random numbers."""
-    kind = type(value)
-    if kind in (bytearray, array.array):
-        return True
-    is_known = source.package_of(kind) in ("random", "numpy", "torch", "cupy")
-    return (
-        is_known
-        and kind.__name__ in ("Random", "RandomState", "Generator", "ndarray")
-        and not is_copyable(value)
-    )
+class Route(enum.IntEnum):
+    """How something is reached. A path is as bad as its worst step."""
+
+    FREE = 0
+    """Runs can be given a copy in its place."""
+    CACHED = 1
+    """So they can here, and it is a result that lru_cache keeps."""
+    FILLING = 2
+    """A function under lru_cache reaches it. That runs once, and for real."""
+    SHARED = 3
+    """What leads to it cannot be copied, as with Numba's wrapper of a function."""
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    key: Any
+    """Its holder has it by this."""
+    value: Any
+    parts: Parts
 
 
 def _is_used_up(value: Any) -> bool:
     """No copy can stand in for it, and its items would be lost or repeated."""
     kind = type(value)
-    if issubclass(kind, queue.Queue | queue.SimpleQueue):
+    if issubclass(kind, queue.Queue | queue.SimpleQueue | threading.Condition):
         return True
+    if source.package_of(kind) in ("asyncio", "multiprocessing"):
+        return hasattr(kind, "get_nowait") or hasattr(kind, "recv")
     if issubclass(kind, io.IOBase):
         return not value.closed and not value.writable()
-    return hasattr(kind, "__next__") and kind not in (itertools.count, itertools.cycle, itertools.repeat)
-
-
-@dataclass(frozen=True)
-class Change:
-    name: str
-    holder: Any
-    then: Parts
-    now: Parts
-    keys: list[Any]
-    is_of_variables: bool
-    """And not of a container's entries."""
+    return hasattr(kind, "__next__") and kind not in (itertools.count, itertools.repeat)
 
 
 class Reach:
     def __init__(self, functions: list[Any], classes: Iterable[type]) -> None:
-        self._roots = [one for one in (*functions, *classes) if one is not None]
         self._package = source.package_of(source.plain_function(functions[0] or functions[1]))
-        self._attributes: set[str] = set()
-        self._names: dict[int, set[str]] = {}  # Of a namespace, only these count.
-        self._nodes: dict[int, tuple[str, Any, Parts]] = {}
-        self._holders: dict[int, set[int]] = collections.defaultdict(set)
-        self._imported: dict[str, Any] = {}
-        self._caches: list[Any] = []
-        self._shared: set[int] = set()  # The holders that cannot be copied.
-        self.assigned: set[str] = set()
-        self.counts: set[Any] = set()
-        self.marks: set[str] = set()
-        self.reads_clock = False
-        self.private: set[int] = set()
-        """The ids of holders that trials get copies of, though they lead to no tensor."""
-        self.data: list[Any] = []
-        """Tensors, and integers that may be addresses."""
-        self.fixed: list[tuple[str, Any]] = []
-        """By name, the tensors that are reached through what cannot be copied, such as a class."""
-        count = -1
-        while count != (
-            count := sum(map(len, (self._attributes, self.assigned, self._imported, *self._names.values())))
-        ):
-            self._walk()
-        self._whole = list(filter(_is_copied_whole, self.data))
+        self._start_from([one for one in (*functions, *classes) if one is not None])
 
-    def _is_own(self, module: str) -> bool:
+    def of_another(self, value: Any) -> "Reach":
+        """With the same code taken for the program's own."""
+        other = copy.copy(self)
+        other._start_from([value], self._attributes, self.assigned)
+        return other
+
+    def _start_from(
+        self, roots: list[Any], attributes: Iterable[str] = (), assigned: Iterable[str] = ()
+    ) -> None:
+        self._roots = roots
+        self._attributes = {"__wrapped__", "_function", *attributes}
+        self._has_copy: dict[int, bool] = {}
+        self.names: dict[int, set[str]] = {}
+        """By the id of each namespace, its variables that count."""
+        self.assigned = set(assigned)
+        self.updated: set[tuple[str, str]] = set()
+        count = -1
+        while count != (count := sum(map(len, (self._attributes, self.assigned, *self.names.values())))):
+            self._walk()
+
+    def is_own(self, module: str) -> bool:
         """A library's code is not read, nor copied."""
         package = module.partition(".")[0]
         is_library = package in sys.stdlib_module_names or source.version_of(package)
         return package not in _FRAMEWORKS and (package == self._package or not is_library)
 
-    def _parts_of(self, value: Any) -> tuple[Parts, bool]:
-        """Those that may matter, and whether a copy of it can have others."""
-        kind = type(value)
-        if id(value) in self._names:
-            return {name: value[name] for name in sorted(self._names[id(value)] & value.keys())}, True
-        if issubclass(kind, dict):
-            return dict(dict.items(value)), kind in DICTS  # A subclass may make values on demand.
-        if issubclass(kind, (tuple, *LISTS)):
-            return dict(enumerate(value)), kind in (tuple, *LISTS) or hasattr(kind, "_fields")
-        if kind is set:
-            return {one: one for one in list(value)}, True
-        if kind in _WRAPPERS:
-            return parts_named(value, _WRAPPERS[kind]), True
-        if kind is types.FunctionType and self._is_own(value.__globals__.get("__name__", "")):
-            return self._parts_of_function(value), True
-        if issubclass(kind, type):
-            return self._parts_of_class(value), False
-        return self._parts_of_object(value)
-
-    def _parts_of_function(self, function: types.FunctionType) -> Parts:
-        names = names_in(function.__code__)
-        self._names.setdefault(id(function.__globals__), set()).update(names.globals)
-        self._attributes |= names.attributes
-        self.assigned |= names.assigned
-        self.counts |= names.counts
-        self.marks |= names.marks
-        self.reads_clock |= names.reads_clock
-        for name in names.imports:
-            with contextlib.suppress(Exception):
-                self._note_import(importlib.util.resolve_name(name, function.__globals__.get("__package__")))
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        return cells | parts_named(function, ("__globals__", "__defaults__", "__kwdefaults__", "__dict__"))
-
-    def _note_import(self, name: str) -> None:
-        """A script that a trial was first to import would have no earlier state to go back to."""
-        if self._is_own(name):
-            spec = None if name in sys.modules else importlib.util.find_spec(name.partition(".")[0])
-            if spec and "-packages" not in str(spec.origin):
-                importlib.import_module(name)
-            self._imported[name] = sys.modules[name]
-
-    def _parts_of_class(self, kind: type) -> Parts:
-        if not self._is_own(source.package_of(kind)):
-            return {}
-        implied = {name for name, one in vars(kind).items() if inspect.isfunction(one) and name[:2] == "__"}
-        names = implied | ({"forward", *self._attributes} & vars(kind).keys())
-        return {name: vars(kind)[name] for name in sorted(names)} | {"__bases__": kind.__bases__}
-
-    def _parts_of_object(self, value: Any) -> tuple[Parts, bool]:
-        kind = type(value)
-        is_module = issubclass(kind, types.ModuleType)
-        package = source.package_of(value if is_module else kind)
-        parts = parts_named(value, ["__dict__"]) | slots_of(value)
-        attributes = parts.get("__dict__", {})
-        is_model = hasattr(kind, "state_dict")  # PyTorch's own code reads all of a module or an optimiser.
-        if not (is_model or kind is types.SimpleNamespace or self._is_own(package)):
-            watched = {
-                name: one
-                for name, one in ({} if is_module else attributes).items()
-                if is_copyable(one) or (type(one) in (int, float) and name in self.assigned)
-            }
-            return watched | {"__wrapped__": source.wrapped_by(value) if callable(value) else None}, False
-        if "__dict__" in parts and not is_model:
-            self._names[id(attributes)] = self._attributes
-        is_plain = inspect.getattr_static(kind, "__new__") is object.__new__ and not hasattr(kind, "__del__")
-        return parts | {"__class__": kind}, is_plain or kind in (types.ModuleType, types.SimpleNamespace)
+    def is_reached(self, value: Any, *routes: Route) -> bool:
+        return any((id(value), route) in self._routes for route in routes)
 
     def _walk(self) -> None:
-        self.data, self.fixed, self._caches = [], [], []
-        pending = collections.deque(
-            (getattr(one, "__name__", type(one).__name__), one, True) for one in self._roots
+        self.nodes: dict[int, Node] = {}
+        self.holders: dict[int, set[int]] = collections.defaultdict(set)
+        """By id, those that need copies if it has one."""
+        self.changeable: set[int] = set()
+        """The holders that the code may change, and that can be copied."""
+        self.importers: set[int] = set()
+        """The namespaces of functions that import the program's own modules."""
+        self.data: list[Any] = []
+        """Tensors, and what may be or hold an address."""
+        self.data_names: dict[int, str] = {}
+        self.wholes: list[Node] = []
+        self.fixed: list[Node] = []
+        """The tensors that runs may reach for real."""
+        self.fixed_wholes: list[Node] = []
+        self.caches: list[Any] = []
+        self.contested: list[str] = []
+        """The variables that runs update for real."""
+        self.calls_c = False
+        self._routes: set[tuple[int, Route]] = set()
+        self._pending = collections.deque(
+            (Node(getattr(one, "__name__", type(one).__name__), None, one, {}), Route.FREE)
+            for one in self._roots
         )
-        # An import inside a function gives the real module, and never a copy.
-        pending += ((name, module, False) for name, module in self._imported.items())
         seen = set()
-        while pending:
-            name, value, is_free = pending.popleft()
-            if (id(value), is_free) in seen:
-                continue
-            seen.add((id(value), is_free))
-            if is_copyable(value) or _is_copied_whole(value) or type(value) is int:
-                if is_free:
-                    self.data.append(value)
-                elif is_copyable(value) and is_writable(value):
-                    self.fixed.append((name, value))
-                continue
-            if _is_used_up(value):
-                raise Unsafe(f"trials would use up {name}, which they cannot copy")
-            parts, can_copy = self._parts_of(value)
-            self._nodes[id(value)] = name, value, parts
-            if not can_copy:
-                self._shared.add(id(value))
-            if is_free and type(value) is CACHE and self._is_own(value.__module__ or "functools"):
-                self._caches.append(value)
-            for key, part in parts.items():
-                if not is_inert(part):
-                    is_name = isinstance(key, str) and key[:2] != "__" and key != "cell_contents"
-                    pending.append((key if is_name else name, part, is_free and can_copy))
-                    if is_free and can_copy:
-                        self._holders[id(part)].add(id(value))
+        while self._pending:
+            node, route = self._pending.popleft()
+            if (id(node.value), route) not in seen:
+                seen.add((id(node.value), route))
+                self._routes.add((id(node.value), route))
+                self._visit(node, route)
 
-    def copied(self, copies: dict[int, Any]) -> dict[int, Any]:
-        """By id, a copy of each thing that leads to one of `copies`."""
-        made = {id(one): new for one in self.data if (new := copies.get(id(one), one)) is not one}
-        made |= {id(one): copy.deepcopy(one) for one in self._whole}
-        made |= {id(one): CopyingCache(one) for one in self._caches}
-        holders = self.private - self._shared
-        pending = [*made, *holders]
-        while pending:
-            found = self._holders[pending.pop()] - holders
-            holders |= found
-            pending += found
+    def _follow(self, node: Node, parts: Parts, route: Route) -> None:
+        for key, part in parts.items():
+            if not is_inert(part):
+                is_name = isinstance(key, str) and key[:2] != "__" and key != "cell_contents"
+                name = key if is_name else node.name
+                self._pending.append(
+                    (Node(name, node.key if key == "cell_contents" else key, part, {}), route)
+                )
+                if route <= Route.CACHED:
+                    self.holders[id(part)].add(id(node.value))
 
-        def clone(value: Any) -> Any:
-            if id(value) in made or id(value) not in holders:
-                return made.get(id(value), value)
-            kind, parts = type(value), self._nodes[id(value)][2]
-            if (shell := shell_of(value)) is not None:
-                made[id(value)] = shell
-                old = self._parts_of(value)[0] if isinstance(value, dict | set) else {"__class__": kind}
-                fill(shell, old, {clone(key): clone(part) for key, part in parts.items()})
-                return shell
-            built = built_like(value, {key: clone(part) for key, part in parts.items()})
-            return made.setdefault(id(value), built)  # A cycle may have made it meanwhile.
+    def _enter(self, node: Node, parts: Parts, route: Route, is_changeable: bool = False) -> None:
+        node.parts.update(parts)
+        self.nodes[id(node.value)] = node
+        if is_changeable and route <= Route.CACHED:
+            self.changeable.add(id(node.value))
+        self._follow(node, parts, route)
 
-        for root in self._roots:
-            clone(root)
-        return made
+    def _visit(self, node: Node, route: Route) -> None:
+        value, kind = node.value, type(node.value)
+        if is_copyable(value) or kind in (int, bytes):
+            self._visit_data(node, route)
+        elif _is_used_up(value):
+            raise Unsafe(f"trials would use up {node.name}, which they cannot copy")
+        elif id(value) in self.names:
+            self._visit_variables(node, self._named_in(value), route)
+        elif issubclass(kind, (tuple, *CONTAINERS)):
+            self._visit_container(node, route)
+        elif kind in WRAPPERS:
+            if kind is functools.partial:
+                self.names[id(value.keywords)] = set(value.keywords)
+            parts = parts_named(value, WRAPPERS[kind])
+            if not (inspect.isbuiltin(value) and inspect.ismodule(value.__self__)):
+                self._enter(node, parts, route, kind is types.CellType and node.key in self.assigned)
+        elif kind is types.FunctionType and self.is_own(value.__globals__.get("__name__", "")):
+            self._visit_function(node, route)
+        elif issubclass(kind, type):
+            self._visit_class(node, route)
+        elif kind is CACHE:
+            self._visit_cache(node, route)
+        else:
+            self._visit_object(node, route)
 
-    def rebound(self, made: dict[int, Any]) -> dict[Any, Any]:
-        """The values of those variables of `made` that had a tensor's copy, and now have something else."""
-        now = (
-            ((holder, key), part_of(made[holder], key), made[id(tensor)])
-            for tensor in self.data
-            if id(tensor) in made and hasattr(tensor, "shape")
-            for holder in self._holders[id(tensor)] & made.keys()
-            for key, part in self._nodes[holder][2].items()
-            if part is tensor
-        )
-        return {place: value for place, value, given in now if value is not given or not is_copyable(given)}
+    def _visit_data(self, node: Node, route: Route) -> None:
+        if route <= Route.CACHED or not is_copyable(node.value):
+            self.data.append(node.value)
+            self.data_names[id(node.value)] = node.name
+        elif is_writable(node.value):
+            self.fixed.append(node)
 
-    def parts(self) -> dict[int, Parts]:
-        """By its id, what each of the caller's containers, cells and namespaces holds now."""
-        return {key: self._parts_of(value)[0] for key, (_, value, _) in self._nodes.items()}
+    def _named_in(self, namespace: dict[str, Any]) -> Parts:
+        return {name: namespace[name] for name in sorted(self.names[id(namespace)] & namespace.keys())}
 
-    def changes(self, since: dict[int, Parts] | None = None) -> list[Change]:
-        """Since the start, or since those parts were taken."""
-        changes = []
-        for holder, now in self.parts().items():
-            name, value, first = self._nodes[holder]
-            then = since[holder] if since else first
-            keys = [key for key in then | now if then.get(key, ABSENT) is not now.get(key, ABSENT)]
-            if keys:
-                is_of_variables = holder in self._names or not isinstance(value, (dict, set, *LISTS))
-                name = keys[0] if is_of_variables and keys != ["cell_contents"] else name
-                changes.append(Change(name, value, then, now, keys, is_of_variables))
-        return changes
+    def _visit_variables(self, node: Node, variables: Parts, route: Route) -> None:
+        self._enter(node, variables, route, not self.assigned.isdisjoint(variables))
+        if route is Route.SHARED:
+            self._note_contested(variables, (name for owner, name in self.updated if owner))
 
-    def new_tensors(self) -> dict[Any, list[Any]]:
-        """Those that the caller's variables and containers have gained, by their places."""
-        return {
-            (id(change.holder), key): tensors_in(change.now.get(key))
-            for change in self.changes()
-            for key in change.keys
+    def _note_contested(self, variables: Parts, updated: Iterable[str]) -> None:
+        self.contested += [name for name in updated if variables.get(name) is not None]
+
+    def _visit_container(self, node: Node, route: Route) -> None:
+        value, kind = node.value, type(node.value)
+        if issubclass(kind, dict):
+            parts = dict(dict.items(value))
+        else:
+            parts = {one: one for one in list(value)} if issubclass(kind, set) else dict(enumerate(value))
+        if kind not in (tuple, set, *DICTS, *LISTS) and not hasattr(kind, "_fields"):
+            route = Route.SHARED  # A subclass may make values on demand.
+            self._routes.add((id(value), route))
+            self._follow(node, parts_named(value, ["__dict__"]), route)
+        self._pending.append((Node(kind.__name__, None, kind, {}), route))
+        self._enter(node, parts, route, not issubclass(kind, tuple))
+
+    def _visit_function(self, node: Node, route: Route) -> None:
+        """It needs a copy only for those globals that it names itself."""
+        function, namespace = node.value, node.value.__globals__
+        names = names_in(function.__code__)
+        self.names.setdefault(id(namespace), set()).update(names.globals)
+        self.names[id(vars(function))] = self._attributes
+        if function.__kwdefaults__:
+            self.names[id(function.__kwdefaults__)] = set(function.__kwdefaults__)
+        self._attributes |= names.attributes
+        self.assigned |= names.assigned
+        self.updated |= names.updated
+
+        named = {name: namespace[name] for name in sorted(names.globals & namespace.keys())}
+        imported = dict(self._imported(names.imports, namespace))
+        self._follow(node, named | imported, route)
+        self.nodes[id(namespace)] = Node(node.name, None, namespace, self._named_in(namespace))
+        cells = cells_of(function)
+        own = cells | parts_named(function, ("__defaults__", "__kwdefaults__", "__dict__"))
+        self._enter(node, own, route, not self.assigned.isdisjoint(names.globals))
+        node.parts["__globals__"] = namespace
+        self._routes.add((id(namespace), route))
+        if route <= Route.CACHED:
+            self.holders[id(function)].add(id(namespace))
+            self.importers.update([id(namespace)] if imported else [])
+        elif route is Route.SHARED:
+            self._note_contested(named | cells, (name for owner, name in names.updated if not owner))
+
+    def _imported(
+        self, imports: list[tuple[str, tuple[str, ...]]], namespace: dict[str, Any]
+    ) -> Iterator[tuple[str, Any]]:
+        """A script that a trial was first to import would have no earlier state to go back to."""
+        for relative, taken in imports:
+            with contextlib.suppress(Exception):
+                name = importlib.util.resolve_name(relative, namespace.get("__package__"))
+                package = name.partition(".")[0]
+                if self.is_own(name):
+                    spec = importlib.util.find_spec(package)
+                    if spec and "-packages" not in str(spec.origin):
+                        __import__(name, fromlist=taken)
+                    yield from ((f"import {one}", sys.modules[one]) for one in (package, name))
+
+    def _visit_class(self, node: Node, route: Route) -> None:
+        """Stand-ins give a run its own members, however it came by the class."""
+        kind, package = node.value, source.package_of(node.value)
+        self.calls_c |= package in _BRIDGES_TO_C
+        if not self.is_own(package):
+            return
+        members = {name: member_here(one) for name, one in list(vars(kind).items())}
+        implied = {name for name, one in members.items() if inspect.isfunction(one) and name[:2] == "__"}
+        parts = {
+            name: members[name]
+            for name in sorted(implied | {"forward", *self._attributes})
+            if name in members
         }
+        route = Route.FILLING if route is Route.FILLING else Route.FREE
+        self._routes.add((id(kind), Route.SHARED))
+        self._enter(node, parts, route)
+        self._pending += ((Node(base.__name__, None, base, {}), route) for base in kind.__bases__)
+        owners = (ANY_CLASS, node.name, kind.__name__)
+        self._note_contested(parts, (name for owner, name in self.updated if owner in owners))
 
-    def put_back(self) -> None:
-        for change in self.changes():
-            fill(change.holder, change.now, change.then)
+    def _visit_cache(self, node: Node, route: Route) -> None:
+        cache, module = node.value, node.value.__module__ or "functools"
+        home = getattr(sys.modules.get(module), "__dict__", {})
+        if self.is_own(module) or home.get(getattr(cache, "__name__", "")) is not cache:
+            self.caches.append(cache)
+            self._enter(node, dict(enumerate(results_in(cache))), max(route, Route.CACHED), True)
+            # A result that it has yet to make may be a closure, which runs get a copy of.
+            for way in (Route.FILLING, Route.CACHED):
+                self._follow(node, {"__wrapped__": cache.__wrapped__}, max(route, way))
+
+    def _visit_object(self, node: Node, route: Route) -> None:
+        value, kind = node.value, type(node.value)
+        is_module = issubclass(kind, types.ModuleType)
+        package = source.package_of(value if is_module else kind)
+        self.calls_c |= package in _BRIDGES_TO_C
+        is_model = hasattr(kind, "state_dict")  # PyTorch's own code reads all of a module or an optimiser.
+        is_tuned = package == "skud" and hasattr(kind, "best_config")
+        if not (is_model or is_tuned or kind in _BAGS or self.is_own(package)):
+            if not is_module:
+                self._visit_foreign(node, route)
+            return
+        self._pending.append((Node(kind.__name__, None, kind, {}), route))
+        is_plain = inspect.getattr_static(kind, "__new__") is object.__new__ and not hasattr(kind, "__del__")
+        if not (is_plain or kind in (types.ModuleType, *_BAGS)):
+            if self._is_taken_whole(node, route):
+                return
+            route = Route.SHARED
+            self._routes.add((id(value), route))
+        attributes = parts_named(value, ["__dict__"])
+        if attributes and not is_model:
+            self.names[id(attributes["__dict__"])] = self._attributes
+            if self.assigned and not is_module and route <= Route.CACHED:  # It may gain an attribute.
+                self.changeable.add(id(attributes["__dict__"]))
+        self._visit_variables(node, slots_of(value) | attributes, route)
+
+    def _is_taken_whole(self, node: Node, route: Route) -> bool:
+        value = node.value
+        is_data = wholes.is_data(value)
+        if not (is_data or wholes.may_keep_data(value, self._attributes)):
+            return False
+        if id(value) not in self._has_copy:
+            made = wholes.copy_of(value, {id(one): one for one in tensors_in(value)})
+            self._has_copy[id(value)] = made is not None and made is not value
+        if is_data and self._has_copy[id(value)] and route is Route.SHARED:
+            self.fixed_wholes.append(node)
+        if not self._has_copy[id(value)] or route > Route.CACHED:
+            return False
+        self.wholes.append(node)
+        self._follow(node, dict(enumerate(tensors_in(value))), route)
+        return True
+
+    def _visit_foreign(self, node: Node, route: Route) -> None:
+        """An object or a function of a library's. Only a decorator's wrapper is copied in part."""
+        value = node.value
+        if wholes.is_of_ctypes(value) or type(value) is bytearray:
+            self.data.append(value)
+        if self._is_taken_whole(node, route):
+            return
+        wrapped = source.wrapped_by(value) if callable(value) else None
+        if inspect.isfunction(value) and wrapped is not None:
+            cells = cells_of(value)
+            held = {name: part_of(cell, "cell_contents") for name, cell in cells.items()}
+            leading = {name: cells[name] for name, one in held.items() if one is wrapped}
+            # One that remembers results would hand the caller those of a copy.
+            if leading and not any(
+                "cache" in name and isinstance(one, Mapping) for name, one in held.items()
+            ):
+                self.names[id(vars(value))] = {name for name, one in vars(value).items() if one is wrapped}
+                self._enter(node, leading | {"__dict__": vars(value)}, route)
+                return
+        own = vars(value) if isinstance(value, threading.local) else part_of(value, "__dict__")
+        attributes = own if isinstance(own, dict) else {}
+        parts = {
+            name: one
+            for name, one in list(attributes.items())
+            if is_copyable(one) or (name in self._attributes and isinstance(one, CONTAINERS))
+        }
+        if isinstance(value, contextvars.ContextVar):
+            parts[node.name] = value.get(None)
+        if updated := {name for owner, name in self.updated if owner} & attributes.keys():
+            self.names[id(attributes)], parts["__dict__"] = updated, attributes
+        self._follow(node, parts | {"__wrapped__": wrapped}, Route.SHARED if route <= Route.CACHED else route)

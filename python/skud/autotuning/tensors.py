@@ -86,7 +86,7 @@ def snapshot(value: Any) -> Any:
     made = {id(one): one.detach().clone() if is_torch(one) else one.copy() for one in tensors_in(value)}
     try:
         return copy.deepcopy(value, made)
-    except (TypeError, RuntimeError, copy.Error):
+    except (TypeError, ValueError, RuntimeError, copy.Error):
         return value
 
 

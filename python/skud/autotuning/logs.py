@@ -1,0 +1,121 @@
+"""Logs of the configurations that have run. They tell of the tuning, so the caller gets them at its end."""
+
+import numbers
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from skud.autotuning import agreement
+from skud.autotuning.holders import ABSENT, LISTS, attributes_of, fill, part_of
+from skud.autotuning.views import View
+from skud.autotuning.words import is_tensor
+
+_MOST_DEPTH = 4
+
+Place = tuple[int, Any]
+"""The id of one of the caller's holders, and a key. All of a list is one place, with the key None."""
+
+
+def leaves_of(value: Any, depth: int = 0) -> Iterator[Any]:
+    if hasattr(type(value), "__dataclass_fields__"):
+        value = attributes_of(value)
+    if depth < _MOST_DEPTH and isinstance(value, (tuple, dict, set, *LISTS)):
+        for one in (*value, *value.values()) if isinstance(value, dict) else value:
+            yield from leaves_of(one, depth + 1)
+    else:
+        yield value
+
+
+def _is_setting(leaf: Any, settings: list[Any]) -> bool:
+    if isinstance(leaf, str):
+        return not {leaf, *re.findall(r"[\w.]+", leaf), *re.findall(r"[A-Za-z]+|[\d.]+", leaf)}.isdisjoint(
+            map(str, settings)
+        )
+    return any(leaf is one or (type(leaf) is type(one) in (int, float) and leaf == one) for one in settings)
+
+
+def mentions(entry: Any, settings: list[Any]) -> bool:
+    return any(_is_setting(leaf, settings) for leaf in leaves_of(entry))
+
+
+def is_entry(view: View, key: Any, new: Any, settings: list[Any]) -> bool:
+    """Whether that change to a container names the configuration, or the container is kept under it."""
+    if view.is_of_variables or new is ABSENT:
+        return False
+    is_keyed = isinstance(view.holder, dict) and mentions(key, settings)
+    return is_keyed or (view.old(key) is ABSENT and mentions((new, view.node.key), settings))
+
+
+def _merged(old: Any, entry: Any, is_count: bool) -> Any:
+    if is_count:
+        return (0 if old is ABSENT or old is None else old) + entry
+    if type(old) is type(entry) is list:
+        old += entry
+    elif type(old) is type(entry) in (set, dict):
+        old |= entry
+    else:
+        return entry
+    return old
+
+
+@dataclass
+class _Log:
+    holder: Any
+    is_count: bool
+    entries: list[Any] = field(default_factory=list)
+    first: dict[str, Any] = field(default_factory=dict)
+    """Of each configuration."""
+    floats: list[Any] = field(default_factory=list)
+
+
+class Logs:
+    """A place is a log if each change to it names the configuration, and that is no accident."""
+
+    def __init__(self) -> None:
+        self._logs: dict[Place, _Log] = {}
+        self._data: set[Place] = set()
+        self._tried: set[str] = set()
+        self._name = ""
+        self._settings: list[Any] = []
+
+    def begin(self, name: str, settings: list[Any]) -> None:
+        """Runs of that configuration follow. A reference has no settings."""
+        self._name, self._settings = name, settings
+        self._tried.update([name] if settings else [])
+
+    def rule_out(self, place: Place) -> None:
+        self._data.add(place)
+
+    def note(self, view: View, place: Place, new: Any) -> None:
+        """For a list, `new` is what was added."""
+        others = [leaf for leaf in leaves_of(new) if not _is_setting(leaf, self._settings)]
+        if any(callable(one) or is_tensor(one) or attributes_of(one) for one in others):
+            self.rule_out(place)
+            return
+        old = view.old(place[1]) if isinstance(view.holder, dict) else 0
+        rise = new - (old if type(old) is int else 0) if type(new) is int else 0
+        log = self._logs.setdefault(place, _Log(view.node.value, rise == 1 and isinstance(view.holder, dict)))
+        log.entries.append(rise if log.is_count else new)
+        log.first.setdefault(self._name, new)
+        log.floats += [
+            one for one in others if isinstance(one, numbers.Real) and not isinstance(one, numbers.Integral)
+        ]
+
+    def _is_true(self, log: _Log) -> bool:
+        """Floats are data if they repeat, and times if they do not."""
+        if log.floats and 2 * len(set(log.floats)) <= len(log.floats) + 1:
+            return False
+        first, *rest = log.first.values()
+        return log.first.keys() != self._tried or not all(
+            agreement.compare(one, first, 0, 0)[0] for one in rest
+        )
+
+    def publish(self) -> None:
+        for (holder_id, key), log in self._logs.items():
+            if (holder_id, key) not in self._data and self._is_true(log):
+                for entry in log.entries:
+                    if isinstance(log.holder, LISTS):
+                        log.holder.extend(entry)
+                    else:
+                        fill(log.holder, {}, {key: _merged(part_of(log.holder, key), entry, log.is_count)})

@@ -1,0 +1,129 @@
+"""Puts back what a run has changed in variables and containers, so that each finds them as the caller did.
+
+Most of them are copies. A class's variables are the caller's own, and so is what some wrappers lead to.
+"""
+
+import contextlib
+import types
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from skud.autotuning.clones import Clones
+from skud.autotuning.holders import ABSENT, CONTAINERS, LISTS, Parts, contents_of, slots_of
+from skud.autotuning.logs import Logs, Place, is_entry, mentions
+from skud.autotuning.reach import Reach, Route
+from skud.autotuning.setups import Setups, is_first
+from skud.autotuning.tensors import snapshot
+from skud.autotuning.threads import Work, cannot_put_back
+from skud.autotuning.views import View
+
+
+@dataclass(frozen=True)
+class Total:
+    """What a run has left in one place."""
+
+    name: str
+    value: Any
+    names_setting: bool = False
+    is_first: bool = False
+    is_of_a_library: bool = False
+    """Its object may hold kernels as well as data."""
+
+
+class Variables:
+    def __init__(self, reach: Reach, clones: Clones) -> None:
+        self._reach, self._clones, self._logs = reach, clones, Logs()
+        self.setups = Setups(reach)
+        self._views = [
+            View(node, holder, key in reach.names or not isinstance(holder, CONTAINERS))
+            for key, node in reach.nodes.items()
+            if isinstance(node.value, (type, types.CellType, *CONTAINERS)) or slots_of(node.value)
+            for holder in {id(one): one for one in (node.value, clones.copy_of(node.value))}.values()
+        ]
+        self._shared = {
+            view
+            for view in self._views
+            if view.is_real and reach.is_reached(view.holder, Route.FILLING, Route.SHARED)
+        }
+        self._rewound: dict[View, set[Any]] = {}
+
+    @contextlib.contextmanager
+    def restored(self, name: str, settings: list[Any]) -> Iterator[dict[Place, Total]]:
+        """Around runs of one configuration. At its end it fills in what they had left."""
+        totals: dict[Place, Total] = {}
+        work = Work(self._reach.is_own)
+        for view in self._views:
+            view.then = contents_of(view.holder)
+        self._logs.begin(name, settings)
+        try:
+            yield totals
+        finally:
+            changed = {view: changes for view in self._views if (changes := self._changes_of(view))}
+            theirs = self._of_others(changed, work)
+            for view in (view for view in changed if view not in theirs):
+                totals |= self._settle(view, changed[view], settings)
+            for view in theirs:
+                self._refuse_if_ours_too(view, changed[view], settings)
+
+    def _changes_of(self, view: View) -> Parts:
+        """A library may set a variable too, as the warnings module does among a function's globals."""
+        changes = view.changes()
+        if not view.is_of_variables:
+            return changes
+        if view.is_real:
+            return {key: new for key, new in changes.items() if view.name_of(key) in self._reach.assigned}
+        return {key: new for key, new in changes.items() if key != "__warningregistry__"}
+
+    def _of_others(self, changed: dict[View, Parts], work: Work) -> list[View]:
+        """Those that other threads may have changed, which must not be undone."""
+        real = [view for view in changed if view.is_real]
+        if not real or not work.of_any():
+            return []
+        return real if work.of_a_rival() else [view for view in real if view not in self._shared]
+
+    def _refuse_if_ours_too(self, view: View, changes: Parts, settings: list[Any]) -> None:
+        """A function that updates a shared variable has been refused before any run."""
+        if not view.is_of_variables and self._reach.is_reached(view.holder, Route.SHARED):
+            for key, new in changes.items():
+                if not is_entry(view, key, new, settings) and not self.setups.is_one(view, key, new):
+                    raise cannot_put_back(view.node.name)
+
+    def _settle(self, view: View, changes: Parts, settings: list[Any]) -> dict[Place, Total]:
+        changes = {key: new for key, new in changes.items() if not self.setups.keeps(view, key, new)}
+        view.put_back(set(changes))
+        is_list, totals = isinstance(view.holder, LISTS), {}
+        for own in [changes] if is_list else ({key: new} for key, new in changes.items()):
+            key = next(iter(own))
+            place = id(view.node.value), None if is_list else key
+            value = list(own.values()) if is_list else own[key]
+            is_log = all(is_entry(view, *change, settings) for change in own.items())
+            if is_log:
+                self._logs.note(view, place, value)
+            else:
+                self._logs.rule_out(place)
+            is_replaced = not any(view.old(key) is unset for unset in (ABSENT, None, False))
+            if is_replaced and not (is_log or view.is_real):
+                self._rewound.setdefault(view, set()).update(own)
+            names_setting = is_log or (not is_list and mentions(value, settings))
+            totals[place] = Total(view.name_of(key), snapshot(value), names_setting, is_first(view, key))
+        return totals
+
+    def rewind(self) -> None:
+        """Between timed runs, which must not use up a list or walk off its end."""
+        for view, keys in self._rewound.items():
+            view.put_back(keys)
+
+    @contextlib.contextmanager
+    def accepting(self) -> Iterator[None]:
+        """What is changed meanwhile for real stays."""
+        later = {view: replace(view, then=contents_of(view.holder)) for view in self._shared}
+        try:
+            yield
+        finally:
+            for view, start in later.items():
+                view.accept(start)
+
+    def publish(self) -> None:
+        self._logs.publish()
+        self.setups.publish(self._clones.originals)
