@@ -9,6 +9,7 @@ import hashlib
 import io
 import itertools
 import mmap
+import multiprocessing
 import queue
 import struct
 import sys
@@ -449,6 +450,7 @@ BUFFERS = {
     "ctypes": lambda: (ctypes.c_double * 4)(),
     "memoryview": lambda: memoryview(bytearray(32)).cast("d"),
     "mmap": lambda: mmap.mmap(-1, 4),
+    "synchronized": lambda: multiprocessing.Array("d", 4),
     "userlist": lambda: collections.UserList([0]),
 }
 
@@ -469,14 +471,29 @@ def test_a_librarys_container_sees_one_right_call(kind, as_argument):
     assert values[0] == 1 and tuned.best_config == {"way": "fast"}
 
 
-def test_streams_in_memory_and_an_object_of_a_library_see_one_call(monkeypatch):
-    library = types.ModuleType("estimators")
-    library.__version__ = "1"
-    monkeypatch.setitem(sys.modules, "estimators", library)
-    exec(
-        "class Mean:\n def __init__(self): self.seen = []\n def fit(self, x): self.seen.append(x)",
-        vars(library),
-    )
+LIBRARY = """
+__version__ = "1"
+
+class Mean:
+    def __init__(self): self.seen = []
+    def fit(self, x): self.seen.append(x)
+
+class Table:
+    writes = 0
+    def __setitem__(self, key, value): self.writes += 1
+    def __del__(self): pass
+"""
+
+
+@pytest.fixture
+def library(monkeypatch):
+    module = types.ModuleType("estimators")
+    exec(LIBRARY, vars(module))
+    monkeypatch.setitem(sys.modules, "estimators", module)
+    return module
+
+
+def test_streams_in_memory_and_an_object_of_a_library_see_one_call(library):
     source, sink, digest, tickets, mean = (
         io.BytesIO(b"abcd"),
         io.BytesIO(),
@@ -496,6 +513,13 @@ def test_streams_in_memory_and_an_object_of_a_library_see_one_call(monkeypatch):
     copying()
     assert (source.tell(), sink.getvalue(), next(tickets), mean.seen) == (2, b"ab", 4, [3])
     assert digest.digest() == hashlib.sha1(b"ab").digest() and copying.best_config == {"way": "fast"}
+
+
+def test_a_librarys_container_that_cannot_be_copied_is_refused(library):
+    table = library.Table()
+    with pytest.warns(RuntimeWarning, match="trials may write table"):
+        skud.autotune(space=WAYS)(lambda way: table.__setitem__(0, 1))()
+    assert table.writes == 1
 
 
 def test_a_file_that_it_is_given_is_written_once(tmp_path):

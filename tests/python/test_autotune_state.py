@@ -330,9 +330,14 @@ def test_kernels_are_built_once_and_none_is_left_bound_to_a_copy():
         if way not in kernels:
             built.append(way)
             kernels[way] = functools.partial(step_of, way)
-        bound.setdefault(way, total.__iadd__)(kernels[way]())
+        return kernels[way]()
+
+    @skud.autotune(space=WAYS)
+    def binding(way):
+        bound.setdefault(way, total.__iadd__)(step_of(way))
 
     building()
+    binding()
     assert sorted(built) == sorted(kernels) == sorted(WAYS["way"]) and building.best_config == {"way": "fast"}
     assert total.tolist() == [1] * 4
 
@@ -350,17 +355,52 @@ def test_a_total_that_is_made_on_demand_sees_one_call_and_a_table_is_no_obstacle
     assert summing() == 1 and totals["all"].tolist() == [1] * 4 and summing.best_config == {"way": "fast"}
 
 
-def test_a_setup_that_goes_with_a_number_is_not_parted_from_it():
-    kernel, scale = None, 0
+def test_what_is_made_on_demand_and_then_changed_sees_one_call():
+    made = {}
+
+    def counter():
+        count = 0
+
+        def add(step):
+            nonlocal count
+            count += step
+            return count
+
+        return add
 
     @skud.autotune(space=WAYS)
     def lazy(way):
+        made.setdefault("count", counter())(1)
+        made.setdefault("stats", {"kernel": abs, "hits": 0})["hits"] += 1
+        next(made.setdefault("tickets", iter(range(10**6))))
+        return step_of(way)
+
+    assert lazy() == made["count"](0) == made["stats"]["hits"] == next(made["tickets"]) == 1
+    assert lazy.best_config == {"way": "fast"}
+
+
+def test_a_list_behind_a_librarys_wrapper_sees_one_right_call():
+    values = []
+    each = np.vectorize(lambda value: values.append(float(value)), otypes=[object])
+    tuned = skud.autotune(space=WAYS)(lambda way: [None, each([step_of(way)])][0])
+    tuned()
+    assert values == [1] and tuned.best_config == {"way": "fast"}
+
+
+@pytest.mark.parametrize("first", ["slow", "raises"])
+@pytest.mark.parametrize("is_used", [True, False])
+def test_a_setup_that_goes_with_a_number_is_not_parted_from_it(first, is_used):
+    kernel, scale = None, 0
+
+    @skud.autotune(space={"way": list(dict.fromkeys([first, *WAYS["way"]]))}, key=["case"])
+    def lazy(case, way):
         nonlocal kernel, scale
         if kernel is None:
             kernel, scale = abs, 3
-        return kernel(scale * step_of(way))
+        assert way != "raises"
+        return kernel((scale if is_used else 3) * step_of(way))
 
-    assert lazy() == 3 and lazy.best_config == {"way": "fast"}
+    assert lazy(is_used) == scale == 3 and lazy.best_config == {"way": "fast"}
 
 
 @pytest.mark.parametrize("guard", ["flag", "cache"])

@@ -83,6 +83,10 @@ def _words_in(value: Any) -> list[int]:
             if is_numpy(value)
             else bytes(value.reshape(-1).view(sys.modules["torch"].uint8).tolist())
         )
+    elif wholes.is_of_cffi(value):
+        with contextlib.suppress(TypeError):  # A structure is no address.
+            return [int(sys.modules["_cffi_backend"].FFI().cast("uintptr_t", value))]
+        return []
     elif not (isinstance(value, bytes | bytearray) or wholes.is_of_ctypes(value)):
         return []
     data = bytes(value) if memoryview(value).nbytes <= _MOST_PACKED_BYTES else b""
@@ -175,7 +179,7 @@ class Addresses:
 
     def _unpack(self, value: Any, calls_c: bool) -> list[Any]:
         addresses = [one for one in _words_in(value) if one >= LOWEST_ADDRESS and self._mapped.at(one)]
-        is_pointer = wholes.is_of_ctypes(value)
+        is_pointer = wholes.is_of_ctypes(value) or wholes.is_of_cffi(value)
         self._refuse_unknown(addresses, calls_c)
         targets = ((address, self._live.at(address)) for address in addresses)
         return [

@@ -1,11 +1,7 @@
 """Whether two runs gave the same result."""
 
-import array
-import ctypes
 import inspect
-import io
 import math
-import mmap
 import numbers
 import sys
 from collections.abc import Iterable, Iterator
@@ -14,6 +10,7 @@ from typing import Any
 
 from skud.autotuning.holders import attributes_of
 from skud.autotuning.tensors import is_torch
+from skud.autotuning.wholes import plain
 from skud.autotuning.words import element_of, is_tensor
 
 # They allow for another order of summation, and for a few roundings of the narrower floats.
@@ -93,34 +90,11 @@ def _tensor_error(got: Any, want: Any, before: Any = None) -> tuple[float, float
     return _float_error(ours, right, before), tolerance
 
 
-def _plain(value: Any) -> Any:
-    """What a data frame, a sparse matrix or a buffer holds. Their attributes do not show it."""
-    kind = type(value)
-    if hasattr(kind, "columns") and hasattr(kind, "to_numpy"):
-        return [getattr(value, "index", None), *((name, value[name].to_numpy()) for name in value.columns)]
-    if hasattr(kind, "tocsr"):
-        matrix = value.tocsr(copy=True)
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
-        return matrix.shape, matrix.indptr, matrix.indices, matrix.data
-    if is_tensor(value) and getattr(value, "layout", None) not in (
-        None,
-        getattr(sys.modules.get("torch"), "strided", None),
-    ):
-        sparse = value.to_sparse_coo().coalesce()
-        return tuple(sparse.shape), sparse.indices(), sparse.values()
-    if isinstance(value, io.BytesIO | io.StringIO):
-        return value.getvalue()
-    if isinstance(value, array.array | ctypes.Array | mmap.mmap):
-        return list(value) if isinstance(value, array.array) else value[:]
-    return value.hexdigest() if hasattr(kind, "hexdigest") and value.digest_size else value
-
-
 def _errors(got: Any, want: Any, depth: int = 0) -> Iterator[tuple[float, float | None]]:
     """For each part, its error and its element's tolerance, which is None where it must be exact."""
     if got is want or depth > _MOST_DEPTH or inspect.isroutine(got):
         return
-    got, want = _plain(got), _plain(want)
+    got, want = plain(got), plain(want)
     if isinstance(got, Written):
         if got.has_changed or want.has_changed:
             yield _tensor_error(got.now, want.now, want.before)

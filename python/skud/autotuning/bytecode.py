@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 from skud.autotuning import source
 
-ANY_CLASS = "cls"
+OWN_CLASS = "cls"
+A_RESULT = "()"
+"""An owner that a call gives, as `type(self)` does."""
 _ASSIGNERS = {"setattr", "delattr", "globals", "vars", "__dict__"}
 _PASSED_OVER = ("EXTENDED_ARG", "COPY", "DUP_TOP")
 
@@ -21,14 +23,15 @@ class Names:
     """The globals, nonlocals and attributes that it may store to."""
     updated: set[tuple[str, str]] = field(default_factory=set)
     """Those that it both reads and stores to. Before an attribute stands its owner's name."""
+    replaced: set[tuple[str, str]] = field(default_factory=set)
+    """Likewise, those that it stores to outright."""
     imports: list[tuple[str, tuple[str, ...]]] = field(default_factory=list)
     """Each module, and the names that it takes from it. A relative one begins with dots."""
 
 
 def _owner(step: dis.Instruction) -> str:
-    """The result of a call may be `type(self)`."""
     name = step.argval[-1] if isinstance(step.argval, tuple) and step.argval else step.argval
-    return name if isinstance(name, str) and name != "__class__" else ANY_CLASS
+    return OWN_CLASS if name == "__class__" else name if isinstance(name, str) else A_RESULT
 
 
 def _read(code: types.CodeType, names: Names) -> None:
@@ -38,10 +41,12 @@ def _read(code: types.CodeType, names: Names) -> None:
     for at, step in enumerate(steps):
         verb, _, kind = step.opname.partition("_")
         if kind in ("GLOBAL", "ATTR") or (kind == "DEREF" and step.argval in code.co_freevars):
+            pair = _owner(steps[at - 1]) if kind == "ATTR" else "", step.argval
             if verb == "LOAD":
-                loaded.add((_owner(steps[at - 1]) if kind == "ATTR" else "", step.argval))
+                loaded.add(pair)
             else:
                 stored.add(step.argval)
+                names.replaced.update([] if steps[at - 1].opname in ("SWAP", "ROT_TWO") else [pair])
         if kind == "GLOBAL":
             names.globals.add(step.argval)
         elif step.opname == "IMPORT_NAME":

@@ -1,7 +1,6 @@
 """Copies of all the tensors that a call can reach, for trials to run on."""
 
 import copy
-import functools
 import inspect
 import io
 import sys
@@ -11,6 +10,7 @@ from skud.autotuning import source
 from skud.autotuning.addresses import Addresses
 from skud.autotuning.block import Block
 from skud.autotuning.clones import Clones
+from skud.autotuning.holders import WRAPPERS
 from skud.autotuning.reach import Reach, Route
 from skud.autotuning.subject import Call, CannotTry, Unsafe
 from skud.autotuning.tensors import (
@@ -48,7 +48,7 @@ def blocks_of(tensors: list[Any], is_whole: bool = False) -> list[Block]:
 
 def _is_callback(value: Any) -> bool:
     is_wrapper = callable(value) and source.wrapped_by(value) is not None
-    return is_wrapper or inspect.isroutine(value) or isinstance(value, type | functools.partial)
+    return is_wrapper or inspect.isroutine(value) or isinstance(value, (type, *WRAPPERS))
 
 
 def _resists_copying(argument: Any) -> bool:

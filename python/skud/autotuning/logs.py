@@ -112,7 +112,8 @@ class Logs:
         )
 
     def publish(self) -> None:
-        for (holder_id, key), log in self._logs.items():
+        logs, self._logs = self._logs, {}
+        for (holder_id, key), log in logs.items():
             if (holder_id, key) not in self._data and self._is_true(log):
                 for entry in log.entries:
                     if isinstance(log.holder, LISTS):

@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from skud.autotuning import source, wholes
-from skud.autotuning.bytecode import ANY_CLASS, names_in
+from skud.autotuning.bytecode import A_RESULT, OWN_CLASS, names_in
 from skud.autotuning.caches import CACHE, results_in
 from skud.autotuning.holders import (
     CONTAINERS,
@@ -35,7 +35,7 @@ from skud.autotuning.holders import (
 )
 from skud.autotuning.members import member_here
 from skud.autotuning.subject import Unsafe
-from skud.autotuning.tensors import is_copyable, is_inert, is_writable, tensors_in
+from skud.autotuning.tensors import is_copyable, is_inert, is_writable, tensors_in, values_in
 
 _FRAMEWORKS = ("skud", "torch", "numpy")
 _BRIDGES_TO_C = ("ctypes", "cffi", "_cffi_backend")
@@ -96,7 +96,8 @@ class Reach:
         self.names: dict[int, set[str]] = {}
         """By the id of each namespace, its variables that count."""
         self.assigned = set(assigned)
-        self.updated: set[tuple[str, str]] = set()
+        self._updated: set[tuple[str, str]] = set()
+        self._replaced: set[tuple[str, str]] = set()
         count = -1
         while count != (count := sum(map(len, (self._attributes, self.assigned, *self.names.values())))):
             self._walk()
@@ -198,10 +199,13 @@ class Reach:
     def _visit_variables(self, node: Node, variables: Parts, route: Route) -> None:
         self._enter(node, variables, route, not self.assigned.isdisjoint(variables))
         if route is Route.SHARED:
-            self._note_contested(variables, (name for owner, name in self.updated if owner))
+            self._note_contested(
+                variables, {name for owner, name in self._updated if owner} & variables.keys()
+            )
 
-    def _note_contested(self, variables: Parts, updated: Iterable[str]) -> None:
-        self.contested += [name for name in updated if variables.get(name) is not None]
+    def _note_contested(self, variables: Parts, stored: Iterable[str]) -> None:
+        """One that holds code has been set up already."""
+        self.contested += [name for name in sorted(stored) if not callable(variables.get(name))]
 
     def _visit_container(self, node: Node, route: Route) -> None:
         value, kind = node.value, type(node.value)
@@ -226,7 +230,8 @@ class Reach:
             self.names[id(function.__kwdefaults__)] = set(function.__kwdefaults__)
         self._attributes |= names.attributes
         self.assigned |= names.assigned
-        self.updated |= names.updated
+        self._updated |= names.updated
+        self._replaced |= names.replaced
 
         named = {name: namespace[name] for name in sorted(names.globals & namespace.keys())}
         imported = dict(self._imported(names.imports, namespace))
@@ -241,7 +246,8 @@ class Reach:
             self.holders[id(function)].add(id(namespace))
             self.importers.update([id(namespace)] if imported else [])
         elif route is Route.SHARED:
-            self._note_contested(named | cells, (name for owner, name in names.updated if not owner))
+            variables = named | {name: part_of(cell, "cell_contents") for name, cell in cells.items()}
+            self._note_contested(variables, {name for owner, name in names.replaced if not owner})
 
     def _imported(
         self, imports: list[tuple[str, tuple[str, ...]]], namespace: dict[str, Any]
@@ -274,8 +280,12 @@ class Reach:
         self._routes.add((id(kind), Route.SHARED))
         self._enter(node, parts, route)
         self._pending += ((Node(base.__name__, None, base, {}), route) for base in kind.__bases__)
-        owners = (ANY_CLASS, node.name, kind.__name__)
-        self._note_contested(parts, (name for owner, name in self.updated if owner in owners))
+        stored = {
+            name
+            for owner, name in self._updated | self._replaced
+            if owner in (OWN_CLASS, node.name, kind.__name__) or (owner == A_RESULT and name in members)
+        }
+        self._note_contested(parts, stored)
 
     def _visit_cache(self, node: Node, route: Route) -> None:
         cache, module = node.value, node.value.__module__ or "functools"
@@ -292,6 +302,8 @@ class Reach:
         is_module = issubclass(kind, types.ModuleType)
         package = source.package_of(value if is_module else kind)
         self.calls_c |= package in _BRIDGES_TO_C
+        if wholes.is_of_ctypes(value) or wholes.is_of_cffi(value) or type(value) is bytearray:
+            self.data.append(value)
         is_model = hasattr(kind, "state_dict")  # PyTorch's own code reads all of a module or an optimiser.
         is_tuned = package == "skud" and hasattr(kind, "best_config")
         if not (is_model or is_tuned or kind in _BAGS or self.is_own(package)):
@@ -331,10 +343,12 @@ class Reach:
     def _visit_foreign(self, node: Node, route: Route) -> None:
         """An object or a function of a library's. Only a decorator's wrapper is copied in part."""
         value = node.value
-        if wholes.is_of_ctypes(value) or type(value) is bytearray:
-            self.data.append(value)
+        shared = Route.SHARED if route <= Route.CACHED else route
         if self._is_taken_whole(node, route):
+            self._follow(node, self._callbacks_in(value), shared)
             return
+        if route is Route.FREE and wholes.is_data(value) and wholes.is_writable(value):
+            raise Unsafe(f"trials may write {node.name}, which they cannot copy")
         wrapped = source.wrapped_by(value) if callable(value) else None
         if inspect.isfunction(value) and wrapped is not None:
             cells = cells_of(value)
@@ -356,6 +370,15 @@ class Reach:
         }
         if isinstance(value, contextvars.ContextVar):
             parts[node.name] = value.get(None)
-        if updated := {name for owner, name in self.updated if owner} & attributes.keys():
+        if updated := {name for owner, name in self._updated if owner} & attributes.keys():
             self.names[id(attributes)], parts["__dict__"] = updated, attributes
-        self._follow(node, parts | {"__wrapped__": wrapped}, Route.SHARED if route <= Route.CACHED else route)
+        if callable(value) and wrapped is None:
+            parts |= self._callbacks_in(value)
+        self._follow(node, parts | {"__wrapped__": wrapped}, shared)
+
+    def _callbacks_in(self, value: Any) -> Parts:
+        """The program's own functions that a library's object or closure holds."""
+        cells = cells_of(value).values() if inspect.isfunction(value) else ()
+        held = values_in([value, *(part_of(cell, "cell_contents") for cell in cells)])
+        own = (one for one in held if inspect.isroutine(one) and source.package_of(one))
+        return dict(enumerate(one for one in own if self.is_own(source.package_of(one))))

@@ -74,14 +74,14 @@ class Runs:
                 yield functools.partial(contextvars.copy_context().run, launch)
 
     @contextlib.contextmanager
-    def _isolated(self, name: str) -> Iterator[dict[Place, Total]]:
+    def _isolated(self, name: str, totals: dict[Place, Total] | None = None) -> Iterator[None]:
         settings = name and self._subject.space.find(name)
         values = list(settings.values()) if isinstance(settings, dict) else []
         try:
-            with self._watch.verified(), self.variables.restored(name, values) as totals:
+            with self._watch.verified(), self.variables.restored(name, values, totals):
                 try:
                     with self.copies.clones.running():
-                        yield totals
+                        yield
                 except Exception as error:
                     raise RunFailed from error
         except Unsafe:
@@ -92,14 +92,14 @@ class Runs:
             raise
 
     def once(self, name: str) -> Result:
-        copies, blocks = self.copies, {}
+        copies, blocks, totals = self.copies, {}, dict[Place, Total]()
         for block in copies.blocks:
             block.reset()
         copies.clones.renew_wholes()
         copies.clones.renew_results()
         call = copies.call()
         self.restore_randomness()
-        with self._isolated(name) as totals, self._prepare(name, call) as launch:
+        with self._isolated(name, totals), self._prepare(name, call) as launch:
             returned = launch()
             self._machine.finish(returned)
             for block in copies.blocks:

@@ -83,31 +83,37 @@ class Trials:
     def _fill_caches(self, name: str) -> None:
         """What they keep, and what their filling has changed, is then copied like the rest."""
         with contextlib.suppress(RunFailed):
-            self._runs.once(name)
+            self._settled_result(name)
+        self._runs.variables.setups.drop_those_on_trial()
         if (old := self._runs).has_filled_a_cache():
             self.restore_randomness()
             old.close()
             self._runs = _runs_of(self._subject)
             self._runs.empty_caches = old.empty_caches
 
+    def _run_again(self, name: str) -> Result:
+        """After a run that has succeeded, and whose flags have been put back."""
+        try:
+            return self._runs.once(name)
+        except RunFailed:
+            self._runs.variables.setups.keep_flags_too()
+            again = self._runs.once(name)
+            self._runs.variables.setups.confirm(stand_alone=True)
+            return again
+
     def _settled_result(self, name: str) -> Result:
         """That of a run which sets nothing up, if the two agree."""
-        runs, setups = self._runs, self._runs.variables.setups
-        count = len(setups)
-        first = runs.once(name)
-        if len(setups) == count and self._places.issuperset(first.totals):
+        setups = self._runs.variables.setups
+        first = self._runs.once(name)
+        if not setups.on_trial and self._places.issuperset(first.totals):
             return first
-        for remedy in (setups.keep_all, setups.keep_none):
-            try:
-                again = runs.once(name)
-            except RunFailed:
-                remedy()
-                continue
-            if len(setups) == count or self._agree(again, replace(first, totals=again.totals))[0]:
+        with contextlib.suppress(RunFailed):
+            again = self._run_again(name)
+            if not setups.on_trial or self._agree(again, replace(first, totals=again.totals))[0]:
+                setups.confirm(stand_alone=self._agree(again, first)[0])
                 return again
-            setups.keep_none()
-            break
-        return runs.once(name)
+        setups.keep_no_more()
+        return self._runs.once(name)
 
     def _note_places(self, name: str, result: Result) -> None:
         """A time judges no configuration. Nor, beside another result, does a table that only some make."""
@@ -165,6 +171,7 @@ class Trials:
     def _against_reference(self, result: Result) -> Json:
         if self._right is None:
             self._right = self._runs.once(REFERENCE)
+            self._runs.variables.setups.drop_those_on_trial()
         right = self._right
         # A global that the reference leaves alone is the function's scratch memory, and the other way round.
         blocks = {
@@ -203,6 +210,7 @@ class Trials:
 
     def _failure(self, failed: RunFailed) -> Json:
         error = failed.__cause__ or failed
+        self._runs.variables.setups.drop_those_on_trial()
         try:
             self._subject.machine.finish()
         except Exception:

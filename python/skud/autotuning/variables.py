@@ -49,20 +49,19 @@ class Variables:
         self._rewound: dict[View, set[Any]] = {}
 
     @contextlib.contextmanager
-    def restored(self, name: str, settings: list[Any]) -> Iterator[dict[Place, Total]]:
-        """Around runs of one configuration. At its end it fills in what they had left."""
-        totals: dict[Place, Total] = {}
+    def restored(self, name: str, settings: list[Any], totals: dict[Place, Total] | None) -> Iterator[None]:
+        """Around runs of one configuration. At its end it fills `totals` with what they had left."""
         work = Work(self._reach.is_own)
         for view in self._views:
             view.then = contents_of(view.holder)
         self._logs.begin(name, settings)
         try:
-            yield totals
+            yield
         finally:
             changed = {view: changes for view in self._views if (changes := self._changes_of(view))}
             theirs = self._of_others(changed, work)
             for view in (view for view in changed if view not in theirs):
-                totals |= self._settle(view, changed[view], settings)
+                self._settle(view, changed[view], settings, totals)
             for view in theirs:
                 self._refuse_if_ours_too(view, changed[view], settings)
 
@@ -89,10 +88,12 @@ class Variables:
                 if not is_entry(view, key, new, settings) and not self.setups.is_one(view, key, new):
                     raise cannot_put_back(view.node.name)
 
-    def _settle(self, view: View, changes: Parts, settings: list[Any]) -> dict[Place, Total]:
+    def _settle(
+        self, view: View, changes: Parts, settings: list[Any], totals: dict[Place, Total] | None
+    ) -> None:
         changes = {key: new for key, new in changes.items() if not self.setups.keeps(view, key, new)}
         view.put_back(set(changes))
-        is_list, totals = isinstance(view.holder, LISTS), {}
+        is_list = isinstance(view.holder, LISTS)
         for own in [changes] if is_list else ({key: new} for key, new in changes.items()):
             key = next(iter(own))
             place = id(view.node.value), None if is_list else key
@@ -105,9 +106,9 @@ class Variables:
             is_replaced = not any(view.old(key) is unset for unset in (ABSENT, None, False))
             if is_replaced and not (is_log or view.is_real):
                 self._rewound.setdefault(view, set()).update(own)
-            names_setting = is_log or (not is_list and mentions(value, settings))
-            totals[place] = Total(view.name_of(key), snapshot(value), names_setting, is_first(view, key))
-        return totals
+            if totals is not None:
+                names_setting = is_log or (not is_list and mentions(value, settings))
+                totals[place] = Total(view.name_of(key), snapshot(value), names_setting, is_first(view, key))
 
     def rewind(self) -> None:
         """Between timed runs, which must not use up a list or walk off its end."""

@@ -4,6 +4,7 @@ import array
 import ast
 import contextlib
 import copy
+import ctypes
 import io
 import itertools
 import mmap
@@ -19,34 +20,72 @@ _DATA_PACKAGES = ("builtins", "array", "collections", "ctypes", "_ctypes", "mmap
 _DATA_METHODS = ("__setitem__", "__array__", "__array_interface__", "hexdigest", "unused_data")
 
 
+def is_of_ctypes(value: Any) -> bool:
+    return hasattr(type(value), "_b_needsfree_") and not callable(value)
+
+
+def is_of_cffi(value: Any) -> bool:
+    return type(value).__module__ == "_cffi_backend" and "CData" in type(value).__name__
+
+
+def _is_synchronized(value: Any) -> bool:
+    """As multiprocessing's Value and Array are."""
+    return hasattr(type(value), "get_obj") and hasattr(type(value), "get_lock")
+
+
 def is_data(value: Any) -> bool:
     """It is a container of values, or a source of them."""
     kind, package = type(value), source.package_of(type(value))
     if issubclass(kind, io.BytesIO | io.StringIO | itertools.count) or kind.__name__ in _GENERATORS:
         return True
-    if callable(value) or hasattr(kind, "__del__"):  # Its copy might free what is the caller's.
-        return False
-    if package in sys.stdlib_module_names and package not in _DATA_PACKAGES:
-        return False
-    return any(hasattr(kind, name) for name in _DATA_METHODS) or is_of_ctypes(value)
+    if is_of_ctypes(value) or _is_synchronized(value):
+        return True
+    is_candidate = package in _DATA_PACKAGES or package not in sys.stdlib_module_names
+    return is_candidate and not callable(value) and any(hasattr(kind, name) for name in _DATA_METHODS)
 
 
 def may_keep_data(value: Any, named: set[str]) -> bool:
     """As an estimator does: it has attributes, and a tensor or a method that the program names."""
     kind, attributes = type(value), attributes_of(value)
-    if callable(value) or hasattr(kind, "__del__") or source.package_of(kind) in sys.stdlib_module_names:
+    if callable(value) or source.package_of(kind) in sys.stdlib_module_names:
         return False
     if not attributes or source.wrapped_by(value) is not None:
         return False
-    methods = (
-        name
-        for base in kind.__mro__[:-1]
-        for name, one in vars(base).items()
-        if callable(one) or hasattr(one, "__get__")
-    )
-    return any(map(is_copyable, attributes.values())) or any(
-        name in named and name[0] != "_" for name in methods
-    )
+    members = {name for base in kind.__mro__ for name in vars(base) if name[0] != "_"}
+    return any(map(is_copyable, attributes.values())) or not members.isdisjoint(named)
+
+
+def plain(value: Any) -> Any:
+    """What it holds, if its attributes do not show that. Otherwise itself."""
+    kind, torch = type(value), sys.modules.get("torch")
+    if hasattr(kind, "columns") and hasattr(kind, "to_numpy"):
+        return [getattr(value, "index", None), *((name, value[name].to_numpy()) for name in value.columns)]
+    if hasattr(kind, "tocsr"):
+        matrix = value.tocsr(copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return matrix.shape, matrix.indptr, matrix.indices, matrix.data
+    if torch and isinstance(value, torch.Tensor) and "sparse" in str(value.layout):
+        sparse = value.detach().to_sparse_coo().coalesce()
+        return tuple(sparse.shape), sparse.indices(), sparse.values()
+    if isinstance(value, io.BytesIO | io.StringIO):
+        return value.getvalue()
+    if isinstance(value, array.array | ctypes.Array):
+        return list(value)
+    if isinstance(value, ctypes.Structure):
+        return [getattr(value, field[0]) for field in value._fields_]
+    if isinstance(value, ctypes._SimpleCData | mmap.mmap):
+        return value[:] if isinstance(value, mmap.mmap) else value.value
+    if _is_synchronized(value):
+        return plain(value.get_obj())
+    return value.hexdigest() if hasattr(kind, "hexdigest") and value.digest_size else value
+
+
+def is_writable(value: Any) -> bool:
+    """By subscript."""
+    if isinstance(value, memoryview | mmap.mmap):
+        return not memoryview(value).readonly
+    return hasattr(type(value), "__setitem__")
 
 
 def is_stream(value: Any) -> bool:
@@ -54,18 +93,23 @@ def is_stream(value: Any) -> bool:
     return isinstance(value, io.IOBase | bytearray | array.array | mmap.mmap)
 
 
-def is_of_ctypes(value: Any) -> bool:
-    return hasattr(type(value), "_b_needsfree_") and not callable(value)
-
-
 def copy_of(value: Any, tensors: dict[int, Any]) -> Any:
-    """With those copies of its tensors. None if it cannot be copied, or cannot be written."""
-    with contextlib.suppress(TypeError, ValueError, RuntimeError, copy.Error):
+    """With those copies of its tensors, or None. A copy with a finaliser might free what is the caller's."""
+    with contextlib.suppress(Exception):
         if isinstance(value, itertools.count):  # From Python 3.14 on, deepcopy refuses one.
             return itertools.count(*ast.literal_eval(f"[{repr(value)[len('count(') : -1]}]"))
         if isinstance(value, memoryview | mmap.mmap):
-            return None if memoryview(value).readonly else _copy_of_memory(value)
-        return value.copy() if hasattr(value, "hexdigest") else copy.deepcopy(value, dict(tensors))
+            return _copy_of_memory(value) if is_writable(value) else None
+        if is_of_ctypes(value):
+            return type(value).from_buffer_copy(value)
+        if _is_synchronized(value):
+            return type(value)(copy_of(value.get_obj(), tensors), value.get_lock())
+        if hasattr(value, "hexdigest"):
+            return value.copy()
+        if getattr(value, "is_leaf", None) is False:
+            return value.detach().clone()
+        if isinstance(value, io.IOBase) or not hasattr(type(value), "__del__"):
+            return copy.deepcopy(value, dict(tensors))
     return None
 
 

@@ -55,6 +55,36 @@ def test_a_global_model_sees_one_call_and_may_be_compiled_in_a_trial(own):
     assert own.run(program) == "1 0.20 [5.0, 5.0, 5.0]\ntimed timed"
 
 
+def test_compiled_code_that_names_the_callers_state_sees_one_right_call(own):
+    own.start()
+    program = """
+        import time, torch, skud
+
+        losses, total = [], torch.zeros(3)
+
+        class Shift(torch.nn.Module):
+            def forward(self, x):
+                total.add_(x)
+                return x + total
+
+        model = torch.compile(Shift(), backend="aot_eager")
+
+        @torch.compile(backend="aot_eager")
+        def added(x):
+            return total.add_(x) * 1
+
+        @skud.autotune(space={"way": ["slow", "off", "fast"]})
+        @torch.no_grad()
+        def step(x, way):
+            time.sleep(0.05 * (way == "slow"))
+            losses.append(float(model(x).sum() + added(x * (2 if way == "off" else 1)).sum()))
+
+        step(torch.ones(3))
+        print(step.best_config["way"], losses, total.tolist())
+    """
+    assert own.run(program) == "fast [12.0] [2.0, 2.0, 2.0]"
+
+
 @NO_GPU
 def test_a_function_with_no_tensor_as_an_argument_is_timed_to_the_end_of_its_cuda_work(own):
     own.start()
