@@ -133,7 +133,30 @@ def adder_of(step):
     return lambda: add_to_total(step)
 
 
+def through_a_name_that_is_made():
+    class Ledger:
+        def __init__(self):
+            self.held_total = TOTAL
+
+        def add_now(self, kind, step):
+            getattr(self, f"held_{kind}")[:] += step
+
+    ledger, when = Ledger(), "now"
+    return lambda step: getattr(ledger, "add_" + when)("total", step)
+
+
+def through_the_globals():
+    script = {"__name__": "script", "TOTAL": TOTAL}
+    exec(
+        "def add_now(step): TOTAL[:] += step\ndef add(step, when='now'): globals()[f'add_{when}'](step)",
+        script,
+    )
+    return script["add"]
+
+
 ROUTES = {
+    "getattr": through_a_name_that_is_made,
+    "globals": through_the_globals,
     "class": through_a_class,
     "pool": through_a_method_in_a_pool,
     "decorator": lambda: through_a_decorator,
@@ -409,7 +432,7 @@ def test_tensors_that_only_caches_hold_see_one_right_call(size, is_warm):
         def credit(self, case, way):
             locked_total(4)[1][:] += step_of(way)
             for name in ("all", way):
-                self.total_of(name)[:] += 1
+                self.total_of(name)[:] = 1
             return locked_total(4)[1][0], self.total_of(way)[0]
 
     ledger = Ledger()
@@ -418,6 +441,19 @@ def test_tensors_that_only_caches_hold_see_one_right_call(size, is_warm):
     ledger.credit(f"{size}{is_warm}")
     totals = locked_total(4)[1], *map(ledger.total_of, ("all", "fast", "slow"))
     assert [one[0] for one in totals] == [1, 1, 1, 0] and Ledger.credit.best_config == {"way": "fast"}
+
+
+@pytest.mark.filterwarnings("ignore:.*differ only in")
+def test_a_cached_total_is_judged_beside_another_result():
+    total_of = functools.cache(np.zeros)
+
+    @skud.autotune(space={"way": ["off", "slow", "slower"]})
+    def summing(way):
+        pause_unless(way == "off")
+        total_of(4)[:] += 2 if way == "off" else 1
+        return 1
+
+    assert summing() == 1 and total_of(4).tolist() == [1] * 4
 
 
 def test_a_cached_workspace_judges_no_configuration():

@@ -9,18 +9,14 @@ import enum
 import functools
 import importlib.util
 import inspect
-import io
-import itertools
-import queue
 import sys
-import threading
 import types
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from skud.autotuning import source, wholes
-from skud.autotuning.bytecode import A_RESULT, OWN_CLASS, names_in
+from skud.autotuning import foreign, source, wholes
+from skud.autotuning.bytecode import A_RESULT, GLOBALS, OWN_CLASS, names_in
 from skud.autotuning.caches import CACHE, results_in
 from skud.autotuning.holders import (
     CONTAINERS,
@@ -35,7 +31,7 @@ from skud.autotuning.holders import (
 )
 from skud.autotuning.members import member_here
 from skud.autotuning.subject import Unsafe
-from skud.autotuning.tensors import is_copyable, is_inert, is_writable, tensors_in, values_in
+from skud.autotuning.tensors import is_copyable, is_inert, is_writable, tensors_in
 
 _FRAMEWORKS = ("skud", "torch", "numpy")
 _BRIDGES_TO_C = ("ctypes", "cffi", "_cffi_backend")
@@ -64,16 +60,8 @@ class Node:
     parts: Parts
 
 
-def _is_used_up(value: Any) -> bool:
-    """No copy can stand in for it, and its items would be lost or repeated."""
-    kind = type(value)
-    if issubclass(kind, queue.Queue | queue.SimpleQueue | threading.Condition):
-        return True
-    if source.package_of(kind) in ("asyncio", "multiprocessing"):
-        return hasattr(kind, "get_nowait") or hasattr(kind, "recv")
-    if issubclass(kind, io.IOBase):
-        return not value.closed and not value.writable()
-    return hasattr(kind, "__next__") and kind not in (itertools.count, itertools.repeat)
+def _public_names(namespace: dict[str, Any]) -> set[str]:
+    return {name for name in list(namespace) if name[:2] != "__"}
 
 
 class Reach:
@@ -98,8 +86,10 @@ class Reach:
         self.assigned = set(assigned)
         self._updated: set[tuple[str, str]] = set()
         self._replaced: set[tuple[str, str]] = set()
+        self._searched: set[str] = set()
         count = -1
-        while count != (count := sum(map(len, (self._attributes, self.assigned, *self.names.values())))):
+        growing = self._attributes, self.assigned, self._searched
+        while count != (count := sum(map(len, (*growing, *self.names.values())))):
             self._walk()
 
     def is_own(self, module: str) -> bool:
@@ -165,7 +155,7 @@ class Reach:
         value, kind = node.value, type(node.value)
         if is_copyable(value) or kind in (int, bytes):
             self._visit_data(node, route)
-        elif _is_used_up(value):
+        elif foreign.is_used_up(value):
             raise Unsafe(f"trials would use up {node.name}, which they cannot copy")
         elif id(value) in self.names:
             self._visit_variables(node, self._named_in(value), route)
@@ -224,7 +214,9 @@ class Reach:
         """It needs a copy only for those globals that it names itself."""
         function, namespace = node.value, node.value.__globals__
         names = names_in(function.__code__)
-        self.names.setdefault(id(namespace), set()).update(names.globals)
+        own_globals = names.globals | (_public_names(namespace) if GLOBALS in names.searched else set())
+        self.names.setdefault(id(namespace), set()).update(own_globals)
+        self._searched |= names.searched - {GLOBALS}
         self.names[id(vars(function))] = self._attributes
         if function.__kwdefaults__:
             self.names[id(function.__kwdefaults__)] = set(function.__kwdefaults__)
@@ -233,13 +225,13 @@ class Reach:
         self._updated |= names.updated
         self._replaced |= names.replaced
 
-        named = {name: namespace[name] for name in sorted(names.globals & namespace.keys())}
+        named = {name: namespace[name] for name in sorted(own_globals & namespace.keys())}
         imported = dict(self._imported(names.imports, namespace))
         self._follow(node, named | imported, route)
         self.nodes[id(namespace)] = Node(node.name, None, namespace, self._named_in(namespace))
         cells = cells_of(function)
         own = cells | parts_named(function, ("__defaults__", "__kwdefaults__", "__dict__"))
-        self._enter(node, own, route, not self.assigned.isdisjoint(names.globals))
+        self._enter(node, own, route, not self.assigned.isdisjoint(own_globals))
         node.parts["__globals__"] = namespace
         self._routes.add((id(namespace), route))
         if route <= Route.CACHED:
@@ -270,6 +262,7 @@ class Reach:
         if not self.is_own(package):
             return
         members = {name: member_here(one) for name, one in list(vars(kind).items())}
+        self._attributes |= _public_names(members) if self._searched else set()
         implied = {name for name, one in members.items() if inspect.isfunction(one) and name[:2] == "__"}
         parts = {
             name: members[name]
@@ -320,6 +313,10 @@ class Reach:
         attributes = parts_named(value, ["__dict__"])
         if attributes and not is_model:
             self.names[id(attributes["__dict__"])] = self._attributes
+            if not is_tuned and (
+                node.name.removeprefix("import ") in self._searched if is_module else self._searched
+            ):
+                self._attributes |= _public_names(attributes["__dict__"])
             if self.assigned and not is_module and route <= Route.CACHED:  # It may gain an attribute.
                 self.changeable.add(id(attributes["__dict__"]))
         self._visit_variables(node, slots_of(value) | attributes, route)
@@ -345,40 +342,25 @@ class Reach:
         value = node.value
         shared = Route.SHARED if route <= Route.CACHED else route
         if self._is_taken_whole(node, route):
-            self._follow(node, self._callbacks_in(value), shared)
+            self._follow(node, foreign.callbacks_in(value, self.is_own), shared)
             return
         if route is Route.FREE and wholes.is_data(value) and wholes.is_writable(value):
             raise Unsafe(f"trials may write {node.name}, which they cannot copy")
         wrapped = source.wrapped_by(value) if callable(value) else None
-        if inspect.isfunction(value) and wrapped is not None:
-            cells = cells_of(value)
-            held = {name: part_of(cell, "cell_contents") for name, cell in cells.items()}
-            leading = {name: cells[name] for name, one in held.items() if one is wrapped}
-            # One that remembers results would hand the caller those of a copy.
-            if leading and not any(
-                "cache" in name and isinstance(one, Mapping) for name, one in held.items()
-            ):
-                self.names[id(vars(value))] = {name for name, one in vars(value).items() if one is wrapped}
-                self._enter(node, leading | {"__dict__": vars(value)}, route)
-                return
-        own = vars(value) if isinstance(value, threading.local) else part_of(value, "__dict__")
-        attributes = own if isinstance(own, dict) else {}
+        namespace = foreign.namespace_of(value)
+        if cells := foreign.cells_that_wrap(value, wrapped):
+            self.names[id(namespace)] = {name for name, one in namespace.items() if one is wrapped}
+            self._enter(node, cells | {"__dict__": namespace}, route)
+            return
         parts = {
             name: one
-            for name, one in list(attributes.items())
+            for name, one in list(namespace.items())
             if is_copyable(one) or (name in self._attributes and isinstance(one, CONTAINERS))
         }
         if isinstance(value, contextvars.ContextVar):
             parts[node.name] = value.get(None)
-        if updated := {name for owner, name in self._updated if owner} & attributes.keys():
-            self.names[id(attributes)], parts["__dict__"] = updated, attributes
+        if updated := {name for owner, name in self._updated if owner} & namespace.keys():
+            self.names[id(namespace)], parts["__dict__"] = updated, namespace
         if callable(value) and wrapped is None:
-            parts |= self._callbacks_in(value)
+            parts |= foreign.callbacks_in(value, self.is_own)
         self._follow(node, parts | {"__wrapped__": wrapped}, shared)
-
-    def _callbacks_in(self, value: Any) -> Parts:
-        """The program's own functions that a library's object or closure holds."""
-        cells = cells_of(value).values() if inspect.isfunction(value) else ()
-        held = values_in([value, *(part_of(cell, "cell_contents") for cell in cells)])
-        own = (one for one in held if inspect.isroutine(one) and source.package_of(one))
-        return dict(enumerate(one for one in own if self.is_own(source.package_of(one))))

@@ -8,6 +8,7 @@ from typing import Any
 
 from skud._library import Json
 from skud.autotuning import agreement, clocks
+from skud.autotuning.block import Block
 from skud.autotuning.logs import Place
 from skud.autotuning.runs import REFERENCE, Result, RunFailed, Runs
 from skud.autotuning.subject import CannotTry, Subject
@@ -48,6 +49,7 @@ class Trials:
         self._has_own_output = False  # It returns something, or writes an argument.
         self._places: set[Place] = set()  # That some configuration has changed.
         self._unjudged: set[Place] = set()
+        self._accumulators: set[Block] = set()
         self._doubted: set[str] = set()
         self._right: Result | None = None
         self._results: dict[int, Result] = {}
@@ -64,11 +66,12 @@ class Trials:
         )
 
     def _compare_named(self, got: Result, want: Result) -> dict[str, tuple[bool, float]]:
-        """By name, what they write elsewhere. A cache may drop what it keeps, so that is scratch memory."""
+        """By name, what they write elsewhere. A cache's tensor is scratch, unless it accumulates."""
         copies = self._runs.copies
         pairs: dict[str, list[Any]] = {}
-        has_other = self._has_own_output or not copies.cached.issuperset(self._runs.written)
-        for block in copies.named - (copies.cached if has_other else set()):
+        scratch = copies.cached - self._accumulators
+        has_other = self._has_own_output or not scratch.issuperset(self._runs.written)
+        for block in copies.named - (scratch if has_other else set()):
             pairs.setdefault(copies.name_of(block), []).append((got.blocks[block], want.blocks[block]))
         for place in (got.totals.keys() | want.totals.keys()) - self._unjudged:
             totals = [one.totals.get(place) for one in (got, want)]
@@ -161,6 +164,7 @@ class Trials:
                 block.cure()
         for block in outputs:
             block.poison()
+        self._accumulators = self._runs.written.intersection(floats).difference(outputs)
 
     def _is_own_output(self, result: Result) -> bool:
         named = self._runs.copies.named
