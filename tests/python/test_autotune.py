@@ -147,6 +147,15 @@ def test_the_functions_own_error_reaches_the_caller():
         tuned(0)
 
 
+def test_results_that_cannot_be_compared_leave_the_default_running():
+    class Touchy:
+        def __eq__(self, other):
+            raise ValueError("ambiguous")
+
+    with pytest.warns(RuntimeWarning, match="cannot be kept or compared.*ambiguous"):
+        assert isinstance(skud.autotune(space={"way": [1, 2]})(lambda way: Touchy())(), Touchy)
+
+
 def test_ctrl_c_condemns_nothing():
     @skud.autotune(space={"way": [1, 2]})
     def interrupted(way):

@@ -273,6 +273,19 @@ def test_indices_and_hashes_are_not_taken_for_pointers():
         assert summed(case, numbers) == want and summed.best_config == {"way": "fast"}
 
 
+@pytest.mark.parametrize("element", ["i8", "u1"])
+def test_stale_addresses_in_an_output_do_not_stop_the_tuning(element):
+    live = np.zeros(4)
+    out = np.array([id(object()), id(step_of), live.ctypes.data, 0]).view(element)
+
+    @skud.autotune(space=WAYS, key=["element"])
+    def filling(out, element, way):
+        out[:] = step_of(way)
+
+    filling(out, element)
+    assert set(out) == {1} and filling.best_config == {"way": "fast"}
+
+
 def test_a_table_that_leads_to_no_tensor_is_refused():
     memory = mmap.mmap(-1, 32)
     table = np.array([ctypes.addressof(ctypes.c_char.from_buffer(memory))])

@@ -94,6 +94,9 @@ def _errors(got: Any, want: Any, depth: int = 0) -> Iterator[tuple[float, float 
     """For each part, its error and its element's tolerance, which is None where it must be exact."""
     if got is want or depth > _MOST_DEPTH or inspect.isroutine(got):
         return
+    if type(got) is type(want) is str:
+        yield 0 if got == want else math.inf, None
+        return
     got, want = plain(got), plain(want)
     if isinstance(got, Written):
         if got.has_changed or want.has_changed:

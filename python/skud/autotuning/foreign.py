@@ -4,6 +4,7 @@ import inspect
 import io
 import itertools
 import queue
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -23,6 +24,12 @@ def is_used_up(value: Any) -> bool:
     if issubclass(kind, io.IOBase):
         return not value.closed and not value.writable()
     return hasattr(kind, "__next__") and kind not in (itertools.count, itertools.repeat)
+
+
+def is_of_an_extension(value: Any) -> bool:
+    """A compiled function, which may take an integer for a pointer."""
+    package = source.package_of(value) if inspect.isbuiltin(value) else ""
+    return package not in ("", "numpy", "torch", "skud") and package not in sys.stdlib_module_names
 
 
 def _closed_over(value: Any) -> Parts:

@@ -34,7 +34,7 @@ from skud.autotuning.subject import Unsafe
 from skud.autotuning.tensors import is_copyable, is_inert, is_writable, tensors_in
 
 _FRAMEWORKS = ("skud", "torch", "numpy")
-_BRIDGES_TO_C = ("ctypes", "cffi", "_cffi_backend")
+_BRIDGES_TO_C = ("ctypes", "cffi", "_cffi_backend", "numba", "cupy")
 _BAGS = (types.SimpleNamespace, argparse.Namespace)
 
 
@@ -60,6 +60,12 @@ class Node:
     parts: Parts
 
 
+def _is_lazy(package: str) -> bool:
+    """Such a package, as Transformers is, has its version only on demand."""
+    module = sys.modules.get(package)
+    return type(module) is not types.ModuleType and hasattr(module, "__version__")
+
+
 def _public_names(namespace: dict[str, Any]) -> set[str]:
     return {name for name in list(namespace) if name[:2] != "__"}
 
@@ -79,7 +85,7 @@ class Reach:
         self, roots: list[Any], attributes: Iterable[str] = (), assigned: Iterable[str] = ()
     ) -> None:
         self._roots = roots
-        self._attributes = {"__wrapped__", "_function", *attributes}
+        self._attributes = {"__wrapped__", "_function", "forward", *attributes}
         self._has_copy: dict[int, bool] = {}
         self.names: dict[int, set[str]] = {}
         """By the id of each namespace, its variables that count."""
@@ -95,7 +101,7 @@ class Reach:
     def is_own(self, module: str) -> bool:
         """A library's code is not read, nor copied."""
         package = module.partition(".")[0]
-        is_library = package in sys.stdlib_module_names or source.version_of(package)
+        is_library = package in sys.stdlib_module_names or source.version_of(package) or _is_lazy(package)
         return package not in _FRAMEWORKS and (package == self._package or not is_library)
 
     def is_reached(self, value: Any, *routes: Route) -> bool:
@@ -164,6 +170,7 @@ class Reach:
         elif kind in WRAPPERS:
             if kind is functools.partial:
                 self.names[id(value.keywords)] = set(value.keywords)
+            self.calls_c |= foreign.is_of_an_extension(value)
             parts = parts_named(value, WRAPPERS[kind])
             if not (inspect.isbuiltin(value) and inspect.ismodule(value.__self__)):
                 self._enter(node, parts, route, kind is types.CellType and node.key in self.assigned)
@@ -264,11 +271,7 @@ class Reach:
         members = {name: member_here(one) for name, one in list(vars(kind).items())}
         self._attributes |= _public_names(members) if self._searched else set()
         implied = {name for name, one in members.items() if inspect.isfunction(one) and name[:2] == "__"}
-        parts = {
-            name: members[name]
-            for name in sorted(implied | {"forward", *self._attributes})
-            if name in members
-        }
+        parts = {name: one for name, one in members.items() if name in implied or name in self._attributes}
         route = Route.FILLING if route is Route.FILLING else Route.FREE
         self._routes.add((id(kind), Route.SHARED))
         self._enter(node, parts, route)

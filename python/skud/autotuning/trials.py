@@ -6,6 +6,7 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
+from skud._errors import Error
 from skud._library import Json
 from skud.autotuning import agreement, clocks
 from skud.autotuning.block import Block
@@ -126,7 +127,7 @@ class Trials:
             asides = (
                 place
                 for place, one in new.items()
-                if one.is_of_a_library or (one.is_first and self._has_probed)
+                if one.is_of_a_library or (one.is_a_table and self._has_probed)
             )
             self._unjudged.update(asides)
         if new := {place: one for place, one in new.items() if not one.names_setting}:
@@ -233,18 +234,25 @@ class Trials:
         self._has_probed = True
         return self._runs.once(name)
 
-    def check(self, name: str) -> Json:
+    def _check(self, name: str) -> Json:
         try:
             result = self._checked_result(name)
         except RunFailed as failed:
             return self._failure(failed)
         if any(block.is_overrun() for block in self._runs.copies.blocks):
             return {"outcome": "OUTCOME_WRONG", "detail": "it wrote outside a tensor"}
+        report = self._against_reference(result) if self._subject.reference else self._against_others(result)
+        return report | {"error": min(report["error"], 1e30)}
+
+    def check(self, name: str) -> Json:
         try:
-            report = (self._against_reference if self._subject.reference else self._against_others)(result)
+            return self._check(name)
         except RunFailed as failed:  # The reference's own error.
             raise failed.__cause__ or failed from None
-        return report | {"error": min(report["error"], 1e30)}
+        except (CannotTry, DeviceLost, Error):
+            raise
+        except Exception as error:
+            raise CannotTry(f"its results cannot be kept or compared ({_summary(error)})") from error
 
     def time(self, name: str) -> Json:
         try:

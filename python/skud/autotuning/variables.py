@@ -4,6 +4,7 @@ Most of them are copies. A class's variables are the caller's own, and so is wha
 """
 
 import contextlib
+import numbers
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -26,7 +27,8 @@ class Total:
     name: str
     value: Any
     names_setting: bool = False
-    is_first: bool = False
+    is_a_table: bool = False
+    """It was made on demand."""
     is_of_a_library: bool = False
     """Its object may hold kernels as well as data."""
 
@@ -108,7 +110,8 @@ class Variables:
                 self._rewound.setdefault(view, set()).update(own)
             if totals is not None:
                 names_setting = is_log or (not is_list and mentions(value, settings))
-                totals[place] = Total(view.name_of(key), snapshot(value), names_setting, is_first(view, key))
+                is_a_table = is_first(view, key) and not isinstance(value, numbers.Number | str)
+                totals[place] = Total(view.name_of(key), snapshot(value), names_setting, is_a_table)
 
     def rewind(self) -> None:
         """Between timed runs, which must not use up a list or walk off its end."""

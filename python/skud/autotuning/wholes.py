@@ -68,6 +68,8 @@ def plain(value: Any) -> Any:
     if torch and isinstance(value, torch.Tensor) and "sparse" in str(value.layout):
         sparse = value.detach().to_sparse_coo().coalesce()
         return tuple(sparse.shape), sparse.indices(), sparse.values()
+    if kind.__name__ in ("ndarray", "Series") and value.dtype == object:
+        return value.tolist()
     if isinstance(value, io.BytesIO | io.StringIO):
         return value.getvalue()
     if isinstance(value, array.array | ctypes.Array):
