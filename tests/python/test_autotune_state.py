@@ -236,6 +236,20 @@ def test_data_is_no_log_for_equalling_a_setting_or_standing_beside_one():
     assert (ones, sizes, history, memo) == ([1], [4], [(2, 2.0)], {4: 9})
 
 
+def test_a_list_of_small_integers_is_judged_and_is_no_log():
+    batches, log = [], []
+
+    @skud.autotune(space={"block": [1, 2, 4], "unroll": [1, 2]})
+    def ranking(x, block, unroll):
+        pause_unless(block == 2 or (block, unroll) == (4, 2))
+        batches.append(np.argsort(-x if block == 2 else x).tolist())
+        log.append((block, time.perf_counter()))
+
+    ranking(np.arange(6.0))
+    assert batches == [list(range(6))] and ranking.best_config == {"block": 4, "unroll": 2}
+    assert {block for block, _ in log} == {1, 2, 4}
+
+
 @pytest.mark.parametrize("kind", [float, int])
 def test_a_time_judges_no_configuration_and_the_total_beside_it_does(kind):
     spent = {"seconds": 0.0, "total": kind()}

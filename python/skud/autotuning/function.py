@@ -122,7 +122,8 @@ class TunedFunction:
         machine = machine_of([*args, *kwargs.values(), *tensors])
         if type(machine) is Cpu and uses_a_gpu() and not tensors:
             with contextlib.suppress(Unsafe):  # Its trials say so.
-                machine = machine_of(Reach([self._function, None], ()).data)
+                reach = Reach([self._function, None], ())
+                machine = machine_of([*reach.data, *(node.value for node in reach.wholes)])
         reference = self._options.reference
         return Subject(
             " ".join([words.name_of(source.plain_function(self._function)), *key]),

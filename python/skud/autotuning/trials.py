@@ -10,7 +10,7 @@ from skud._errors import Error
 from skud._library import Json
 from skud.autotuning import agreement, clocks
 from skud.autotuning.block import Block
-from skud.autotuning.logs import Place
+from skud.autotuning.logs import Place, follow_settings, leaves_of
 from skud.autotuning.runs import REFERENCE, Result, RunFailed, Runs
 from skud.autotuning.subject import CannotTry, Subject
 from skud.autotuning.tensors import is_float, tensors_in
@@ -76,8 +76,9 @@ class Trials:
             pairs.setdefault(copies.name_of(block), []).append((got.blocks[block], want.blocks[block]))
         for place in (got.totals.keys() | want.totals.keys()) - self._unjudged:
             totals = [one.totals.get(place) for one in (got, want)]
-            if name := next((one.name for one in totals if one and not one.names_setting), None):
-                pairs.setdefault(name, []).append([one and [one.value] for one in totals])
+            first, *other = filter(None, totals)
+            if not (follow_settings(first.mentions, other[0].mentions) if other else first.mentions):
+                pairs.setdefault(first.name, []).append([one and [one.value] for one in totals])
         return {name: self._compare(*zip(*own, strict=True)) for name, own in pairs.items()}
 
     def _agree(self, got: Result, want: Result) -> tuple[bool, float]:
@@ -130,7 +131,7 @@ class Trials:
                 if one.is_of_a_library or (one.is_a_table and self._has_probed)
             )
             self._unjudged.update(asides)
-        if new := {place: one for place, one in new.items() if not one.names_setting}:
+        if any(not one.mentions or float in map(type, leaves_of(one.value)) for one in new.values()):
             with clocks.held_up() as read:
                 again = self._runs.once(name).totals
             tolerances = (0, 0) if read else (self._subject.options.tolerance, self._usual_tolerance)

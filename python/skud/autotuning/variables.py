@@ -7,12 +7,12 @@ import contextlib
 import numbers
 import types
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from skud.autotuning.clones import Clones
 from skud.autotuning.holders import ABSENT, CONTAINERS, LISTS, Parts, contents_of, slots_of
-from skud.autotuning.logs import Logs, Place, is_entry, mentions
+from skud.autotuning.logs import Logs, Mentions, Place, mentions_by, mentions_in
 from skud.autotuning.reach import Reach, Route
 from skud.autotuning.setups import Setups, is_first
 from skud.autotuning.tensors import snapshot
@@ -26,7 +26,7 @@ class Total:
 
     name: str
     value: Any
-    names_setting: bool = False
+    mentions: Mentions = field(default_factory=dict)
     is_a_table: bool = False
     """It was made on demand."""
     is_of_a_library: bool = False
@@ -87,7 +87,7 @@ class Variables:
         """A function that updates a shared variable has been refused before any run."""
         if not view.is_of_variables and self._reach.is_reached(view.holder, Route.SHARED):
             for key, new in changes.items():
-                if not is_entry(view, key, new, settings) and not self.setups.is_one(view, key, new):
+                if not mentions_by(view, key, new, settings) and not self.setups.is_one(view, key, new):
                     raise cannot_put_back(view.node.name)
 
     def _settle(
@@ -100,18 +100,19 @@ class Variables:
             key = next(iter(own))
             place = id(view.node.value), None if is_list else key
             value = list(own.values()) if is_list else own[key]
-            is_log = all(is_entry(view, *change, settings) for change in own.items())
+            mentions = mentions_by(view, key, own[key], settings)
+            is_log = all(mentions_by(view, *change, settings) for change in own.items())
             if is_log:
-                self._logs.note(view, place, value)
+                self._logs.note(view, place, value, mentions)
             else:
                 self._logs.rule_out(place)
             is_replaced = not any(view.old(key) is unset for unset in (ABSENT, None, False))
             if is_replaced and not (is_log or view.is_real):
                 self._rewound.setdefault(view, set()).update(own)
             if totals is not None:
-                names_setting = is_log or (not is_list and mentions(value, settings))
+                mentions = mentions or mentions_in(value, settings)
                 is_a_table = is_first(view, key) and not isinstance(value, numbers.Number | str)
-                totals[place] = Total(view.name_of(key), snapshot(value), names_setting, is_a_table)
+                totals[place] = Total(view.name_of(key), snapshot(value), mentions, is_a_table)
 
     def rewind(self) -> None:
         """Between timed runs, which must not use up a list or walk off its end."""
