@@ -14,7 +14,7 @@ from typing import Any
 
 from skud.autotuning import source, wholes
 from skud.autotuning.caches import CACHE, CopyingCache
-from skud.autotuning.holders import ABSENT, CONTAINERS, LISTS, Parts, built_like, fill, shell_of
+from skud.autotuning.holders import ABSENT, CONTAINERS, LISTS, Parts, built_like, contents_of, fill, shell_of
 from skud.autotuning.members import StandIn, stand_in
 from skud.autotuning.reach import Reach, Route
 from skud.autotuning.tensors import is_copyable, is_inert, snapshot
@@ -116,10 +116,14 @@ class Clones:
         return {name: part for name, part in parts.items() if before.get(name, ABSENT) is not part}
 
     def _fill(self, value: Any, parts: Parts) -> None:
-        key, is_keyed = id(value), isinstance(value, dict | set)
-        old = self._reach.nodes[key].parts if is_keyed and key not in self._parts else {}
-        if new := self._new_among(key, parts):
-            fill(self._shells[key], old, parts if isinstance(value, LISTS) else new)
+        """What another thread has added since the walk has no copy, and so is left out."""
+        key, shell = id(value), self._shells[id(value)]
+        is_first, new = key not in self._parts, self._new_among(key, parts)
+        old = contents_of(shell) if is_first and isinstance(value, dict | set) else {}
+        if key in self._reach.names:
+            old = {name: old[name] for name in old.keys() & self._reach.names[key] if name[:2] != "__"}
+        if new or is_first:
+            fill(shell, old, parts if isinstance(value, LISTS) else new)
 
     def _stand_in_for(self, kind: type, parts: Parts) -> None:
         for name, ours in self._new_among(id(kind), parts).items():

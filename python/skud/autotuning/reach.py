@@ -126,6 +126,7 @@ class Reach:
         self.contested: list[str] = []
         """The variables that runs update for real."""
         self.calls_c = False
+        self._namespaces: dict[int, dict[str, Any]] = {}
         self._routes: set[tuple[int, Route]] = set()
         self._pending = collections.deque(
             (Node(getattr(one, "__name__", type(one).__name__), None, one, {}), Route.FREE)
@@ -190,8 +191,13 @@ class Reach:
         elif is_writable(node.value):
             self.fixed.append(node)
 
-    def _named_in(self, namespace: dict[str, Any]) -> Parts:
-        return {name: namespace[name] for name in sorted(self.names[id(namespace)] & namespace.keys())}
+    def _named_in(self, namespace: dict[str, Any], names: set[str] | None = None) -> Parts:
+        """As they were when this walk first met it."""
+        if id(namespace) not in self._namespaces:
+            self._namespaces[id(namespace)] = dict(namespace)
+        values = self._namespaces[id(namespace)]
+        names = self.names[id(namespace)] if names is None else names
+        return {name: values[name] for name in sorted(names & values.keys())}
 
     def _visit_variables(self, node: Node, variables: Parts, route: Route) -> None:
         self._enter(node, variables, route, not self.assigned.isdisjoint(variables))
@@ -232,7 +238,7 @@ class Reach:
         self._updated |= names.updated
         self._replaced |= names.replaced
 
-        named = {name: namespace[name] for name in sorted(own_globals & namespace.keys())}
+        named = self._named_in(namespace, own_globals)
         imported = dict(self._imported(names.imports, namespace))
         self._follow(node, named | imported, route)
         self.nodes[id(namespace)] = Node(node.name, None, namespace, self._named_in(namespace))
