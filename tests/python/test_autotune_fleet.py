@@ -102,11 +102,14 @@ import collections, os, time, warnings, numpy as np, skud
 
 warnings.simplefilter("error")
 calls = collections.Counter()
+# Each trial finds the variables as they were, so the noise follows a file's offset.
+files = {way: os.memfd_create(way) for way in ("usual", "other")}
 
 @skud.autotune(space={"way": ["usual", "other"]})
 def work(tensors, way):
     calls[way] += 1
-    time.sleep((0.002 if way == os.environ["FAST"] else 0.05) * (1 + 3 * (calls[way] % 2)))
+    is_odd = os.lseek(files[way], 1, os.SEEK_CUR) % 2
+    time.sleep((0.002 if way == os.environ["FAST"] else 0.05) * (1 + 3 * is_odd))
 
 work([np.zeros(1) for _ in range(int(os.environ["TENSORS"]))])
 print(work.best_config["way"], calls.total() > 1, skud.list(category="function")[0].provisional)
