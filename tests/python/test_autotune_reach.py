@@ -408,7 +408,7 @@ def test_other_threads_keep_the_real_members_of_a_class_and_it_ends_as_it_began(
 
 
 @pytest.mark.parametrize("is_alone", [True, False])
-def test_a_tensor_behind_an_opaque_wrapper_is_put_back_unless_another_thread_may_have_written_it(is_alone):
+def test_a_tensor_behind_an_opaque_wrapper_sees_one_call(is_alone):
     balance = np.zeros(4)
 
     @functools.singledispatch
@@ -420,13 +420,31 @@ def test_a_tensor_behind_an_opaque_wrapper_is_put_back_unless_another_thread_may
         add(1)
         time.sleep(0.05)
 
-    if is_alone:
-        with pytest.warns(RuntimeWarning, match="it changes balance"):
-            credit(is_alone)
-        assert balance.tolist() == [1] * 4
-    else:
-        with beside_a_thread(lambda: None), pytest.raises(skud.Error, match="balance.*nothing was put back"):
-            credit(is_alone)
+    threads = contextlib.nullcontext() if is_alone else beside_a_thread(lambda: None)
+    with threads, pytest.warns(RuntimeWarning, match="it (changes|may update) balance"):
+        credit(is_alone)
+    assert balance.tolist() == [1] * 4
+
+
+def test_a_generator_behind_an_opaque_wrapper_is_drawn_from_once():
+    generator = np.random.default_rng(3)
+    draw = np.vectorize(lambda scale: generator.random() * scale, otypes=[float])
+    with pytest.warns(RuntimeWarning, match="it reaches generator through a wrapper"):
+        assert skud.autotune(space=WAYS)(lambda way: draw(1))() == np.random.default_rng(3).random()
+
+
+def test_a_change_that_may_be_another_threads_is_an_error_and_is_not_undone():
+    local = threading.local()
+    totals = local.totals = {"loss": 0.0}
+
+    @skud.autotune(space=WAYS)
+    def adding(way):
+        local.totals["loss"] += 0.5
+        time.sleep(0.05)
+
+    with beside_a_thread(lambda: None), pytest.raises(skud.Error, match="totals.*nothing was put back"):
+        adding()
+    assert totals == {"loss": 0.5}
 
 
 @pytest.mark.parametrize("size", [4, None])

@@ -7,6 +7,7 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
+import gc
 import pickle
 import threading
 import time
@@ -90,7 +91,46 @@ def class_method_total():
     return lambda value: Meter().add(value), lambda: totals["loss"]
 
 
+class Record(dict):
+    def __init__(self, **values):
+        super().__init__(values)
+        self.__dict__ = self
+
+
+class History(list):
+    def __init__(self):
+        self.total = 0.0
+
+    def append(self, value):
+        self.total += value
+
+
+class Handle:
+    freed = 0
+
+    def __new__(cls):
+        return super().__new__(cls)
+
+    def __init__(self):
+        self.loss = 0.0
+
+    def __del__(self):
+        Handle.freed += 1
+
+
+def test_no_copy_of_an_object_is_finalised():
+    gc.collect()
+    add, read = attribute_total(Handle())
+    freed = Handle.freed
+    skud.autotune(space=WAYS)(lambda way: add(step_of(way)))()
+    gc.collect()
+    assert read() == 1 and Handle.freed == freed
+
+
 TOTALS = {
+    "record": lambda: attribute_total(Record(loss=0.0)),
+    "subclass": lambda: ((values := History()).append, lambda: values.total),
+    "handle": lambda: attribute_total(Handle()),
     "method": class_method_total,
     "bound": lambda: ((values := []).append, lambda: sum(values)),
     "namespace": lambda: attribute_total(argparse.Namespace(loss=0.0)),
@@ -316,7 +356,7 @@ def test_a_variable_of_a_class_that_other_threads_may_update_is_not_tried():
         def step(self, way):
             type(self).steps += 1
 
-    with beside_a_thread(lambda: None), pytest.warns(RuntimeWarning, match="it updates steps"):
+    with beside_a_thread(lambda: None), pytest.warns(RuntimeWarning, match="it may update steps"):
         Meter().step()
     assert Meter.steps == 1
 

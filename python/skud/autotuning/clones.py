@@ -14,7 +14,17 @@ from typing import Any
 
 from skud.autotuning import source, wholes
 from skud.autotuning.caches import CACHE, CopyingCache
-from skud.autotuning.holders import ABSENT, CONTAINERS, LISTS, Parts, built_like, contents_of, fill, shell_of
+from skud.autotuning.holders import (
+    ABSENT,
+    CONTAINERS,
+    LISTS,
+    OWN_ATTRIBUTES,
+    Parts,
+    built_like,
+    contents_of,
+    fill,
+    shell_of,
+)
 from skud.autotuning.members import StandIn, stand_in
 from skud.autotuning.reach import Reach, Route
 from skud.autotuning.tensors import is_copyable, is_inert, snapshot
@@ -118,6 +128,8 @@ class Clones:
     def _fill(self, value: Any, parts: Parts) -> None:
         """What another thread has added since the walk has no copy, and so is left out."""
         key, shell = id(value), self._shells[id(value)]
+        if OWN_ATTRIBUTES in parts:
+            object.__setattr__(shell, "__dict__", parts.pop(OWN_ATTRIBUTES))
         is_first, new = key not in self._parts, self._new_among(key, parts)
         old = contents_of(shell) if is_first and isinstance(value, dict | set) else {}
         if key in self._reach.names:
@@ -186,3 +198,6 @@ class Clones:
     def close(self) -> None:
         for one in self._stand_ins.values():
             one.withdraw()
+        for shell in self._shells.values():
+            if hasattr(type(shell), "__del__") and hasattr(shell, "__dict__"):  # It lives for ever.
+                object.__setattr__(shell, "__dict__", {})

@@ -78,7 +78,9 @@ class Copies:
         has_rivals = bool(rivals(self.reach.is_own))
         if has_rivals and self.reach.contested:
             name = self.reach.contested[0]
-            raise CannotTry(f"it updates {name}, which trials cannot copy, and other threads may do so too")
+            raise CannotTry(
+                f"it may update {name}, which trials cannot copy, and other threads may do so too"
+            )
         addresses = Addresses([*given, *self.reach.data], arguments, self.reach.calls_c)
         self.packed = addresses.packed
         self.tensors = distinct([*filter(is_copyable, given), *addresses.targets])

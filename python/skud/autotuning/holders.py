@@ -2,7 +2,8 @@
 
 import collections
 import contextlib
-import copy
+import ctypes
+import enum
 import functools
 import inspect
 import types
@@ -12,7 +13,6 @@ from typing import Any
 Parts = dict[Any, Any]
 """What one holds, by key, position or attribute."""
 
-DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 LISTS = (list, collections.deque)
 CONTAINERS = (dict, set, *LISTS)
 WRAPPERS = {
@@ -27,6 +27,9 @@ WRAPPERS = {
     types.CellType: ("cell_contents",),
 }
 ABSENT = object()
+OWN_ATTRIBUTES = object()
+"""Among the parts of a container, the key of its `__dict__`."""
+_BASES = (collections.OrderedDict, collections.defaultdict, *CONTAINERS)
 
 
 class _Attributes:
@@ -67,33 +70,42 @@ def attributes_of(holder: Any) -> Parts:
     return {**getattr(holder, "__dict__", {}), **slots_of(holder)}
 
 
+def _base_of(container: Any) -> Any:
+    """Its methods get at what is stored. A subclass's may make values on demand."""
+    return next(base for base in _BASES if isinstance(container, base))
+
+
 def contents_of(holder: Any) -> Any:
     """A list's as a list, which is quick to take, and any other's as Parts."""
-    if isinstance(holder, LISTS):
-        return list(holder)
     if isinstance(holder, dict):
-        return dict(holder.items() if type(holder) is collections.OrderedDict else dict.items(holder))
-    if isinstance(holder, set):
-        return {one: one for one in list(holder)}
+        return dict(list(_base_of(holder).items(holder)) if type(holder) is not dict else holder)
+    if isinstance(holder, CONTAINERS):
+        values = list(_base_of(holder).__iter__(holder))
+        return {one: one for one in values} if isinstance(holder, set) else values
     if isinstance(holder, type):
         return dict(vars(holder))
     return parts_named(holder, ["cell_contents"]) if type(holder) is types.CellType else slots_of(holder)
 
 
+def empty(container: Any) -> None:
+    _base_of(container).clear(container)
+
+
 def fill(holder: Any, old: Parts, new: Parts) -> None:
     if isinstance(holder, LISTS):
-        holder.clear()
-        holder.extend(new.values())
+        empty(holder)
+        _base_of(holder).extend(holder, new.values())
     elif isinstance(holder, dict):
+        base = _base_of(holder)
         for key in old.keys() - new.keys():
-            del holder[key]
+            base.__delitem__(holder, key)
         for key, value in new.items():
-            holder[key] = value
+            base.__setitem__(holder, key, value)
     elif isinstance(holder, set):
-        holder -= old.keys() - new.keys()
-        holder.update(new)
+        set.difference_update(holder, old.keys() - new.keys())
+        set.update(holder, new)
     else:
-        base: Any = type if inspect.isclass(holder) else object
+        base = type if inspect.isclass(holder) else object
         for key in old.keys() - new.keys():
             base.__delattr__(holder, key)
         for key, value in new.items():
@@ -108,6 +120,15 @@ def _fresh(code: types.CodeType) -> types.CodeType:
     )
 
 
+def has_a_shell(value: Any) -> bool:
+    """All of it is in sight: no class of it is written in C, but for one of Python's containers."""
+    kind = type(value)
+    if isinstance(value, enum.Enum) or (isinstance(value, CONTAINERS) and slots_of(value)):
+        return False
+    bases = (base for base in kind.__mro__ if base not in (object, *_BASES))
+    return not any(inspect.isbuiltin(vars(base).get("__new__")) for base in bases)
+
+
 def shell_of(value: Any) -> Any:
     """A copy to fill in. None if its parts must be known first."""
     kind = type(value)
@@ -115,9 +136,18 @@ def shell_of(value: Any) -> Any:
         return types.CellType()
     if kind in WRAPPERS or issubclass(kind, tuple | types.FunctionType):
         return None
-    if kind in (*DICTS, *LISTS, set):
-        return copy.copy(value)
-    return _Attributes() if kind in (types.ModuleType, types.SimpleNamespace) else object.__new__(kind)
+    if kind in (types.ModuleType, types.SimpleNamespace):
+        return _Attributes()
+    shell = (_base_of(value) if isinstance(value, CONTAINERS) else object).__new__(kind)
+    if hasattr(kind, "__del__"):  # It is never finalised, since that would free what is the caller's.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(shell))
+    if isinstance(value, collections.deque):
+        collections.deque.__init__(shell, (), value.maxlen)
+    elif isinstance(value, collections.defaultdict):
+        shell.default_factory = value.default_factory
+    if isinstance(value, dict):
+        fill(shell, {}, contents_of(value))
+    return shell
 
 
 def built_like(value: Any, parts: Parts) -> Any:

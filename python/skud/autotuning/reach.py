@@ -20,11 +20,12 @@ from skud.autotuning.bytecode import A_RESULT, GLOBALS, OWN_CLASS, names_in
 from skud.autotuning.caches import CACHE, results_in
 from skud.autotuning.holders import (
     CONTAINERS,
-    DICTS,
-    LISTS,
+    OWN_ATTRIBUTES,
     WRAPPERS,
     Parts,
     cells_of,
+    contents_of,
+    has_a_shell,
     part_of,
     parts_named,
     slots_of,
@@ -35,6 +36,7 @@ from skud.autotuning.tensors import is_copyable, is_inert, is_writable, tensors_
 
 _FRAMEWORKS = ("skud", "torch", "numpy")
 _BRIDGES_TO_C = ("ctypes", "cffi", "_cffi_backend", "numba", "cupy")
+_COMPILERS = ("numba", "triton", "jax", "jaxlib")
 _BAGS = (types.SimpleNamespace, argparse.Namespace)
 
 
@@ -46,9 +48,9 @@ class Route(enum.IntEnum):
     CACHED = 1
     """So they can here, and it is a result that lru_cache keeps."""
     FILLING = 2
-    """A function under lru_cache reaches it. That runs once, and for real."""
+    """A function reaches it that runs once and for real: one under lru_cache, or one that is compiled."""
     SHARED = 3
-    """What leads to it cannot be copied, as with Numba's wrapper of a function."""
+    """What leads to it cannot be copied, as with np.vectorize."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,15 @@ def _is_lazy(package: str) -> bool:
     """Such a package, as Transformers is, has its version only on demand."""
     module = sys.modules.get(package)
     return type(module) is not types.ModuleType and hasattr(module, "__version__")
+
+
+def _is_mutable(value: Any) -> bool:
+    return isinstance(value, CONTAINERS) or (is_copyable(value) and is_writable(value))
+
+
+def _is_whole(value: Any) -> bool:
+    is_plain = is_copyable(value) or isinstance(value, (type, *CONTAINERS))
+    return not is_plain and wholes.is_data(value)
 
 
 def _public_names(namespace: dict[str, Any]) -> set[str]:
@@ -124,7 +135,7 @@ class Reach:
         self.fixed_wholes: list[Node] = []
         self.caches: list[Any] = []
         self.contested: list[str] = []
-        """The variables that runs update for real."""
+        """The variables that runs may update for real."""
         self.calls_c = False
         self._namespaces: dict[int, dict[str, Any]] = {}
         self._routes: set[tuple[int, Route]] = set()
@@ -212,16 +223,17 @@ class Reach:
 
     def _visit_container(self, node: Node, route: Route) -> None:
         value, kind = node.value, type(node.value)
-        if issubclass(kind, dict):
-            parts = dict(dict.items(value))
-        else:
-            parts = {one: one for one in list(value)} if issubclass(kind, set) else dict(enumerate(value))
-        if kind not in (tuple, set, *DICTS, *LISTS) and not hasattr(kind, "_fields"):
-            route = Route.SHARED  # A subclass may make values on demand.
+        is_tuple = issubclass(kind, tuple)
+        contents = list(tuple.__iter__(value)) if is_tuple else contents_of(value)
+        parts: Parts = dict(enumerate(contents)) if isinstance(contents, list) else contents
+        if not ((kind is tuple or hasattr(kind, "_fields")) if is_tuple else has_a_shell(value)):
+            route = Route.SHARED
             self._routes.add((id(value), route))
-            self._follow(node, parts_named(value, ["__dict__"]), route)
+        own = None if is_tuple or not kind.__dictoffset__ else object.__getattribute__(value, "__dict__")
+        if own is value or own:
+            parts[OWN_ATTRIBUTES] = own
         self._pending.append((Node(kind.__name__, None, kind, {}), route))
-        self._enter(node, parts, route, not issubclass(kind, tuple))
+        self._enter(node, parts, route, not is_tuple)
 
     def _visit_function(self, node: Node, route: Route) -> None:
         """It needs a copy only for those globals that it names itself."""
@@ -253,6 +265,9 @@ class Reach:
         elif route is Route.SHARED:
             variables = named | {name: part_of(cell, "cell_contents") for name, cell in cells.items()}
             self._note_contested(variables, {name for owner, name in names.replaced if not owner})
+            self.contested += [name for name, one in variables.items() if _is_mutable(one)]
+            if whole := next((name for name, one in variables.items() if _is_whole(one)), None):
+                raise Unsafe(f"it reaches {whole} through a wrapper that trials cannot copy")
 
     def _imported(
         self, imports: list[tuple[str, tuple[str, ...]]], namespace: dict[str, Any]
@@ -277,6 +292,7 @@ class Reach:
         members = {name: member_here(one) for name, one in list(vars(kind).items())}
         self._attributes |= _public_names(members) if self._searched else set()
         implied = {name for name, one in members.items() if inspect.isfunction(one) and name[:2] == "__"}
+        implied.discard("__del__")
         parts = {name: one for name, one in members.items() if name in implied or name in self._attributes}
         route = Route.FILLING if route is Route.FILLING else Route.FREE
         self._routes.add((id(kind), Route.SHARED))
@@ -313,8 +329,7 @@ class Reach:
                 self._visit_foreign(node, route)
             return
         self._pending.append((Node(kind.__name__, None, kind, {}), route))
-        is_plain = inspect.getattr_static(kind, "__new__") is object.__new__ and not hasattr(kind, "__del__")
-        if not (is_plain or kind in (types.ModuleType, *_BAGS)):
+        if not (has_a_shell(value) or kind in (types.ModuleType, *_BAGS)):
             if self._is_taken_whole(node, route):
                 return
             route = Route.SHARED
@@ -349,7 +364,8 @@ class Reach:
     def _visit_foreign(self, node: Node, route: Route) -> None:
         """An object or a function of a library's. Only a decorator's wrapper is copied in part."""
         value = node.value
-        shared = Route.SHARED if route <= Route.CACHED else route
+        is_compiled = source.package_of(type(value)) in _COMPILERS
+        shared = route if route > Route.CACHED else Route.FILLING if is_compiled else Route.SHARED
         if self._is_taken_whole(node, route):
             self._follow(node, foreign.callbacks_in(value, self.is_own), shared)
             return

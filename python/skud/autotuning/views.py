@@ -4,7 +4,7 @@ import operator
 from dataclasses import dataclass
 from typing import Any
 
-from skud.autotuning.holders import ABSENT, Parts, contents_of, fill
+from skud.autotuning.holders import ABSENT, Parts, contents_of, empty, fill
 from skud.autotuning.reach import Node
 
 
@@ -54,7 +54,7 @@ class View:
         now = contents_of(self.holder)
         wanted = {key: self.then[key] for key in keys if key in self.then}
         if isinstance(self.holder, dict) and not self.is_of_variables and wanted.keys() - now.keys():
-            self.holder.clear()  # So that the keys have their old order.
+            empty(self.holder)  # So that the keys have their old order.
             fill(self.holder, {}, self.then | {key: one for key, one in now.items() if key not in keys})
         else:
             fill(self.holder, {key: now[key] for key in keys if key in now}, wanted)
