@@ -120,11 +120,18 @@ class Handle:
 
 def test_no_copy_of_an_object_is_finalised():
     gc.collect()
-    add, read = attribute_total(Handle())
-    freed = Handle.freed
-    skud.autotune(space=WAYS)(lambda way: add(step_of(way)))()
+    named, given, freed = Handle(), Handle(), Handle.freed
+
+    @skud.autotune(space=WAYS)
+    def adding(handles, way):
+        named.loss += 1
+        handles[0].loss += step_of(way)
+        return named
+
+    with pytest.warns(RuntimeWarning, match="differ only in loss"):
+        adding([given])
     gc.collect()
-    assert read() == 1 and Handle.freed == freed
+    assert named.loss == given.loss == 1 and Handle.freed == freed and adding.best_config == {"way": "fast"}
 
 
 TOTALS = {
@@ -159,7 +166,6 @@ def test_a_total_of_plain_numbers_sees_one_right_call(kind, is_alone):
     assert read() == 8 and accumulating.best_config == {"way": "fast"}
 
 
-@pytest.mark.filterwarnings("ignore:.*differ only in")
 def test_sets_buffers_flags_and_a_class_see_one_call():
     class Meter:
         loss = 0.0

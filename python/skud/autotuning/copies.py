@@ -18,6 +18,7 @@ from skud.autotuning.tensors import (
     is_copyable,
     is_torch,
     is_writable,
+    owners_in,
     span_of,
     tensors_in,
     values_in,
@@ -52,6 +53,8 @@ def _is_callback(value: Any) -> bool:
 
 
 def _resists_copying(argument: Any) -> bool:
+    if owners_in(argument):
+        return True
     try:
         copy.deepcopy(argument, {id(one): one for one in tensors_in(argument)})
     except (TypeError, ValueError, RuntimeError, copy.Error):

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import io
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -81,9 +82,17 @@ def distinct(values: Iterable[Any]) -> list[Any]:
     return list({id(one): one for one in values}.values())
 
 
+def owners_in(value: Any) -> list[Any]:
+    """Those with a finaliser. That of a deep copy would free what the original still uses."""
+    return [
+        one for one in values_in(value) if hasattr(type(one), "__del__") and not isinstance(one, io.IOBase)
+    ]
+
+
 def snapshot(value: Any) -> Any:
     """Later runs do not change it."""
     made = {id(one): one.detach().clone() if is_torch(one) else one.copy() for one in tensors_in(value)}
+    made |= {id(one): one for one in owners_in(value)}
     try:
         return copy.deepcopy(value, made)
     except (TypeError, ValueError, RuntimeError, copy.Error):

@@ -13,7 +13,7 @@ from typing import Any
 
 from skud.autotuning import source
 from skud.autotuning.holders import attributes_of
-from skud.autotuning.tensors import is_copyable
+from skud.autotuning.tensors import is_copyable, owners_in
 
 _GENERATORS = ("Random", "RandomState", "Generator")
 _DATA_PACKAGES = ("builtins", "array", "collections", "ctypes", "_ctypes", "mmap", "_hashlib", "hmac", "zlib")
@@ -96,7 +96,7 @@ def is_stream(value: Any) -> bool:
 
 
 def copy_of(value: Any, tensors: dict[int, Any]) -> Any:
-    """With those copies of its tensors, or None. A copy with a finaliser might free what is the caller's."""
+    """With those copies of its tensors. None if it can have none."""
     with contextlib.suppress(Exception):
         if isinstance(value, itertools.count):  # From Python 3.14 on, deepcopy refuses one.
             return itertools.count(*ast.literal_eval(f"[{repr(value)[len('count(') : -1]}]"))
@@ -110,7 +110,7 @@ def copy_of(value: Any, tensors: dict[int, Any]) -> Any:
             return value.copy()
         if getattr(value, "is_leaf", None) is False:
             return value.detach().clone()
-        if isinstance(value, io.IOBase) or not hasattr(type(value), "__del__"):
+        if not owners_in(value):
             return copy.deepcopy(value, dict(tensors))
     return None
 
