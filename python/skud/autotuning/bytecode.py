@@ -40,14 +40,12 @@ def _owner(step: dis.Instruction) -> str:
 
 def _searched_by(steps: list[dis.Instruction]) -> str | None:
     """They begin with the loading of a name, which may be that of `getattr`."""
-    name, (owner, *rest) = (
-        steps[0].argval,
-        [step for step in steps[1:] if step.opname != "PUSH_NULL"] or steps,
-    )
+    name = steps[0].argval
     if name == "globals":
         return GLOBALS
     if name not in ("getattr", "vars"):
         return None
+    owner, *rest = (step for step in steps[1:] if step.opname != "PUSH_NULL")
     while rest and rest[0].opname == "LOAD_ATTR":
         owner, *rest = rest
     is_spelt = (

@@ -16,8 +16,8 @@ def results_in(cache: Any) -> list[Any]:
     at = max(at for at, one in enumerate(held) if type(one) is dict and one is not vars(cache))
     if cache.cache_info().maxsize is None:
         return list(held[at].values())
-    apart = (cache.__wrapped__, *held[at])
-    return [one for one in held[:at] if not isinstance(one, type) and not any(one is key for key in apart)]
+    apart = set(map(id, (cache.__wrapped__, *held[at])))
+    return [one for one in held[:at] if not isinstance(one, type) and id(one) not in apart]
 
 
 class World(Protocol):

@@ -66,14 +66,13 @@ class Copies:
     """Tensors that share memory still do. A kernel takes pointers, and so may reach all of a storage."""
 
     def __init__(self, call: Call, takes_pointers: bool) -> None:
-        self._call, self._takes_pointers = call, takes_pointers
+        self._call = call
         arguments = [*call.args, *call.kwargs.values()]
         given = self._given = values_in(arguments, not takes_pointers)
         # These are followed as globals are.
         self._followed = [] if takes_pointers else list(filter(_is_callback, given))
         if not takes_pointers:
             self._followed += filter(_resists_copying, arguments)
-        self._uncopied = set(map(id, self._followed))
         if any(isinstance(one, io.IOBase) and one not in (sys.stdout, sys.stderr) for one in self._followed):
             raise Unsafe("trials would use up or write the file that it is given")
         kinds = set() if takes_pointers else set(map(type, given))
@@ -106,11 +105,11 @@ class Copies:
                 id(one) in block.copies for one in addresses.tables
             ):
                 block.keep()
-        self._holders = {
-            id(argument)
-            for argument in arguments
-            if any(id(one) in self._made for one in values_in(argument, not takes_pointers))
-        }
+        self._uncopied = set(map(id, self._followed))
+        if takes_pointers:  # A kernel can change an argument only through a tensor or an address.
+            self._uncopied = {
+                id(one) for one in arguments if self._made.keys().isdisjoint(map(id, values_in(one, False)))
+            }
         self.clones = Clones(self.reach, self._made, has_rivals)
 
     def name_of(self, block: Block) -> str:
@@ -129,8 +128,6 @@ class Copies:
         def copied(value: Any) -> Any:
             if id(value) in made:  # From Python 3.14 on, deepcopy does not look an integer up.
                 return made[id(value)]
-            if self._takes_pointers and id(value) not in self._holders:
-                return value
             return value if id(value) in self._uncopied else copy.deepcopy(value, made)
 
         args, kwargs = tuple(map(copied, call.args)), {name: copied(one) for name, one in call.kwargs.items()}

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from skud.autotuning import source
-from skud.autotuning.holders import Parts, cells_of, part_of
+from skud.autotuning.holders import Parts, cells_of, closed_over, part_of
 from skud.autotuning.tensors import values_in
 
 
@@ -33,8 +33,7 @@ def is_of_an_extension(value: Any) -> bool:
 
 
 def _closed_over(value: Any) -> Parts:
-    cells = cells_of(value) if inspect.isfunction(value) else {}
-    return {name: part_of(cell, "cell_contents") for name, cell in cells.items()}
+    return closed_over(value) if inspect.isfunction(value) else {}
 
 
 def cells_that_wrap(wrapper: Any, wrapped: Any) -> Parts:

@@ -59,6 +59,10 @@ def cells_of(function: types.FunctionType) -> Parts:
     return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
 
+def closed_over(function: types.FunctionType) -> Parts:
+    return {name: part_of(cell, "cell_contents") for name, cell in cells_of(function).items()}
+
+
 def slots_of(holder: Any) -> Parts:
     own = (vars(base) for base in type(holder).__mro__ if "__slots__" in vars(base))
     return parts_named(

@@ -24,9 +24,9 @@ from skud.autotuning.holders import (
     WRAPPERS,
     Parts,
     cells_of,
+    closed_over,
     contents_of,
     has_a_shell,
-    part_of,
     parts_named,
     slots_of,
 )
@@ -254,8 +254,7 @@ class Reach:
         imported = dict(self._imported(names.imports, namespace))
         self._follow(node, named | imported, route)
         self.nodes[id(namespace)] = Node(node.name, None, namespace, self._named_in(namespace))
-        cells = cells_of(function)
-        own = cells | parts_named(function, ("__defaults__", "__kwdefaults__", "__dict__"))
+        own = cells_of(function) | parts_named(function, ("__defaults__", "__kwdefaults__", "__dict__"))
         self._enter(node, own, route, not self.assigned.isdisjoint(own_globals))
         node.parts["__globals__"] = namespace
         self._routes.add((id(namespace), route))
@@ -263,7 +262,7 @@ class Reach:
             self.holders[id(function)].add(id(namespace))
             self.importers.update([id(namespace)] if imported else [])
         elif route is Route.SHARED:
-            variables = named | {name: part_of(cell, "cell_contents") for name, cell in cells.items()}
+            variables = named | closed_over(function)
             self._note_contested(variables, {name for owner, name in names.replaced if not owner})
             self.contested += [name for name, one in variables.items() if _is_mutable(one)]
             if whole := next((name for name, one in variables.items() if _is_whole(one)), None):

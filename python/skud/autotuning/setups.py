@@ -17,10 +17,9 @@ from skud.autotuning.holders import (
     CONTAINERS,
     LISTS,
     attributes_of,
-    cells_of,
+    closed_over,
     contents_of,
     fill,
-    part_of,
 )
 from skud.autotuning.logs import leaves_of
 from skud.autotuning.reach import Reach
@@ -58,9 +57,8 @@ class Setups:
         self.on_trial: list[_Setup] = []
         self._private: list[_Setup] = []
         self._public: list[_Setup] = []
-        self._put_back: dict[
-            tuple[View, Any], _Setup
-        ] = {}  # Flags and numbers that were set for the first time.
+        # Flags and numbers that were set for the first time.
+        self._put_back: dict[tuple[View, Any], _Setup] = {}
         self._may_keep = True
         self.are_rebuilt = False
         """Runs build something that does not last."""
@@ -117,7 +115,7 @@ class Setups:
 
     def _keeps_state(self, function: types.FunctionType) -> bool:
         """Runs may have changed what its closure holds."""
-        held = {name: part_of(cell, "cell_contents") for name, cell in cells_of(function).items()}
+        held = closed_over(function)
         has_state = any(name in self._reach.assigned or isinstance(held[name], CONTAINERS) for name in held)
         return has_state and self._reach.is_own(source.package_of(function))
 

@@ -29,6 +29,10 @@ def _summary(error: BaseException) -> str:
     return f"{type(error).__name__}: {lines[-1][:300]}".encode(errors="replace").decode()
 
 
+def _together(*verdicts: tuple[bool, float]) -> tuple[bool, float]:
+    return all(agrees for agrees, _ in verdicts), max(error for _, error in verdicts)
+
+
 def _runs_of(subject: Subject) -> Runs:
     try:
         return Runs(subject)
@@ -82,8 +86,7 @@ class Trials:
         return {name: self._compare(*zip(*own, strict=True)) for name, own in pairs.items()}
 
     def _agree(self, got: Result, want: Result) -> tuple[bool, float]:
-        verdicts = [self._compare_own(got, want), *self._compare_named(got, want).values()]
-        return all(agrees for agrees, _ in verdicts), max(error for _, error in verdicts)
+        return _together(self._compare_own(got, want), *self._compare_named(got, want).values())
 
     def _fill_caches(self, name: str) -> None:
         """What they keep, and what their filling has changed, is then copied like the rest."""
@@ -198,16 +201,17 @@ class Trials:
 
     def _against_others(self, result: Result) -> Json:
         least = math.inf if self._results else 0
+        doubted: set[str] = set()
         for number, other in self._results.items():
-            agrees, error = self._agree(result, other)
+            own, named = self._compare_own(result, other), self._compare_named(result, other)
+            agrees, error = _together(own, *named.values())
             if agrees:
                 self._votes[number] += 1
                 return {"outcome": "OUTCOME_TIMED", "result": number, "error": error}
             least = min(least, error)
-        for other in self._results.values():
-            if self._has_own_output and self._compare_own(result, other)[0]:
-                verdicts = self._compare_named(result, other)
-                self._doubted.update(name for name, (agrees, _) in verdicts.items() if not agrees)
+            if self._has_own_output and own[0]:
+                doubted.update(name for name, (is_same, _) in named.items() if not is_same)
+        self._doubted |= doubted
         if len(self._results) == _MOST_RESULTS:
             del self._results[min(list(self._results)[1:], key=self._votes.__getitem__)]
         self._results[len(self._votes)] = result
