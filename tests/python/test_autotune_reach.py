@@ -433,7 +433,7 @@ def test_a_generator_behind_an_opaque_wrapper_is_drawn_from_once():
         assert skud.autotune(space=WAYS)(lambda way: draw(1))() == np.random.default_rng(3).random()
 
 
-def test_a_change_that_may_be_another_threads_is_an_error_and_is_not_undone():
+def test_data_in_a_librarys_object_that_has_no_copy_sees_one_call_beside_a_thread():
     local = threading.local()
     totals = local.totals = {"loss": 0.0}
 
@@ -442,9 +442,17 @@ def test_a_change_that_may_be_another_threads_is_an_error_and_is_not_undone():
         local.totals["loss"] += 0.5
         time.sleep(0.05)
 
-    with beside_a_thread(lambda: None), pytest.raises(skud.Error, match="totals.*nothing was put back"):
+    with beside_a_thread(lambda: None), pytest.warns(RuntimeWarning, match="it may update totals"):
         adding()
     assert totals == {"loss": 0.5}
+
+
+def test_a_buffer_in_a_librarys_object_that_has_no_copy_sees_one_call():
+    local = threading.local()
+    local.buffers = [bytearray()]
+    with pytest.warns(RuntimeWarning, match="it reaches buffers through a wrapper"):
+        skud.autotune(space=WAYS)(lambda way: local.buffers[0].append(7))()
+    assert local.buffers == [bytearray([7])]
 
 
 @pytest.mark.parametrize("size", [4, None])

@@ -11,7 +11,7 @@ from skud.autotuning.addresses import Addresses
 from skud.autotuning.block import Block
 from skud.autotuning.clones import Clones
 from skud.autotuning.holders import WRAPPERS
-from skud.autotuning.reach import Reach, Route
+from skud.autotuning.reach import Node, Reach, Route
 from skud.autotuning.subject import Call, CannotTry, Unsafe
 from skud.autotuning.tensors import (
     distinct,
@@ -23,7 +23,7 @@ from skud.autotuning.tensors import (
     tensors_in,
     values_in,
 )
-from skud.autotuning.threads import rivals
+from skud.autotuning.threads import has_rivals
 
 _MOST_TENSORS = 4096
 
@@ -77,14 +77,18 @@ class Copies:
             raise Unsafe("trials would use up or write the file that it is given")
         kinds = set() if takes_pointers else set(map(type, given))
         self.reach = Reach([call.function, call.reference, *self._followed], kinds)
-        has_rivals = bool(rivals(self.reach.is_own))
-        if has_rivals and self.reach.contested:
-            name = self.reach.contested[0]
-            raise CannotTry(
-                f"it may update {name}, which trials cannot copy, and other threads may do so too"
-            )
         addresses = Addresses([*given, *self.reach.data], arguments, self.reach.calls_c)
-        self.packed = addresses.packed
+        self.watched = [
+            Node("a tensor whose address it has in bytes", None, one, {})
+            for one in filter(is_writable, addresses.packed)
+        ]
+        contested = [*self.reach.contested, *(node.name for node in self.watched)]
+        self.watched += self.reach.fixed
+        self.has_rivals = has_rivals(self.reach.is_own)
+        if self.has_rivals and contested:  # A trial's change could not be told from theirs.
+            raise CannotTry(
+                f"it may update {contested[0]}, which trials cannot copy, and other threads may do so too"
+            )
         self.tensors = distinct([*filter(is_copyable, given), *addresses.targets])
         """Those of the arguments, and then those that addresses lead to."""
         every = distinct([*self.tensors, *filter(is_copyable, self.reach.data)])
@@ -101,7 +105,7 @@ class Copies:
         """Of those, the ones that only lru_cache keeps."""
         for block in self.blocks:
             # Another thread's writes must not make the configurations disagree, or agree.
-            if (has_rivals and block in self.named) or any(
+            if (self.has_rivals and block in self.named) or any(
                 id(one) in block.copies for one in addresses.tables
             ):
                 block.keep()
@@ -110,7 +114,7 @@ class Copies:
             self._uncopied = {
                 id(one) for one in arguments if self._made.keys().isdisjoint(map(id, values_in(one, False)))
             }
-        self.clones = Clones(self.reach, self._made, has_rivals)
+        self.clones = Clones(self.reach, self._made, self.has_rivals)
 
     def name_of(self, block: Block) -> str:
         return next(self.reach.data_names[key] for key in block.copies if key in self.reach.data_names)

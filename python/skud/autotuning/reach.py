@@ -68,15 +68,6 @@ def _is_lazy(package: str) -> bool:
     return type(module) is not types.ModuleType and hasattr(module, "__version__")
 
 
-def _is_mutable(value: Any) -> bool:
-    return isinstance(value, CONTAINERS) or (is_copyable(value) and is_writable(value))
-
-
-def _is_whole(value: Any) -> bool:
-    is_plain = is_copyable(value) or isinstance(value, (type, *CONTAINERS))
-    return not is_plain and wholes.is_data(value)
-
-
 def _public_names(namespace: dict[str, Any]) -> set[str]:
     return {name for name in list(namespace) if name[:2] != "__"}
 
@@ -132,10 +123,9 @@ class Reach:
         self.wholes: list[Node] = []
         self.fixed: list[Node] = []
         """The tensors that runs may reach for real."""
-        self.fixed_wholes: list[Node] = []
         self.caches: list[Any] = []
         self.contested: list[str] = []
-        """The variables that runs may update for real."""
+        """The names of all that runs may update for real."""
         self.calls_c = False
         self._namespaces: dict[int, dict[str, Any]] = {}
         self._routes: set[tuple[int, Route]] = set()
@@ -201,6 +191,7 @@ class Reach:
             self.data_names[id(node.value)] = node.name
         elif is_writable(node.value):
             self.fixed.append(node)
+            self.contested += [node.name] if route is Route.SHARED else []
 
     def _named_in(self, namespace: dict[str, Any], names: set[str] | None = None) -> Parts:
         """As they were when this walk first met it."""
@@ -229,6 +220,7 @@ class Reach:
         if not ((kind is tuple or hasattr(kind, "_fields")) if is_tuple else has_a_shell(value)):
             route = Route.SHARED
             self._routes.add((id(value), route))
+        self.contested += [node.name] if route is Route.SHARED and not is_tuple else []
         own = None if is_tuple or not kind.__dictoffset__ else object.__getattribute__(value, "__dict__")
         if own is value or own:
             parts[OWN_ATTRIBUTES] = own
@@ -264,9 +256,6 @@ class Reach:
         elif route is Route.SHARED:
             variables = named | closed_over(function)
             self._note_contested(variables, {name for owner, name in names.replaced if not owner})
-            self.contested += [name for name, one in variables.items() if _is_mutable(one)]
-            if whole := next((name for name, one in variables.items() if _is_whole(one)), None):
-                raise Unsafe(f"it reaches {whole} through a wrapper that trials cannot copy")
 
     def _imported(
         self, imports: list[tuple[str, tuple[str, ...]]], namespace: dict[str, Any]
@@ -353,7 +342,7 @@ class Reach:
             made = wholes.copy_of(value, {id(one): one for one in tensors_in(value)})
             self._has_copy[id(value)] = made is not None and made is not value
         if is_data and self._has_copy[id(value)] and route is Route.SHARED:
-            self.fixed_wholes.append(node)
+            raise Unsafe(f"it reaches {node.name} through a wrapper that trials cannot copy")
         if not self._has_copy[id(value)] or route > Route.CACHED:
             return False
         self.wholes.append(node)
@@ -368,7 +357,7 @@ class Reach:
         if self._is_taken_whole(node, route):
             self._follow(node, foreign.callbacks_in(value, self.is_own), shared)
             return
-        if route is Route.FREE and wholes.is_data(value) and wholes.is_writable(value):
+        if route is not Route.FILLING and wholes.is_data(value) and wholes.is_writable(value):
             raise Unsafe(f"trials may write {node.name}, which they cannot copy")
         wrapped = source.wrapped_by(value) if callable(value) else None
         namespace = foreign.namespace_of(value)

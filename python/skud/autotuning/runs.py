@@ -44,7 +44,7 @@ class Runs:
         try:
             self.copies.call()
             self._watch = Watch(self.copies)
-            self.variables = Variables(self.copies.reach, self.copies.clones)
+            self.variables = Variables(self.copies.reach, self.copies.clones, self.copies.has_rivals)
         except BaseException:
             self.copies.clones.close()
             raise

@@ -66,7 +66,7 @@ class Setups:
     def _is_own(self, value: Any) -> bool:
         return self._reach.is_own(source.package_of(type(value)))
 
-    def is_one(self, view: View, key: Any, new: Any) -> bool:
+    def _is_one(self, view: View, key: Any, new: Any) -> bool:
         """It holds code or a library's handle, and no data."""
         if new is ABSENT or not is_first(view, key):
             return False
@@ -86,7 +86,7 @@ class Setups:
         if not (is_flag or is_first(view, key)):
             return False
         setup = _Setup(view, key, view.old(key), new, list(leaves_of(new)))
-        if self._may_keep and self.is_one(view, key, new):
+        if self._may_keep and self._is_one(view, key, new):
             self.on_trial.append(setup)
             return True
         self.are_rebuilt |= new is True or not isinstance(new, int | float)

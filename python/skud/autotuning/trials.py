@@ -6,7 +6,6 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
-from skud._errors import Error
 from skud._library import Json
 from skud.autotuning import agreement, clocks
 from skud.autotuning.block import Block
@@ -254,7 +253,7 @@ class Trials:
             return self._check(name)
         except RunFailed as failed:  # The reference's own error.
             raise failed.__cause__ or failed from None
-        except (CannotTry, DeviceLost, Error):
+        except (CannotTry, DeviceLost):
             raise
         except Exception as error:
             raise CannotTry(f"its results cannot be kept or compared ({_summary(error)})") from error

@@ -16,7 +16,7 @@ from skud.autotuning.logs import Logs, Mentions, Place, mentions_by, mentions_in
 from skud.autotuning.reach import Reach, Route
 from skud.autotuning.setups import Setups, is_first
 from skud.autotuning.tensors import snapshot
-from skud.autotuning.threads import Work, cannot_put_back
+from skud.autotuning.threads import work_of_others
 from skud.autotuning.views import View
 
 
@@ -34,7 +34,7 @@ class Total:
 
 
 class Variables:
-    def __init__(self, reach: Reach, clones: Clones) -> None:
+    def __init__(self, reach: Reach, clones: Clones, has_rivals: bool) -> None:
         self._reach, self._clones, self._logs = reach, clones, Logs()
         self.setups = Setups(reach)
         self._views = [
@@ -48,12 +48,13 @@ class Variables:
             for view in self._views
             if view.is_real and reach.is_reached(view.holder, Route.FILLING, Route.SHARED)
         }
+        self._has_rivals = has_rivals
         self._rewound: dict[View, set[Any]] = {}
 
     @contextlib.contextmanager
     def restored(self, name: str, settings: list[Any], totals: dict[Place, Total] | None) -> Iterator[None]:
         """Around runs of one configuration. At its end it fills `totals` with what they had left."""
-        work = Work(self._reach.is_own)
+        work = work_of_others()
         for view in self._views:
             view.then = contents_of(view.holder)
         self._logs.begin(name, settings)
@@ -61,11 +62,11 @@ class Variables:
             yield
         finally:
             changed = {view: changes for view in self._views if (changes := self._changes_of(view))}
-            theirs = self._of_others(changed, work)
-            for view in (view for view in changed if view not in theirs):
-                self._settle(view, changed[view], settings, totals)
-            for view in theirs:
-                self._refuse_if_ours_too(view, changed[view], settings)
+            is_alone = work_of_others() == work
+            for view, changes in changed.items():
+                # Any other change may be another thread's, and must not be undone.
+                if is_alone or not view.is_real or (view in self._shared and not self._has_rivals):
+                    self._settle(view, changes, settings, totals)
 
     def _changes_of(self, view: View) -> Parts:
         """A library may set a variable too, as the warnings module does among a function's globals."""
@@ -75,20 +76,6 @@ class Variables:
         if view.is_real:
             return {key: new for key, new in changes.items() if view.name_of(key) in self._reach.assigned}
         return {key: new for key, new in changes.items() if key != "__warningregistry__"}
-
-    def _of_others(self, changed: dict[View, Parts], work: Work) -> list[View]:
-        """Those that other threads may have changed, which must not be undone."""
-        real = [view for view in changed if view.is_real]
-        if not real or not work.of_any():
-            return []
-        return real if work.of_a_rival() else [view for view in real if view not in self._shared]
-
-    def _refuse_if_ours_too(self, view: View, changes: Parts, settings: list[Any]) -> None:
-        """A function that updates a shared variable has been refused before any run."""
-        if not view.is_of_variables and self._reach.is_reached(view.holder, Route.SHARED):
-            for key, new in changes.items():
-                if not mentions_by(view, key, new, settings) and not self.setups.is_one(view, key, new):
-                    raise cannot_put_back(view.node.name)
 
     def _settle(
         self, view: View, changes: Parts, settings: list[Any], totals: dict[Place, Total] | None
