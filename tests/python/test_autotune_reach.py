@@ -347,6 +347,29 @@ def test_an_address_of_other_memory_is_refused(count, as_argument):
     libc.free(ctypes.c_void_p(address))
 
 
+HOLDINGS = {
+    "bare": lambda address: address + 24,
+    "table": lambda address: np.array([address + 24]),
+    "packed": lambda address: np.array([address]).view("u1"),
+}
+
+
+@pytest.mark.parametrize("holding", HOLDINGS)
+def test_a_pointer_into_a_block_of_malloc_is_refused(holding):
+    libc = ctypes.CDLL(None)
+    libc.calloc.restype = ctypes.c_void_p
+    address = libc.calloc(64, 8)
+
+    @skud.autotune(space=WAYS, key=["case"])
+    def raw(case, held, way):
+        at(held if case == "bare" else held.view("i8")[0])[:] += 1
+
+    with pytest.warns(RuntimeWarning, match="memory that is no tensor's"):
+        raw(holding, HOLDINGS[holding](address))
+    assert at(address, 64).sum() == 4
+    libc.free(ctypes.c_void_p(address))
+
+
 PACKINGS = {
     "bytes": lambda address: struct.pack("<iQ", 4, address),
     "tensor": lambda address: np.frombuffer(struct.pack("<iQ", 4, address), "u1"),

@@ -134,6 +134,21 @@ def test_no_copy_of_an_object_is_finalised():
     assert named.loss == given.loss == 1 and Handle.freed == freed and adding.best_config == {"way": "fast"}
 
 
+def test_the_copy_of_a_cached_object_that_is_never_finalised_keeps_no_tensor():
+    def copies():
+        gc.collect()
+        return [one for one in gc.get_objects() if type(one) is Handle and hasattr(one, "table")]
+
+    @functools.cache
+    def handle_of(way):
+        handle = Handle()
+        handle.table = np.zeros(4)
+        return handle
+
+    skud.autotune(space=WAYS)(lambda way: handle_of(way).table.sum() + step_of(way))()
+    assert len(copies()) == len(WAYS["way"])
+
+
 TOTALS = {
     "record": lambda: attribute_total(Record(loss=0.0)),
     "subclass": lambda: ((values := History()).append, lambda: values.total),

@@ -17,6 +17,7 @@ _HIGH = range(1 << 32, 1 << 57)
 _BEYOND_ANY_COUNT = 1 << 44
 _MOST_PACKED_BYTES = 4096
 _ALIGNMENT = 16
+_WORD_BYTES = 8
 _SAMPLE = 1024
 
 
@@ -87,21 +88,41 @@ class Addresses:
         return memory.is_mapped(number) or (number in _HIGH and memory.tensor_at(number) is not None)
 
     def _refuse_unknown(self, addresses: list[int]) -> None:
+        """A low one that is round is more likely a count."""
         memory = self._memory
         for address in addresses:
             is_sure = address >= _BEYOND_ANY_COUNT or (
-                self._calls_c and (memory.is_from_malloc(address) or memory.is_in_a_buffer(address))
+                self._calls_c
+                and (
+                    address % mmap.PAGESIZE
+                    or memory.is_from_malloc(address)
+                    or memory.is_in_a_buffer(address)
+                )
             )
             if is_sure and memory.tensor_at(address) is None and address not in current_streams():
                 raise Unsafe("it has the address of memory that is no tensor's, so trials cannot copy it")
+
+    def _likely(self, addresses: list[int]) -> list[int]:
+        """Among bytes, a low number is seldom an address, unless a block starts there."""
+        memory = self._memory
+        return [
+            one
+            for one in addresses
+            if one in _HIGH or memory.is_from_malloc(one) or memory.is_in_a_buffer(one)
+        ]
 
     def _unpack(self, value: Any) -> list[Any]:
         data, memory = _bytes_of(value), self._memory
         words = (int.from_bytes(data[at : at + 8], "little") for at in range(len(data) - 7))
         addresses = [one for one in words if one >= LOWEST_ADDRESS and memory.is_mapped(one)]
-        if not is_copyable(value):  # A tensor that was never filled holds stale addresses.
-            self._refuse_unknown(addresses)
         is_pointer = wholes.is_of_ctypes(value) or wholes.is_of_cffi(value)
+        unknown = [
+            one
+            for one in (addresses if is_pointer else self._likely(addresses))
+            if memory.tensor_at(one) is None
+        ]
+        if unknown and (not is_copyable(value) or self._are_meant(unknown, value)):
+            self._refuse_unknown(unknown)
         sure = (one for one in addresses if is_pointer or one in _HIGH or memory.starts_a_tensor(one))
         return [target for one in sure if (target := memory.tensor_at(one)) is not None]
 
@@ -121,7 +142,7 @@ class Addresses:
         if getattr(table, "is_cuda", False):
             return max(addresses) in _HIGH
         return all(map(memory.is_in_a_buffer, addresses)) or (
-            self._calls_c and all(one % mmap.PAGESIZE == 0 or memory.is_from_malloc(one) for one in addresses)
+            self._calls_c and not any(map(memory.is_of_the_runtime, addresses))
         )
 
     def _is_table(self, tensor: Any) -> bool:
@@ -131,8 +152,9 @@ class Addresses:
         # A table may hold sizes too. Among many hashes, a few look like addresses.
         if not sample or 4 * sum(map(self._is_memory, sample)) < len(sample):
             return False
+        alignment = _WORD_BYTES if self._calls_c else _ALIGNMENT  # C may be given the middle of a block.
         if max(sample) not in _HIGH and any(
-            one % _ALIGNMENT and self._memory.tensor_at(one) is None for one in sample
+            one % alignment and self._memory.tensor_at(one) is None for one in sample
         ):
             return False
         addresses = list(filter(self._is_memory, large.tolist()))

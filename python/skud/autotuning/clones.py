@@ -22,8 +22,10 @@ from skud.autotuning.holders import (
     Parts,
     built_like,
     contents_of,
+    empty,
     fill,
     shell_of,
+    slots_of,
 )
 from skud.autotuning.members import StandIn, stand_in
 from skud.autotuning.reach import Reach, Route
@@ -49,6 +51,7 @@ class Clones:
         shells = ((key, self._shell_of(reach.nodes[key].value)) for key in holders)
         self._shells = {key: shell for key, shell in shells if shell is not None}
         self._caches = [one for one in self._shells.values() if isinstance(one, CopyingCache)]
+        self._lasting = [one for one in self._shells.values() if hasattr(type(one), "__del__")]
         self.wholes = {id(node.value): wholes.copy_of(node.value, given) for node in reach.wholes}
         """As the caller had them. No run touches these."""
         self._kept = {id(one): one for one in given.values() if is_copyable(one)} if self.wholes else {}
@@ -162,7 +165,9 @@ class Clones:
         tensors = [one for one in reach.data if is_copyable(one) and id(one) not in self.made]
         classes = {key: node.value for key, node in reach.nodes.items() if inspect.isclass(node.value)}
         given = self.made | classes | {id(one): snapshot(one) for one in tensors}
-        made = Clones(reach, given, has_rivals=False).copy_of(result)
+        clones = Clones(reach, given, has_rivals=False)
+        self._lasting += clones._lasting
+        made = clones.copy_of(result)
         self.has_copied_a_result |= made is not result
         return made
 
@@ -198,6 +203,10 @@ class Clones:
     def close(self) -> None:
         for one in self._stand_ins.values():
             one.withdraw()
-        for shell in self._shells.values():
-            if hasattr(type(shell), "__del__") and hasattr(shell, "__dict__"):  # It lives for ever.
+        for shell in self._lasting:  # It lives for ever, so it must hold nothing.
+            if isinstance(shell, CONTAINERS):
+                empty(shell)
+            else:
+                fill(shell, slots_of(shell), {})
+            if hasattr(shell, "__dict__"):
                 object.__setattr__(shell, "__dict__", {})

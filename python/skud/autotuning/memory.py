@@ -70,10 +70,15 @@ class Memory:
         return _tensors_and_buffers()
 
     @functools.cached_property
-    def _mapped(self) -> _Spans:
+    def _maps(self) -> list[tuple[int, int, bytes, bool]]:
+        """Each one's start, end and rights, and whether it is of a file."""
         lines = (line.split() for line in Path("/proc/self/maps").read_bytes().splitlines())
-        spans = ((span.split(b"-"), rights) for span, rights, *_ in lines if rights[:2] != b"r-")
-        return _Spans((int(low, 16), int(high, 16), rights) for (low, high), rights in spans)
+        spans = ((span.split(b"-"), rights, inode) for span, rights, _, _, inode, *_ in lines)
+        return [(int(low, 16), int(high, 16), rights, inode != b"0") for (low, high), rights, inode in spans]
+
+    @functools.cached_property
+    def _mapped(self) -> _Spans:
+        return _Spans((low, high, rights) for low, high, rights, _ in self._maps if rights[:2] != b"r-")
 
     @functools.cached_property
     def _tensors(self) -> _Spans:
@@ -113,13 +118,36 @@ class Memory:
         """glibc has a block's size before it, and marks it as in use in the next one's."""
 
         def header(block: int) -> int:
-            is_readable = block % _MALLOC_ALIGNMENT == 0 and self._mapped.at(block - 8) == b"rw-p"
-            return ctypes.c_uint64.from_address(block - 8).value if is_readable else 0
+            return self._word_at(block - 8) if block % _MALLOC_ALIGNMENT == 0 else 0
 
         size = header(address) & ~7
         if header(address) & 7 == 2:  # It has a mapping of its own.
             return size > 0 and size % mmap.PAGESIZE == 0
         return size >= 32 and header(address + size) & 9 == 1 and 32 < header(address + size) < 1 << 32
+
+    @functools.cached_property
+    def _files(self) -> _Spans:
+        return _Spans(
+            (low, high, True) for low, high, rights, is_file in self._maps if is_file and rights[3:] == b"p"
+        )
+
+    @functools.cached_property
+    def _types(self) -> set[int]:
+        found, pending = set[int](), [object]
+        while pending:
+            kinds = [kind for kind in type.__subclasses__(pending.pop()) if id(kind) not in found]
+            found.update(map(id, kinds))
+            pending += kinds
+        return found | {id(object)}
+
+    def is_of_the_runtime(self, address: int) -> bool:
+        """It is in a library's own data, or is an object of Python's or its header. Either may be freed."""
+        if self._files.at(address):
+            return True
+        return address % 8 == 0 and any(self._word_at(address + offset) in self._types for offset in (8, 24))
+
+    def _word_at(self, address: int) -> int:
+        return ctypes.c_uint64.from_address(address).value if self._mapped.at(address) == b"rw-p" else 0
 
     def is_in_a_buffer(self, address: int) -> bool:
         return bool(self._buffers.at(address))

@@ -35,7 +35,7 @@ from skud.autotuning.subject import Unsafe
 from skud.autotuning.tensors import is_copyable, is_inert, is_writable, tensors_in
 
 _FRAMEWORKS = ("skud", "torch", "numpy")
-_BRIDGES_TO_C = ("ctypes", "cffi", "_cffi_backend", "numba", "cupy")
+_BRIDGES_TO_C = ("ctypes", "cffi", "_cffi_backend", "cupy")
 _COMPILERS = ("numba", "triton", "jax", "jaxlib")
 _BAGS = (types.SimpleNamespace, argparse.Namespace)
 
