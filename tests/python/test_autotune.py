@@ -15,7 +15,7 @@ from conftest import scratch_daemon
 import skud
 from skud import _daemon
 from skud._programs import FOLDER
-from skud.autotuning import conversation
+from skud.autotuning import conversation, source
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -264,6 +264,35 @@ def test_decisions_are_pinned_exported_saved_frozen_and_forgotten(own, tmp_path)
         assert "before its source" in run(3, SKUD_ADDRESS=frozen.address)
         shipped.start("--plans", tmp_path / "saved.skud")
         assert run(SKUD_ADDRESS=shipped.address) == "fast known"
+
+
+CALLERS = {
+    "global": "def work(way): return globals()[f'by_{way}']()\ndef by_tiles(): return STEP",
+    "method": "class Blur:\n def by_tiles(self): return STEP\n"
+    " def work(self): return self.by_tiles()\nwork = Blur.work",
+    "getattr": "class Blur:\n @staticmethod\n def by_tiles(): return STEP\nblur = Blur()\n"
+    "def work(way): return getattr(blur, 'by_' + way)()",
+}
+
+
+@pytest.mark.parametrize("caller", CALLERS)
+def test_the_digest_follows_methods_and_callees_whose_names_are_made(caller):
+    def digest(step):
+        script = {"__name__": "script"}
+        exec(CALLERS[caller].replace("STEP", step), script)
+        return source.describe(script["work"])[0]
+
+    assert digest("1") == digest("1") != digest("2")
+
+
+def test_the_digest_is_the_same_on_a_rank_whose_variable_holds_no_object():
+    def digest(writer):
+        script = {"__name__": "script"}
+        text = f"class Log:\n def add(self): pass\nlog = {writer}\ndef work(): log and log.add()"
+        exec(text, script)
+        return source.describe(script["work"])[0]
+
+    assert digest("Log()") == digest("None")
 
 
 def test_with_no_daemon_it_races_here_and_warns_once(monkeypatch, tmp_path):

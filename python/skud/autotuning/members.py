@@ -50,3 +50,7 @@ def stand_in(kind: type, name: str, ours: Any, is_trial: Callable[[], bool]) -> 
 def member_here(member: Any) -> Any:
     """As this thread sees it."""
     return member.here() if isinstance(member, StandIn) else member
+
+
+def real_member(member: Any) -> Any:
+    return real_member(member._beneath) if isinstance(member, StandIn) else member

@@ -7,6 +7,7 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+from skud.autotuning.members import real_member
 from skud.autotuning.words import digest, word_of
 
 _MOST_FUNCTIONS = 1000
@@ -54,16 +55,42 @@ def _text_of(function: types.FunctionType) -> str:
         )
 
 
+def _methods_of(kind: type) -> dict[str, Any]:
+    own = (base for base in reversed(kind.__mro__) if not _is_library(package_of(base), package_of(kind)))
+    members = {name: real_member(one) for base in own for name, one in list(vars(base).items())}
+    inner = {staticmethod: "__func__", classmethod: "__func__", property: "fget"}
+    return {
+        name: getattr(one, inner[type(one)]) if type(one) in inner else one for name, one in members.items()
+    }
+
+
+def _is_library(package: str, own: str) -> bool:
+    return package != own and (package in sys.stdlib_module_names or bool(version_of(package)))
+
+
 def _named_by(function: types.FunctionType) -> Iterator[Any]:
+    """A name that it makes, for `getattr` or `globals()`, may be that of any function there.
+
+    A method may be that of any class of its module. The class of a variable would differ by rank.
+    """
     names = list(dict.fromkeys(name for code in codes_in(function.__code__) for name in code.co_names))
     values = [function.__globals__[name] for name in names if name in function.__globals__]
     for cell in function.__closure__ or ():
         if cell != types.CellType():
             values.append(cell.cell_contents)
+    for _, one in sorted(function.__globals__.items()):
+        if inspect.isclass(one):
+            values += [one] if one.__module__ == function.__module__ else []
+        elif "globals" in names and callable(one) and inspect.isfunction(inner := plain_function(one)):
+            values += [one] if inner.__module__ == function.__module__ else []
     for value in values:
         yield value
-        if inspect.ismodule(value):
-            yield from (vars(value)[name] for name in names if name in vars(value))
+        if inspect.ismodule(value) or inspect.isclass(value):
+            is_own = not _is_library(package_of(value), package_of(function))
+            members = dict(vars(value)) if inspect.ismodule(value) else _methods_of(value) if is_own else {}
+            yield from (members[name] for name in names if name in members)
+            if is_own and "getattr" in names:
+                yield from (one for _, one in sorted(members.items()) if callable(one))
 
 
 def package_of(value: Any) -> str:
